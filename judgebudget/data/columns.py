@@ -1,0 +1,111 @@
+"""Find columns under the names that people give them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from judgebudget.errors import JudgeBudgetError, listing
+
+_ITEM = ("item", "item_id", "id", "sample_id", "answer_id", "model", "name", "system")
+_JUDGE = ("judge", "annotator", "rater", "grader", "evaluator", "judge_model", "reviewer")
+
+ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
+    "scores": {"item": _ITEM, "judge": _JUDGE, "score": ("score", "rating", "grade", "value")},
+    "comparisons": {
+        "first": ("first", "model_a", "left", "item_a", "model_1", "item_1", "a"),
+        "second": ("second", "model_b", "right", "item_b", "model_2", "item_2", "b"),
+        "judge": _JUDGE,
+        "winner": ("winner", "verdict", "choice", "outcome", "result"),
+        "loser": ("loser",),
+        "p_first": ("p_first",),
+        "weight": ("weight",),
+        "prompt": ("prompt", "prompt_id", "question_id"),
+        "order_known": ("order_known",),
+    },
+    "items": {
+        "item": _ITEM,
+        "text": ("text", "answer", "response", "output"),
+        "prompt": ("prompt", "question", "instruction"),
+        "form_of": ("form_of",),
+    },
+    "answers": {
+        name: (name,)
+        for name in (
+            *("request_id", "item", "first", "second", "judge", "winner", "p_first", "score"),
+            *("cost", "error", "failed", "raw", "input_tokens", "output_tokens"),
+        )
+    },
+}
+# Any one of these sets of columns makes a table usable.
+REQUIRED: dict[str, list[set[str]]] = {
+    "scores": [{"item"}],
+    "comparisons": [
+        {"first", "second", "winner"},
+        {"first", "second", "p_first"},
+        {"winner", "loser"},
+    ],
+    "items": [{"item"}],
+    "answers": [{"request_id"}],
+}
+
+
+def key(name: object) -> str:
+    """Reduce a column name or a label to lower-case words joined by underscores."""
+    return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of one kind of table, with the user's own mapping."""
+
+    kind: str
+    mapping: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.mapping) - set(ALIASES[self.kind]):
+            raise JudgeBudgetError(
+                f"columns maps {listing(unknown)}; its keys are the package's names "
+                f"({listing(ALIASES[self.kind], 20)}) and its values the table's."
+            )
+
+    def find(self, header: Iterable[object]) -> dict[str, int]:
+        """Return the position of each known column in a header."""
+        keys = [key(name).replace("_", "") for name in header]
+        mapped = {key(name).replace("_", "") for name in self.mapping.values()}
+        found = {}
+        for name, aliases in ALIASES[self.kind].items():
+            for alias in (self.mapping[name],) if name in self.mapping else aliases:
+                wanted = key(alias).replace("_", "")
+                if wanted in keys and (name in self.mapping or wanted not in mapped):
+                    found[name] = keys.index(wanted)
+                    break
+        return found
+
+    def accepts(self, found: Iterable[str]) -> bool:
+        """Tell whether these columns are enough."""
+        return any(needed | set(self.mapping) <= set(found) for needed in REQUIRED[self.kind])
+
+    def rename(self, header: list[object], where: str) -> list[str]:
+        """Return the header with the package's names, or say what is missing."""
+        found = self.find(header)
+        if not self.accepts(found):
+            lacking = (REQUIRED[self.kind][0] | set(self.mapping)) - set(found)
+            raise JudgeBudgetError(
+                f"No column {listing(sorted(self.mapping.get(n, n) for n in lacking))} in {where}, "
+                f"which has {listing(header, 12)}. Name it with columns= (--column NAME=YOURS)."
+            )
+        names = [str(name).strip() for name in header]
+        keys = [key(name) for name in header]
+        for name, position in found.items():
+            if keys.count(keys[position]) > 1:
+                raise JudgeBudgetError(f"Column {names[position]!r} appears twice in {where}.")
+            names = [f"{other}_unused" if other == name else other for other in names]
+            names[position] = name
+        if twice := {name for name in names if name and names.count(name) > 1}:
+            raise JudgeBudgetError(f"Column {listing(twice)} appears twice in {where}.")
+        return names
+
+
+def find_column(header: Iterable[str], name: str) -> str | None:
+    """Return the column called `name`, regardless of case and spaces."""
+    return next((column for column in header if key(column) == key(name)), None)

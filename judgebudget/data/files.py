@@ -1,0 +1,200 @@
+"""Open any supported file as a table of untouched cells."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import warnings
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from judgebudget.data.checks import within_limit
+from judgebudget.data.columns import Schema
+from judgebudget.data.formats import convert_records
+from judgebudget.data.table import Table
+from judgebudget.errors import JudgeBudgetError
+
+type Source = str | os.PathLike[str] | pd.DataFrame
+
+_HEAD_LINES = 50
+_UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error)
+
+
+def open_table(
+    source: Source, schema: Schema, encoding: str = "utf-8", decimal: str | None = None
+) -> Table:
+    """Return a file's or a DataFrame's cells under the package's column names."""
+    if decimal not in (None, ".", ","):
+        raise JudgeBudgetError(f"decimal must be '.' or ',', not {decimal!r}.")
+    if isinstance(source, pd.DataFrame):
+        named = any(name is not None for name in source.index.names)
+        drop = not named or bool(set(source.index.names) & set(source.columns))
+        drop = drop or schema.accepts(schema.find(source.columns))
+        table = Table(source.reset_index(drop=drop))
+    elif isinstance(source, str | os.PathLike):
+        table = _open_file(Path(source).expanduser(), schema, encoding)
+    else:
+        raise JudgeBudgetError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
+    frame = table.frame
+    within_limit("rows", len(frame))
+    if len(frame.columns):
+        frame = frame.set_axis(schema.rename(list(frame.columns), table.name), axis=1)
+        frame = _without_blanks(frame)
+    return replace(table, frame=frame, decimal=decimal)
+
+
+def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop rows with nothing in them, and columns with no name."""
+    blank = frame
+    for position in range(frame.shape[1]):
+        cells = blank.iloc[:, position]
+        empty = cells.isna()
+        if isinstance(cells.dtype, pd.StringDtype):
+            empty |= (cells == "") | cells.str.isspace()
+        if not empty.any():
+            break
+        blank = blank[empty]
+    else:
+        frame = frame.drop(blank.index)
+    return frame.loc[:, frame.columns != ""] if "" in frame.columns else frame
+
+
+def _open_file(path: Path, schema: Schema, encoding: str) -> Table:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        within_limit("bytes in a file", path.stat().st_size)
+        with opener(path, "rb") as binary:
+            if suffix in (".parquet", ".pq"):
+                return _parquet(binary, path.name)
+            if suffix in (".xlsx", ".xlsm"):
+                return _excel(binary, schema, path.name)
+            if suffix in (".xls", ".ods", ".eval"):
+                raise JudgeBudgetError(f"Cannot read {path.name}: save it as .xlsx, CSV or JSON.")
+            codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+            text = io.TextIOWrapper(binary, encoding=codec, newline="")
+            if suffix in (".json", ".jsonl", ".ndjson"):
+                return _json(text.read(), schema, path.name)
+            return _delimited(text, schema, path.name)
+    except JudgeBudgetError:
+        raise
+    except UnicodeError:
+        raise JudgeBudgetError(
+            f"{path.name} is not {encoding} text. Give its encoding, such as "
+            "encoding='cp1252' or 'utf-16' (--encoding)."
+        ) from None
+    except (*_UNREADABLE, LookupError, RecursionError) as error:
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise JudgeBudgetError(f"Cannot read {path}: {reason}") from error
+
+
+def _header_rank(cells: Sequence[object], schema: Schema) -> tuple[bool, int, int]:
+    """Rank a row as a candidate for the header: usable first, then by known and filled cells."""
+    found = schema.find(cells)
+    return schema.accepts(found), len(found), sum(bool(str(cell).strip()) for cell in cells)
+
+
+def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
+    head = list(islice(text, _HEAD_LINES))
+    if not any(line.strip() for line in head):
+        return Table(pd.DataFrame(), name)
+    if "\0" in head[0]:
+        raise UnicodeError
+    candidates = [
+        (next(csv.reader([line[:100_000]], delimiter=sep, skipinitialspace=True), []), skip, sep)
+        for skip, line in enumerate(head)
+        for sep in ",;\t|"
+    ]
+    # A later row must name more known columns to win, so data never passes for the header.
+    widest = max(len(cells) for cells, _, _ in candidates[-4:])
+    header, skip, sep = max(
+        candidates, key=lambda c: (*_header_rank(c[0], schema)[:2], len(c[0]) >= widest)
+    )
+    schema.rename(list(header), name)
+    # Counting lines refuses an oversized file before any of it is held in memory.
+    within_limit("rows", sum(block.count("\n") for block in iter(lambda: text.read(1 << 22), "")))
+    text.seek(0)
+    for _ in range(skip + 1):
+        text.readline()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        try:
+            frame = pd.read_csv(
+                text,
+                sep=sep,
+                header=None,
+                names=range(len(header) + 1),
+                index_col=False,
+                dtype="str",
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+        except (pd.errors.ParserWarning, pd.errors.ParserError) as error:
+            detail = " ".join(str(error).split())
+            raise JudgeBudgetError(
+                f"{name} has rows with more cells than its header, or an unclosed quote; put "
+                f"quotes round cells that hold {sep!r}. Counting from below the header: {detail}"
+            ) from error
+    frame = frame.set_axis([*header, "cell"], axis=1)
+    table = Table(frame.iloc[:, :-1], name, skip + 2, semicolons=sep == ";")
+    surplus = table.with_frame(frame.iloc[:, -1:])
+    surplus.refuse(
+        surplus.labels("cell").codes >= 0,
+        "cell",
+        f"lies beyond the header; put quotes round cells that hold {sep!r}",
+    )
+    return table
+
+
+def _excel(binary: IO[bytes], schema: Schema, name: str) -> Table:
+    sheets = pd.read_excel(
+        binary, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+    )
+    headers = {
+        title: max(range(min(len(s), _HEAD_LINES)), key=lambda i: _header_rank(s.iloc[i], schema))
+        for title, s in sheets.items()
+        if len(s)
+    }
+    usable = [title for title, i in headers.items() if _header_rank(sheets[title].iloc[i], schema)[0]]
+    if len(usable) > 1:
+        raise JudgeBudgetError(
+            f"{name} has {schema.kind} on several sheets ({', '.join(usable)}). Pass the one you "
+            "mean as a DataFrame: pandas.read_excel(path, sheet_name=..., dtype=str)."
+        )
+    if not headers:
+        return Table(pd.DataFrame(), name)
+    title = (usable or list(headers))[0]
+    sheet, row = sheets[title], headers[title]
+    frame = sheet.iloc[row + 1 :].map(str).astype("str").reset_index(drop=True)
+    return Table(frame.set_axis(list(sheet.iloc[row]), axis=1), name, row + 2)
+
+
+def _parquet(binary: IO[bytes], name: str) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    within_limit("rows", ParquetFile(binary).metadata.num_rows)
+    frame = pd.read_parquet(binary)
+    return Table(frame.reset_index(drop=frame.index.name is None), name)
+
+
+def _json(text: str, schema: Schema, name: str) -> Table:
+    # Numbers stay as they were typed, so that the ids 1.10 and 1.1 stay apart.
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
+    documents, position = [], 0
+    while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
+        document, position = decoder.raw_decode(text, position)
+        documents.append(document)
+    records = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
+    if not all(isinstance(record, dict) for record in records):
+        raise JudgeBudgetError(f"{name} must hold JSON objects, in one list or one to a line.")
+    frame = convert_records(records, schema.kind, name) if records else pd.DataFrame()
+    return Table(frame, name)

@@ -1,0 +1,112 @@
+"""A raw table that knows where its rows came from, and reads its cells."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.errors import JudgeBudgetError
+
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-")
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{}]\d{{3}})+"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as they were found. The frame's index counts data rows from 0."""
+
+    frame: pd.DataFrame
+    name: str = "the table"
+    first_line: int | None = None
+    semicolons: bool = False
+    decimal: str | None = None
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.frame.columns
+
+    def with_frame(self, frame: pd.DataFrame) -> "Table":
+        """Return the same source with other cells."""
+        return replace(self, frame=frame)
+
+    def refuse(self, bad: np.ndarray, column: str, problem: str) -> None:
+        """Raise an error that names the first of the `bad` rows, if there is one."""
+        if not bad.any():
+            return
+        position = int(np.argmax(bad))
+        row = int(self.frame.index[position])
+        line = f" (line {row + self.first_line})" if self.first_line else ""
+        value = str(self.frame[column].iloc[position])[:80]
+        others = f" {bad.sum() - 1:,} more rows are like it." if bad.sum() > 1 else ""
+        raise JudgeBudgetError(
+            f"In {self.name}, row {row + 1}{line}: {column} {value!r} {problem}.{others}"
+        )
+
+    def labels(self, column: str) -> pd.Categorical:
+        """Read a column as text without the space around it; an empty cell is missing."""
+        try:
+            codes, uniques = pd.factorize(self.frame[column])
+        except TypeError:
+            codes, uniques = pd.factorize(self.frame[column].astype(str))
+        text = pd.Index([str(value).strip() or None for value in uniques.tolist()], dtype="str")
+        merged, names = pd.factorize(text)
+        if len(names) < len(text):
+            codes = np.append(merged, -1)[codes]
+        return pd.Categorical.from_codes(codes, names, validate=False)
+
+    def ids(self, column: str) -> pd.Categorical:
+        """Read a column of ids, none of which may be empty."""
+        labels = self.labels(column)
+        self.refuse(labels.codes < 0, column, "is empty")
+        return labels
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Read a column of finite numbers; an empty cell is NaN."""
+        cells = self.frame[column]
+        if pd.api.types.is_numeric_dtype(cells):
+            values = cells.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            labels = self.labels(column)
+            text = pd.Series(labels.categories).str.replace("−", "-")
+            text = text.str.replace("(?<=\\d)[ \u00a0\u202f'’](\\d{3})", r"\1", regex=True)
+            text = self._with_points(text, labels.codes, column)
+            parsed = pd.to_numeric(text, errors="coerce").notna()
+            bad = ~parsed & ~text.str.lower().isin(_MISSING)
+            self.refuse(np.append(bad, False)[labels.codes], column, "is not a number")
+            values = np.append(text.where(parsed).astype(float), np.nan)[labels.codes]
+        self.refuse(np.isinf(values), column, "is not finite")
+        return values
+
+    def _with_points(self, text: pd.Series, codes: np.ndarray, column: str) -> pd.Series:
+        """Rewrite numbers with a decimal point, refusing those that could be read two ways."""
+        decimal = self.decimal
+        if decimal is None:
+            has = {mark: text.str.contains(mark, regex=False) for mark in ".,"}
+            unsure = {mark: text.str.fullmatch(_GROUPED.format(mark)) for mark in ".,"}
+            certain = [m for m in ".," if (text.str.fullmatch(rf".*[{m}]\d+") & ~unsure[m]).any()]
+            usual, other = ",." if self.semicolons else ".,"
+            if len(certain) == 2 and not (unsure["."] | unsure[","]).any():
+                return text.str.replace(",", ".")
+            if len(certain) != 1 and has[other].any():
+                self.refuse(
+                    np.append(unsure[other] | unsure[usual], False)[codes],
+                    column,
+                    "could hold a decimal or a thousands mark: pass decimal='.' or ',' (--decimal)",
+                )
+            decimal = certain[0] if len(certain) == 1 else usual
+        thousands = "," if decimal == "." else "."
+        grouped = text.str.fullmatch(_GROUPED.format(thousands) + rf"(?:[{decimal}]\d*)?")
+        return text.mask(grouped, text.str.replace(thousands, "")).str.replace(decimal, ".")
+
+    def extra(self, column: str) -> pd.Series | np.ndarray:
+        """Read a column of the user's own: as numbers if nothing is lost by that, else as it is."""
+        cells = self.frame[column]
+        if not (pd.api.types.is_string_dtype(cells) or cells.dtype == object):
+            return cells
+        names = self.labels(column).categories
+        if names.str.fullmatch(r"0\d+|\d{16,}").any():
+            return cells
+        try:
+            values = self.numbers(column)
+        except JudgeBudgetError:
+            return cells
+        return values.astype(np.int64) if (values == np.round(values)).all() else values

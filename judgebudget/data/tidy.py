@@ -1,0 +1,219 @@
+"""Check a raw table and turn it into tidy scores, comparisons or items.
+
+Ids come back as categoricals, which the models use as they are.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.data.checks import as_float, score_scale
+from judgebudget.data.columns import key
+from judgebudget.data.table import Table
+from judgebudget.errors import JudgeBudgetError, listing, warn
+
+DEFAULT_JUDGE = "judge"
+WINNERS = ("second", "tie", "first")
+_SPELLINGS = {
+    1.0: ("first", "a", "model_a", "left", "model_1", "item_a"),
+    0.0: ("second", "b", "model_b", "right", "model_2", "item_b"),
+    0.5: ("tie", "tie (bothbad)", "draw", "equal", "both_bad", "both_good"),
+}
+_OUTCOME = {key(word): value for value, words in _SPELLINGS.items() for word in words}
+_NOT_JUDGES = {"prompt", "question_id", "repeat", "epoch", "turn", "length", "words", "index"}
+
+
+def outcome(label: object) -> float:
+    """Return P(first wins) for a spelling of the winner, or NaN for an unknown one."""
+    return _OUTCOME.get(key(label), np.nan)
+
+
+def winner_labels(p_first: np.ndarray) -> pd.Categorical:
+    """Name the likelier winner of each comparison."""
+    codes = np.where(np.isnan(p_first), -1, 1 + (p_first > 0.5).view("i1") - (p_first < 0.5))
+    return pd.Categorical.from_codes(codes, WINNERS, validate=False)
+
+
+def outcomes(table: Table) -> np.ndarray:
+    """Read P(first wins) from `p_first` where it is given, and from `winner` elsewhere."""
+    values = np.full(len(table.frame), np.nan)
+    if "winner" in table:
+        winner = table.labels("winner")
+        values = np.array([*map(outcome, winner.categories), np.nan])[winner.codes]
+        if "first" in table and "second" in table and not set(winner.categories) <= set(WINNERS):
+            values = _named_winners(table, winner, values)
+        accepted = "; ".join(", ".join(words) for words in _SPELLINGS.values())
+        table.refuse(
+            np.isnan(values) & (winner.codes >= 0),
+            "winner",
+            f"is not the id of either item, nor one of: {accepted}",
+        )
+    if "p_first" in table:
+        given = table.numbers("p_first")
+        table.refuse((given < 0) | (given > 1), "p_first", "is not a probability")
+        table.refuse(np.abs(given - values) > 0.5, "p_first", "contradicts the winner")
+        values = np.where(np.isnan(given), values, given)
+    return values
+
+
+def _named_winners(table: Table, winner: pd.Categorical, by_slot: np.ndarray) -> np.ndarray:
+    """Read winners that are given by id, where items called `a` or `b` leave no doubt."""
+    first, second = (
+        winner.codes == table.labels(side).set_categories(winner.categories).codes
+        for side in ("first", "second")
+    )
+    given = winner.codes >= 0
+    by_id = np.select([given & first & second, given & first, given & second], [0.5, 1, 0], np.nan)
+    needs_ids = (np.isnan(by_slot) & ~np.isnan(by_id)).any()
+    needs_slots = (np.isnan(by_id) & (np.abs(by_slot - 0.5) == 0.5)).any()
+    if needs_ids == needs_slots:
+        table.refuse(
+            np.abs(by_id - by_slot) == 1,
+            "winner",
+            "could be an item's id or a slot: write first or second",
+        )
+    preferred, other = (by_id, by_slot) if needs_ids else (by_slot, by_id)
+    return np.where(np.isnan(preferred), other, preferred)
+
+
+def mark_failed(table: Table, columns: Collection[str], failed: Any) -> Table:
+    """Empty the cells whose value the user declared to mean a failed call."""
+    marks = [failed] if np.isscalar(failed) else list(failed)
+    if not marks:
+        return table
+    words, numbers = {str(m).casefold() for m in marks}, {as_float(m) for m in marks}
+    frame = table.frame.copy()
+    for column in (column for column in columns if column in table):
+        labels = table.labels(column)
+        hit = [
+            name.casefold() in words or as_float(name.replace("−", "-").replace(",", ".")) in numbers
+            for name in labels.categories
+        ]
+        frame[column] = frame[column].mask(np.array([*hit, False])[labels.codes])
+    return table.with_frame(frame)
+
+
+def _require_rows(table: Table) -> None:
+    if table.frame.empty:
+        raise JudgeBudgetError(f"There is nothing to read: {table.name} is empty.")
+
+
+def _judges(table: Table) -> pd.Categorical:
+    if "judge" in table:
+        return table.ids("judge")
+    return pd.Categorical.from_codes(np.zeros(len(table.frame), "i1"), [DEFAULT_JUDGE])
+
+
+def _assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.DataFrame:
+    """Add the user's other columns, and count the failed rows as they are left out."""
+    others = {name: table.extra(name) for name in table.frame if name not in columns}
+    frame = pd.DataFrame(columns | others, index=table.frame.index, copy=False)
+    counts = dict(table.frame.attrs.get("failed", {}))
+    if failed.any():
+        if failed.all():
+            raise JudgeBudgetError(f"Every row of {table.name} is a failed call.")
+        for judge, count in frame["judge"][failed].value_counts().items():
+            if count:
+                counts[judge] = counts.get(judge, 0) + int(count)
+        warn(f"{failed.sum():,} of {len(frame):,} rows in {table.name} have no answer: counted as failed.")
+        frame = frame[~failed]
+    frame = frame.reset_index(drop=True)
+    frame.attrs["failed"] = counts
+    return frame
+
+
+def tidy_scores(table: Table, scale: Any = None, failed: Any = ()) -> pd.DataFrame:
+    """Return the columns item, judge and score, then the table's others."""
+    _require_rows(table)
+    if "score" not in table:
+        table = _melt(table, failed)
+    table = mark_failed(table, ["score"], failed)
+    score = table.numbers("score")
+    if scale is not None:
+        low, high = score_scale(scale)
+        table.refuse(
+            (score < low) | (score > high),
+            "score",
+            f"is outside the scale {low:g} to {high:g}; if it marks a failed call, "
+            "declare it with read_scores(failed=[...]) (--failed)",
+        )
+    columns = {"item": table.ids("item"), "judge": _judges(table), "score": score}
+    return _assemble(table, columns, np.isnan(score))
+
+
+def _melt(table: Table, failed: Any) -> Table:
+    """Make a wide table long. Its empty cells are calls that were never made."""
+    others = [name for name in table.frame if name != "item"]
+    marked = mark_failed(table, others, failed)
+    judges = [
+        name
+        for name in others
+        if key(name) not in _NOT_JUDGES
+        and not name.startswith("Unnamed: ")
+        and pd.Series(table.labels(name).categories).str.fullmatch(r"[-−+\d.,]+").mean() >= 0.5
+    ]
+    if "judge" in table or not judges:
+        raise JudgeBudgetError(
+            f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. "
+            "Name it with columns= (--column score=YOURS)."
+        )
+    if len(judges) < len(others):
+        unused = listing(name for name in others if name not in judges)
+        warn(f"Read {listing(judges)} in {table.name} as judges, and not {unused}.")
+    parts = []
+    for judge in judges:
+        score = marked.numbers(judge)
+        declared = marked.labels(judge).isna() & ~table.labels(judge).isna()
+        part = pd.DataFrame({"item": table.frame["item"], "judge": judge, "score": score})
+        parts.append(part[~np.isnan(score) | declared])
+    return table.with_frame(pd.concat(parts).sort_index(kind="stable"))
+
+
+def tidy_comparisons(table: Table, order_known: bool = True, failed: Any = ()) -> pd.DataFrame:
+    """Return the columns first, second, judge, winner and p_first, then the table's others."""
+    _require_rows(table)
+    if "first" not in table or "second" not in table:
+        names = {c: c.replace("winner", "first").replace("loser", "second") for c in table.frame}
+        table = table.with_frame(table.frame.rename(columns=names).assign(winner="first"))
+        order_known = False
+    table = mark_failed(table, ["winner", "p_first"], failed)
+    p_first = outcomes(table)
+    columns = {
+        "first": table.ids("first"),
+        "second": table.ids("second"),
+        "judge": _judges(table),
+        "winner": winner_labels(p_first),
+        "p_first": p_first,
+    }
+    if "prompt" in table:
+        columns["prompt"] = table.labels("prompt")
+    if "weight" in table:
+        columns["weight"] = weight = table.numbers("weight")
+        table.refuse(~(weight >= 0), "weight", "must be a number of zero or more")
+    if not order_known:
+        columns["order_known"] = np.zeros(len(p_first), bool)
+    elif "order_known" in table:
+        flags = table.labels("order_known")
+        words = np.append(flags.categories.str.lower(), "true")
+        yes, no = np.isin(words, ["true", "1", "yes"]), np.isin(words, ["false", "0", "no"])
+        table.refuse(~(yes | no)[flags.codes], "order_known", "is neither true nor false")
+        columns["order_known"] = yes[flags.codes]
+    return _assemble(table, columns, np.isnan(p_first))
+
+
+def tidy_items(table: Table) -> pd.DataFrame:
+    """Return the column item, then the table's others."""
+    _require_rows(table)
+    ids = table.ids("item")
+    table.refuse(pd.Series(ids.codes).duplicated().to_numpy(), "item", "appears twice")
+    columns: dict[str, Any] = {"item": pd.Series(ids, index=table.frame.index).astype("str")}
+    for name in table.frame.columns.drop("item"):
+        if name in ("text", "prompt"):
+            columns[name] = table.frame[name].astype("str").fillna("")
+        elif name == "form_of":
+            columns[name] = pd.Series(table.labels(name), index=table.frame.index).astype("str")
+        else:
+            columns[name] = table.extra(name)
+    return pd.DataFrame(columns).reset_index(drop=True)

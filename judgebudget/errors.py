@@ -1,0 +1,25 @@
+"""The one error and the one warning that input can cause."""
+
+import os
+import warnings
+from collections.abc import Iterable
+
+
+class JudgeBudgetError(ValueError):
+    """Input that cannot be used. The message names the cause and what to do."""
+
+
+class JudgeBudgetWarning(UserWarning):
+    """Something that changes how a result should be read."""
+
+
+def warn(message: str) -> None:
+    """Issue a `JudgeBudgetWarning` that points at the caller's own line."""
+    warnings.warn(message, JudgeBudgetWarning, skip_file_prefixes=(os.path.dirname(__file__),))
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote names for a message, cutting long names and long lists."""
+    names = list(names)
+    shown = ", ".join(repr(str(name)[:80]) for name in names[:most])
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")

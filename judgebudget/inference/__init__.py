@@ -1,0 +1,1 @@
+"""Laplace and NUTS, with no knowledge of any one model."""

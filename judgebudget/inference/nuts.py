@@ -1,0 +1,65 @@
+"""Sample a PyMC model with nutpie, and say when the chains did not converge."""
+
+import time
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from judgebudget.errors import JudgeBudgetError, warn
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+
+
+def sample(
+    model: "pm.Model", names: list[str], rng: np.random.Generator, **options: Any
+) -> tuple[dict[str, np.ndarray], xr.Dataset]:
+    """Return the draws of the named variables, and the sampler's statistics."""
+    import nutpie
+
+    # nutpie's own jitter is wide for a score scale such as 0 to 0.01, but tuning recovers from it.
+    compiled = nutpie.compile_pymc_model(model, var_names=names)
+    start = time.perf_counter()
+    try:
+        trace = nutpie.sample(compiled, seed=int(rng.integers(2**31)), save_warmup=False, **options)
+    except (RuntimeError, TypeError, ValueError, AttributeError) as error:
+        raise JudgeBudgetError(f"NUTS could not run with these priors and options: {error}") from error
+    stats = trace["sample_stats"].to_dataset()
+    stats = stats[[name for name, a in stats.items() if a.dims == ("chain", "draw")]]
+    stats = stats[[name for name, a in stats.items() if a.dtype.kind in "fiub"]].drop_attrs()
+    stats.attrs["sampling_seconds"] = time.perf_counter() - start
+    return {name: trace["posterior"][name].to_numpy() for name in names}, stats
+
+
+def convergence(draws: xr.Dataset) -> tuple[float, float]:
+    """Return the largest R-hat and the smallest bulk ESS, leaving out what is held constant."""
+    import arviz as az
+
+    columns = []
+    for array in draws.data_vars.values():
+        values = array.transpose("chain", "draw", ...).to_numpy()
+        values = values.reshape(*values.shape[:2], -1)
+        columns.append(values[..., np.ptp(values, axis=(0, 1)) > 0])
+    joined = xr.DataArray(np.concatenate(columns, axis=-1), dims=("chain", "draw", "column"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rhat = float(az.rhat(joined).max()) if joined.sizes["chain"] > 1 else np.nan
+        return rhat, float(az.ess(joined, method="bulk").min())
+
+
+def check(draws: xr.Dataset, stats: xr.Dataset) -> None:
+    """Record the convergence figures in `stats`, and warn if any falls short."""
+    rhat, ess = convergence(draws)
+    divergences = int(stats["diverging"].sum())
+    stats.attrs |= {"max_rhat": rhat, "min_ess": ess}
+    if not (rhat <= MAX_RHAT and ess >= MIN_ESS and divergences == 0):
+        warn(
+            f"NUTS did not converge: R-hat {rhat:.3f} (at most {MAX_RHAT}), bulk ESS {ess:.0f} "
+            f"(at least {MIN_ESS}), {divergences} divergences (none). Raise draws= and tune=, or "
+            "target_accept= against divergences."
+        )

@@ -1,0 +1,148 @@
+"""Read any ArviZ posterior, the package's own or a user's."""
+
+import json
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtri
+
+from judgebudget.data.checks import probability
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.posterior.write import FORMAT_VERSION
+
+SAMPLE_DIMS = ("chain", "draw")
+
+
+def group(posterior: Any, name: str) -> xr.Dataset:
+    """Return a group of a posterior, or an empty dataset if there is none."""
+    if isinstance(posterior, xr.DataTree):
+        if name in posterior.children:
+            return posterior.children[name].to_dataset()
+        posterior = posterior.to_dataset()
+    if not isinstance(posterior, xr.Dataset):
+        raise JudgeBudgetError(
+            f"Expected a posterior (an xarray.DataTree from `fit`), not {type(posterior).__name__}."
+        )
+    return posterior if name == "posterior" else xr.Dataset()
+
+
+def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
+    """Return a variable with the dims (chain, draw, *dims), whatever the user called them."""
+    dataset = group(posterior, "posterior")
+    if name not in dataset.data_vars:
+        raise JudgeBudgetError(
+            f"The posterior has no variable {name!r}, only {listing(dataset.data_vars, 12)}. "
+            "Name yours with var_name=."
+        )
+    array = dataset[name]
+    own = [dim for dim in array.dims if dim not in SAMPLE_DIMS]
+    if len(own) != len(dims) or array.ndim != len(dims) + 2:
+        raise JudgeBudgetError(
+            f"{name!r} has the dims {listing(array.dims)}, but needs chain, draw and one each for: "
+            f"{', '.join(dims) or 'nothing else'}. Select or reduce the others yourself."
+        )
+    unnamed = iter(dim for dim in own if dim not in dims)
+    array = array.rename({next(unnamed): dim for dim in dims if dim not in own})
+    return array.transpose(*SAMPLE_DIMS, *dims)
+
+
+def ids(array: xr.DataArray | xr.Dataset, dim: str) -> pd.Index:
+    """Return a coordinate as text."""
+    names = [str(name) for name in array[dim].to_numpy().tolist()]
+    return pd.Index(names, name="item" if dim == "item_id" else dim, dtype="str")
+
+
+def flat(array: xr.DataArray) -> np.ndarray:
+    """Return finite draws with the chains joined into the first axis."""
+    values = array.to_numpy()
+    if not values.size or not np.isfinite(values).all():
+        raise JudgeBudgetError(f"The draws of {array.name!r} are empty or not all finite.")
+    return values.reshape(-1, *values.shape[2:])
+
+
+def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the mean and sd that a Laplace fit carries, if they still describe the draws."""
+    laplace, array = group(posterior, "laplace"), variable(posterior, name, "item_id")
+    if f"{name}_mean" not in laplace or not ids(laplace, "item_id").equals(ids(array, "item_id")):
+        return None
+    mean, sd = laplace[f"{name}_mean"].to_numpy(), laplace[f"{name}_sd"].to_numpy()
+    # A user may have rescaled or negated the draws since, and the draws are what they mean.
+    values = flat(array)
+    moved = np.abs(values.mean(axis=0) - mean) > 5 * sd / np.sqrt(len(values)) + 1e-6 * np.abs(mean)
+    return None if moved.mean() > 0.05 else (mean, sd)
+
+
+def summarise(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
+    """Return each item's mean, sd and equal-tailed interval."""
+    tail = (1 - probability(ci_prob, "ci_prob")) / 2
+    array = variable(posterior, name, "item_id")
+    if moments := exact_moments(posterior, name):
+        mean, sd = moments
+        lower, upper = mean + ndtri(tail) * sd, mean - ndtri(tail) * sd
+    else:
+        values = flat(array)
+        mean, sd = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
+        lower, upper = np.quantile(values, [tail, 1 - tail], axis=0)
+    columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
+    table = pd.DataFrame(columns, index=ids(array, "item_id"))
+    table.attrs["assumptions"] = assumptions(posterior)
+    return table
+
+
+def settings(posterior: Any) -> dict[str, Any]:
+    """Return the model's settings, or nothing for a posterior from elsewhere."""
+    if "judgebudget_format" not in posterior.attrs:
+        return {}
+    return json.loads(posterior.attrs["model"])
+
+
+def job(posterior: Any) -> str:
+    """Tell whether a posterior is about "scores" or "comparisons"."""
+    variables = group(posterior, "posterior").data_vars
+    if "quality" in variables or "score" in variables:
+        return "comparisons" if "quality" in variables else "scores"
+    raise JudgeBudgetError(
+        f"The posterior has no variable 'score' or 'quality', only {listing(variables, 12)}."
+    )
+
+
+def assumptions(posterior: xr.DataTree) -> list[str]:
+    """List the assumptions of a fit that change its answer.
+
+    Parameters
+    ----------
+    posterior : DataTree
+        The result of `fit`.
+
+    Returns
+    -------
+    list of str
+        One sentence or two for each; empty for a posterior from the user's own model.
+    """
+    return json.loads(posterior.attrs.get("assumptions", "[]"))
+
+
+def load_posterior(path: str | os.PathLike[str]) -> xr.DataTree:
+    """Load a posterior that was saved with ``posterior.to_netcdf(path)``.
+
+    Parameters
+    ----------
+    path : path
+        The netCDF file.
+
+    Returns
+    -------
+    DataTree
+        The posterior, wholly in memory.
+    """
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        reason = "it is no saved posterior" if os.path.exists(path) else "there is no such file"
+        raise JudgeBudgetError(f"Cannot read {path}: {reason}.") from error
+    if tree.attrs.get("judgebudget_format", 0) > FORMAT_VERSION:
+        raise JudgeBudgetError(f"{path} was saved by a newer judgebudget: upgrade to open it.")
+    return tree

@@ -1,0 +1,56 @@
+"""Assemble the DataTree that `fit` returns."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+FORMAT_VERSION = 1
+
+type Dims = Mapping[str, tuple[str, ...]]
+
+
+def labels(names: Any) -> np.ndarray:
+    """Return ids in the form that netCDF can store as a coordinate."""
+    return np.array(list(names), dtype=object)
+
+
+def sampled(draws: Mapping[str, np.ndarray], dims: Dims, data: xr.Dataset) -> xr.Dataset:
+    """Label arrays whose first two axes are chain and draw with the coordinates of the data."""
+    dataset = xr.Dataset(
+        {name: (("chain", "draw", *dims[name]), values) for name, values in draws.items()},
+        attrs={"sample_dims": ["chain", "draw"]},
+    )
+    return dataset.assign_coords(
+        {dim: data[dim] if dim in data.coords else np.arange(n) for dim, n in dataset.sizes.items()}
+    )
+
+
+def assemble(
+    groups: Mapping[str, xr.Dataset],
+    *,
+    method: str,
+    settings: Mapping[str, Any],
+    assumptions: list[str],
+    random_seed: Any,
+    seconds: float,
+) -> xr.DataTree:
+    """Join the groups under root attrs that say how the posterior was made."""
+    digest = hashlib.sha256()
+    for values in groups["constant_data"].variables.values():
+        array = values.to_numpy()
+        digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+    tree = xr.DataTree.from_dict(dict(groups))
+    tree.attrs = {
+        "judgebudget_format": FORMAT_VERSION,
+        "method": method,
+        "model": json.dumps(settings),
+        "assumptions": json.dumps(assumptions),
+        "data_hash": digest.hexdigest()[:16],
+        "random_seed": str(random_seed) if isinstance(random_seed, int | np.integer) else "none",
+        "seconds": seconds,
+    }
+    return tree
