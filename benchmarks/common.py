@@ -1,0 +1,54 @@
+"""Shared by the benchmarks: where files go, running seeds in parallel, and summaries."""
+
+import argparse
+import os
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import judgebudget as jb
+
+ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "benchmarks" / "results"
+FIGURES = ROOT / "docs" / "figures"
+TIDY = Path(os.environ.get("JUDGEBUDGET_TIDY", ROOT.parent / "shared" / "data" / "tidy"))
+
+warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
+
+
+def over(function, cases):
+    """Call `function(**case)` for each case; each call returns rows, which get the case's keys."""
+    with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
+        futures = [pool.submit(function, **case) for case in cases]
+        return pd.DataFrame([case | row for case, f in zip(cases, futures) for row in f.result()])
+
+
+def mean_and_se(table, by, columns):
+    groups = table.groupby(by, sort=False, dropna=False)[columns]
+    return groups.mean().join(groups.sem().add_suffix("_se")).reset_index()
+
+
+def ratio(errors, baselines):
+    """Return the root of the ratio of two mean squared errors, and its standard error."""
+    errors, baselines = np.asarray(errors), np.asarray(baselines)
+    value = errors.mean() / baselines.mean()
+    se = (errors - value * baselines).std(ddof=1) / baselines.mean() / np.sqrt(len(errors))
+    return np.sqrt(value), se / (2 * np.sqrt(value))
+
+
+def main(*studies):
+    """Run the studies named on the command line, or all, and save each one's table."""
+    named = {study.__name__: study for study in studies}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("studies", nargs="*", help=f"any of: {', '.join(named)}")
+    parser.add_argument("--seeds", type=int, help="another number of seeds; nothing is saved")
+    options = parser.parse_args()
+    for name in options.studies or named:
+        table = named[name](*[options.seeds] if options.seeds else [])
+        print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)
+        if not options.seeds:
+            RESULTS.mkdir(exist_ok=True)
+            table.to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.4g")

@@ -1,0 +1,183 @@
+"""Scores: the paper's experiment, and the posterior policy beside its baselines."""
+
+import numpy as np
+import pandas as pd
+from common import TIDY, main, mean_and_se, over, ratio
+from worlds import SCORE_WORLDS, paper_world
+
+import judgebudget as jb
+from judgebudget.allocation import published
+
+BUDGETS = {"paper": (30, 100, 300, 1000), "tiered": (10, 30, 100), "quarrelling": (4, 10, 30)}
+VARIANTS = [(variant, pooled) for variant in ("bounded", "gaussian") for pooled in (False, True)]
+
+
+def sampler(world, rng, exact_up_to=np.inf):
+    """Return sums of scores and squares. Past `exact_up_to` calls a cell, a sum is drawn as normal."""
+
+    def sample(calls):
+        few = np.where(calls <= exact_up_to, calls, 0)
+        cell = np.repeat(np.arange(calls.size), few.ravel())
+        scores = world.draw(*np.divmod(cell, calls.shape[1]), rng)
+        sums, squares = (np.bincount(cell, v, calls.size).reshape(calls.shape) for v in (scores, scores**2))
+        if (many := calls - few).any():
+            sums = sums + rng.normal(many * world.truth[:, None], np.sqrt(many * world.variances))
+        return sums, squares
+
+    return sample
+
+
+def loss(estimates, truth, p):
+    """Return the square of the error's p-norm, for one item."""
+    errors = np.abs(estimates - truth)
+    return errors.max() ** 2 if np.isinf(p) else np.mean(errors**p) ** (2 / p)
+
+
+def baselines(world, budget, p, rng, exact_up_to=np.inf):
+    sample, size = sampler(world, rng, exact_up_to), len(world.truth)
+    calls = published.uniform_allocation(size, world.costs, budget)
+    results = {"uniform": sample(calls)[0].sum(axis=1) / calls.sum(axis=1)}
+    if hasattr(world, "variances"):
+        calls = published.oracle_allocation(world.variances, world.costs, budget, p)
+        results["oracle"] = published.ivwe(calls, sample(calls)[0], world.variances)
+    for variant, pooled in VARIANTS:
+        name = f"EST-IVWE {variant} {'pooled' if pooled else 'split'}"
+        method = published.EstIvwe(p, variant, pooled)
+        results[name] = method.run(sample, size, world.costs, budget, world.scale[1] - world.scale[0])
+    return {name: loss(estimates, world.truth, p) for name, estimates in results.items()}
+
+
+def spend(world, budget, model, policy, rng):
+    """Run a whole campaign through ask and tell, and return its estimates."""
+    campaign = jb.Campaign.create(
+        None,
+        items=range(len(world.truth)),
+        model=model,
+        policy=policy,
+        costs=dict(enumerate(world.costs)),
+        budget=budget,
+        random_seed=int(rng.integers(2**31)),
+    )
+    while len(requests := campaign.ask(10**6)):
+        scores = world.draw(*(requests[c].astype(int).to_numpy() for c in ("item", "judge")), rng)
+        campaign.tell(pd.DataFrame({"request_id": requests["request_id"], "score": scores}))
+    return campaign.answer()
+
+
+def _paper_seed(pattern, p, budget, seed):
+    rng = np.random.default_rng(seed)
+    world = paper_world(rng, 1000, pattern)
+    losses = baselines(world, budget, p, rng, exact_up_to=5000)
+    floor = published.error_floor(world.variances, world.costs, budget, 2) ** 2 / 1000
+    return [losses | {"floor": floor}]
+
+
+def paper_experiment(seeds=3):
+    """K = 1000, J = 10: each method's error over the oracle's, and the oracle's over the floor."""
+    cases = [
+        {"pattern": pattern, "p": p, "budget": budget, "seed": seed}
+        for pattern in ("noisy dear", "noisy cheap", "equal")
+        for p in (1, 2, np.inf)
+        for budget in (1e7, 3e7, 9e7)
+        for seed in range(seeds)
+    ]
+    means = over(_paper_seed, cases).groupby(["pattern", "p", "budget"], sort=False).mean()
+    table = np.sqrt(means.drop(columns=["seed", "floor", "oracle"]).div(means["oracle"], axis=0))
+    table["oracle error"] = np.sqrt(means["oracle"])
+    table["oracle over floor"] = np.sqrt(means["oracle"] / means["floor"]).where(table.index.get_level_values("p") == 2)
+    return table.reset_index()
+
+
+def _policy_seed(world, budget, p, agree, seed):
+    rng = np.random.default_rng([seed, budget])
+    drawn = SCORE_WORLDS[world](rng)
+    total = budget * 300 * (drawn.costs.sum() if world == "quarrelling" else 1)
+    result = spend(drawn, total, jb.ScoreModel(drawn.scale, agree), jb.MinError(p), rng)
+    covered = (result["lower"] <= drawn.truth) & (drawn.truth <= result["upper"])
+    own = {"ours": loss(result["mean"].to_numpy(), drawn.truth, p), "coverage": covered.mean()}
+    return [own | baselines(drawn, total, p, rng)]
+
+
+def _policy_study(settings, seeds):
+    cases = [dict(zip(("world", "budget", "p", "agree", "seed"), (*s, i))) for s in settings for i in range(seeds)]
+    rows = []
+    for key, runs in over(_policy_seed, cases).groupby(["world", "budget", "p"], sort=False):
+        base = runs["uniform" if key[0] == "quarrelling" else "oracle"]
+        row = dict(zip(("world", "budget", "p"), key))
+        row["ours"], row["ours_se"] = ratio(runs["ours"], base)
+        row |= {name: ratio(runs[name], base)[0] for name in runs if name.startswith(("EST", "uniform"))}
+        rows.append(row | {"coverage": runs["coverage"].mean()})
+    return pd.DataFrame(rows)
+
+
+def agreeing(seeds=30):
+    """RMSE over the oracle's, with judges_agree=True."""
+    return _policy_study([(w, b, 2, True) for w in ("paper", "tiered") for b in BUDGETS[w]], seeds)
+
+
+def other_norms(seeds=12):
+    """The same at p = 1 and p = inf."""
+    settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 100))
+    return _policy_study([(w, b, p, True) for p in (1, np.inf) for w, b in settings], seeds)
+
+
+def default_model(seeds=8):
+    """What it costs not to assume that the judges agree, where they do."""
+    settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 100))
+    return _policy_study([(w, b, 2, False) for w, b in settings], seeds)
+
+
+def quarrelling(seeds=30):
+    """RMSE over uniform's, with the default model."""
+    return _policy_study([("quarrelling", b, 2, False) for b in BUDGETS["quarrelling"]], seeds)
+
+
+def _planner_seed(world, seed):
+    rng = np.random.default_rng(seed)
+    drawn = SCORE_WORLDS[world](rng)
+    model, costs = jb.ScoreModel(drawn.scale, world != "quarrelling"), dict(enumerate(drawn.costs))
+
+    def ask(item, judge):
+        return pd.DataFrame({"item": item, "judge": judge, "score": drawn.draw(item, judge, rng)})
+
+    pilot = ask(*np.divmod(np.repeat(np.arange(300 * len(costs)), 3), len(costs)))
+    posterior, rows = model.fit(pilot, range(300), random_seed=seed), []
+    for multiple in (1, 5):
+        budget = multiple * 900 * drawn.costs.sum()
+        plan = jb.allocate(posterior, costs, budget)
+        more = ask(*(plan[c].astype(int).repeat(plan["calls"]).to_numpy() for c in ("item", "judge")))
+        after = jb.estimates(model.fit(pd.concat([pilot, more]), range(300), random_seed=seed))
+        predicted = jb.error_for_budget(posterior, costs, budget)["error"].iloc[-1]
+        obtained = loss(after["mean"].to_numpy(), drawn.truth, 2) ** 0.5
+        rows.append({"pilots": multiple, "predicted": predicted, "obtained": obtained})
+    return rows
+
+
+def planner(seeds=15):
+    """The RMSE predicted from a pilot of three calls a cell, and that obtained with the plan."""
+    runs = over(_planner_seed, [{"world": w, "seed": s} for w in SCORE_WORLDS for s in range(seeds)])
+    table = mean_and_se(runs, ["world", "pilots"], ["predicted", "obtained"])
+    return table.assign(ratio=table["predicted"] / table["obtained"])
+
+
+def _hanna_seed(seed):
+    scores, people = (jb.read_scores(TIDY / "hanna" / f"{n}.csv.gz") for n in ("scores", "human_scores"))
+    scores, people = (table[table["criterion"] == "coherence"] for table in (scores, people))
+    truth, raw = (table.groupby("item")["score"].mean() for table in (people, scores))
+    known = truth.sample(100, random_state=seed).index
+    others = truth.index.difference(known)
+    trusted = people[people["item"].isin(known)].assign(judge="human")
+    model = jb.ScoreModel((1, 5), reference="human")
+    ours = jb.estimates(model.fit(pd.concat([scores, trusted]), random_seed=seed))["mean"]
+    line = np.polyval(np.polyfit(raw[known], truth[known], 1), raw)
+    estimates = {"ours": ours, "raw mean": raw, "regression": pd.Series(line, raw.index)}
+    return [{"method": m, "rmse": loss(e[others], truth[others], 2) ** 0.5} for m, e in estimates.items()]
+
+
+def hanna(seeds=20):
+    """Coherence, with people's scores for 100 stories: RMSE against their mean on the others."""
+    return mean_and_se(over(_hanna_seed, [{"seed": s} for s in range(seeds)]), ["method"], ["rmse"])
+
+
+if __name__ == "__main__":
+    main(paper_experiment, agreeing, other_norms, default_model, quarrelling, planner, hanna)

@@ -1,0 +1,86 @@
+"""The simulated worlds. Each seed draws a new one, and no policy sees its truth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+
+@dataclass
+class BetaWorld:
+    """Judges who agree, with Beta scores on 0 to 1."""
+
+    truth: np.ndarray
+    variances: np.ndarray
+    costs: np.ndarray
+    scale = (0.0, 1.0)
+
+    def draw(self, item, judge, rng):
+        mean = self.truth[item]
+        size = mean * (1 - mean) / self.variances[item, judge] - 1
+        return rng.beta(mean * size, (1 - mean) * size)
+
+
+def paper_world(rng, n_items=300, pattern="random"):
+    truth, costs = rng.uniform(0.1, 0.9, n_items), rng.uniform(0.5, 1.5, 10)
+    variances = rng.uniform(1e-4, 0.9 * truth * (1 - truth), (10, n_items)).T
+    if pattern == "equal":
+        costs = np.ones(10)
+    elif pattern != "random":
+        # Every item's judges are ordered by noise, and the prices run with or against that order.
+        variances = np.sort(variances, axis=1)
+        costs = np.sort(costs)[:: 1 if pattern == "noisy dear" else -1]
+    return BetaWorld(truth, variances, costs)
+
+
+def tiered_world(rng, n_items=300):
+    truth, costs = rng.uniform(0.1, 0.9, n_items), np.array([1, 3.16, 10])
+    log = np.log(0.02) - np.arange(3) + 0.8 * rng.normal(size=(n_items, 1))
+    variances = np.exp(log + 0.7 * rng.normal(size=(n_items, 3)))
+    cap = (0.9 * truth * (1 - truth))[:, None]
+    return BetaWorld(truth, np.minimum(variances, cap), costs / costs.mean())
+
+
+class QuarrellingWorld:
+    """Three judges who disagree, with whole scores from 1 to 5. The truth is their consensus."""
+
+    scale = (1.0, 5.0)
+    costs = np.array([1.0, 3.0, 4.0])
+
+    def __init__(self, rng, n_items=300):
+        shape = (n_items, 3)
+        self.means = rng.uniform(1.5, 4.5, (n_items, 1)) + [-0.4, 0, 0.4] + rng.normal(0, 0.3, shape)
+        self.sds = 0.5 * np.exp(0.5 * rng.normal(size=(n_items, 1)) + 0.4 * rng.normal(size=shape))
+        above = [ndtr((self.means - edge) / self.sds) for edge in (1.5, 2.5, 3.5, 4.5)]
+        self.truth = (1 + sum(above)).mean(axis=1)
+
+    def draw(self, item, judge, rng):
+        return np.round(rng.normal(self.means[item, judge], self.sds[item, judge])).clip(1, 5)
+
+
+SCORE_WORLDS = {"paper": paper_world, "tiered": tiered_world, "quarrelling": QuarrellingWorld}
+
+
+class PairWorld:
+    """A cheap judge (0), biased as `kind` says, and a fair judge (1)."""
+
+    def __init__(self, rng, kind="biased", n_items=30):
+        quality, other = rng.normal(size=(2, n_items))
+        length = 0.7 * quality + 0.51**0.5 * other if kind == "length is quality" else other
+        self.truth, self.length = 1.5 * quality, (length - length.mean()) / length.std()
+        self.sway = np.array([1.5 * (kind == "biased"), 0])
+        self.position = np.array([0.5 * (kind != "fair"), 0])
+        self.luck = rng.random((n_items, n_items))
+
+    def probability(self, first, second, judge):
+        gap = self.truth[first] - self.truth[second]
+        return expit(gap + self.sway[judge] * (self.length[first] - self.length[second]) + self.position[judge])
+
+    def draw(self, first, second, judge, rng, verdicts="random"):
+        p = self.probability(first, second, judge)
+        if verdicts == "probability":
+            return p
+        return 1.0 * ((self.luck[first, second] if verdicts == "fixed" else rng.random(len(p))) < p)
+
+    def recall(self, chosen):
+        return len(set(chosen) & set(np.argsort(-self.truth)[: len(chosen)])) / len(chosen)

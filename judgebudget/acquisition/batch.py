@@ -1,0 +1,163 @@
+"""Choose a batch of pairs, one after another, allowing for those that are already out."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from judgebudget.acquisition.belief import Belief, normal_draws
+from judgebudget.acquisition.membership import membership
+from judgebudget.acquisition.rules import RULES, Candidates
+
+_SHORTLIST = 150
+_DRAWS = 600
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Ordered pairs of forms with their judges, as positions, and a number for each."""
+
+    first: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    second: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    judge: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    value: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        return Pairs(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
+
+    def among(self, slot: np.ndarray) -> "Pairs":
+        """Return the pairs whose forms both have a slot, with the slots as their positions."""
+        first, second = slot[self.first], slot[self.second]
+        inside = (first >= 0) & (second >= 0)
+        return Pairs(first[inside], second[inside], self.judge[inside], self.value[inside])
+
+    def table(self, n_judges: int, n_forms: int) -> np.ndarray:
+        """Sum the numbers into an array of [judge, first, second]."""
+        key = (self.judge * n_forms + self.first) * n_forms + self.second
+        return np.bincount(key, self.value, n_judges * n_forms**2).reshape(-1, n_forms, n_forms)
+
+
+@dataclass(frozen=True)
+class Market:
+    """What can be bought.
+
+    A pair costs the mean of its two forms' `costs`, which is [judge, form]. A judge can be asked
+    an ordered pair `repeats` times in all, and never one that is `barred`. A judge that is
+    `limited` can only be asked the pairs of which some `stock` is left.
+    """
+
+    costs: np.ndarray
+    budget: float
+    repeats: np.ndarray
+    asked: Pairs
+    pending: Pairs = field(default_factory=Pairs)
+    barred: Pairs = field(default_factory=Pairs)
+    stock: Pairs = field(default_factory=Pairs)
+    limited: tuple[int, ...] = ()
+
+
+def choose(belief: Belief, market: Market, rule: str, k: int, n: int, rng: np.random.Generator) -> Pairs:
+    """Return up to n pairs in random order, none twice for one judge, with their rule's scores.
+
+    Among many items, only those nearest the cut are considered, unless they have no pair left.
+    """
+    n_items = len(belief.quality[0])
+    size = max(_SHORTLIST, math.isqrt(4 * (n + len(market.pending.first))))
+    while True:
+        chosen = _choose_among(belief, market, rule, k, n, _shortlist(belief, market, rule, k, size, rng), rng)
+        if len(chosen.first) or size >= n_items or market.budget < market.costs.min():
+            return chosen
+        size *= 4
+
+
+def _shortlist(
+    belief: Belief, market: Market, rule: str, k: int, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    mean, cov = belief.quality
+    if size >= len(mean):
+        return np.arange(len(mean))
+    sd = np.sqrt(np.diag(cov)) + 1e-12
+    if rule == "round_robin":
+        distance = np.bincount(belief.owner, _appearances(market.asked, len(belief.owner)))
+    elif rule == "global":
+        distance = -sd
+    else:
+        cut = np.partition(mean + sd * rng.standard_normal((8, len(mean))), -k)[:, -k].mean()
+        distance = 0.5 * ((mean - cut) / sd) ** 2 - np.log(sd)
+        distance += 0.5 * np.bincount(belief.owner, _appearances(market.pending, len(belief.owner)))
+    return np.sort(np.lexsort((rng.random(len(mean)), distance))[:size])
+
+
+def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
+    return sum(np.bincount(side, pairs.value, n_forms) for side in (pairs.first, pairs.second)) + 0.0
+
+
+def _candidates(belief: Belief, items: np.ndarray, forms: np.ndarray, k: int, rng: np.random.Generator) -> Candidates:
+    mean, cov = belief.joint(items, forms)
+    draws = normal_draws(mean[: len(items)], cov[: len(items), : len(items)], _DRAWS, rng)
+    # The items that were left out only help to place the cut, for which their own spread will do.
+    every, spread = belief.quality[0], np.sqrt(np.diag(belief.quality[1]))
+    if len(items) < len(every):
+        others = np.delete(np.arange(len(every)), items)
+        draws = np.hstack([draws, rng.normal(every[others], spread[others], (_DRAWS, len(others)))])
+    p_top = membership(draws, k)[: len(items)].clip(0, 1)
+    return Candidates(mean, cov, p_top, np.searchsorted(items, belief.owner[forms]))
+
+
+def _choose_among(
+    belief: Belief, market: Market, rule: str, k: int, n: int, items: np.ndarray, rng: np.random.Generator
+) -> Pairs:
+    forms = np.flatnonzero(np.isin(belief.owner, items))
+    slot = np.full(len(belief.owner), -1)
+    slot[forms] = np.arange(len(forms))
+    shape = belief.n_judges, len(forms)
+    asked, pending = market.asked.among(slot).table(*shape), market.pending.among(slot)
+    allowed = asked < market.repeats[:, None, None]
+    if market.limited:
+        limited = list(market.limited)
+        allowed[limited] &= market.stock.among(slot).table(*shape)[limited] > 0
+    barred = market.barred.among(slot)
+    allowed[barred.judge, barred.first, barred.second] = False
+    allowed[:, np.arange(len(forms)), np.arange(len(forms))] = False
+    allowed[pending.judge, pending.first, pending.second] = False
+    allowed[pending.judge, pending.second, pending.first] = False
+    cost = (market.costs[:, forms, None] + market.costs[:, None, forms]) / 2
+    upper = np.triu(np.ones(allowed.shape[1:], bool))
+
+    scorer, state = RULES[rule], None
+    if scorer:
+        state = _candidates(belief, items, forms, k, rng)
+        if len(pending.first):
+            state.expect(pending.first, pending.second, pending.judge)
+    seen = _appearances(market.asked, len(slot))[forms]
+    # A large batch is scored afresh a few dozen times, not after each pair.
+    per_pass = math.ceil(n / np.clip(2e9 / (shape[0] * shape[1]) ** 3, 8, 100))
+    left, picks = market.budget, []
+    while n:
+        orders = 1.0 * allowed + allowed.transpose(0, 2, 1)
+        if scorer and state:
+            value = np.array([scorer(state, j) for j in range(shape[0])]) * allowed
+            value = (value + value.transpose(0, 2, 1)) / np.maximum(orders, 1) / cost
+        else:
+            value = np.zeros(cost.shape) - (asked + asked.transpose(0, 2, 1)).sum(axis=0)
+            value -= (seen[:, None] + seen + cost / cost.max()) / (2 * seen.max() + 2)
+        # Ties, as at the very start, are broken at random.
+        key = value + 1e-9 * np.abs(value) * rng.random(value.shape)
+        open_ = np.flatnonzero((orders > 0) & upper & (cost <= left))
+        if not len(open_):
+            break
+        count = min(per_pass, n, len(open_))
+        best = open_[np.argpartition(-key.flat[open_], count - 1)[:count]]
+        best = best[np.argsort(-key.flat[best])]
+        best = best[np.cumsum(cost.flat[best]) <= left]
+        judge, a, b = np.unravel_index(best, cost.shape)
+        swap = ~allowed[judge, a, b] | (allowed[judge, b, a] & (rng.random(len(a)) < 0.5))
+        a, b = np.where(swap, b, a), np.where(swap, a, b)
+        picks.append((forms[a], forms[b], judge, value.flat[best]))
+        left, n = left - cost.flat[best].sum(), n - len(best)
+        allowed[judge, a, b] = allowed[judge, b, a] = False
+        asked[judge, a, b] += 1
+        np.add.at(seen, np.concatenate([a, b]), 1)
+        if state and n:
+            state.expect(a, b, judge)
+    return Pairs(*map(np.concatenate, zip(*picks)))

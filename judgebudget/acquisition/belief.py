@@ -1,0 +1,135 @@
+"""A normal belief about qualities, and about the logit of any verdict that could be bought."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import lapack
+
+from judgebudget.acquisition.membership import membership
+from judgebudget.data.checks import within_limit
+from judgebudget.data.tidy import DEFAULT_JUDGE
+from judgebudget.errors import warn
+from judgebudget.posterior import Gaussian
+from judgebudget.posterior.read import exact_moments, flat, group, ids, variable
+
+_TERMS = {
+    "quality_coef": ("covariate",),
+    "quirk": ("judge", "item_id"),
+    "bias_coef": ("judge", "covariate"),
+    "position_bias": ("judge",),
+    "sharpness": ("judge",),
+}
+
+
+def normal_draws(mean: np.ndarray, cov: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return mirrored draws from a normal whose covariance may be singular."""
+    jitter = 1e-9 * np.trace(cov) + 1e-300
+    root, failed = lapack.dpotrf(cov + jitter * np.eye(len(cov)))
+    if failed:
+        values, vectors = np.linalg.eigh(cov)
+        root = (vectors * np.sqrt(values.clip(0))).T
+    half = rng.standard_normal((count // 2, len(mean))) @ root
+    return mean + np.vstack([half, -half])
+
+
+@dataclass(frozen=True)
+class Belief:
+    """The model's terms as one normal, and the forms that can be shown.
+
+    `owner` is each form's item, and `x` its standardised covariates.
+    """
+
+    terms: Gaussian
+    owner: np.ndarray
+    x: np.ndarray
+    n_judges: int
+
+    @property
+    def quality(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of the qualities, which come first among the terms."""
+        (n,) = self.terms.shapes["quality"]
+        return self.terms.mean[:n], self.terms.cov[:n, :n]
+
+    def joint(self, items: np.ndarray, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and covariance of some qualities and of the judges' views.
+
+        The qualities come first. Then each judge has a view of each form, and a position bias; a
+        verdict's logit is the first form's view, less the second's, plus that bias.
+        """
+        at, mean, owner = self.terms.index, self.terms.mean, self.owner[forms]
+        stride, own = len(forms) + 1, np.arange(len(forms))
+        linear = np.zeros((len(items) + self.n_judges * stride, len(mean)))
+        offset = np.zeros(len(linear))
+        linear[np.arange(len(items)), items] = 1
+        for j in range(self.n_judges):
+            rows = len(items) + j * stride + own
+            linear[rows, owner] = 1
+            if "log_sharpness" in at:
+                log = mean[at["log_sharpness"][j]]
+                linear[rows, owner] = np.exp(log)
+                linear[rows, at["log_sharpness"][j]] = np.exp(log) * mean[owner]
+                offset[rows] = -log * np.exp(log) * mean[owner]
+            if "quirk" in at:
+                linear[rows, at["quirk"][j, owner]] = 1
+            if "bias_coef" in at:
+                linear[rows[:, None], at["bias_coef"][j]] = self.x[forms]
+            if "position_bias" in at:
+                linear[rows[-1] + 1, at["position_bias"][j]] = 1
+        cov, used = self.terms.cov, np.flatnonzero(linear.any(axis=0))
+        if len(used) < 0.8 * len(mean):
+            linear, mean, cov = linear[:, used], mean[used], cov[np.ix_(used, used)]
+        return linear @ mean + offset, linear @ cov @ linear.T
+
+    def recall(self, k: int, rng: np.random.Generator, count: int = 1000) -> float:
+        """Return the expected recall of the top k."""
+        return float(np.sort(membership(normal_draws(*self.quality, count, rng), k))[-k:].mean())
+
+    def reachable_recall(self, k: int, judges: np.ndarray, rng: np.random.Generator) -> float:
+        """Return the recall to expect once endless verdicts have revealed these judges' views."""
+        mean, cov = self.quality
+        items = np.sort(np.argsort(-mean - 3 * np.sqrt(np.diag(cov)))[: max(200, 2 * k)])
+        forms, n = np.flatnonzero(np.isin(self.owner, items)), len(items)
+        mean, cov = self.joint(items, forms)
+        starts = n + judges[:, None] * (len(forms) + 1)
+        seen = np.zeros((len(judges), len(forms), len(mean)))
+        seen[np.arange(len(judges))[:, None], np.arange(len(forms)), starts + np.arange(len(forms))] = 1
+        seen = (seen - seen.mean(axis=1, keepdims=True)).reshape(-1, len(mean))
+        spread = seen @ cov @ seen.T
+        gain = np.linalg.solve(spread + 1e-6 * np.eye(len(seen)), seen @ cov[:, :n])
+        draws = normal_draws(mean, cov, 400, rng)
+        guess = mean[:n] + (draws - mean) @ seen.T @ gain
+        true, guessed = (v >= np.partition(v, -k, axis=1)[:, [-k]] for v in (draws[:, :n], guess))
+        return float((true & guessed).sum(axis=1).mean() / k)
+
+
+def read_belief(posterior: Any, var_name: str) -> tuple[Belief, pd.Index, pd.Index]:
+    """Read a belief from any posterior, and return it with the ids of its forms and judges."""
+    draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
+    quality = variable(posterior, var_name, "item_id")
+    forms = ids(quality, "item_id")
+    within_limit("ranked items", len(forms))
+    owner, x = np.arange(len(forms)), np.empty((len(forms), 0))
+    names = [name for name in _TERMS if name in draws]
+    if native := "form_x" in data:
+        owner = forms.get_indexer(ids(data, "item_id"))[data["form_item"].to_numpy()]
+        forms, x, owner = ids(data, "form")[owner >= 0], data["form_x"].to_numpy()[owner >= 0], owner[owner >= 0]
+    else:
+        if "bias_coef" in names:
+            warn("The posterior does not hold the covariates' values, so pairs ignore bias_coef.")
+        names = [name for name in names if name == "position_bias" and "judge" in draws[name].dims]
+    source = draws if "judge" in draws.coords else data
+    judges = ids(source, "judge") if "judge" in source.coords else pd.Index([DEFAULT_JUDGE])
+
+    values = {"quality": flat(quality)}
+    for name in names:
+        array = flat(variable(posterior, name, *_TERMS[name]))
+        values |= {"log_sharpness": np.log(array)} if name == "sharpness" else {name: array}
+    shapes, laplace = {name: a.shape[1:] for name, a in values.items()}, group(posterior, "laplace")
+    size = sum(a[0].size for a in values.values())
+    if native and exact_moments(posterior, var_name) and laplace["mean"].size == size:
+        terms = Gaussian(shapes, laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
+    else:
+        terms = Gaussian.from_draws(values)
+    return Belief(terms, owner, x, len(judges)), forms, judges

@@ -1,0 +1,97 @@
+"""Membership of the top k, ranks, and win counting as a baseline."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.data.checks import top_size
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import Source, open_table
+from judgebudget.data.tidy import tidy_comparisons
+from judgebudget.posterior.read import flat, summarise, variable
+
+
+def membership(draws: np.ndarray, k: int) -> np.ndarray:
+    """Return the share of draws in which each item is in the top k. Equal draws share a place."""
+    cut = np.partition(draws, -k, axis=1)[:, [-k]]
+    above, level = draws > cut, draws == cut
+    return (above.sum(axis=0) + ((k - above.sum(axis=1)) / level.sum(axis=1)) @ level) / len(draws)
+
+
+def ranks(draws: np.ndarray) -> np.ndarray:
+    """Return each item's rank in each draw, with 1 the best."""
+    result = np.empty(draws.shape, np.int32)
+    np.put_along_axis(result, np.argsort(-draws, axis=1), np.arange(1, draws.shape[1] + 1), axis=1)
+    return result
+
+
+def top_k(
+    posterior: xr.DataTree, k: int, ci_prob: float = 0.9, *, var_name: str = "quality"
+) -> pd.DataFrame:
+    """Rank the items by their probability of being in the top k.
+
+    Parameters
+    ----------
+    posterior : DataTree
+        Any ArviZ posterior with one quality for each item.
+    k : int
+        The size of the top.
+    ci_prob : float
+        The probability of the equal-tailed intervals.
+    var_name : str
+        The name of the qualities in the posterior.
+
+    Returns
+    -------
+    DataFrame
+        All items, best first, so that the first k rows are the answer with the highest expected
+        recall. Columns p_top_k, mean, sd, lower, upper, rank_lower and rank_upper.
+        ``attrs["assumptions"]`` lists what the answer rests on.
+    """
+    table = summarise(posterior, var_name, ci_prob)
+    draws = flat(variable(posterior, var_name, "item_id"))
+    table.insert(0, "p_top_k", membership(draws, top_size(k, len(table))))
+    tail = int((1 - ci_prob) / 2 * len(draws))
+    table["rank_lower"], table["rank_upper"] = np.sort(ranks(draws), axis=0)[[tail, -1 - tail]]
+    return table.iloc[np.lexsort((-table["mean"], -table["p_top_k"]))]
+
+
+def expected_recall(posterior: xr.DataTree, k: int, *, var_name: str = "quality") -> float:
+    """Return the share of the true top k that the first k rows of `top_k` are expected to hold.
+
+    Parameters
+    ----------
+    posterior, k, var_name
+        As in `top_k`.
+
+    Returns
+    -------
+    float
+    """
+    draws = flat(variable(posterior, var_name, "item_id"))
+    return float(np.sort(membership(draws, top_size(k, draws.shape[1])))[-k:].mean())
+
+
+def win_rates(comparisons: Source) -> pd.DataFrame:
+    """Count wins, the baseline that corrects for neither opponents nor bias.
+
+    Parameters
+    ----------
+    comparisons : DataFrame or path
+        As for `read_comparisons`. A tie is half a win.
+
+    Returns
+    -------
+    DataFrame
+        Index item, best first; columns win_rate, wins and comparisons.
+    """
+    table = tidy_comparisons(open_table(comparisons, Schema("comparisons")))
+    table = table.astype({"first": "str", "second": "str"}).query("first != second")
+    weight = table.get("weight", 1.0)
+    sides = [
+        pd.DataFrame({"item": table[side], "wins": weight * won, "comparisons": weight})
+        for side, won in (("first", table["p_first"]), ("second", 1 - table["p_first"]))
+    ]
+    counts = pd.concat(sides).groupby("item").sum()
+    counts.insert(0, "win_rate", counts["wins"] / counts["comparisons"])
+    return counts.sort_values("win_rate", ascending=False, kind="stable")

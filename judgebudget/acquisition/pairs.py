@@ -1,0 +1,93 @@
+"""The next pairs to ask about, from a posterior."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.acquisition.batch import Market, Pairs, choose
+from judgebudget.acquisition.belief import read_belief
+from judgebudget.acquisition.rules import RULES
+from judgebudget.data.checks import generator, one_of, prices, top_size, whole
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import open_table
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.posterior.read import group, ids
+
+
+def next_pairs(
+    posterior: xr.DataTree,
+    k: int,
+    n: int = 1,
+    *,
+    rule: str = "value",
+    costs: Mapping[str, float] | None = None,
+    pending: pd.DataFrame | None = None,
+    max_repeats: int | None = None,
+    random_seed: int | np.random.Generator | None = None,
+    var_name: str = "quality",
+) -> pd.DataFrame:
+    """Choose the pairs that will tell most about the top k.
+
+    Parameters
+    ----------
+    posterior : DataTree
+        Any ArviZ posterior with one quality for each item, in logits.
+    k : int
+        The size of the top.
+    n : int
+        How many pairs. Each allows for those before it, and no judge gets a pair twice, so there
+        are fewer if the pairs run out.
+    rule : {"value", "boundary", "global", "round_robin"}
+        "value" weighs what a verdict tells about the items near the cut. "boundary" is the rule of
+        Xu et al. (arXiv 2607.02104), and the other two are their baselines.
+    costs : mapping, optional
+        Each judge's price. The default takes all judges to cost the same.
+    pending : DataFrame, optional
+        Pairs that are out already, with columns first, second and judge.
+    max_repeats : int, optional
+        How often a judge may be asked one ordered pair in all. The default is 1 for a judge that
+        the model takes to be deterministic, and no limit for others.
+    random_seed : int or Generator, optional
+        Seeds the order within each pair.
+    var_name : str
+        The name of the qualities in the posterior.
+
+    Returns
+    -------
+    DataFrame
+        Columns first, second, judge and value, the rule's score for each unit of cost.
+    """
+    one_of(rule, "rule", RULES)
+    belief, forms, judges = read_belief(posterior, var_name)
+    k, n = top_size(k, len(belief.quality[0])), whole(n, "n")
+    price = np.ones(len(judges)) if costs is None else prices(costs, judges)
+    repeats, asked = np.full(len(judges), np.inf), Pairs()
+    if "row_count" in (data := group(posterior, "constant_data")):
+        stored = Pairs(*(data[f"row_{name}"].to_numpy() for name in ("first", "second", "judge", "count")))
+        asked = stored.among(forms.get_indexer(ids(data, "form")))
+        judge = judges.get_indexer(ids(data, "judge"))[asked.judge]
+        asked = Pairs(asked.first, asked.second, judge.clip(0), asked.value * (judge >= 0))
+        if not data["by_prompt"]:
+            repeats[data["deterministic"].sel(judge=judges.to_numpy()).to_numpy()] = 1
+    if max_repeats is not None:
+        repeats[:] = whole(max_repeats, "max_repeats")
+    out = Pairs() if pending is None or pending.empty else _pending(pending, forms, judges)
+    market = Market(np.tile(price[:, None], len(forms)), np.inf, repeats, asked, out)
+    chosen = choose(belief, market, rule, k, n, generator(random_seed))
+    shown = {"first": forms[chosen.first], "second": forms[chosen.second]}
+    return pd.DataFrame(shown | {"judge": judges[chosen.judge], "value": chosen.value})
+
+
+def _pending(pending: pd.DataFrame, forms: pd.Index, judges: pd.Index) -> Pairs:
+    frame = open_table(pending.assign(winner="tie"), Schema("comparisons")).frame
+    if "judge" not in frame and len(judges) > 1:
+        raise JudgeBudgetError("pending needs a column 'judge', as there are several.")
+    frame = frame.assign(judge=frame.get("judge", judges[0]))
+    columns = []
+    for name, known in (("first", forms), ("second", forms), ("judge", judges)):
+        columns.append(known.get_indexer(frame[name].astype(str)))
+        if (columns[-1] < 0).any():
+            raise JudgeBudgetError(f"The posterior lacks {listing(frame[name][columns[-1] < 0])}.")
+    return Pairs(columns[0], columns[1], columns[2], np.ones(len(frame)))

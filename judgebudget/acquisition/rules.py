@@ -1,0 +1,99 @@
+"""Score every candidate pair for one judge. Choosing among them is the job of `batch`.
+
+The boundary and global rules are those of Xu, Zeng, Paisley and Zhao (arXiv 2607.02104).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr, ndtri
+
+
+@dataclass
+class Candidates:
+    """The joint normal of `Belief.joint`, and each item's probability of being in the top k."""
+
+    mean: np.ndarray
+    cov: np.ndarray
+    p_top: np.ndarray
+    owner: np.ndarray
+
+    def views(self, judge: int) -> tuple[slice, int]:
+        """Return where a judge's views of the forms are, and where its position bias is."""
+        start = len(self.p_top) + judge * (len(self.owner) + 1)
+        return slice(start, start + len(self.owner)), start + len(self.owner)
+
+    def logits(self, judge: int) -> np.ndarray:
+        """Return the mean logit of every ordered pair."""
+        views, position = self.views(judge)
+        return self.mean[views, None] - self.mean[views] + self.mean[position]
+
+    def expect(self, first: np.ndarray, second: np.ndarray, judge: np.ndarray) -> None:
+        """Shrink the covariance by as much as verdicts on these pairs will, whatever they say."""
+        start = len(self.p_top) + judge * (len(self.owner) + 1)
+        columns, signs = np.array([start + first, start + second, start + len(self.owner)]), [1, -1, 1]
+        weight = _bernoulli_variance(signs @ self.mean[columns])
+        if len(first) == 1:
+            cross = signs @ self.cov[columns[:, 0]]
+            self.cov -= np.outer(cross, cross * weight / (1 + weight * (signs @ cross[columns])))
+            return
+        information = np.zeros_like(self.cov)
+        for one, sign in zip(columns, signs):
+            np.add.at(information, (one, columns), sign * np.outer(signs, weight))
+        self.cov = np.linalg.solve(np.eye(len(self.cov)) + self.cov @ information, self.cov)
+
+
+def _bernoulli_variance(logit: np.ndarray) -> np.ndarray:
+    odds = np.exp(-np.abs(logit))
+    return odds / (1 + odds) ** 2
+
+
+def _of_pairs(matrix: np.ndarray, views: slice, position: int) -> np.ndarray:
+    """Return d' M d for the contrast d of every ordered pair."""
+    own, cross = np.diag(matrix)[views], 2 * matrix[views, position]
+    return (own + cross + matrix[position, position])[:, None] + (own - cross) - 2 * matrix[views, views]
+
+
+def global_rule(state: Candidates, judge: int) -> np.ndarray:
+    """Return p(1 - p) times the variance of the difference in quality; p includes the biases."""
+    cov = state.cov[np.ix_(state.owner, state.owner)]
+    own = np.diag(cov)
+    return _bernoulli_variance(state.logits(judge)) * (own[:, None] + own - 2 * cov)
+
+
+def boundary_rule(state: Candidates, judge: int) -> np.ndarray:
+    """Return the global rule times the two items' entropies of membership."""
+    # The small constant orders pairs by the global rule once the draws agree on the top k.
+    entropy = (entr(state.p_top) + entr(1 - state.p_top))[state.owner] + 1e-9
+    return global_rule(state, judge) * (entropy[:, None] + entropy)
+
+
+def value_rule(state: Candidates, judge: int) -> np.ndarray:
+    """Return the rise in the expected number of correct members that one verdict brings.
+
+    To first order that is the drop in Var(quality - cut), over its sd, times the normal density
+    at the item's probability of membership, summed over items.
+    """
+    n, (views, position) = len(state.p_top), state.views(judge)
+    own = slice(views.start, position + 1)
+    quality = state.cov[:n, :n]
+    density = np.exp(-0.5 * ndtri(state.p_top.clip(1e-5, 1 - 1e-5)) ** 2)
+    # The cut moves with the items that are likely to be at it.
+    at_cut = density / np.sqrt(np.diag(quality) + 1e-12)
+    at_cut /= at_cut.sum()
+    with_cut = quality @ at_cut
+    sd = np.sqrt(np.maximum(np.diag(quality) - 2 * with_cut + at_cut @ with_cut, 1e-12))
+    cross = state.cov[:n, own] - at_cut @ state.cov[:n, own]
+    size = len(state.owner)
+    drop = _of_pairs((cross.T * (0.2 * density / sd)) @ cross, slice(size), size)
+    weight = _bernoulli_variance(state.logits(judge))
+    return drop * weight / (1 + weight * _of_pairs(state.cov, views, position))
+
+
+RULES: dict[str, Callable[[Candidates, int], np.ndarray] | None] = {
+    "value": value_rule,
+    "boundary": boundary_rule,
+    "global": global_rule,
+    "round_robin": None,
+}

@@ -1,0 +1,39 @@
+"""The best plan for a small problem, where a greedy one can leave money badly spent."""
+
+import numpy as np
+
+from judgebudget.allocation.knowledge import Knowledge
+
+_MOST_PLANS = 60_000
+_MOST_ITEMS = 30
+_COST_BINS = 1_000
+
+
+def _frontier(cost: np.ndarray, loss: np.ndarray, budget: float) -> np.ndarray:
+    """Return the affordable options that no cheaper option matches, at most one to a cost bin."""
+    order = np.lexsort((loss, cost))
+    order = order[cost[order] <= budget]
+    order = order[np.r_[True, loss[order][1:] < np.minimum.accumulate(loss[order])[:-1]]]
+    bins = np.ceil(cost[order] / budget * _COST_BINS)
+    return order[np.r_[bins[1:] != bins[:-1], True]]
+
+
+def exact(
+    knowledge: Knowledge, costs: np.ndarray, budget: float, p: float, room: np.ndarray
+) -> np.ndarray | None:
+    """Solve the knapsack by merging the items' frontiers of cost and loss; None if it is large."""
+    most = np.minimum(np.floor(budget / costs), room) + 1
+    if len(costs) > _MOST_ITEMS or np.exp(np.log(most).sum(axis=1).clip(max=50)).sum() > _MOST_PLANS:
+        return None
+    cost, loss, plans = np.zeros(1), np.full(1, -np.inf), np.zeros((1, 0), np.int64)
+    for item, sizes in enumerate(most.astype(int)):
+        own = np.indices(sizes).reshape(len(sizes), -1).T
+        own_cost = own @ costs[item]
+        own_loss = min(p, 1e4) / 2 * np.log(knowledge.variance(own, item))
+        keep = _frontier(own_cost, own_loss, budget)
+        cost = (cost[:, None] + own_cost[keep]).ravel()
+        loss = np.logaddexp(loss[:, None], own_loss[keep]).ravel()
+        best = _frontier(cost, loss, budget)
+        plans = np.hstack([plans[best // len(keep)], own[keep[best % len(keep)]]])
+        cost, loss = cost[best], loss[best]
+    return plans[-1].reshape(costs.shape)

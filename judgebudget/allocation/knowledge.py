@@ -1,0 +1,121 @@
+"""What is known of each item, and what further calls would add to it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.posterior.read import flat, group, ids, summarise, variable
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """The normal theory of a score, at given noise. Matrices are items by judges.
+
+    Every judge informs an item's shared score, of this `precision`. A judge's mean over calls is
+    off by a `lasting` variance and by `noise` / calls. The score is the shared score plus the
+    judges' lasting deviations, each with its `weight`; all weights are zero for judges who agree.
+    `common` is variance that comes from the shared parameters, such as a calibration.
+    """
+
+    precision: np.ndarray
+    calls: np.ndarray
+    noise: np.ndarray
+    lasting: np.ndarray
+    slope: np.ndarray
+    weight: np.ndarray
+    common: float = 0.0
+
+    def _cell_precision(self, calls: np.ndarray, items: Any) -> np.ndarray:
+        return calls / (calls * self.lasting[items] + self.noise[items])
+
+    def parts(self, extra: Any, items: Any = slice(None)) -> tuple[np.ndarray, ...]:
+        """Return the cells' precisions after `extra` calls, and the three parts of the variance."""
+        cell = self._cell_precision(self.calls[items] + extra, items)
+        gained = cell - self._cell_precision(self.calls[items], items)
+        own = self.lasting[items] * cell
+        precision = self.precision[items] + gained @ self.slope**2
+        lever = 1 - own @ (self.weight * self.slope)
+        return cell, precision, lever, (self.lasting[items] * (1 - own)) @ self.weight**2
+
+    def variance(self, extra: Any = 0, items: Any = slice(None)) -> np.ndarray:
+        """Return each score's variance after `extra` calls."""
+        _, precision, lever, rest = self.parts(extra, items)
+        return rest + lever**2 / precision
+
+    def drops(self, extra: np.ndarray, step: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the variance after `extra` calls, and its drop if one judge makes `step` more."""
+        cell, *parts = self.parts(extra, items)
+        precision, lever, rest = (part[:, None] for part in parts)
+        lasting, noise = self.lasting[items], self.noise[items]
+        # A rank-one update: the covariance of the score with the judge's long-run mean, squared,
+        # over the variance of the new calls' mean.
+        free = 1 - lasting * cell
+        covariance = free * (self.weight * lasting + self.slope * lever / precision)
+        spread = free * (lasting + free * self.slope**2 / precision)
+        return rest + lever**2 / precision, covariance**2 * step / (step * spread + noise)
+
+    def after(self, extra: np.ndarray) -> "Knowledge":
+        """Return the knowledge that `extra` calls, such as those still out, will give."""
+        return replace(self, precision=self.parts(extra)[1], calls=self.calls + extra)
+
+
+@dataclass(frozen=True)
+class ScorePosterior:
+    """The parts of a posterior that a plan needs. `noise_sd` is [draw, item, judge]."""
+
+    items: pd.Index
+    judges: pd.Index
+    variance: np.ndarray
+    noise_sd: np.ndarray
+    calls: np.ndarray
+    lasting: np.ndarray
+    slope: np.ndarray
+    weight: np.ndarray
+    spread: float | None
+
+    @classmethod
+    def read(cls, posterior: Any, var_name: str, noise_var_name: str) -> "ScorePosterior":
+        """Read a posterior. Without the package's terms for disagreement, judges agree."""
+        summary = summarise(posterior, var_name, 0.9)
+        draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
+        item_dim = next(d for d in draws[var_name].dims if d not in ("chain", "draw"))
+        if noise_var_name in draws and item_dim not in draws[noise_var_name].dims:
+            noise = variable(posterior, noise_var_name, "judge")
+            noise = noise.expand_dims(item_id=len(summary), axis=2)
+        else:
+            named = draws if item_dim == "item_id" else draws.rename({item_dim: "item_id"})
+            noise = variable(named, noise_var_name, "item_id", "judge")
+        noise_sd, judges = flat(noise[:, :: max(1, noise.size // 20_000_000)]), ids(noise, "judge")
+        if not (noise_sd > 0).all():
+            raise JudgeBudgetError(f"{noise_var_name!r} must be above zero in every draw.")
+        shape = noise_sd.shape[1:]
+        calls, lasting, weight, spread = np.zeros(shape), np.zeros(shape), np.zeros(shape[1]), None
+        slope = draws.get("judge_slope", xr.DataArray(np.ones((1, 1, shape[1]))))
+        if "judge_weight" in data:
+            data = data.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
+            calls, lasting = data["calls"].to_numpy(), data["rounding"].to_numpy()
+            if "disagreement" in draws:
+                lasting = lasting + (flat(draws["disagreement"]) ** 2).mean(axis=0)
+                weight, spread = data["judge_weight"].to_numpy(), float(draws["score_spread"].mean())
+        variance = np.maximum(summary["sd"].to_numpy() ** 2, 1e-100)
+        slope = np.median(flat(slope), axis=0) if spread else np.ones(shape[1])
+        return cls(summary.index, judges, variance, noise_sd, calls, lasting, slope, weight, spread)
+
+    def log_noise(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and sd of each cell's log noise variance."""
+        values = 2 * np.log(self.noise_sd[:: max(1, len(self.noise_sd) // 400)])
+        return values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
+
+    def knowledge(self, noise: np.ndarray | None = None) -> Knowledge:
+        """Return the knowledge at these noise variances; by default, at the typical ones."""
+        noise = np.exp(self.log_noise()[0]) if noise is None else noise
+        state = Knowledge(1 / self.variance, self.calls, noise, self.lasting, self.slope, self.weight)
+        if self.spread is None:
+            return state
+        cells = self.calls / (self.calls * self.lasting + noise)
+        state = replace(state, precision=self.spread**-2 + cells @ self.slope**2)
+        return replace(state, common=max(0.0, float(np.median(self.variance - state.variance()))))

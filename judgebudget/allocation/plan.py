@@ -1,0 +1,114 @@
+"""Allocate a budget over items and judges in one step."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.allocation.exact import exact
+from judgebudget.allocation.greedy import greedy, log_loss
+from judgebudget.allocation.knowledge import Knowledge, ScorePosterior
+from judgebudget.data.checks import norm_order, positive, prices
+from judgebudget.errors import JudgeBudgetError, listing, warn
+
+type Costs = Mapping[str, float] | pd.DataFrame
+
+# 0.3 buys three calls at 0.1, although it does not in floating point.
+SLACK = 1 + 1e-13
+
+
+def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
+    """Return the price of a call for each item and judge."""
+    if not isinstance(costs, pd.DataFrame):
+        row = prices(costs, state.judges)
+        if unseen := sorted({str(judge) for judge, _ in costs.items()} - set(state.judges)):
+            warn(f"{listing(unseen)} is not in the posterior, so gets no calls. See fit(judges=).")
+        return np.tile(row, (len(state.items), 1))
+    table = costs.rename(index=str, columns=str).reindex(index=state.items, columns=state.judges)
+    matrix = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    for item, judge in np.argwhere(~(np.isfinite(matrix) & (matrix > 0)))[:1]:
+        positive(matrix[item, judge], f"The price of {state.judges[judge]!r} for {state.items[item]!r}")
+    return matrix
+
+
+def calibration_bonus(knowledge: Knowledge) -> np.ndarray | None:
+    """Return what a first trusted call on an item is worth to all the other items.
+
+    The calibration's variance falls as one over the number of items that have a trusted score.
+    """
+    if knowledge.weight.max() < 1:
+        return None
+    trusted = int(np.argmax(knowledge.weight))
+    new = np.flatnonzero(knowledge.calls[:, trusted] == 0)
+    # An order that has nothing to do with the table's, in case that is sorted by quality.
+    new = new[np.argsort(new * 0.6180339887498949 % 1)]
+    count = len(knowledge.calls) - len(new) + 1 + np.arange(len(new))
+    residual = np.median(knowledge.variance() + knowledge.noise[:, trusted])
+    bonus = np.zeros(knowledge.calls.shape)
+    bonus[new, trusted] = 2 * residual * len(new) / (count * (count + 1.0))
+    return bonus
+
+
+def best_plan(knowledge: Knowledge, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
+    """Return the calls, by item and judge, that leave the least loss."""
+    if budget / costs.min() > 1e15:
+        raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
+    room, budget = np.full(costs.shape, np.inf), budget * SLACK
+    if (bonus := calibration_bonus(knowledge)) is not None:
+        return greedy(knowledge, costs, budget, p, room, bonus=bonus)
+    plans = [greedy(knowledge, costs, budget, p, room, patient=way) for way in (True, False)]
+    if (calls := exact(knowledge, costs, budget, p, room)) is not None:
+        left = max(0.0, budget - (calls * costs).sum())
+        plans.append(calls + greedy(knowledge.after(calls), costs, left, p, room))
+    return min(plans, key=lambda calls: log_loss(knowledge.variance(calls), p))
+
+
+def allocate(
+    posterior: xr.DataTree,
+    costs: Costs,
+    budget: float,
+    p: float = 2,
+    *,
+    var_name: str = "score",
+    noise_var_name: str = "noise_sd",
+) -> pd.DataFrame:
+    """Plan further calls, counting what is already known.
+
+    The plan minimises the sum over items of the posterior variance to the power p / 2. With known
+    noise and no data, that gives the oracle shares of Lee et al. (arXiv 2605.23362).
+
+    Parameters
+    ----------
+    posterior : DataTree
+        Any ArviZ posterior with each item's score and the noise of one call.
+    costs : mapping or DataFrame
+        Each judge's price for a call, or a table of prices with items as rows.
+    budget : float
+        Money for new calls. The plan never costs more.
+    p : float
+        The norm of the error, from 1 (mean absolute error) to inf (the worst item).
+    var_name, noise_var_name : str
+        The variables' names. The noise is by item and judge, or by judge alone.
+
+    Returns
+    -------
+    DataFrame
+        Columns item, judge, calls and cost, for the cells that get calls.
+    """
+    budget, p = positive(budget, "The budget"), norm_order(p)
+    state = ScorePosterior.read(posterior, var_name, noise_var_name)
+    matrix = cost_matrix(costs, state)
+    calls = best_plan(state.knowledge(), matrix, budget, p)
+    if not calls.any():
+        warn(f"A budget of {budget:g} buys no call: the cheapest costs {matrix.min():g}.")
+    at: Any = np.nonzero(calls)
+    return pd.DataFrame(
+        {
+            "item": state.items[at[0]],
+            "judge": state.judges[at[1]],
+            "calls": calls[at],
+            "cost": np.round(calls[at] * matrix[at], 13 - int(np.floor(np.log10(budget)))),
+        }
+    )

@@ -1,0 +1,68 @@
+"""The sequential posterior policy: the size of each round, and its calls."""
+
+import numpy as np
+
+from judgebudget.allocation.greedy import greedy
+from judgebudget.allocation.knowledge import ScorePosterior
+from judgebudget.allocation.plan import SLACK, calibration_bonus
+
+_OPTIMISM = 0.9
+# Variances are only estimates, so chasing the very largest of them would chase noise.
+_LARGEST_P = 8
+
+
+def round_budget(costs: np.ndarray, used: float, left: float) -> float:
+    """Return the money for the next round: a quarter of what has been used, a dozen rounds in all.
+
+    Where the budget is large, rounds start at two calls an item and double, as little is known.
+    """
+    size = max(used / 4, (used + left) / 24)
+    size = max(min(size, max(used, 2 * costs.mean(axis=1).sum())), costs.max())
+    return left if left < 1.5 * size else size
+
+
+def opening_round(
+    costs: np.ndarray, budget: float, out: np.ndarray, room: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Ask every judge twice about some random items, to learn how the judges differ.
+
+    Items with calls that are `out` already come last.
+    """
+    order = np.lexsort((rng.random(len(costs)), out.sum(axis=1)))
+    item = np.repeat(order, 2 * costs.shape[1])
+    judge = np.resize(np.argsort(costs.mean(axis=0), kind="stable"), len(item))
+    repeat = np.arange(len(item)) // costs.shape[1] % 2
+    possible = (repeat < room[item, judge]) & (costs[item, judge] <= budget * SLACK)
+    item, judge = item[possible], judge[possible]
+    fits = np.cumsum(costs[item, judge]) <= budget * SLACK
+    calls = np.zeros(costs.shape, np.int64)
+    np.add.at(calls, (item[fits], judge[fits]), 1)
+    return calls
+
+
+def posterior_round(
+    state: ScorePosterior,
+    out: np.ndarray,
+    costs: np.ndarray,
+    budget: float,
+    later: float,
+    p: float,
+    room: np.ndarray,
+) -> np.ndarray:
+    """Give calls to where they cut the loss most, allowing for calls that are `out`.
+
+    Among judges who agree, finding an item's most precise judge pays, so a judge whose noise is
+    little known gets the benefit of the doubt, the more so the more money comes `later`. That only
+    decides between an item's judges; it does not make the item look easier than others.
+    """
+    mean, sd = state.log_noise()
+    if state.weight.any():
+        # Judges who disagree are all needed, each in proportion to its expected noise sd.
+        noise = mean + sd**2 / 4
+    else:
+        noise = mean - _OPTIMISM * sd * np.sqrt(np.log1p(later / (state.calls * costs).sum()))
+        favourite = noise.argmin(axis=1, keepdims=True)
+        noise += np.take_along_axis(mean - noise, favourite, axis=1)
+    knowledge = state.knowledge(np.exp(noise)).after(out)
+    bonus = calibration_bonus(knowledge)
+    return greedy(knowledge, costs, budget * SLACK, min(p, _LARGEST_P), room, bonus=bonus)

@@ -1,0 +1,118 @@
+"""Estimates of items, and of groups of items."""
+
+from collections.abc import Mapping
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.data.checks import probability
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.posterior.read import flat, group, ids, settings, summarise, variable
+
+type Groups = Mapping[Any, Any] | pd.Series
+
+
+def estimates(posterior: xr.DataTree, ci_prob: float = 0.9, *, var_name: str = "score") -> pd.DataFrame:
+    """Estimate each item's score.
+
+    Parameters
+    ----------
+    posterior : DataTree
+        Any ArviZ posterior with one score for each item.
+    ci_prob : float
+        The probability of the equal-tailed interval.
+    var_name : str
+        The name of the scores in the posterior.
+
+    Returns
+    -------
+    DataFrame
+        Index item; columns mean, sd, lower, upper, and calls (NaN where the posterior does not
+        record them). Means and intervals stay within a scale that the model was given.
+    """
+    table = summarise(posterior, var_name, ci_prob)
+    if var_name == "score" and (scale := settings(posterior).get("scale")):
+        # An interval that is pushed back inside the scale keeps at least half of its width.
+        half = (table["upper"] - table["lower"]) / 2
+        table["mean"] = table["mean"].clip(*scale)
+        table["lower"] = table["lower"].clip(upper=scale[1] - half).clip(*scale)
+        table["upper"] = table["upper"].clip(lower=scale[0] + half).clip(*scale)
+    data = group(posterior, "constant_data")
+    table["calls"] = np.nan
+    if "judge_weight" in data:
+        table["calls"] = pd.Series(data["calls"].sum("judge"), ids(data, "item_id"))
+    return table
+
+
+def _group_draws(posterior: xr.DataTree, groups: Groups, var_name: str) -> tuple[pd.DataFrame, pd.Series]:
+    """Return draws of each group's mean, a column to a group, and the groups' sizes."""
+    if not isinstance(groups, Mapping | pd.Series):
+        raise JudgeBudgetError(
+            "groups must map each item to its group, such as items.set_index('item')['system']."
+        )
+    array, member = variable(posterior, var_name, "item_id"), pd.Series(groups).dropna().rename(str)
+    where = ids(array, "item_id").get_indexer(member.index)
+    if (where < 0).any() or member.empty:
+        raise JudgeBudgetError(f"The posterior lacks the groups' items {listing(member.index[where < 0])}.")
+    values, rows = flat(array), member.groupby(member.to_numpy()).indices
+    draws = pd.DataFrame({name: values[:, where[own]].mean(axis=1) for name, own in rows.items()})
+    return draws, pd.Series({name: len(own) for name, own in rows.items()})
+
+
+def _describe(draws: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
+    tail = (1 - probability(ci_prob, "ci_prob")) / 2
+    bounds = {"lower": draws.quantile(tail), "upper": draws.quantile(1 - tail)}
+    table = pd.DataFrame({"mean": draws.mean(), "sd": draws.std(), **bounds})
+    table.attrs["assumptions"] = ["A group's mean is over these very items, not over new ones."]
+    return table
+
+
+def group_means(
+    posterior: xr.DataTree, groups: Groups, ci_prob: float = 0.9, *, var_name: str = "score"
+) -> pd.DataFrame:
+    """Estimate the mean score of groups of items, such as the answers of each system.
+
+    The mean is over these very items. Scores are pooled towards the mean of all items, so where
+    most of a group has few calls or none, differences between groups are understated.
+
+    Parameters
+    ----------
+    posterior, ci_prob, var_name
+        As in `estimates`.
+    groups : mapping or Series
+        Each item's group. Items that it leaves out are in no group.
+
+    Returns
+    -------
+    DataFrame
+        Index group, best first; columns mean, sd, lower, upper, items and p_best.
+    """
+    draws, sizes = _group_draws(posterior, groups, var_name)
+    table = _describe(draws, ci_prob).assign(items=sizes, p_best=draws.eq(draws.max(axis=1), axis=0).mean())
+    return table.sort_values("mean", ascending=False).rename_axis("group")
+
+
+def compare_groups(
+    posterior: xr.DataTree, groups: Groups, ci_prob: float = 0.9, *, var_name: str = "score"
+) -> pd.DataFrame:
+    """Compare the mean scores of every two groups.
+
+    Parameters
+    ----------
+    posterior, groups, ci_prob, var_name
+        As in `group_means`.
+
+    Returns
+    -------
+    DataFrame
+        Index (group, other); mean, sd, lower and upper of the difference, and p_better, the
+        probability that the group's mean is above the other's.
+    """
+    draws, _ = _group_draws(posterior, groups, var_name)
+    if not 2 <= draws.shape[1] <= 200:
+        raise JudgeBudgetError(f"Comparing needs 2 to 200 groups, not {draws.shape[1]}.")
+    gaps = pd.DataFrame({(a, b): draws[a] - draws[b] for a, b in permutations(draws, 2)})
+    return _describe(gaps, ci_prob).assign(p_better=(gaps > 0).mean()).rename_axis(["group", "other"])

@@ -1,0 +1,147 @@
+"""Turn a policy's proposals into requests whose money is reserved."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from judgebudget.campaign.history import History
+from judgebudget.campaign.ledger import Account, Ledger, State
+from judgebudget.campaign.money import UNITS, to_units
+from judgebudget.campaign.setup import BUDGET_SPENT, EXHAUSTED, WAITING, Setup, Step
+from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.judges.protocol import Judge
+
+
+@dataclass
+class Staff:
+    """The judges attached for a run, by position, and what they declare."""
+
+    judges: dict[int, Judge] = field(default_factory=dict)
+    stock: dict[int, np.ndarray] = field(default_factory=dict)
+    owner: str | None = None
+
+
+class Desk:
+    """The one place where requests are made. `ask` and `run` both come through it."""
+
+    def __init__(self, ledger: Ledger, setup: Setup, policy: Any) -> None:
+        self.ledger, self.setup, self.policy = ledger, setup, policy
+        self.seed = ledger.get("random_seed")
+        self.reason: str | None = None
+        self._history, self._cautioned = History(len(setup.judges)), False
+
+    def history(self) -> History:
+        """Return the history, brought up to date with the ledger."""
+        self._history.update(self.ledger.changes(self._history.revision))
+        return self._history
+
+    def attach(self, judges: Mapping[str, Judge]) -> Staff:
+        """Check judges against those that this campaign has used, and record their settings."""
+        if not isinstance(judges, Mapping) or not judges or not all(map(callable, judges.values())):
+            raise JudgeBudgetError("judges must map each judge's name to a callable.")
+        if unpriced := set(judges) - set(self.ledger.get("costs")):
+            raise JudgeBudgetError(f"No price for judge {listing(sorted(unpriced))} in this campaign's costs.")
+        staff, known = Staff(), self.ledger.get("judge_settings") or {}
+        answered = set(self.setup.judges[np.unique(self.history().where(State.ANSWERED)["judge"])])
+        for name, judge in judges.items():
+            position = self.setup.judges.get_loc(name)
+            staff.judges[position] = judge
+            now = {**getattr(judge, "settings", {}), "deterministic": bool(getattr(judge, "deterministic", False))}
+            if name in known and name in answered:
+                refuse_changes(f"judge {name!r}", known[name], now)
+            known[name] = now
+            if (stock := getattr(judge, "stock", None)) is not None:
+                where = (self.setup.ids.get_indexer([q[side] for q in stock]) for side in (0, -1))
+                rows = np.column_stack([*where, np.array(list(stock.values()), int)])
+                staff.stock[position] = rows[(rows >= 0).all(axis=1)]
+        self.ledger.put("judge_settings", known)
+        return staff
+
+    def issue(self, n: int, staff: Staff) -> list[tuple[int, ...]]:
+        """Reserve up to n requests, and return their (id, judge, first, second, repeat, cost).
+
+        Call it inside a transaction. If there is no request, `reason` says why.
+        """
+        ledger, history, account = self.ledger, self.history(), self.ledger.account()
+        listed = ledger.get("costs")
+        prices = np.array([listed.get(name, 0) for name in self.setup.judges.tolist()])
+        available = prices > 0
+        if staff.judges:
+            available &= np.isin(np.arange(len(prices)), list(staff.judges))
+        self.reason, short = None, False
+        while available.any() and account.free > 0:
+            wanted = ledger.planned(n)
+            if not wanted or not available[[row[0] for row in wanted]].all():
+                ledger.store_plan([])
+                wanted = self._propose(n, staff, account, prices, available)
+            if not wanted:
+                break
+            issued = self._afford(wanted, staff, account.free, np.maximum(prices, history.dearest).tolist())
+            if issued:
+                ledger.advance_plan(len(issued))
+                ledger.reserve(((*new[:4], old[3], new[5]) for new, old in zip(issued, wanted)), staff.owner)
+                return issued
+            # This judge is too dear for what is left, but a cheaper one may not be.
+            available[wanted[0][0]], short = False, True
+        if self.reason in (None, EXHAUSTED):
+            short = short or not available.any() or account.free < prices[available].max()
+            self.reason = WAITING if account.reserved else BUDGET_SPENT if short else EXHAUSTED
+        return []
+
+    def _propose(
+        self, n: int, staff: Staff, account: Account, prices: np.ndarray, available: np.ndarray
+    ) -> list[tuple[int, ...]]:
+        history, known = self._history, self.ledger.get("judge_settings") or {}
+        costs = self.setup.expected_costs(history, np.where(prices > 0, prices, prices.max()) / UNITS)
+        # Half a billionth lets a sum of floats reach the budget; the ledger's integers decide.
+        free = (account.free + 0.5) / UNITS
+        if free < costs[available].min():
+            return []
+        fixed = np.array([known.get(name, {}).get("deterministic", False) for name in self.setup.judges.tolist()])
+        rng, used = np.random.default_rng([self.seed, len(history)]), (account.budget - account.free) / UNITS
+        step = Step(self.setup, history, costs, used, free, available, fixed, rng, staff.stock)
+        proposal = self.policy.propose(step, n)
+        if proposal.caution and not self._cautioned:
+            self._cautioned = True
+            warn(proposal.caution)
+        if not len(proposal.rows):
+            self.reason = proposal.reason
+        if not self.setup.scores:
+            return proposal.rows.tolist()
+        self.ledger.store_plan(proposal.rows.tolist())
+        return self.ledger.planned(n)
+
+    def _afford(self, wanted: list[tuple[int, ...]], staff: Staff, free: int, prices: list[int]) -> list[tuple[int, ...]]:
+        """Price the wanted calls in order, at their worst, until the money runs out."""
+        issued: list[tuple[int, ...]] = []
+        again: Counter[tuple[int, ...]] = Counter()
+        for request_id, (judge, first, second, _) in enumerate(wanted, len(self._history) + 1):
+            question = judge, first, second
+            row = (request_id, *question, self._history.asked[question] + again[question])
+            again[question] += 1
+            bound = getattr(staff.judges.get(judge), "worst_cost", None)
+            worst = bound(self.setup.request(*row)) if bound else None
+            cost = prices[judge] if worst is None else max(1, to_units(worst))
+            if (free := free - cost) < 0:
+                break
+            issued.append((*row, cost))
+        return issued
+
+
+def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Refuse to go on if settings differ from those in the ledger, naming each difference."""
+    now = json.loads(json.dumps(now, default=str))
+    changes = [
+        f"{name} (was {repr(stored.get(name))[:60]}, is {repr(now.get(name))[:60]})"
+        for name in sorted({*stored, *now})
+        if stored.get(name) != now.get(name)
+    ]
+    if changes:
+        raise JudgeBudgetError(
+            f"Cannot resume, because {what} changed: {'; '.join(changes)}. Old and new answers "
+            "would not be comparable. Undo the change, or start a new ledger."
+        )

@@ -1,0 +1,119 @@
+"""What a judge is asked and what it answers.
+
+A judge is any callable on one `Request`. It may also have:
+
+- ``deterministic``: true if a repeat would give the same answer;
+- ``settings``: a dict of what shapes its answers, which may not change within a campaign;
+- ``worst_cost(request)``: the most that a call can cost;
+- ``stock``: how often it can answer each ``(item,)`` or ``(first, second)``; others, never.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from judgebudget.data.checks import as_float
+from judgebudget.data.tidy import outcome
+
+type Judge = Callable[["Request"], Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One question for one judge. Fields can be read as attributes or as ``request["item"]``.
+
+    Attributes
+    ----------
+    request_id : int
+    judge : str
+    item, text : str or None
+        The item to score, and its text.
+    first, second, first_text, second_text : str or None
+        The pair to compare, in the order to show them, and their texts.
+    prompt : str or None
+        The task that the texts answer.
+    repeat : int
+        How often this judge has been asked this very question before.
+    attempt : int
+        How many calls for this request have failed.
+    """
+
+    request_id: int
+    judge: str
+    item: str | None = None
+    text: str | None = None
+    first: str | None = None
+    second: str | None = None
+    first_text: str | None = None
+    second_text: str | None = None
+    prompt: str | None = None
+    repeat: int = 0
+    attempt: int = 0
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    @property
+    def question(self) -> tuple[str, ...]:
+        """The item, or the ordered pair."""
+        return tuple(name for name in (self.item, self.first, self.second) if name is not None)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The full outcome of one call. A judge may return a bare value instead.
+
+    Attributes
+    ----------
+    value : float or str or None
+        A score; or "first", "second", "tie" or P(first wins).
+    cost : float, optional
+        What the call cost. The default is what was reserved for it.
+    raw : str, optional
+        The judge's own words.
+    input_tokens, output_tokens : int, optional
+    error : str, optional
+        Why there is no value.
+    retry : bool
+        Whether another call could succeed.
+    retry_after : float
+        Seconds to wait at least before it.
+    fatal : bool
+        Whether no call to this judge can succeed, so that the run should stop.
+    """
+
+    value: float | str | None = None
+    cost: float | None = None
+    raw: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    error: str | None = None
+    retry: bool = True
+    retry_after: float = 0.0
+    fatal: bool = False
+
+
+def checked_reply(result: Any, request: Request, scale: tuple[float, float] | None) -> Reply:
+    """Turn what a judge returned into a reply with a score or P(first wins), or with an error."""
+    reply = result if isinstance(result, Reply) else Reply(result)
+    counts = {name: as_float(getattr(reply, name)) for name in ("cost", "input_tokens", "output_tokens")}
+    sound: dict[str, Any] = {name: v if 0 <= v < 1e9 else None for name, v in counts.items()}
+    reply = replace(reply, **sound)
+    if reply.error is not None:
+        return replace(reply, value=None)
+    value = as_float(reply.value)
+    if request.item is not None:
+        low, high = scale or (-np.inf, np.inf)
+        problem = "a score" + (f" from {low:g} to {high:g}" if scale else "")
+    else:
+        low, high, problem = 0, 1, "first, second, tie or a probability"
+        if isinstance(reply.value, str):
+            value = outcome(reply.value)
+            if np.isnan(value) and reply.value in request.question:
+                value = float(reply.value == request.first)
+    if np.isfinite(value) and low <= value <= high:
+        return replace(reply, value=value)
+    error = f"{repr(reply.value)[:80]} is not {problem}"
+    return replace(reply, value=None, raw=reply.raw or str(reply.value), error=error)

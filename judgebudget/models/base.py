@@ -1,0 +1,205 @@
+"""What the two models share: `build`, `fit`, and their stored form."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.data.checks import generator, one_of, whole, within_limit
+from judgebudget.data.files import Source
+from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.inference import nuts
+from judgebudget.models import priors as prior_tools
+from judgebudget.models.roster import items_table
+from judgebudget.posterior.write import Dims, assemble, sampled
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+type Draws = dict[str, np.ndarray]
+
+
+class Frozen(dict):
+    """A dict that cannot change, so that a model stays immutable and hashable."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("A model is immutable: make a new one.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self))
+
+    def __reduce__(self) -> Any:
+        return Frozen, (dict(self),)
+
+
+class Model[Data](ABC):
+    """A model, whose `Data` is a table reduced to the arrays that it needs."""
+
+    priors: Mapping[str, Any] | None
+    nuts_defaults: ClassVar[Mapping[str, Any]]
+
+    def build(
+        self, data: Source, items: Source | None = None, *, judges: Iterable[str] = ()
+    ) -> "pm.Model":
+        """Return the PyMC model that defines the fit.
+
+        Parameters
+        ----------
+        data, items, judges
+            As in `fit`.
+
+        Returns
+        -------
+        pymc.Model
+        """
+        return self.graph(self.prepare(self.tidy(data), items_table(items), judges))
+
+    def fit(
+        self,
+        data: Source,
+        items: Source | None = None,
+        *,
+        method: str = "laplace",
+        random_seed: int | np.random.Generator | None = None,
+        draws: int | None = None,
+        judges: Iterable[str] = (),
+        log_likelihood: bool = False,
+        posterior_predictive: bool = False,
+        progressbar: bool = False,
+        **sampler: Any,
+    ) -> xr.DataTree:
+        """Fit the model.
+
+        Parameters
+        ----------
+        data : DataFrame or path
+            Scores or comparisons, in any form that the readers take.
+        items : DataFrame or path, optional
+            All items, with their covariates. Items with no data yet are in the posterior too.
+        method : {"laplace", "nuts"}
+            Laplace needs no compilation and never imports PyMC.
+        random_seed : int or Generator, optional
+            Seeds the draws.
+        draws : int, optional
+            Draws in each chain. Laplace has one chain, with fewer draws for very large fits.
+        judges : iterable of str, optional
+            Judges to include although they have no data yet.
+        log_likelihood, posterior_predictive : bool
+            Add these groups, for ``az.loo`` and predictive plots. An observation is one verdict,
+            or all the scores that one judge gave one item.
+        progressbar : bool
+            Show the progress of NUTS.
+        **sampler
+            Passed to ``nutpie.sample``: ``chains``, ``tune``, ``target_accept`` and so on.
+
+        Returns
+        -------
+        DataTree
+            The same variables and coordinates under both methods.
+        """
+        one_of(method, "method", ("laplace", "nuts"))
+        if draws is not None:
+            whole(draws, "draws", 2)
+        rng, start = generator(random_seed), time.perf_counter()
+        table = self.tidy(data)
+        prepared = self.prepare(table, items_table(items), judges)
+        constant, dims = self.to_dataset(prepared), self.variables(prepared)
+        width = sum(int(np.prod([constant.sizes[d] for d in own])) for own in dims.values())
+        groups = {"constant_data": constant}
+        if method == "laplace":
+            if sampler:
+                raise JudgeBudgetError(f"{listing(sampler)} is no option of method='laplace'.")
+            draws = draws or int(np.clip(2e7 // width, 100, 1000))
+            within_limit("stored draws", draws * width, "Lower draws=.")
+            values, groups["laplace"] = self.approximate(prepared, draws, rng)
+            groups["posterior"] = sampled({n: values[n][None] for n in dims}, dims, constant)
+            if not groups["laplace"].attrs["converged"]:
+                warn("The Laplace fit did not find a clear mode. Check it with method='nuts'.")
+        else:
+            options = {**self.nuts_defaults, "chains": 4, "progress_bar": progressbar, **sampler}
+            options["draws"] = draws or options["draws"]
+            total = whole(options["chains"], "chains") * options["draws"]
+            within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
+            values, stats = nuts.sample(self.graph(prepared), list(dims), rng, **options)
+            groups |= {"posterior": sampled(values, dims, constant), "sample_stats": stats}
+            nuts.check(groups["posterior"], stats)
+        seconds = time.perf_counter() - start
+        wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
+        if any(wanted.values()):
+            extra = self.pointwise(prepared, table, groups["posterior"], rng)
+            groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
+        return assemble(
+            groups,
+            method=method,
+            settings=self.settings(),
+            assumptions=self.assumptions(prepared),
+            random_seed=random_seed,
+            seconds=seconds,
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """Return the model as JSON values, from which `restore` rebuilds it."""
+        own = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        own = {name: list(v) if isinstance(v, tuple) else v for name, v in own.items()}
+        return own | {"class": type(self).__name__, "priors": prior_tools.to_json(self.priors or {})}
+
+    @abstractmethod
+    def tidy(self, data: Source) -> pd.DataFrame:
+        """Read and check the user's table."""
+
+    @abstractmethod
+    def prepare(self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]) -> Data:
+        """Reduce a tidy table to arrays."""
+
+    @abstractmethod
+    def to_dataset(self, data: Data) -> xr.Dataset:
+        """Store the arrays, as the group constant_data."""
+
+    @abstractmethod
+    def from_dataset(self, dataset: xr.Dataset) -> Data:
+        """Undo `to_dataset`."""
+
+    @abstractmethod
+    def all_priors(self, data: Data) -> dict[str, Any]:
+        """Return the priors in force: the defaults for this data, then the overrides."""
+
+    @abstractmethod
+    def variables(self, data: Data) -> Dims:
+        """Return the posterior's variables and their dims."""
+
+    @abstractmethod
+    def graph(self, data: Data) -> "pm.Model":
+        """Build the PyMC model."""
+
+    @abstractmethod
+    def approximate(self, data: Data, draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
+        """Return Laplace draws, and the group that holds the exact moments."""
+
+    @abstractmethod
+    def log_importance(self, data: Data, rng: np.random.Generator) -> np.ndarray:
+        """Return log(target / approximation) at draws from the Laplace approximation."""
+
+    @abstractmethod
+    def pointwise(
+        self, data: Data, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
+    ) -> dict[str, xr.Dataset]:
+        """Return the groups observed_data, log_likelihood and posterior_predictive."""
+
+    @abstractmethod
+    def assumptions(self, data: Data) -> list[str]:
+        """State what the answer rests on."""
+
+
+def restore(settings: Mapping[str, Any]) -> Any:
+    """Rebuild a model from its `settings`."""
+    arguments = dict(settings)
+    name = arguments.pop("class")
+    kind = next(kind for kind in Model.__subclasses__() if kind.__name__ == name)
+    return kind(**arguments | {"priors": prior_tools.from_json(arguments["priors"])})

@@ -1,0 +1,1 @@
+"""The comparison model: its data, its PyMC definition and its Laplace fit."""

@@ -1,0 +1,105 @@
+"""What can be compared: the items, their forms, and the forms' covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.data.checks import within_limit
+from judgebudget.data.text import covariate, item_covariate
+from judgebudget.errors import warn
+from judgebudget.models import roster
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """Verdicts as arrays of positions. An optional array that is absent has no effect."""
+
+    first: np.ndarray
+    second: np.ndarray
+    judge: np.ndarray
+    p_first: np.ndarray
+    weight: np.ndarray | None = None
+    order_known: np.ndarray | None = None
+    prompt: np.ndarray | None = None
+    difference: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Field:
+    """The items and judges of a ranking.
+
+    A form is what a judge is shown; usually each item is its own single form. `x` holds each
+    form's standardised covariates, averaged over its rows where they change from row to row.
+    """
+
+    items: pd.Index
+    forms: pd.Index
+    owner: np.ndarray
+    judges: pd.Index
+    covariates: tuple[str, ...]
+    x: np.ndarray
+    unit: np.ndarray
+
+    @cached_property
+    def item_x(self) -> np.ndarray:
+        """Each item's covariates, averaged over its forms."""
+        total = np.zeros((len(self.items), len(self.covariates)))
+        np.add.at(total, self.owner, self.x)
+        return total / np.bincount(self.owner)[:, None]
+
+
+def encode(
+    table: pd.DataFrame | None,
+    items: pd.DataFrame | None,
+    judges: pd.Index,
+    covariates: Sequence[str],
+) -> tuple[Field, Verdicts]:
+    """Turn tidy tables into positions and standardised covariates."""
+    sides = [] if table is None else [table["first"], table["second"]]
+    forms = roster.item_ids(items, *sides)
+    within_limit("ranked items", len(forms), "Rank a shortlist, found by scores for example.")
+    owners = pd.Series(forms)
+    if items is not None and "form_of" in items:
+        owners = items["form_of"].fillna(items["item"])
+    owner, item_ids = pd.factorize(owners)
+    first, second = [roster.positions(side, forms) for side in sides] or np.empty((2, 0), int)
+
+    x, unit = np.zeros((len(forms), len(covariates))), np.ones(len(covariates))
+    by_row = {}
+    for m, name in enumerate(covariates):
+        shown = [None if table is None else covariate(table, name, p) for p in ("first_", "second_")]
+        if shown[0] is None or shown[1] is None:
+            values = x[:, m] = item_covariate(items, name)
+        else:
+            values, where = np.concatenate([shown[0], shown[1]]), np.concatenate([first, second])
+            count = np.bincount(where, minlength=len(forms))
+            x[:, m] = np.bincount(where, values, len(forms)) / np.maximum(count, 1)
+            x[count == 0, m] = values.mean()
+            by_row[m] = shown[0] - shown[1]
+        if np.ptp(values) == 0:
+            warn(f"The covariate {name!r} has one value throughout, so it can explain nothing.")
+        else:
+            unit[m] = values.std()
+        x[:, m] = (x[:, m] - values.mean()) / unit[m]
+    field = Field(pd.Index(item_ids), forms, owner, judges, tuple(covariates), x, unit)
+    if table is None:
+        return field, Verdicts(first, second, first, np.empty(0))
+
+    difference = None
+    if by_row:
+        difference = x[first] - x[second]
+        for m, values in by_row.items():
+            difference[:, m] = values / unit[m]
+    return field, Verdicts(
+        first,
+        second,
+        roster.positions(table["judge"], judges),
+        table["p_first"].to_numpy(),
+        table["weight"].to_numpy() if "weight" in table else None,
+        table["order_known"].to_numpy() if "order_known" in table else None,
+        table["prompt"].array.codes.astype(np.int64) if "prompt" in table else None,
+        difference,
+    )

@@ -1,0 +1,97 @@
+"""The comparison model in PyMC. This is the definition that the Laplace fit is tested against."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from judgebudget.models.comparisons.contest import Contest
+from judgebudget.models.priors import create, create_centred, create_except
+
+# Above this many verdicts an item, the data pin an effect down more tightly than its prior does.
+# Such an effect samples well as it is; a looser one as a multiple of its spread.
+_DENSE_QUALITY, _DENSE_QUIRK = 10, 150
+
+
+def build(contest: Contest, priors: Mapping[str, Any]) -> pm.Model:
+    """Return the model, which observes the first form's share of the wins in each distinct row."""
+    field, rows, trusted = contest.field, contest.rows, contest.trusted
+    coords = {
+        "item_id": list(field.items),
+        "judge": list(field.judges),
+        "covariate": list(field.covariates),
+        "row": np.arange(len(rows.first)),
+    }
+    a, b, judge = field.owner[rows.first], field.owner[rows.second], rows.judge
+    per_item = np.bincount(judge, rows.weight, len(trusted)) / len(field.items)
+    with pm.Model(coords=coords) as model:
+        name = "quality_base" if contest.anchored else "quality"
+        quality = _quality(name, priors, per_item.sum() > _DENSE_QUALITY)
+        sharpness = _sharpness(contest, priors)
+        logit: Any = 0
+        if contest.anchored:
+            coef = create("quality_coef", priors["quality_coef"], ("covariate",))
+            real = (field.item_x - field.item_x.mean(axis=0)) @ coef
+            quality = pm.Deterministic("quality", quality + real, dims="item_id")
+            within = rows.difference - (field.item_x[a] - field.item_x[b])
+            logit = sharpness[judge] * (within @ coef)
+        view = sharpness[:, None] * quality
+        if contest.quirks:
+            view = view + _quirks(contest, priors, view, per_item > _DENSE_QUIRK)
+        view = view.ravel()
+        logit += view[judge * len(field.items) + a] - view[judge * len(field.items) + b]
+        if field.covariates:
+            bias = create_except("bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0)
+            for m, difference in enumerate(rows.difference.T):
+                logit += bias[:, m][judge] * difference
+        if contest.position:
+            position = create("position_bias", priors["position_bias"], ("judge",))
+            logit += position[judge] * rows.order_known
+        share = rows.wins / np.where(rows.weight > 0, rows.weight, 1)
+        pm.CustomDist("p_first", logit, rows.weight, logp=_logp, random=_random, observed=share, dims="row")
+    return model
+
+
+def _logp(share: Any, logit: Any, weight: Any) -> Any:
+    """Return the binomial log likelihood, for wins that need not be whole."""
+    return weight * (share * logit - pt.softplus(logit))
+
+
+def _random(logit: Any, weight: Any, rng: Any = None, size: Any = None) -> Any:
+    calls = np.maximum(np.rint(weight), 1).astype(int)
+    return rng.binomial(calls, 0.5 + 0.5 * np.tanh(logit / 2), size) / calls
+
+
+def _quality(name: str, priors: Mapping[str, Any], dense: bool) -> Any:
+    if "quality" in priors:
+        return create_centred(name, priors["quality"], "item_id")
+    spread = create("quality_spread", priors["quality_spread"])
+    if dense:
+        return pm.ZeroSumNormal(name, spread, dims="item_id")
+    return pm.Deterministic(name, spread * pm.ZeroSumNormal("quality_z", dims="item_id"), dims="item_id")
+
+
+def _sharpness(contest: Contest, priors: Mapping[str, Any]) -> Any:
+    """Add sharpnesses, relative to the reference's or else to their geometric mean."""
+    if "sharpness" not in contest.terms:
+        return pt.ones(1)
+    if contest.trusted.any():
+        return create_except("sharpness", priors["sharpness"], ("judge",), contest.trusted, 1.0)
+    log = pt.log(create("sharpness_free", priors["sharpness"], ("judge",)))
+    return pm.Deterministic("sharpness", pt.exp(log - log.mean()), dims="judge")
+
+
+def _quirks(contest: Contest, priors: Mapping[str, Any], expected: Any, dense: np.ndarray) -> Any:
+    spread = create_except("quirk_spread", priors["quirk_spread"], ("judge",), contest.trusted, 0.0)
+    quirks = []
+    for j, trusted in enumerate(contest.trusted):
+        if trusted:
+            quirks.append(pt.zeros(len(contest.field.items)))
+        elif dense[j]:
+            view = pm.Normal(f"view_{j}", expected[j], spread[j], dims="item_id")
+            quirks.append(view - view.mean() - expected[j])
+        else:
+            quirks.append(spread[j] * pm.ZeroSumNormal(f"quirk_z_{j}", dims="item_id"))
+    return pm.Deterministic("quirk", pt.stack(quirks), dims=("judge", "item_id"))

@@ -1,0 +1,74 @@
+"""Which bias terms the verdicts identify, and the assumptions that stand in for the rest."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.linalg import lsqr
+
+from judgebudget.errors import listing
+from judgebudget.models.comparisons.contest import Contest
+from judgebudget.models.comparisons.rows import separate_groups
+
+DATA, REFERENCE, PRIOR = "data", "reference", "prior"
+
+
+def _varies_within_items(contest: Contest, rows: np.ndarray, column: np.ndarray) -> bool:
+    """Tell whether a column of the design differs from every difference of item effects."""
+    field, own = contest.field, contest.rows
+    rows = rows[:: max(1, len(rows) // 200_000)]
+    ends = field.owner[np.concatenate([own.first[rows], own.second[rows]])]
+    count = len(rows)
+    signs, where = np.repeat([1.0, -1.0], count), np.tile(np.arange(count), 2)
+    design = coo_array((signs, (where, ends)), (count, len(field.items))).tocsr()
+    return count > 0 and lsqr(design, column[rows], atol=1e-9, btol=1e-9)[3] > 1e-3 * np.sqrt(count)
+
+
+def covariate_sources(contest: Contest) -> np.ndarray:
+    """Say for each judge and covariate what identifies the bias: data, reference or prior."""
+    rows, field = contest.rows, contest.field
+    a, b = field.owner[rows.first], field.owner[rows.second]
+    # A row's own share of a covariate is what item effects cannot explain, except by chance.
+    within = np.abs(rows.difference - field.item_x[a] + field.item_x[b]) > 1e-6
+    anchored = contest.trusted[rows.judge].any()
+    sources = np.full((len(field.judges), len(field.covariates)), PRIOR, dtype=object)
+    for j in np.unique(rows.judge):
+        own = np.flatnonzero(rows.judge == j)
+        for m, column in enumerate(rows.difference.T):
+            if anchored:
+                sources[j, m] = REFERENCE
+            elif within[own, m].any() and _varies_within_items(contest, own, column):
+                sources[j, m] = DATA
+    return sources
+
+
+def position_sources(contest: Contest) -> list[str]:
+    """Say for each judge whether the orders shown tell position apart from quality."""
+    rows = contest.rows
+    own = (np.flatnonzero(rows.judge == j) for j in range(len(contest.field.judges)))
+    return [DATA if _varies_within_items(contest, r, rows.order_known) else PRIOR for r in own]
+
+
+def never_met(contest: Contest) -> str | None:
+    """Name the groups of items that no verdict connects, if there are several."""
+    groups = separate_groups(contest.rows, contest.field)
+    if len(groups) < 2:
+        return None
+    named = "; ".join(f"[{listing(group, 4)}]" for group in groups[:5])
+    return (
+        f"{len(groups)} groups of items never met: {named}{'; ...' * (len(groups) > 5)}. "
+        "Only the prior ranks one group against another, until a pair bridges them."
+    )
+
+
+def unidentified(contest: Contest) -> str | None:
+    """Name the covariates whose correction rests on the prior, if there are any."""
+    if not contest.field.covariates:
+        return None
+    by_prior = (covariate_sources(contest) == PRIOR).all(axis=0)
+    if not by_prior.any():
+        return None
+    names = listing(np.array(contest.field.covariates)[by_prior])
+    return (
+        f"The correction for {names} assumes that it is unrelated to true quality. It is fixed for "
+        "each item, so no number of these verdicts can test that; if it does signal quality, the "
+        "correction makes the ranking worse. Trusted verdicts (reference=) can settle it."
+    )

@@ -1,0 +1,223 @@
+"""`BradleyTerry`: its settings, and the steps that `Model.fit` asks of it."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import expit
+
+from judgebudget.data.checks import within_limit
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import Source, open_table
+from judgebudget.data.readers import warn_if_sorted
+from judgebudget.data.tidy import tidy_comparisons
+from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.models import roster
+from judgebudget.models.base import Draws, Frozen, Model
+from judgebudget.models.comparisons import identification, laplace, predictive
+from judgebudget.models.comparisons.contest import DEFAULT_PRIORS, Contest
+from judgebudget.models.comparisons.field import Field, Verdicts, encode
+from judgebudget.models.comparisons.rows import merge, prompt_discount, unmerged
+from judgebudget.models.priors import checked
+from judgebudget.posterior import Gaussian
+from judgebudget.posterior.write import Dims, labels
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_QUIRKS_BY_DEFAULT = 3_000
+
+
+@dataclass(frozen=True)
+class BradleyTerry(Model[Contest]):
+    """Qualities from judges who favour covariates, such as length, and the first slot.
+
+    This is the model of Xu et al. (arXiv 2607.02104), with terms for each judge. A tie is half a
+    win for each side, and a probability verdict that fraction of a win.
+
+    Parameters
+    ----------
+    covariates : sequence of str
+        Columns of the items, or ``first_<name>`` and ``second_<name>`` of the comparisons. They are
+        standardised, so coefficients are per standard deviation.
+    position : bool
+        Give each judge a bias for the first slot, in rows whose order is known.
+    reference : str, optional
+        A trusted judge, whose view is what is ranked. Its verdicts decide how much of each
+        covariate's effect is real quality.
+    priors : mapping, optional
+        A `Prior` for any of quality, quality_spread, quality_coef, bias_coef, position_bias,
+        sharpness and quirk_spread. One on quality replaces the learned spread.
+    quirks : bool, optional
+        With several judges, give each its own shrunken opinion of each item. The default is to do
+        so up to 3,000 such terms.
+    deterministic : bool or collection of str, optional
+        Judges whose verdict on a question never changes, so that repeats count once. The default
+        is to recognise them from their repeats.
+    group_prompts : bool
+        If the comparisons have a column prompt, discount verdicts that share an answer.
+    """
+
+    covariates: Sequence[str] = ()
+    position: bool = True
+    reference: str | None = None
+    priors: Mapping[str, Any] | None = None
+    quirks: bool | None = None
+    deterministic: Collection[str] | bool | None = None
+    group_prompts: bool = True
+    nuts_defaults: ClassVar = {"draws": 1000, "tune": 800, "target_accept": 0.9, "adaptation": "low_rank"}
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "covariates", _names(self.covariates or ()))
+        if not isinstance(self.deterministic, bool | None):
+            object.__setattr__(self, "deterministic", _names(self.deterministic))
+        absent = {
+            "bias_coef": not self.covariates,
+            "quality_coef": not self.covariates or self.reference is None,
+            "position_bias": not self.position,
+            "quirk_spread": self.quirks is False,
+            "quality_spread": "quality" in (self.priors or ()),
+        }
+        known = [name for name in ("quality", *DEFAULT_PRIORS) if not absent.get(name)]
+        object.__setattr__(self, "priors", Frozen(checked(self.priors, known)))
+
+    def tidy(self, data: Source) -> pd.DataFrame:
+        """Read and check the user's table."""
+        return tidy_comparisons(open_table(data, Schema("comparisons")))
+
+    def prepare(self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]) -> Contest:
+        """Reduce tidy comparisons to distinct rows, and warn of what they cannot tell."""
+        judge_ids = roster.judge_ids(roster.used(table["judge"]), judges, self.reference)
+        if isinstance(self.deterministic, tuple) and (odd := set(self.deterministic) - set(judge_ids)):
+            raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
+        field, verdicts = encode(table, items, judge_ids, self.covariates)
+        contest = replace(self.contest(field, verdicts), failed=roster.failures(table, judge_ids))
+        if self.position:
+            warn_if_sorted(table)
+        if contest.trusted.any() and not contest.trusted[contest.rows.judge].any():
+            warn(f"The reference {self.reference!r} has given no verdict, so it anchors nothing.")
+            contest = replace(contest, trusted=np.zeros(len(judge_ids), bool))
+        if message := identification.never_met(contest):
+            warn(message)
+        if unused := set(self.priors or ()) - set(self.all_priors(contest)):
+            warn(f"For these data the model has no {listing(sorted(unused))} for a prior to act on.")
+        return contest
+
+    def contest(self, field: Field, verdicts: Verdicts) -> Contest:
+        """Merge verdicts into rows, and settle which terms the model has."""
+        n_items, n_judges = len(field.items), len(field.judges)
+        if n_items < 2:
+            raise JudgeBudgetError("A ranking needs at least two items.")
+        quirks = n_judges > 1 and (
+            n_items * n_judges <= _QUIRKS_BY_DEFAULT if self.quirks is None else self.quirks
+        )
+        size = n_items + n_judges * (n_items * quirks + len(field.covariates) + 1)
+        within_limit("comparison parameters", size, "Set quirks=False, or merge judges.")
+        rows, fixed = merge(verdicts, field, self.deterministic)
+        position = self.position and (rows.order_known.any() or not len(rows.first))
+        trusted = np.array([judge == self.reference for judge in field.judges.tolist()])
+        contest = Contest(field, rows, trusted, fixed, np.zeros(n_judges, int), bool(position), quirks, verdicts.prompt is not None)
+        if verdicts.prompt is None or not self.group_prompts:
+            return contest
+        # The pilot fit uses the default priors, so that any prior can follow it.
+        pilot = replace(self, priors=None).gaussian(contest)
+        terms = {name: pilot.mean[at] for name, at in pilot.index.items()}
+        if "log_sharpness" in terms:
+            terms["sharpness"] = np.exp(terms["log_sharpness"])
+        p = expit(predictive.logits(field, unmerged(verdicts, field), terms)).clip(0.02, 0.98)
+        residual = (verdicts.p_first - p) / np.sqrt(p * (1 - p))
+        discount, correlation = prompt_discount(verdicts, field, residual)
+        rows, _ = merge(verdicts, field, tuple(field.judges[fixed]), discount)
+        return replace(contest, rows=rows, prompt_correlation=correlation)
+
+    def gaussian(self, data: Contest) -> Gaussian:
+        """Return the Laplace normal alone, quickly enough for every step of a campaign."""
+        return laplace.fit(data, self.all_priors(data), tolerance=0.1).gaussian()
+
+    def to_dataset(self, data: Contest) -> xr.Dataset:
+        """Store the rows and the field."""
+        return data.to_dataset()
+
+    def from_dataset(self, dataset: xr.Dataset) -> Contest:
+        """Undo `to_dataset`."""
+        return Contest.from_dataset(dataset)
+
+    def all_priors(self, data: Contest) -> dict[str, Any]:
+        """Return the priors in force."""
+        priors = DEFAULT_PRIORS | dict(self.priors or {})
+        present = {*data.terms, *self._spreads(data)}
+        return {name: prior for name, prior in priors.items() if name in present}
+
+    def _spreads(self, data: Contest) -> dict[str, tuple[str, ...]]:
+        spreads: dict[str, tuple[str, ...]] = {"quirk_spread": ("judge",)} if data.quirks else {}
+        return spreads if "quality" in (self.priors or ()) else {"quality_spread": ()} | spreads
+
+    def variables(self, data: Contest) -> Dims:
+        """Return the posterior's variables and their dims."""
+        return {**data.terms, **self._spreads(data)}
+
+    def graph(self, data: Contest) -> "pm.Model":
+        """Build the PyMC model."""
+        from judgebudget.models.comparisons.graph import build
+
+        return build(data, self.all_priors(data))
+
+    def approximate(self, data: Contest, draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
+        """Return Laplace draws, and the exact moments."""
+        fit = laplace.fit(data, self.all_priors(data))
+        gaussian = fit.gaussian()
+        at = gaussian.index["quality"]
+        moments = gaussian.to_dataset().assign(
+            quality_mean=("item_id", gaussian.mean[at]),
+            quality_sd=("item_id", np.sqrt(gaussian.cov[at, at])),
+        )
+        moments.attrs = {"converged": int(fit.converged), "iterations": fit.iterations}
+        return fit.draws(draws, rng), moments.assign_coords(item_id=labels(data.field.items))
+
+    def log_importance(self, data: Contest, rng: np.random.Generator) -> np.ndarray:
+        """Weigh draws of the regression's terms, with the scales at their mode."""
+        fit = laplace.fit(data, self.all_priors(data))
+        normal = rng.standard_normal((int(np.clip(2e7 // len(data.rows.first), 100, 1000)), len(fit.z)))
+        values = [fit.regression.value(fit.z + deviation) for deviation in fit.deviations(normal)]
+        return np.array(values) + 0.5 * (normal**2).sum(axis=1)
+
+    def pointwise(
+        self, data: Contest, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
+    ) -> dict[str, xr.Dataset]:
+        """Return the pointwise groups, with a verdict as the observation."""
+        field = data.field
+        items = pd.DataFrame(field.x * field.unit, columns=list(field.covariates))
+        _, verdicts = encode(table, items.assign(item=field.forms), field.judges, self.covariates)
+        return predictive.pointwise(field, unmerged(verdicts, field), draws, rng)
+
+    def assumptions(self, data: Contest) -> list[str]:
+        """State whose view is ranked, and what the verdicts alone do not settle."""
+        judges = data.field.judges
+        if data.trusted.any():
+            whose = f"{self.reference!r}, who is trusted to have no covariate bias"
+        elif len(judges) > 1:
+            whose = f"what {listing(judges)} share. A bias that is not modelled stays in it"
+        else:
+            whose = f"the one judge, {listing(judges)}. A bias that is not modelled stays in it"
+        stated = [f"Quality is the view of {whose}.".replace("the view of what", "what")]
+        stated += filter(None, [identification.unidentified(data), identification.never_met(data)])
+        if len(judges) > 1 and not data.quirks:
+            stated.append("Judges have no quirks: they differ only in bias and sharpness.")
+        if self.position and not data.position:
+            stated.append("The order shown is unknown, so no position bias is estimated.")
+        if data.deterministic.any():
+            names = listing(judges[data.deterministic])
+            stated.append(f"Repeats of a question count once for {names}, whose verdicts never change.")
+        if data.prompt_correlation > 0.01:
+            stated.append(
+                f"Verdicts on one prompt are correlated ({data.prompt_correlation:.2f}), so the "
+                f"{data.rows.count.sum():,.0f} verdicts count as {data.rows.weight.sum():,.0f}."
+            )
+        return stated
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names)))

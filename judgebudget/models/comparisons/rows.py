@@ -1,0 +1,147 @@
+"""Verdicts reduced to distinct rows, with repeats counted only as far as they are evidence."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from judgebudget.models.comparisons.field import Field, Verdicts
+
+# A judge passes for deterministic once this many repeats, of this many questions, hardly vary.
+_REPEATS, _QUESTIONS, _VARIANCE = 20, 5, 0.02
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Distinct rows. `wins` of `weight` went to the first form; `count` is the raw number."""
+
+    first: np.ndarray
+    second: np.ndarray
+    judge: np.ndarray
+    order_known: np.ndarray
+    difference: np.ndarray
+    wins: np.ndarray
+    weight: np.ndarray
+    count: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Rows":
+        """Return some of the rows."""
+        return Rows(*(getattr(self, field.name)[which] for field in fields(self)))
+
+
+def unmerged(verdicts: Verdicts, field: Field, which: np.ndarray | slice = slice(None)) -> Rows:
+    """Return one row for each verdict, or for those chosen."""
+    first, second = verdicts.first[which], verdicts.second[which]
+    ones = np.ones(len(first))
+    weight = ones if verdicts.weight is None else verdicts.weight[which]
+    given = verdicts.difference
+    return Rows(
+        first,
+        second,
+        verdicts.judge[which],
+        ones if verdicts.order_known is None else ones * verdicts.order_known[which],
+        field.x[first] - field.x[second] if given is None else given[which],
+        weight * verdicts.p_first[which],
+        weight,
+        ones,
+    )
+
+
+def _groups(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give equal keys one number, and find a member of each group."""
+    if len(key) and key.max() < 4 * len(key):
+        present = np.bincount(key) > 0
+        group, size = (present.cumsum() - 1)[key], present.sum()
+    else:
+        values, group = np.unique(key, return_inverse=True)
+        size = len(values)
+    member = np.empty(size, int)
+    member[group] = np.arange(len(key))
+    return group, member
+
+
+def _row_key(verdicts: Verdicts, n_forms: int) -> np.ndarray:
+    key = (verdicts.judge * n_forms + verdicts.first) * n_forms + verdicts.second
+    if verdicts.order_known is not None:
+        key = 2 * key + verdicts.order_known
+    for column in () if verdicts.difference is None else verdicts.difference.T:
+        codes, values = pd.factorize(column)
+        key = _groups(key)[0] * len(values) + codes
+    return key
+
+
+def merge(
+    verdicts: Verdicts,
+    field: Field,
+    deterministic: Collection[str] | bool | None,
+    discount: np.ndarray | None = None,
+) -> tuple[Rows, np.ndarray]:
+    """Merge equal rows, and return them with a mask of the judges whose repeats count once."""
+    row, member = _groups(_row_key(verdicts, len(field.forms)))
+    question, asked = row, member
+    if verdicts.prompt is not None:
+        question, asked = _groups(row * (verdicts.prompt.max(initial=0) + 2) + verdicts.prompt + 1)
+    count, y = np.bincount(question), verdicts.p_first
+    total = np.bincount(question, y)
+
+    judge, n_judges = verdicts.judge[asked], len(field.judges)
+    if deterministic is None:
+        repeats = np.bincount(judge, count - 1, n_judges)
+        varied = np.bincount(judge, np.bincount(question, y * y) - total**2 / count, n_judges)
+        fixed = (repeats >= _REPEATS) & (np.bincount(judge, count > 1, n_judges) >= _QUESTIONS)
+        # Probabilities vary little without being repeated, so the bound follows their spread.
+        extreme = np.bincount(verdicts.judge, (2 * y - 1) ** 2, n_judges) if fixed.any() else 0
+        fixed &= varied * np.bincount(judge, count, n_judges) <= _VARIANCE * repeats * extreme + 1e-6
+    elif isinstance(deterministic, bool):
+        fixed = np.full(n_judges, deterministic)
+    else:
+        fixed = np.array([name in deterministic for name in field.judges.tolist()])
+
+    weight = verdicts.weight
+    if discount is not None:
+        weight = discount if weight is None else weight * discount
+    wins, mass = (total, count) if weight is None else (np.bincount(question, weight * v) for v in (y, 1))
+    share = np.where(fixed[judge], 1 / count, 1.0)
+    sums = (np.bincount(row[asked], values) for values in (wins * share, mass * share, count))
+    rows = unmerged(verdicts, field, member)
+    return Rows(rows.first, rows.second, rows.judge, rows.order_known, rows.difference, *sums), fixed
+
+
+def prompt_discount(verdicts: Verdicts, field: Field, residual: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each verdict's weight, and the correlation of verdicts on the same two answers.
+
+    An answer is one item's reply to one prompt. It is better or worse than the item's average,
+    which moves all verdicts that involve it. The weight is one over the design effect (Kish, 1965).
+    `residual` holds standardised residuals from a fit that took the verdicts as independent.
+    """
+    assert verdicts.prompt is not None
+    n_items, size = len(field.items), len(residual)
+    prompt = np.where(verdicts.prompt < 0, verdicts.prompt.max() + 1 + np.arange(size), verdicts.prompt)
+    a, b = field.owner[verdicts.first], field.owner[verdicts.second]
+    answer, member = _groups(np.concatenate([prompt * n_items + a, prompt * n_items + b]))
+    shown, signed = np.bincount(answer), np.concatenate([residual, -residual])
+    # An item's residuals sum to zero, which hides one answer's worth of correlation for each item.
+    item = np.concatenate([a, b])[member]
+    visible = 1 - shown / np.bincount(item, shown)[item]
+    products = np.bincount(answer, signed) ** 2 - visible * np.bincount(answer, signed**2)
+    pair = _groups((prompt * n_items + np.minimum(a, b)) * n_items + np.maximum(a, b))[0]
+    alike = np.bincount(pair)[pair]
+    overlap = visible @ (shown * (shown - 1) + np.bincount(answer, np.tile(alike - 1, 2))) / 2
+    if overlap < 10:
+        return np.ones(size), 0.0
+    correlation = float(np.clip(products.sum() / overlap, 0, 1))
+    sharing = np.minimum(shown[answer[:size]], shown[answer[size:]]) + alike - 2
+    return 1 / (1 + correlation / 2 * sharing), correlation
+
+
+def separate_groups(rows: Rows, field: Field) -> list[list[str]]:
+    """Return the groups of compared items that never met each other, largest first."""
+    used = rows.weight > 0
+    a, b, n = field.owner[rows.first[used]], field.owner[rows.second[used]], len(field.items)
+    label = connected_components(coo_array((np.ones(len(a)), (a, b)), (n, n)), directed=False)[1]
+    compared = np.bincount(a, minlength=n) + np.bincount(b, minlength=n) > 0
+    groups = [field.items[label == value].tolist() for value in np.unique(label[compared])]
+    return sorted(groups, key=len, reverse=True)

@@ -1,0 +1,1 @@
+"""The score model: its data, its PyMC definition and its nested Laplace fit."""

@@ -1,0 +1,104 @@
+"""Scores reduced to what the model needs: a count, a mean and a spread for each item and judge."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.posterior.read import ids
+from judgebudget.posterior.write import labels
+
+_ARRAYS = {"calls": "calls", "means": "cell_mean", "squares": "cell_squares"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Sufficient statistics, as arrays of items by judges.
+
+    `squares` is the sum of squared deviations from the cell's mean. `step` is the gap between
+    the scores that each judge can give.
+    """
+
+    items: pd.Index
+    judges: pd.Index
+    calls: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+    step: np.ndarray
+    failed: np.ndarray
+    scale: tuple[float, float]
+
+    @classmethod
+    def from_scores(
+        cls,
+        items: pd.Index,
+        judges: pd.Index,
+        item: np.ndarray,
+        judge: np.ndarray,
+        score: np.ndarray,
+        scale: tuple[float, float] | None,
+        failed: np.ndarray | None = None,
+    ) -> "Cells":
+        """Reduce scores, given with the positions of their item and judge."""
+        shape = (len(items), len(judges))
+        cell = item * len(judges) + judge
+
+        def total(values: np.ndarray | None) -> np.ndarray:
+            return np.bincount(cell, values, shape[0] * shape[1]).reshape(shape)
+
+        calls = total(None)
+        means = total(score) / np.maximum(calls, 1)
+        squares = total((score - means.ravel()[cell]) ** 2)
+        if scale is None:
+            low, high = (float(score.min()), float(score.max())) if len(score) else (0.0, 1.0)
+            pad = 0.0 if high > low else max(abs(low), 1.0) / 2
+            scale = (low - pad, high + pad)
+        step = np.array([_step(score[judge == j], scale) for j in range(len(judges))])
+        failed = np.zeros(len(judges), int) if failed is None else failed
+        return cls(items, judges, calls, means, squares, step, failed, scale)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """The squares, raised where a few scores can hide a judge's noise.
+
+        Identical repeats are read as if one differed by half a step: a spread of zero would make
+        the likelihood unbounded, and a floor on the variance would not fall as repeats keep
+        agreeing. Scores that pile up at an end of the scale are skewed, with rare large deviations
+        that a few repeats miss, so they are read as if one had deviated as this judge's usually do.
+        """
+        repeats, (low, high) = np.maximum(self.calls - 1, 0), self.scale
+        rounding = self.step**2 / 4 * repeats / (repeats + 1)
+        usual = (self.squares / np.maximum(repeats, 1)).sum(axis=0)
+        usual /= np.maximum(np.count_nonzero(repeats, axis=0), 1)
+        from_end = np.minimum(self.means - low, high - self.means) / (high - low)
+        skewed = 1.5 * usual * np.exp(-((from_end / 0.1) ** 2)) * (repeats > 0)
+        return np.maximum(self.squares, np.maximum(rounding, skewed))
+
+    def to_dataset(self) -> xr.Dataset:
+        """Store the arrays under the posterior's coordinates."""
+        return xr.Dataset(
+            {stored: (("item_id", "judge"), getattr(self, own)) for own, stored in _ARRAYS.items()}
+            | {"step": ("judge", self.step), "failed": ("judge", self.failed)}
+            | {"scale": ("end", np.array(self.scale))},
+            coords={"item_id": labels(self.items), "judge": labels(self.judges)},
+        )
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset) -> "Cells":
+        """Undo `to_dataset`."""
+        arrays = {own: data[stored].to_numpy() for own, stored in _ARRAYS.items()}
+        arrays |= {name: data[name].to_numpy() for name in ("step", "failed")}
+        low, high = data["scale"].to_numpy().tolist()
+        return cls(ids(data, "item_id"), ids(data, "judge"), scale=(low, high), **arrays)
+
+
+def _step(scores: np.ndarray, scale: tuple[float, float]) -> float:
+    """Return the gap between a judge's possible scores: at least a hundredth of the scale."""
+    width = scale[1] - scale[0]
+    values = np.unique(scores[:5000])
+    gap = np.diff(values).min(initial=width / 4)
+    if width >= 1 and (values == np.round(values)).all():
+        gap = max(gap, 1.0)
+    return float(max(gap, width / 100))

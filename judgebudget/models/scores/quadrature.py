@@ -1,0 +1,233 @@
+"""Integrate each item's own unknowns out of the score model, with exact derivatives.
+
+Given an item's shared score s and its difficulty h, its cells are independent, and each needs one
+integral over its log noise sd. So a cell's likelihood on an (s, h) grid is a matrix product over
+the noise nodes q: L[s, h] = sum_q A[s, q] B[q, h], where A is the density of the cell's mean, and B
+holds the density of its spread and the prior of its noise. Derivatives in the shared parameters
+follow from Louis's identity (1982). Arrays keep the cell as their last axis, for speed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from judgebudget.inference.newton import Derivatives
+from judgebudget.models.scores.cells import Cells
+
+PER_JUDGE = ("offset", "log_slope", "log_disagreement", "log_noise")
+SCALARS = ("center", "log_spread", "log_item_noise", "log_cell_noise")
+
+
+class Shared(NamedTuple):
+    """The parameters that all items share, in the order of the gradient."""
+
+    offset: np.ndarray
+    log_slope: np.ndarray
+    log_disagreement: np.ndarray
+    log_noise: np.ndarray
+    center: np.ndarray
+    log_spread: np.ndarray
+    log_item_noise: np.ndarray
+    log_cell_noise: np.ndarray
+
+    @classmethod
+    def split(cls, vector: np.ndarray) -> "Shared":
+        """Name the parts of a vector, or of each row of a matrix."""
+        return cls(*np.split(vector[..., :-4], 4, axis=-1), *np.moveaxis(vector[..., -4:], -1, 0))
+
+
+def _stretched(half: int, spacing: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return nodes and log weights of a trapezoid rule that widens towards heavy tails."""
+    t = np.arange(-half, half + 1) * spacing / reach
+    return reach * np.sinh(t)[:, None], np.log(spacing * np.cosh(t))[:, None]
+
+
+_S_NODES, _S_WEIGHTS = _stretched(9, 0.6, 3.3)
+_Q_NODES, _Q_WEIGHTS = _stretched(5, 0.8, 3.5)
+_H_NODES, _H_WEIGHTS = (part[:, None] for part in np.polynomial.hermite_e.hermegauss(5))
+_H_WEIGHTS = np.log(_H_WEIGHTS) + _H_NODES**2 / 2
+_over_q = partial(np.einsum, "sqc,qhc->shc")
+_over_h = partial(np.einsum, "shc,qhc->sqc")
+
+
+@dataclass(frozen=True)
+class Block:
+    """The cells with data of some items, sorted by item."""
+
+    items: np.ndarray
+    starts: np.ndarray
+    item: np.ndarray
+    judge: np.ndarray
+    calls: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+    rounding: np.ndarray
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """Sum over each item's cells."""
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+
+def blocks(cells: Cells, rounding: np.ndarray, items: np.ndarray) -> Iterator[Block]:
+    """Split items that have data into blocks small enough for the processor's cache."""
+    size = max(8, 800 // len(cells.judges))
+    for start in range(0, len(items), size):
+        own = items[start : start + size]
+        item, judge = np.nonzero(cells.calls[own])
+        arrays = (a[own[item], judge] for a in (cells.calls, cells.means, cells.spread, rounding))
+        yield Block(own, np.searchsorted(item, np.arange(len(own))), item, judge, *arrays)
+
+
+class Grid:
+    """One block's posterior on its quadrature nodes.
+
+    A cell's mean is normal around ``pivot + offset + slope * (s - pivot)``.
+    """
+
+    def __init__(self, block: Block, shared: Shared, pivot: float) -> None:
+        self.block, self.shared, self.pivot = block, shared, pivot
+        item, judge = block.item, block.judge
+        self.slope = np.exp(shared.log_slope)[judge]
+        self.disagreement = np.exp(2 * shared.log_disagreement)[judge]
+        self.target = block.mean - pivot - shared.offset[judge]
+        (s, s_sd), (h, h_sd), (q, q_sd) = self._locate()
+        self.s, self.h, self.q = s + s_sd * _S_NODES, h + h_sd * _H_NODES, q + q_sd * _Q_NODES
+
+        noise = np.exp(2 * self.q)
+        self.precision = 1 / (self.disagreement + block.rounding + noise / block.calls)
+        self.residual = self.target - self.slope * self.s[:, item]
+        # The widest node is divided out, so that an outlier cannot underflow.
+        half_square = -0.5 * self.residual**2
+        self.A = np.exp(half_square[:, None] * (self.precision - self.precision[-1]))
+        self.z = (self.q - shared.log_noise[judge])[:, None] - self.h[:, item]
+        self.z *= np.exp(-shared.log_cell_noise)
+        own = 0.5 * np.log(self.precision) - (block.calls - 1) * self.q - block.spread / (2 * noise)
+        log_b = (own + _Q_WEIGHTS + np.log(q_sd))[:, None] - 0.5 * self.z**2 - shared.log_cell_noise
+        peak = log_b.max(axis=0)
+        self.B = np.exp(np.maximum(log_b - peak, -500))
+        self.L = _over_q(self.A, self.B)
+
+        self.s_z = (self.s + pivot - shared.center) * np.exp(-shared.log_spread)
+        self.h_z = self.h * np.exp(-shared.log_item_noise)
+        on_s = block.total(half_square * self.precision[-1]) - 0.5 * self.s_z**2 + _S_WEIGHTS
+        on_h = block.total(peak) - 0.5 * self.h_z**2 + _H_WEIGHTS + np.log(s_sd * h_sd)
+        joint = block.total(np.log(self.L)) + on_s[:, None] + on_h
+        top = joint.max(axis=(0, 1))
+        self.weight = np.exp(joint - top)
+        mass = self.weight.sum(axis=(0, 1))
+        self.weight /= mass
+        self.value = float((top + np.log(mass) - shared.log_spread - shared.log_item_noise).sum())
+
+    def _locate(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
+        """Approximate the mean and sd of s (from the pivot), h and each q, to centre the nodes."""
+        block, shared, item = self.block, self.shared, self.block.item
+        s_prior, h_prior = np.exp(-2 * shared.log_spread), np.exp(-2 * shared.log_item_noise)
+        cell_var, level = np.exp(2 * shared.log_cell_noise), shared.log_noise[block.judge]
+        repeats = block.calls - 1
+        q = np.where(repeats, 0.5 * np.log(block.spread / np.maximum(repeats, 1) + 1e-300), level)
+        slope, curvature = np.zeros(len(q)), 2.0 * repeats
+        for _ in range(7):
+            pull, keep = curvature * (q - level) + slope, 1 / (1 + curvature * cell_var)
+            h_var = 1 / (h_prior + block.total(curvature * keep))
+            h = block.total(pull * keep) * h_var
+            q = level + (h[item] + cell_var * pull) * keep
+            noise = np.exp(2 * q)
+            variance = self.disagreement + block.rounding + noise / block.calls
+            gain = self.slope / variance
+            s_var = 1 / (s_prior + block.total(gain * self.slope))
+            s = (s_prior * (shared.center - self.pivot) + block.total(gain * self.target)) * s_var
+            share = noise / block.calls / variance
+            free = 1 - s_var[item] * gain * self.slope
+            misfit = (self.target - self.slope * s[item]) ** 2 / variance
+            slope = block.spread / noise - repeats + share * (misfit - free)
+            curvature = 2 * block.spread / noise + 2 * share**2 * free * np.maximum(misfit, free / 2)
+        q_var = keep * (cell_var + keep * h_var[item])
+        return (s, 1.15 * np.sqrt(s_var)), (h, np.sqrt(h_var)), (q + q_var / 4, np.sqrt(q_var))
+
+    def noise_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and variance of each cell's log noise sd at each (s, h) node."""
+        centred = (self.q - self.q[len(self.q) // 2])[:, None]
+        first, second = (_over_q(self.A, self.B * centred**k) / self.L for k in (1, 2))
+        return first + self.q[len(self.q) // 2], np.maximum(second - first**2, 0)
+
+    def derivatives(self, slopes: bool, disagreements: bool) -> Derivatives:
+        """Return the block's log likelihood, with its gradient and Hessian in `Shared`."""
+        block, n_judges = self.block, len(self.shared.offset)
+        size = 4 * n_judges + 4
+        weight = self.weight[..., block.item]
+        ratio = weight / self.L
+        cell_sd = np.exp(self.shared.log_cell_noise)
+
+        # Derivatives of log A and log B: first ones by name, second ones by pair of names.
+        pull = self.residual[:, None] * self.precision
+        lever = (self.slope * self.s[:, block.item])[:, None]
+        of_a, of_b = {"offset": pull}, {"log_noise": self.z / cell_sd, "log_cell_noise": self.z**2 - 1}
+        second = {
+            ("offset", "offset"): -self.precision,
+            ("log_noise", "log_noise"): -(cell_sd**-2),
+            ("log_noise", "log_cell_noise"): -2 * of_b["log_noise"],
+            ("log_cell_noise", "log_cell_noise"): -2 * self.z**2,
+        }
+        if slopes:
+            of_a["log_slope"] = pull * lever
+            second["offset", "log_slope"] = -self.precision * lever
+            second["log_slope", "log_slope"] = (pull - self.precision * lever) * lever
+        if disagreements:
+            name, share = "log_disagreement", self.disagreement * self.precision
+            of_a[name] = self.disagreement * pull**2 - share
+            second["offset", name] = -2 * share * pull
+            second["log_slope", name] = second["offset", name] * lever if slopes else 0
+            second[name, name] = (2 - 4 * share) * of_a[name] - 2 * share**2
+
+        names = [*of_a, *of_b]
+        column = {name: PER_JUDGE.index(name) * n_judges + block.judge for name in names[:-1]}
+        column["log_cell_noise"] = np.full(len(block.judge), size - 1)
+        a_times = {name: self.A * value for name, value in of_a.items()}
+        b_times = {name: self.B * value for name, value in of_b.items()}
+        raw = {name: _over_q(value, self.B) for name, value in a_times.items()}
+        raw |= {name: _over_q(self.A, value) for name, value in b_times.items()}
+        score = {name: value / self.L for name, value in raw.items()}
+        on_sq = self.A * _over_h(ratio, self.B)
+        on_qh = self.B * np.einsum("shc,sqc->qhc", ratio, self.A)
+        mixed = {name: _over_h(ratio, value) for name, value in b_times.items()}
+
+        # Within a cell: the expected second derivative of log L.
+        hessian = np.zeros((size, size))
+        for i, one in enumerate(names):
+            for other in names[i:]:
+                if one in of_a and other in of_b:
+                    term = np.einsum("sqc,sqc->c", a_times[one], mixed[other])
+                else:
+                    first, mass = (of_a, on_sq) if one in of_a else (of_b, on_qh)
+                    term = np.einsum("xyc,xyc->c", mass, first[one] * first[other] + second[one, other])
+                term -= np.einsum("shc,shc,shc->c", ratio, raw[one], score[other])
+                np.add.at(hessian, (column[one], column[other]), term / (1 + (one == other)))
+        hessian += hessian.T
+
+        # Across an item: the covariance over its grid of the summed first derivatives.
+        s_scale = np.exp(-self.shared.log_spread)
+        total = np.zeros((size, len(block.items), *self.weight.shape[:2]))
+        for name in names[:-1]:
+            total[column[name], block.item] = np.moveaxis(score[name], -1, 0)
+        total[-4] = (self.s_z * s_scale).T[:, :, None]
+        total[-3] = (self.s_z**2 - 1).T[:, :, None]
+        total[-2] = (self.h_z**2 - 1).T[:, None, :]
+        total[-1] = np.moveaxis(block.total(score["log_cell_noise"]), -1, 0)
+        live = np.unique([*np.concatenate(list(column.values())), *range(size - 4, size)])
+        mass = np.moveaxis(self.weight, -1, 0).reshape(len(block.items), -1)
+        total = total[live].reshape(len(live), *mass.shape)
+        expected = np.einsum("pig,ig->pi", total, mass)
+        centred = ((total - expected[..., None]) * np.sqrt(mass)).reshape(len(live), -1)
+        hessian[np.ix_(live, live)] += centred @ centred.T
+        gradient = np.zeros(size)
+        gradient[live] = expected.sum(axis=1)
+        count = len(block.items)
+        hessian[-4:-2, -4:-2] -= [
+            [count * s_scale**2, 2 * gradient[-4]],
+            [2 * gradient[-4], 2 * (gradient[-3] + count)],
+        ]
+        hessian[-2, -2] -= 2 * (gradient[-2] + count)
+        return self.value, gradient, hessian
