@@ -97,7 +97,8 @@ class ScorePosterior:
         slope = draws.get("judge_slope", xr.DataArray(np.ones((1, 1, shape[1]))))
         if "judge_weight" in data:
             data = data.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
-            calls, lasting = data["calls"].to_numpy(), data["rounding"].to_numpy()
+            calls = data["calls"].to_numpy()
+            lasting = data["rounding"].to_numpy() * (calls > 1)
             if "disagreement" in draws:
                 lasting = lasting + (flat(draws["disagreement"]) ** 2).mean(axis=0)
                 weight, spread = data["judge_weight"].to_numpy(), float(draws["score_spread"].mean())

@@ -65,16 +65,17 @@ class Panel:
 
     @cached_property
     def rounding(self) -> np.ndarray:
-        """The variance of a cell's mean that repeats do not remove, when judges are to agree.
+        """The variance that rounding adds to a cell's mean, beyond what its spread shows.
 
         A judge who always rounds 3.7 to 4 is off by the same amount each time. The error is up to
-        half a step, and fades quickly once repeats differ. Otherwise disagreement absorbs it.
+        half a step, and fades quickly once repeats differ. Where judges may disagree it is part of
+        their disagreement, and only a lone score, which has no spread to show it, is given some.
         """
         cells = self.cells
         if not self.agree:
-            return np.zeros(cells.calls.shape)
+            return cells.step**2 / 24 * (cells.calls == 1)
         spread = cells.squares / np.maximum(cells.calls - 1, 1) / cells.step**2
-        return cells.step**2 / 12 * np.exp(-12 * spread) * (1 - 1 / np.maximum(cells.calls, 1))
+        return cells.step**2 / 12 * np.exp(-12 * spread) * (cells.calls > 0)
 
     def default_priors(self) -> dict[str, Prior]:
         """Return priors that follow the score scale."""

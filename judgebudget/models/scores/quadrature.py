@@ -144,6 +144,7 @@ class Grid:
             misfit = (self.target - self.slope * s[item]) ** 2 / variance
             slope = block.spread / noise - repeats + share * (misfit - free)
             curvature = 2 * block.spread / noise + 2 * share**2 * free * np.maximum(misfit, free / 2)
+            curvature = np.maximum(curvature, slope)
         q_var = keep * (cell_var + keep * h_var[item])
         return (s, 1.15 * np.sqrt(s_var)), (h, np.sqrt(h_var)), (q + q_var / 4, np.sqrt(q_var))
 
