@@ -24,9 +24,11 @@ class Trial:
 
     def __init__(self, world, model, policy, prices, seed, verdicts="random"):
         self.world, self.policy, self.verdicts = world, policy, verdicts
-        self.rng, self.spent, self.reason = np.random.default_rng([seed, 1]), 0.0, None
+        self.rng, self.spent = np.random.default_rng([seed, 1]), 0.0
         self.judges, self.prices = np.array(list(prices)), np.array(list(prices.values()), float)
-        items = pd.DataFrame({"item": np.arange(len(world.truth)).astype(str), "length": world.length})
+        items = pd.DataFrame(
+            {"item": np.arange(len(world.truth)).astype(str), "length": world.length}
+        )
         self.setup = Setup(model, items, pd.Index(self.judges.astype(str)))
         self.history = History(len(prices))
 
@@ -34,28 +36,46 @@ class Trial:
         costs = np.tile(self.prices[:, None], len(self.world.truth))
         available = np.isin(self.judges, self.judges if only is None else only)
         while self.spent + self.prices[available].min() <= total:
-            step = Step(self.setup, self.history, costs, self.spent, total - self.spent, available, available & False, self.rng)
+            step = Step(
+                self.setup,
+                self.history,
+                costs,
+                self.spent,
+                total - self.spent,
+                available,
+                available & False,
+                self.rng,
+            )
             proposal = self.policy.propose(step, batch)
             if not len(proposal.rows):
-                self.reason = proposal.reason
                 break
             judge, first, second, _ = proposal.rows.T
             values = self.world.draw(first, second, self.judges[judge], self.rng, self.verdicts)
             rows = enumerate(zip(proposal.rows.tolist(), values), len(self.history) + 1)
-            self.history.update([(i, *row, State.ANSWERED, 0, value, i) for i, (row, value) in rows])
+            self.history.update(
+                [(i, *row, State.ANSWERED, 0, value, i) for i, (row, value) in rows]
+            )
             self.spent += self.prices[judge].sum()
-        return self.result()
+        return self
 
     def result(self):
         belief, k = self.policy.belief(self.setup, self.history.rows)[0], self.policy.k
         p_top = membership(normal_draws(*belief.quality, 2000, self.rng), k)
         top = np.lexsort((-belief.quality[0], -p_top))[:k]
-        return {"recall": self.world.recall(top), "expected": p_top[top].mean(), "spent": self.spent}
+        return {
+            "recall": self.world.recall(top),
+            "expected": p_top[top].mean(),
+            "spent": self.spent,
+        }
 
     def win_counting(self):
         rows, size = self.history.rows, len(self.world.truth)
-        wins = np.bincount(rows["first"], rows["value"], size) + np.bincount(rows["second"], 1 - rows["value"], size)
-        games = np.bincount(rows["first"], minlength=size) + np.bincount(rows["second"], minlength=size)
+        wins = np.bincount(rows["first"], rows["value"], size) + np.bincount(
+            rows["second"], 1 - rows["value"], size
+        )
+        games = np.bincount(rows["first"], minlength=size) + np.bincount(
+            rows["second"], minlength=size
+        )
         order = np.lexsort((self.rng.random(size), -wins / np.maximum(games, 1)))
         return self.world.recall(order[: self.policy.k])
 
@@ -64,7 +84,7 @@ def _rule_seed(rule, batch, seed, verdicts="random", n_items=30, k=5, marks=(60,
     world = PairWorld(np.random.default_rng(seed), n_items=n_items)
     trial, rows = Trial(world, MODELS["corrected"], jb.TopK(k, rule), {0: 1}, seed, verdicts), []
     for calls in marks:
-        rows.append({"calls": calls} | trial.spend_up_to(calls, batch))
+        rows.append({"calls": calls} | trial.spend_up_to(calls, batch).result())
         if rule == "round_robin":
             rows.append({"rule": "win counting", "calls": calls, "recall": trial.win_counting()})
     return rows
@@ -73,11 +93,16 @@ def _rule_seed(rule, batch, seed, verdicts="random", n_items=30, k=5, marks=(60,
 def _against_boundary(runs):
     """Add each run's lead over the boundary rule on the same seed."""
     boundary = runs[runs["rule"] == "boundary"].set_index(["seed", "calls"])["recall"]
-    lead = runs["recall"] - boundary.reindex(pd.MultiIndex.from_frame(runs[["seed", "calls"]])).to_numpy()
-    return mean_and_se(runs.assign(lead=lead), ["rule", "batch", "calls"], ["recall", "expected", "lead"])
+    lead = (
+        runs["recall"]
+        - boundary.reindex(pd.MultiIndex.from_frame(runs[["seed", "calls"]])).to_numpy()
+    )
+    return mean_and_se(
+        runs.assign(lead=lead), ["rule", "batch", "calls"], ["recall", "expected", "lead"]
+    )
 
 
-def rules(seeds=400):
+def rules(seeds=300):
     """The biased world. Round robin looks at no verdict, so its batches change nothing."""
     settings = [("value", 1), ("boundary", 1), ("global", 1), ("round_robin", 60), ("value", 10)]
     cases = [{"rule": r, "batch": b, "seed": s} for r, b in settings for s in range(seeds)]
@@ -86,38 +111,55 @@ def rules(seeds=400):
 
 def many_items(seeds=300):
     """200 items and k = 10, in batches of 50."""
-    shared = {"batch": 50, "n_items": 200, "k": 10, "marks": (400, 800)}
-    cases = [{"rule": rule, "seed": s} | shared for rule in ("value", "boundary") for s in range(seeds)]
+    shared = {"batch": 50, "n_items": 200, "k": 10, "marks": (300, 600)}
+    cases = [
+        {"rule": rule, "seed": s} | shared for rule in ("value", "boundary") for s in range(seeds)
+    ]
     return _against_boundary(over(_rule_seed, cases))
 
 
 def _anchor_seed(world, model, seed):
     drawn = PairWorld(np.random.default_rng(seed), world)
-    trial = Trial(drawn, MODELS[model], jb.TopK(5), {0: 1, 1: 1} if model == "anchored" else {0: 1}, seed)
-    result = trial.spend_up_to(120, only=[0])
-    return [trial.spend_up_to(140, only=[1]) if model == "anchored" else result]
+    trial = Trial(
+        drawn, MODELS[model], jb.TopK(5), {0: 1, 1: 1} if model == "anchored" else {0: 1}, seed
+    )
+    if model != "anchored":
+        trial.spend_up_to(120, 3)
+    for total in range(14, 141, 14) if model == "anchored" else ():
+        trial.spend_up_to(total - 2, 3, only=[0])
+        trial.spend_up_to(total, only=[1])
+    return [trial.result()]
 
 
 def anchors(seeds=300):
-    """120 cheap verdicts; the anchored model then gets 20 trusted ones."""
+    """120 cheap verdicts in batches of 3; the anchored model gets two trusted ones after every 12."""
     worlds = ("biased", "fair", "length is quality")
-    cases = [{"world": w, "model": m, "seed": s} for w in worlds for m in MODELS for s in range(seeds)]
+    cases = [
+        {"world": w, "model": m, "seed": s} for w in worlds for m in MODELS for s in range(seeds)
+    ]
     return mean_and_se(over(_anchor_seed, cases), ["world", "model"], ["recall", "expected"])
 
 
 def _calibration_seed(verdicts, stop, seed):
     if stop is None:
-        return [{"stop": f"{row['calls']} calls"} | row for row in _rule_seed("value", 5, seed, verdicts)]
+        return [
+            {"stop": f"{row['calls']} calls"} | row
+            for row in _rule_seed("value", 5, seed, verdicts)
+        ]
     world = PairWorld(np.random.default_rng(seed))
-    trial = Trial(world, MODELS["corrected"], jb.TopK(5, target_recall=stop), {0: 1}, seed, verdicts)
-    return [{"stop": f"target {stop}"} | trial.spend_up_to(600, 5)]
+    trial = Trial(
+        world, MODELS["corrected"], jb.TopK(5, target_recall=stop), {0: 1}, seed, verdicts
+    )
+    return [{"stop": f"target {stop}"} | trial.spend_up_to(600, 5).result()]
 
 
 def calibration(seeds=300):
     """Expected recall against recall, in batches of 5. A fixed judge is not declared as one."""
     settings = [("random", 0.75), ("fixed", 0.75), ("fixed", None)]
     cases = [{"verdicts": v, "stop": stop, "seed": s} for v, stop in settings for s in range(seeds)]
-    return mean_and_se(over(_calibration_seed, cases), ["verdicts", "stop"], ["recall", "expected", "spent"])
+    return mean_and_se(
+        over(_calibration_seed, cases), ["verdicts", "stop"], ["recall", "expected", "spent"]
+    )
 
 
 PANELS = {
@@ -131,18 +173,25 @@ PANELS = {
 
 def _cost_seed(judges, seed):
     model, prices, verdicts = PANELS[judges]
-    trial = Trial(PairWorld(np.random.default_rng(seed)), MODELS[model], jb.TopK(5), prices, seed, verdicts)
+    trial = Trial(
+        PairWorld(np.random.default_rng(seed)), MODELS[model], jb.TopK(5), prices, seed, verdicts
+    )
     rows = []
     for money in (60, 120, 240, 480, 960, 1920):
-        result = trial.spend_up_to(money, max(1, int(money / 24 / min(prices.values()))))
-        rows.append({"money": money, "fair_calls": (trial.judges[trial.history.rows["judge"]] == 1).sum()} | result)
+        result = trial.spend_up_to(money, max(1, int(money / 16 / min(prices.values())))).result()
+        rows.append(
+            {"money": money, "fair_calls": (trial.judges[trial.history.rows["judge"]] == 1).sum()}
+            | result
+        )
     return rows
 
 
 def cost(seeds=300):
-    """Recall against money, in cheap calls. A batch is a twenty-fourth of the next mark."""
+    """Recall against money, in cheap calls. A batch is a sixteenth of the next mark."""
     runs = over(_cost_seed, [{"judges": name, "seed": s} for name in PANELS for s in range(seeds)])
-    return mean_and_se(runs, ["judges", "money"], ["recall", "fair_calls"]).drop(columns="fair_calls_se")
+    return mean_and_se(runs, ["judges", "money"], ["recall", "fair_calls"]).drop(
+        columns="fair_calls_se"
+    )
 
 
 if __name__ == "__main__":

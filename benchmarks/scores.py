@@ -13,15 +13,24 @@ VARIANTS = [(variant, pooled) for variant in ("bounded", "gaussian") for pooled 
 
 
 def sampler(world, rng, exact_up_to=np.inf):
-    """Return sums of scores and squares. Past `exact_up_to` calls a cell, a sum is drawn as normal."""
+    """Return sums of scores and squares. Past `exact_up_to` calls a cell, they are drawn as normal."""
 
     def sample(calls):
         few = np.where(calls <= exact_up_to, calls, 0)
         cell = np.repeat(np.arange(calls.size), few.ravel())
         scores = world.draw(*np.divmod(cell, calls.shape[1]), rng)
-        sums, squares = (np.bincount(cell, v, calls.size).reshape(calls.shape) for v in (scores, scores**2))
+        sums, squares = (
+            np.bincount(cell, v, calls.size).reshape(calls.shape) for v in (scores, scores**2)
+        )
         if (many := calls - few).any():
-            sums = sums + rng.normal(many * world.truth[:, None], np.sqrt(many * world.variances))
+            mean, variance = world.truth[:, None], world.variances
+            more = rng.normal(many * mean, np.sqrt(many * variance))
+            size = mean * (1 - mean) / variance - 1
+            kurtosis = 3 + 6 * (
+                (1 - 2 * mean) ** 2 * (size + 1) / (mean * (1 - mean)) - size - 2
+            ) / ((size + 2) * (size + 3))
+            deviations = variance * rng.normal(many, np.sqrt(many * (kurtosis - 1)))
+            sums, squares = sums + more, squares + deviations + more**2 / np.maximum(many, 1)
         return sums, squares
 
     return sample
@@ -43,7 +52,9 @@ def baselines(world, budget, p, rng, exact_up_to=np.inf):
     for variant, pooled in VARIANTS:
         name = f"EST-IVWE {variant} {'pooled' if pooled else 'split'}"
         method = published.EstIvwe(p, variant, pooled)
-        results[name] = method.run(sample, size, world.costs, budget, world.scale[1] - world.scale[0])
+        results[name] = method.run(
+            sample, size, world.costs, budget, world.scale[1] - world.scale[0]
+        )
     return {name: loss(estimates, world.truth, p) for name, estimates in results.items()}
 
 
@@ -67,12 +78,12 @@ def spend(world, budget, model, policy, rng):
 def _paper_seed(pattern, p, budget, seed):
     rng = np.random.default_rng(seed)
     world = paper_world(rng, 1000, pattern)
-    losses = baselines(world, budget, p, rng, exact_up_to=5000)
+    losses = baselines(world, budget, p, rng, exact_up_to=300)
     floor = published.error_floor(world.variances, world.costs, budget, 2) ** 2 / 1000
     return [losses | {"floor": floor}]
 
 
-def paper_experiment(seeds=3):
+def paper_experiment(seeds=8):
     """K = 1000, J = 10: each method's error over the oracle's, and the oracle's over the floor."""
     cases = [
         {"pattern": pattern, "p": p, "budget": budget, "seed": seed}
@@ -84,7 +95,9 @@ def paper_experiment(seeds=3):
     means = over(_paper_seed, cases).groupby(["pattern", "p", "budget"], sort=False).mean()
     table = np.sqrt(means.drop(columns=["seed", "floor", "oracle"]).div(means["oracle"], axis=0))
     table["oracle error"] = np.sqrt(means["oracle"])
-    table["oracle over floor"] = np.sqrt(means["oracle"] / means["floor"]).where(table.index.get_level_values("p") == 2)
+    table["oracle over floor"] = np.sqrt(means["oracle"] / means["floor"]).where(
+        table.index.get_level_values("p") == 2
+    )
     return table.reset_index()
 
 
@@ -99,13 +112,19 @@ def _policy_seed(world, budget, p, agree, seed):
 
 
 def _policy_study(settings, seeds):
-    cases = [dict(zip(("world", "budget", "p", "agree", "seed"), (*s, i))) for s in settings for i in range(seeds)]
+    cases = [
+        dict(zip(("world", "budget", "p", "agree", "seed"), (*s, i)))
+        for s in settings
+        for i in range(seeds)
+    ]
     rows = []
     for key, runs in over(_policy_seed, cases).groupby(["world", "budget", "p"], sort=False):
         base = runs["uniform" if key[0] == "quarrelling" else "oracle"]
         row = dict(zip(("world", "budget", "p"), key))
         row["ours"], row["ours_se"] = ratio(runs["ours"], base)
-        row |= {name: ratio(runs[name], base)[0] for name in runs if name.startswith(("EST", "uniform"))}
+        row |= {
+            name: ratio(runs[name], base)[0] for name in runs if name.startswith(("EST", "uniform"))
+        }
         rows.append(row | {"coverage": runs["coverage"].mean()})
     return pd.DataFrame(rows)
 
@@ -115,13 +134,13 @@ def agreeing(seeds=30):
     return _policy_study([(w, b, 2, True) for w in ("paper", "tiered") for b in BUDGETS[w]], seeds)
 
 
-def other_norms(seeds=12):
+def other_norms(seeds=10):
     """The same at p = 1 and p = inf."""
     settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 100))
     return _policy_study([(w, b, p, True) for p in (1, np.inf) for w, b in settings], seeds)
 
 
-def default_model(seeds=8):
+def default_model(seeds=6):
     """What it costs not to assume that the judges agree, where they do."""
     settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 100))
     return _policy_study([(w, b, 2, False) for w, b in settings], seeds)
@@ -145,7 +164,9 @@ def _planner_seed(world, seed):
     for multiple in (1, 5):
         budget = multiple * 900 * drawn.costs.sum()
         plan = jb.allocate(posterior, costs, budget)
-        more = ask(*(plan[c].astype(int).repeat(plan["calls"]).to_numpy() for c in ("item", "judge")))
+        more = ask(
+            *(plan[c].astype(int).repeat(plan["calls"]).to_numpy() for c in ("item", "judge"))
+        )
         after = jb.estimates(model.fit(pd.concat([pilot, more]), range(300), random_seed=seed))
         predicted = jb.error_for_budget(posterior, costs, budget)["error"].iloc[-1]
         obtained = loss(after["mean"].to_numpy(), drawn.truth, 2) ** 0.5
@@ -153,15 +174,19 @@ def _planner_seed(world, seed):
     return rows
 
 
-def planner(seeds=15):
+def planner(seeds=12):
     """The RMSE predicted from a pilot of three calls a cell, and that obtained with the plan."""
-    runs = over(_planner_seed, [{"world": w, "seed": s} for w in SCORE_WORLDS for s in range(seeds)])
+    runs = over(
+        _planner_seed, [{"world": w, "seed": s} for w in SCORE_WORLDS for s in range(seeds)]
+    )
     table = mean_and_se(runs, ["world", "pilots"], ["predicted", "obtained"])
     return table.assign(ratio=table["predicted"] / table["obtained"])
 
 
 def _hanna_seed(seed):
-    scores, people = (jb.read_scores(TIDY / "hanna" / f"{n}.csv.gz") for n in ("scores", "human_scores"))
+    scores, people = (
+        jb.read_scores(TIDY / "hanna" / f"{n}.csv.gz") for n in ("scores", "human_scores")
+    )
     scores, people = (table[table["criterion"] == "coherence"] for table in (scores, people))
     truth, raw = (table.groupby("item")["score"].mean() for table in (people, scores))
     known = truth.sample(100, random_state=seed).index
@@ -171,7 +196,10 @@ def _hanna_seed(seed):
     ours = jb.estimates(model.fit(pd.concat([scores, trusted]), random_seed=seed))["mean"]
     line = np.polyval(np.polyfit(raw[known], truth[known], 1), raw)
     estimates = {"ours": ours, "raw mean": raw, "regression": pd.Series(line, raw.index)}
-    return [{"method": m, "rmse": loss(e[others], truth[others], 2) ** 0.5} for m, e in estimates.items()]
+    return [
+        {"method": m, "rmse": loss(e[others], truth[others], 2) ** 0.5}
+        for m, e in estimates.items()
+    ]
 
 
 def hanna(seeds=20):

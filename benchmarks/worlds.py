@@ -49,7 +49,9 @@ class QuarrellingWorld:
 
     def __init__(self, rng, n_items=300):
         shape = (n_items, 3)
-        self.means = rng.uniform(1.5, 4.5, (n_items, 1)) + [-0.4, 0, 0.4] + rng.normal(0, 0.3, shape)
+        self.means = (
+            rng.uniform(1.5, 4.5, (n_items, 1)) + [-0.4, 0, 0.4] + rng.normal(0, 0.3, shape)
+        )
         self.sds = 0.5 * np.exp(0.5 * rng.normal(size=(n_items, 1)) + 0.4 * rng.normal(size=shape))
         above = [ndtr((self.means - edge) / self.sds) for edge in (1.5, 2.5, 3.5, 4.5)]
         self.truth = (1 + sum(above)).mean(axis=1)
@@ -74,7 +76,11 @@ class PairWorld:
 
     def probability(self, first, second, judge):
         gap = self.truth[first] - self.truth[second]
-        return expit(gap + self.sway[judge] * (self.length[first] - self.length[second]) + self.position[judge])
+        return expit(
+            gap
+            + self.sway[judge] * (self.length[first] - self.length[second])
+            + self.position[judge]
+        )
 
     def draw(self, first, second, judge, rng, verdicts="random"):
         p = self.probability(first, second, judge)

@@ -56,7 +56,9 @@ class Market:
     limited: tuple[int, ...] = ()
 
 
-def choose(belief: Belief, market: Market, rule: str, k: int, n: int, rng: np.random.Generator) -> Pairs:
+def choose(
+    belief: Belief, market: Market, rule: str, k: int, n: int, rng: np.random.Generator
+) -> Pairs:
     """Return up to n pairs in random order, none twice for one judge, with their rule's scores.
 
     Among many items, only those nearest the cut are considered, unless they have no pair left.
@@ -64,7 +66,9 @@ def choose(belief: Belief, market: Market, rule: str, k: int, n: int, rng: np.ra
     n_items = len(belief.quality[0])
     size = max(_SHORTLIST, math.isqrt(4 * (n + len(market.pending.first))))
     while True:
-        chosen = _choose_among(belief, market, rule, k, n, _shortlist(belief, market, rule, k, size, rng), rng)
+        chosen = _choose_among(
+            belief, market, rule, k, n, _shortlist(belief, market, rule, k, size, rng), rng
+        )
         if len(chosen.first) or size >= n_items or market.budget < market.costs.min():
             return chosen
         size *= 4
@@ -89,10 +93,14 @@ def _shortlist(
 
 
 def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
-    return sum(np.bincount(side, pairs.value, n_forms) for side in (pairs.first, pairs.second)) + 0.0
+    return (
+        sum(np.bincount(side, pairs.value, n_forms) for side in (pairs.first, pairs.second)) + 0.0
+    )
 
 
-def _candidates(belief: Belief, items: np.ndarray, forms: np.ndarray, k: int, rng: np.random.Generator) -> Candidates:
+def _candidates(
+    belief: Belief, items: np.ndarray, forms: np.ndarray, k: int, rng: np.random.Generator
+) -> Candidates:
     mean, cov = belief.joint(items, forms)
     draws = normal_draws(mean[: len(items)], cov[: len(items), : len(items)], _DRAWS, rng)
     # The items that were left out only help to place the cut, for which their own spread will do.
@@ -105,7 +113,13 @@ def _candidates(belief: Belief, items: np.ndarray, forms: np.ndarray, k: int, rn
 
 
 def _choose_among(
-    belief: Belief, market: Market, rule: str, k: int, n: int, items: np.ndarray, rng: np.random.Generator
+    belief: Belief,
+    market: Market,
+    rule: str,
+    k: int,
+    n: int,
+    items: np.ndarray,
+    rng: np.random.Generator,
 ) -> Pairs:
     forms = np.flatnonzero(np.isin(belief.owner, items))
     slot = np.full(len(belief.owner), -1)
@@ -131,7 +145,7 @@ def _choose_among(
             state.expect(pending.first, pending.second, pending.judge)
     seen = _appearances(market.asked, len(slot))[forms]
     # A large batch is scored afresh a few dozen times, not after each pair.
-    per_pass = math.ceil(n / np.clip(2e9 / (shape[0] * shape[1]) ** 3, 8, 100))
+    per_pass = math.ceil(n / np.clip(2e8 / (shape[0] * shape[1]) ** 3, 8, 100))
     left, picks = market.budget, []
     while n:
         orders = 1.0 * allowed + allowed.transpose(0, 2, 1)

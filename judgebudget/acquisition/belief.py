@@ -23,7 +23,9 @@ _TERMS = {
 }
 
 
-def normal_draws(mean: np.ndarray, cov: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def normal_draws(
+    mean: np.ndarray, cov: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
     """Return mirrored draws from a normal whose covariance may be singular."""
     jitter = 1e-9 * np.trace(cov) + 1e-300
     root, failed = lapack.dpotrf(cov + jitter * np.eye(len(cov)))
@@ -94,7 +96,9 @@ class Belief:
         mean, cov = self.joint(items, forms)
         starts = n + judges[:, None] * (len(forms) + 1)
         seen = np.zeros((len(judges), len(forms), len(mean)))
-        seen[np.arange(len(judges))[:, None], np.arange(len(forms)), starts + np.arange(len(forms))] = 1
+        seen[
+            np.arange(len(judges))[:, None], np.arange(len(forms)), starts + np.arange(len(forms))
+        ] = 1
         seen = (seen - seen.mean(axis=1, keepdims=True)).reshape(-1, len(mean))
         spread = seen @ cov @ seen.T
         gain = np.linalg.solve(spread + 1e-6 * np.eye(len(seen)), seen @ cov[:, :n])
@@ -113,8 +117,12 @@ def read_belief(posterior: Any, var_name: str) -> tuple[Belief, pd.Index, pd.Ind
     owner, x = np.arange(len(forms)), np.empty((len(forms), 0))
     names = [name for name in _TERMS if name in draws]
     if native := "form_x" in data:
-        owner = forms.get_indexer(ids(data, "item_id"))[data["form_item"].to_numpy()]
-        forms, x, owner = ids(data, "form")[owner >= 0], data["form_x"].to_numpy()[owner >= 0], owner[owner >= 0]
+        owner = forms.get_indexer(data["form_item"].to_numpy())
+        forms, x, owner = (
+            ids(data, "form")[owner >= 0],
+            data["form_x"].to_numpy()[owner >= 0],
+            owner[owner >= 0],
+        )
     else:
         if "bias_coef" in names:
             warn("The posterior does not hold the covariates' values, so pairs ignore bias_coef.")

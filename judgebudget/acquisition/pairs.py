@@ -65,7 +65,9 @@ def next_pairs(
     price = np.ones(len(judges)) if costs is None else prices(costs, judges)
     repeats, asked = np.full(len(judges), np.inf), Pairs()
     if "row_count" in (data := group(posterior, "constant_data")):
-        stored = Pairs(*(data[f"row_{name}"].to_numpy() for name in ("first", "second", "judge", "count")))
+        stored = Pairs(
+            *(data[f"row_{name}"].to_numpy() for name in ("first", "second", "judge", "count"))
+        )
         asked = stored.among(forms.get_indexer(ids(data, "form")))
         judge = judges.get_indexer(ids(data, "judge"))[asked.judge]
         asked = Pairs(asked.first, asked.second, judge.clip(0), asked.value * (judge >= 0))

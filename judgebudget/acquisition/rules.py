@@ -32,7 +32,10 @@ class Candidates:
     def expect(self, first: np.ndarray, second: np.ndarray, judge: np.ndarray) -> None:
         """Shrink the covariance by as much as verdicts on these pairs will, whatever they say."""
         start = len(self.p_top) + judge * (len(self.owner) + 1)
-        columns, signs = np.array([start + first, start + second, start + len(self.owner)]), [1, -1, 1]
+        columns, signs = (
+            np.array([start + first, start + second, start + len(self.owner)]),
+            [1, -1, 1],
+        )
         weight = _bernoulli_variance(signs @ self.mean[columns])
         if len(first) == 1:
             cross = signs @ self.cov[columns[:, 0]]
@@ -52,7 +55,11 @@ def _bernoulli_variance(logit: np.ndarray) -> np.ndarray:
 def _of_pairs(matrix: np.ndarray, views: slice, position: int) -> np.ndarray:
     """Return d' M d for the contrast d of every ordered pair."""
     own, cross = np.diag(matrix)[views], 2 * matrix[views, position]
-    return (own + cross + matrix[position, position])[:, None] + (own - cross) - 2 * matrix[views, views]
+    return (
+        (own + cross + matrix[position, position])[:, None]
+        + (own - cross)
+        - 2 * matrix[views, views]
+    )
 
 
 def global_rule(state: Candidates, judge: int) -> np.ndarray:

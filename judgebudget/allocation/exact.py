@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from judgebudget.allocation.greedy import LARGEST_P
 from judgebudget.allocation.knowledge import Knowledge
 
 _MOST_PLANS = 60_000
@@ -23,13 +24,16 @@ def exact(
 ) -> np.ndarray | None:
     """Solve the knapsack by merging the items' frontiers of cost and loss; None if it is large."""
     most = np.minimum(np.floor(budget / costs), room) + 1
-    if len(costs) > _MOST_ITEMS or np.exp(np.log(most).sum(axis=1).clip(max=50)).sum() > _MOST_PLANS:
+    if (
+        len(costs) > _MOST_ITEMS
+        or np.exp(np.log(most).sum(axis=1).clip(max=50)).sum() > _MOST_PLANS
+    ):
         return None
     cost, loss, plans = np.zeros(1), np.full(1, -np.inf), np.zeros((1, 0), np.int64)
     for item, sizes in enumerate(most.astype(int)):
         own = np.indices(sizes).reshape(len(sizes), -1).T
         own_cost = own @ costs[item]
-        own_loss = min(p, 1e4) / 2 * np.log(knowledge.variance(own, item))
+        own_loss = min(p, LARGEST_P) / 2 * np.log(knowledge.variance(own, item))
         keep = _frontier(own_cost, own_loss, budget)
         cost = (cost[:, None] + own_cost[keep]).ravel()
         loss = np.logaddexp(loss[:, None], own_loss[keep]).ravel()

@@ -5,7 +5,7 @@ import numpy as np
 from judgebudget.allocation.knowledge import Knowledge
 
 # Above this order of the norm, only the largest variance matters to any precision of interest.
-LARGEST_P = 200.0
+LARGEST_P = 1e4
 
 
 def log_loss(variance: np.ndarray, p: float) -> float:
@@ -54,7 +54,11 @@ def greedy(
             judge = np.argmax(rate, axis=1)
         at = np.arange(len(items)), judge
         with np.errstate(divide="ignore"):
-            return np.log(rate[at]) + power * np.log(variance[:, 0]), judge, step[at].astype(np.int64)
+            return (
+                np.log(rate[at]) + power * np.log(variance[:, 0]),
+                judge,
+                step[at].astype(np.int64),
+            )
 
     priority = np.full(len(costs), np.inf)
     while (top := priority.max()) > -np.inf:

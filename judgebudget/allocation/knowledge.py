@@ -101,7 +101,10 @@ class ScorePosterior:
             lasting = data["rounding"].to_numpy() * (calls > 1)
             if "disagreement" in draws:
                 lasting = lasting + (flat(draws["disagreement"]) ** 2).mean(axis=0)
-                weight, spread = data["judge_weight"].to_numpy(), float(draws["score_spread"].mean())
+                weight, spread = (
+                    data["judge_weight"].to_numpy(),
+                    float(draws["score_spread"].mean()),
+                )
         variance = np.maximum(summary["sd"].to_numpy() ** 2, 1e-100)
         slope = np.median(flat(slope), axis=0) if spread else np.ones(shape[1])
         return cls(summary.index, judges, variance, noise_sd, calls, lasting, slope, weight, spread)
@@ -114,7 +117,9 @@ class ScorePosterior:
     def knowledge(self, noise: np.ndarray | None = None) -> Knowledge:
         """Return the knowledge at these noise variances; by default, at the typical ones."""
         noise = np.exp(self.log_noise()[0]) if noise is None else noise
-        state = Knowledge(1 / self.variance, self.calls, noise, self.lasting, self.slope, self.weight)
+        state = Knowledge(
+            1 / self.variance, self.calls, noise, self.lasting, self.slope, self.weight
+        )
         if self.spread is None:
             return state
         cells = self.calls / (self.calls * self.lasting + noise)

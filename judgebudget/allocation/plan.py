@@ -29,7 +29,9 @@ def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
     table = costs.rename(index=str, columns=str).reindex(index=state.items, columns=state.judges)
     matrix = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
     for item, judge in np.argwhere(~(np.isfinite(matrix) & (matrix > 0)))[:1]:
-        positive(matrix[item, judge], f"The price of {state.judges[judge]!r} for {state.items[item]!r}")
+        positive(
+            matrix[item, judge], f"The price of {state.judges[judge]!r} for {state.items[item]!r}"
+        )
     return matrix
 
 

@@ -34,7 +34,9 @@ def expected_error(variance: np.ndarray, p: float) -> float:
 class _Planner:
     """The error after the plan that `allocate` would make, averaged over what the noise may be."""
 
-    def __init__(self, posterior: xr.DataTree, costs: Costs, p: float, names: tuple[str, str]) -> None:
+    def __init__(
+        self, posterior: xr.DataTree, costs: Costs, p: float, names: tuple[str, str]
+    ) -> None:
         self.p, self.state = norm_order(p), ScorePosterior.read(posterior, *names)
         self.costs, self.typical = cost_matrix(costs, self.state), self.state.knowledge()
         draws = self.state.noise_sd

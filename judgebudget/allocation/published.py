@@ -103,7 +103,9 @@ class EstIvwe:
         one_of(self.variant, "variant", ("bounded", "gaussian"))
         probability(self.delta, "delta")
 
-    def pilot_calls(self, n_items: int, costs: np.ndarray, budget: float, strict: bool = True) -> int:
+    def pilot_calls(
+        self, n_items: int, costs: np.ndarray, budget: float, strict: bool = True
+    ) -> int:
         """Return N0, the calls to every cell in phase I. If `strict`, the budget must allow it."""
         price = np.broadcast_to(costs, (n_items, np.shape(costs)[-1]))
         least = 2 * price.sum() + price.max(axis=1).sum()

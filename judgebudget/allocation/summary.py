@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.checks import probability
 from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.posterior.read import flat, group, ids, settings, summarise, variable
+from judgebudget.posterior.read import describe, flat, group, ids, settings, summarise, variable
 
 type Groups = Mapping[Any, Any] | pd.Series
 
 
-def estimates(posterior: xr.DataTree, ci_prob: float = 0.9, *, var_name: str = "score") -> pd.DataFrame:
+def estimates(
+    posterior: xr.DataTree, ci_prob: float = 0.9, *, var_name: str = "score"
+) -> pd.DataFrame:
     """Estimate each item's score.
 
     Parameters
@@ -47,7 +48,9 @@ def estimates(posterior: xr.DataTree, ci_prob: float = 0.9, *, var_name: str = "
     return table
 
 
-def _group_draws(posterior: xr.DataTree, groups: Groups, var_name: str) -> tuple[pd.DataFrame, pd.Series]:
+def _group_draws(
+    posterior: xr.DataTree, groups: Groups, var_name: str
+) -> tuple[pd.DataFrame, pd.Series]:
     """Return draws of each group's mean, a column to a group, and the groups' sizes."""
     if not isinstance(groups, Mapping | pd.Series):
         raise JudgeBudgetError(
@@ -56,16 +59,16 @@ def _group_draws(posterior: xr.DataTree, groups: Groups, var_name: str) -> tuple
     array, member = variable(posterior, var_name, "item_id"), pd.Series(groups).dropna().rename(str)
     where = ids(array, "item_id").get_indexer(member.index)
     if (where < 0).any() or member.empty:
-        raise JudgeBudgetError(f"The posterior lacks the groups' items {listing(member.index[where < 0])}.")
+        raise JudgeBudgetError(
+            f"The posterior lacks the groups' items {listing(member.index[where < 0])}."
+        )
     values, rows = flat(array), member.groupby(member.to_numpy()).indices
     draws = pd.DataFrame({name: values[:, where[own]].mean(axis=1) for name, own in rows.items()})
     return draws, pd.Series({name: len(own) for name, own in rows.items()})
 
 
 def _describe(draws: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
-    tail = (1 - probability(ci_prob, "ci_prob")) / 2
-    bounds = {"lower": draws.quantile(tail), "upper": draws.quantile(1 - tail)}
-    table = pd.DataFrame({"mean": draws.mean(), "sd": draws.std(), **bounds})
+    table = describe(draws.to_numpy(), draws.columns, ci_prob)
     table.attrs["assumptions"] = ["A group's mean is over these very items, not over new ones."]
     return table
 
@@ -91,7 +94,9 @@ def group_means(
         Index group, best first; columns mean, sd, lower, upper, items and p_best.
     """
     draws, sizes = _group_draws(posterior, groups, var_name)
-    table = _describe(draws, ci_prob).assign(items=sizes, p_best=draws.eq(draws.max(axis=1), axis=0).mean())
+    table = _describe(draws, ci_prob).assign(
+        items=sizes, p_best=draws.eq(draws.max(axis=1), axis=0).mean()
+    )
     return table.sort_values("mean", ascending=False).rename_axis("group")
 
 
@@ -115,4 +120,21 @@ def compare_groups(
     if not 2 <= draws.shape[1] <= 200:
         raise JudgeBudgetError(f"Comparing needs 2 to 200 groups, not {draws.shape[1]}.")
     gaps = pd.DataFrame({(a, b): draws[a] - draws[b] for a, b in permutations(draws, 2)})
-    return _describe(gaps, ci_prob).assign(p_better=(gaps > 0).mean()).rename_axis(["group", "other"])
+    return (
+        _describe(gaps, ci_prob).assign(p_better=(gaps > 0).mean()).rename_axis(["group", "other"])
+    )
+
+
+def judge_summary(posterior: xr.DataTree) -> pd.DataFrame:
+    """Return each judge's calls, typical noise, and whichever other terms the model has."""
+    draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
+    noise = variable(posterior, "noise_sd", "item_id", "judge")
+    table = pd.DataFrame(
+        {"noise_sd": np.median(flat(noise).mean(axis=0), axis=0)}, ids(noise, "judge")
+    )
+    if "judge_weight" in data:
+        table.insert(0, "calls", pd.Series(data["calls"].sum("item_id"), ids(data, "judge")))
+    for name in ("judge_offset", "judge_slope", "disagreement"):
+        if name in draws:
+            table[name.removeprefix("judge_")] = flat(draws[name]).mean(axis=0)
+    return table

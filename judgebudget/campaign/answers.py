@@ -29,19 +29,33 @@ def new_outcomes(table: Table, setup: Setup, history: History, skip_blank: bool)
     if "cost" in table:
         table.refuse((cost < 0) | (cost > LARGEST), "cost", "must be zero or more, up to 1e9")
     raw, error = (_texts(table, name) for name in ("raw", "error"))
-    units = np.where(np.isnan(cost), asked["cost"], np.rint(np.nan_to_num(cost) * UNITS).astype(np.int64))
+    units = np.where(
+        np.isnan(cost), asked["cost"], np.rint(np.nan_to_num(cost) * UNITS).astype(np.int64)
+    )
 
     told = np.ones(size, bool)
     if skip_blank:
         told = ~np.isnan(value) | ~np.isnan(cost) | pd.notna(error)
         if not told.all():
-            warn(f"{(~told).sum():,} rows of {table.name} have no answer yet; their requests stay open.")
+            warn(
+                f"{(~told).sum():,} rows of {table.name} have no answer yet; their requests stay open."
+            )
     # A row must agree with the ledger, and with the first row for the same request.
     _, where, inverse = np.unique(np.where(told, ids, -1), return_index=True, return_inverse=True)
-    first, done = where[inverse], (asked["state"] == State.ANSWERED) | (asked["state"] == State.FAILED)
-    before, paid = np.where(done, asked["value"], value[first]), np.where(done, asked["cost"], units[first])
-    same = np.isclose(value, before, rtol=1e-12, atol=0, equal_nan=True) & (np.isnan(cost) | (units == paid))
-    table.refuse(told & ~same, "request_id", "already has a different answer or cost; nothing was recorded")
+    first, done = (
+        where[inverse],
+        (asked["state"] == State.ANSWERED) | (asked["state"] == State.FAILED),
+    )
+    before, paid = (
+        np.where(done, asked["value"], value[first]),
+        np.where(done, asked["cost"], units[first]),
+    )
+    same = np.isclose(value, before, rtol=1e-12, atol=0, equal_nan=True) & (
+        np.isnan(cost) | (units == paid)
+    )
+    table.refuse(
+        told & ~same, "request_id", "already has a different answer or cost; nothing was recorded"
+    )
 
     new = told & ~done & (first == np.arange(size))
     numbers = (np.where(np.isnan(a), None, a)[new].tolist() for a in (value, read, written))  # type: ignore[call-overload]
@@ -68,9 +82,13 @@ def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray) -> Table:
         given = frame[column].astype(str).fillna("").map(unescape)
         differs = (given.to_numpy() != expected) & (frame[column].to_numpy() != expected)
         # 007 comes back from a spreadsheet as 7, which may be another item's id too.
-        retyped = pd.to_numeric(given, errors="coerce").to_numpy() == pd.to_numeric(expected, errors="coerce")
+        retyped = pd.to_numeric(given, errors="coerce").to_numpy() == pd.to_numeric(
+            expected, errors="coerce"
+        )
         table.refuse(
-            differs & ~retyped & given.isin(setup.ids).to_numpy(), column, "is not what this request asked"
+            differs & ~retyped & given.isin(setup.ids).to_numpy(),
+            column,
+            "is not what this request asked",
         )
         frame = frame.assign(**{column: expected})
     return table.with_frame(frame)

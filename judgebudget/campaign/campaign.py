@@ -87,7 +87,11 @@ class Campaign:
         settings = stored.describe(items, model, policy, costs, data, random_seed)
         prices = np.array(list(settings["costs"].values())) / money.UNITS
         policy.check(stored.rebuild(settings)[0], prices, units / money.UNITS)
-        return cls(Ledger.create(None if path is None else Path(path).expanduser().resolve(), settings, units))
+        return cls(
+            Ledger.create(
+                None if path is None else Path(path).expanduser().resolve(), settings, units
+            )
+        )
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -156,22 +160,46 @@ class Campaign:
         """
         with self._ledger.transaction():
             if (units := money.checked(budget, "The budget")) < self._ledger.account().budget:
-                raise JudgeBudgetError(f"The budget is {self.budget:g} and can only be raised, not set to {budget:g}.")
+                raise JudgeBudgetError(
+                    f"The budget is {self.budget:g} and can only be raised, not set to {budget:g}."
+                )
             self._ledger.set_budget(units)
 
-    def set_costs(self, costs: Mapping[str, float]) -> None:
-        """Change the prices of future requests.
+    def resume_with(
+        self,
+        *,
+        items: Source,
+        model: ScoreModel | BradleyTerry,
+        policy: MinError | TopK,
+        costs: Mapping[str, float],
+        budget: float,
+        data: Source | None = None,
+    ) -> None:
+        """Check that a script still describes this campaign, and take its budget and prices.
+
+        Any other change is refused, with a message that names it.
 
         Parameters
         ----------
-        costs : mapping
-            New prices for some of the campaign's judges.
+        items, model, policy, costs, budget, data
+            As in `create`.
         """
-        units = stored.checked_costs(costs)
-        if unknown := set(units) - set(self._desk.setup.judges):
-            raise JudgeBudgetError(f"{listing(unknown)} is no judge of this campaign. Start a new one with data=.")
+        settings = stored.describe(items, model, policy, costs, data, None)
         with self._ledger.transaction():
-            self._ledger.put("costs", self._ledger.get("costs") | units)
+            stored.refuse_other_campaign(self._ledger, settings)
+            self.raise_budget(budget)
+            self._ledger.put("costs", settings["costs"])
+
+    def copy(self) -> Self:
+        """Return a copy in memory, on which anything can be tried without touching the ledger.
+
+        Returns
+        -------
+        Campaign
+        """
+        ledger = Ledger(None)
+        self._ledger.db.backup(ledger.db)
+        return type(self)(ledger)
 
     def ask(self, n: int = 1) -> pd.DataFrame:
         """Get requests to answer, and reserve their cost.
@@ -208,13 +236,22 @@ class Campaign:
             As from `ask`, with the cost that would be reserved.
         """
         with self._ledger.transaction():
-            issued = self._desk.issue(whole(n, "n"), self._desk.attach(judges) if judges else Staff())
+            issued = self._desk.issue(
+                whole(n, "n"), self._desk.attach(judges) if judges else Staff()
+            )
             self._ledger.db.rollback()
-        rows = np.array(issued, [(name, int) for name in ("id", "judge", "first", "second", "repeat", "cost")])
+        rows = np.array(
+            issued, [(name, int) for name in ("id", "judge", "first", "second", "repeat", "cost")]
+        )
         return self._desk.setup.frame(rows).assign(cost=rows["cost"] / money.UNITS)
 
     def tell(
-        self, answers: Source, *, skip_blank: bool = False, encoding: str = "utf-8", decimal: str | None = None
+        self,
+        answers: Source,
+        *,
+        skip_blank: bool = False,
+        encoding: str = "utf-8",
+        decimal: str | None = None,
     ) -> int:
         """Record answers, in any order. If a row is bad, nothing is recorded.
 
@@ -276,8 +313,12 @@ class Campaign:
             history = self._desk.history()
             ids = set(history.where(State.OPEN)["id"].tolist()) - self._ledger.in_flight().keys()
             if requests is not None:
-                given = list(requests["request_id"] if isinstance(requests, pd.DataFrame) else requests)
-                if unknown := [r for r in given if not (str(r).isdecimal() and 0 < int(r) <= len(history))]:
+                given = list(
+                    requests["request_id"] if isinstance(requests, pd.DataFrame) else requests
+                )
+                if unknown := [
+                    r for r in given if not (str(r).isdecimal() and 0 < int(r) <= len(history))
+                ]:
                     raise JudgeBudgetError(f"{listing(unknown)} is no request of this campaign.")
                 ids &= set(map(int, given))
             self._ledger.close_requests(ids, State.CANCELLED)
@@ -321,7 +362,9 @@ class Campaign:
             With the reason for stopping.
         """
         workers, retries = whole(workers, "workers"), whole(retries, "retries", 0)
-        batch_size = whole(batch_size or workers * (32 if self._desk.setup.scores else 1), "batch_size")
+        batch_size = whole(
+            batch_size or workers * (32 if self._desk.setup.scores else 1), "batch_size"
+        )
         with self._ledger.transaction():
             staff = self._desk.attach(judges)
         threads = ThreadPoolExecutor(workers)
@@ -374,7 +417,9 @@ class Campaign:
         """
         return tables.progress(self._desk, whole(points, "points"))
 
-    def fit(self, method: str = "laplace", random_seed: int | None = None, **options: Any) -> xr.DataTree:
+    def fit(
+        self, method: str = "laplace", random_seed: int | None = None, **options: Any
+    ) -> xr.DataTree:
         """Fit the model to all the data.
 
         Parameters
@@ -387,9 +432,18 @@ class Campaign:
         DataTree
         """
         if (data := self.data()).empty:
-            raise JudgeBudgetError("There is no answer yet, so a fit would only show the prior. See status().")
+            raise JudgeBudgetError(
+                "There is no answer yet, so a fit would only show the prior. See status()."
+            )
         setup = self._desk.setup
-        return self.model.fit(data, setup.items, method=method, random_seed=random_seed, judges=setup.judges, **options)
+        return self.model.fit(
+            data,
+            setup.items,
+            method=method,
+            random_seed=random_seed,
+            judges=setup.judges,
+            **options,
+        )
 
     def answer(self, posterior: xr.DataTree | None = None) -> pd.DataFrame:
         """Return the current answer.

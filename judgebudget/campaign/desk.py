@@ -1,6 +1,5 @@
 """Turn a policy's proposals into requests whose money is reserved."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import Account, Ledger, State
 from judgebudget.campaign.money import UNITS, to_units
 from judgebudget.campaign.setup import BUDGET_SPENT, EXHAUSTED, WAITING, Setup, Step
+from judgebudget.campaign.stored import refuse_changes
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
 
@@ -44,13 +44,18 @@ class Desk:
         if not isinstance(judges, Mapping) or not judges or not all(map(callable, judges.values())):
             raise JudgeBudgetError("judges must map each judge's name to a callable.")
         if unpriced := set(judges) - set(self.ledger.get("costs")):
-            raise JudgeBudgetError(f"No price for judge {listing(sorted(unpriced))} in this campaign's costs.")
+            raise JudgeBudgetError(
+                f"No price for judge {listing(sorted(unpriced))} in this campaign's costs."
+            )
         staff, known = Staff(), self.ledger.get("judge_settings") or {}
         answered = set(self.setup.judges[np.unique(self.history().where(State.ANSWERED)["judge"])])
         for name, judge in judges.items():
             position = self.setup.judges.get_loc(name)
             staff.judges[position] = judge
-            now = {**getattr(judge, "settings", {}), "deterministic": bool(getattr(judge, "deterministic", False))}
+            now = {
+                **getattr(judge, "settings", {}),
+                "deterministic": bool(getattr(judge, "deterministic", False)),
+            }
             if name in known and name in answered:
                 refuse_changes(f"judge {name!r}", known[name], now)
             known[name] = now
@@ -80,10 +85,14 @@ class Desk:
                 wanted = self._propose(n, staff, account, prices, available)
             if not wanted:
                 break
-            issued = self._afford(wanted, staff, account.free, np.maximum(prices, history.dearest).tolist())
+            issued = self._afford(
+                wanted, staff, account.free, np.maximum(prices, history.dearest).tolist()
+            )
             if issued:
                 ledger.advance_plan(len(issued))
-                ledger.reserve(((*new[:4], old[3], new[5]) for new, old in zip(issued, wanted)), staff.owner)
+                ledger.reserve(
+                    ((*new[:4], old[3], new[5]) for new, old in zip(issued, wanted)), staff.owner
+                )
                 return issued
             # This judge is too dear for what is left, but a cheaper one may not be.
             available[wanted[0][0]], short = False, True
@@ -96,13 +105,20 @@ class Desk:
         self, n: int, staff: Staff, account: Account, prices: np.ndarray, available: np.ndarray
     ) -> list[tuple[int, ...]]:
         history, known = self._history, self.ledger.get("judge_settings") or {}
-        costs = self.setup.expected_costs(history, np.where(prices > 0, prices, prices.max()) / UNITS)
+        costs = self.setup.expected_costs(
+            history, np.where(prices > 0, prices, prices.max()) / UNITS
+        )
         # Half a billionth lets a sum of floats reach the budget; the ledger's integers decide.
         free = (account.free + 0.5) / UNITS
         if free < costs[available].min():
             return []
-        fixed = np.array([known.get(name, {}).get("deterministic", False) for name in self.setup.judges.tolist()])
-        rng, used = np.random.default_rng([self.seed, len(history)]), (account.budget - account.free) / UNITS
+        fixed = np.array(
+            [known.get(name, {}).get("deterministic", False) for name in self.setup.judges.tolist()]
+        )
+        rng, used = (
+            np.random.default_rng([self.seed, len(history)]),
+            (account.budget - account.free) / UNITS,
+        )
         step = Step(self.setup, history, costs, used, free, available, fixed, rng, staff.stock)
         proposal = self.policy.propose(step, n)
         if proposal.caution and not self._cautioned:
@@ -115,7 +131,9 @@ class Desk:
         self.ledger.store_plan(proposal.rows.tolist())
         return self.ledger.planned(n)
 
-    def _afford(self, wanted: list[tuple[int, ...]], staff: Staff, free: int, prices: list[int]) -> list[tuple[int, ...]]:
+    def _afford(
+        self, wanted: list[tuple[int, ...]], staff: Staff, free: int, prices: list[int]
+    ) -> list[tuple[int, ...]]:
         """Price the wanted calls in order, at their worst, until the money runs out."""
         issued: list[tuple[int, ...]] = []
         again: Counter[tuple[int, ...]] = Counter()
@@ -130,18 +148,3 @@ class Desk:
                 break
             issued.append((*row, cost))
         return issued
-
-
-def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Refuse to go on if settings differ from those in the ledger, naming each difference."""
-    now = json.loads(json.dumps(now, default=str))
-    changes = [
-        f"{name} (was {repr(stored.get(name))[:60]}, is {repr(now.get(name))[:60]})"
-        for name in sorted({*stored, *now})
-        if stored.get(name) != now.get(name)
-    ]
-    if changes:
-        raise JudgeBudgetError(
-            f"Cannot resume, because {what} changed: {'; '.join(changes)}. Old and new answers "
-            "would not be comparable. Undo the change, or start a new ledger."
-        )

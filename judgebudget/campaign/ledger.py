@@ -114,7 +114,9 @@ class Ledger:
         try:
             with FileLock(f"{draft}.lock"):
                 if path.exists():
-                    raise JudgeBudgetError(f"{path} exists. Resume it with Campaign.open, or name another file.")
+                    raise JudgeBudgetError(
+                        f"{path} exists. Resume it with Campaign.open, or name another file."
+                    )
                 draft.unlink(missing_ok=True)
                 ledger.db.execute("VACUUM INTO ?", (str(draft),))
                 with draft.open("r+b") as written:
@@ -134,7 +136,9 @@ class Ledger:
             raise JudgeBudgetError(f"There is no ledger {path}.")
         try:
             ledger = cls(path)
-            application, version = (ledger.one(f"PRAGMA {p}") for p in ("application_id", "user_version"))
+            application, version = (
+                ledger.one(f"PRAGMA {p}") for p in ("application_id", "user_version")
+            )
         except sqlite3.Error as error:
             raise JudgeBudgetError(f"Cannot open {path} as a ledger: {error}.") from error
         if application != _APPLICATION_ID:
@@ -237,7 +241,12 @@ class Ledger:
         """Record outcomes, settling calls that were sent. Unless `final`, requests stay open."""
         sent, now = self.in_flight(), time.time()
         rows = [
-            (o.request_id, "failed" if o.value is None else "answered", *o[1:5], *map(_storable, o[5:]))
+            (
+                o.request_id,
+                "failed" if o.value is None else "answered",
+                *o[1:5],
+                *map(_storable, o[5:]),
+            )
             for o in outcomes
         ]
         self.db.executemany(
@@ -255,7 +264,13 @@ class Ledger:
                 "UPDATE requests SET state = ?, reserved = 0, cost = ?, value = ?, revision = ? "
                 "WHERE id = ?",
                 (
-                    (State.FAILED if o.value is None else State.ANSWERED, o.cost, o.value, revision, o.request_id)
+                    (
+                        State.FAILED if o.value is None else State.ANSWERED,
+                        o.cost,
+                        o.value,
+                        revision,
+                        o.request_id,
+                    )
                     for o in outcomes
                 ),
             )
@@ -267,7 +282,10 @@ class Ledger:
 
     def abandon(self, owner: str) -> None:
         """End a run's open requests. One that was sent is lost, and stays charged."""
-        ids = {row[0] for row in self.rows("SELECT id FROM requests WHERE state = 0 AND owner = ?", owner)}
+        ids = {
+            row[0]
+            for row in self.rows("SELECT id FROM requests WHERE state = 0 AND owner = ?", owner)
+        }
         self.close_requests(ids & self.in_flight().keys(), State.LOST)
         self.close_requests(ids, State.CANCELLED)
 
@@ -279,7 +297,9 @@ class Ledger:
     def planned(self, n: int) -> list[tuple[int, ...]]:
         """Return the plan's next n calls as (judge, item, -1, phase)."""
         calls: list[tuple[int, ...]] = []
-        for judge, item, count, phase in self.rows("SELECT judge, item, calls, phase FROM plan ORDER BY id LIMIT ?", n):
+        for judge, item, count, phase in self.rows(
+            "SELECT judge, item, calls, phase FROM plan ORDER BY id LIMIT ?", n
+        ):
             calls += [(judge, item, -1, phase)] * min(count, n - len(calls))
         return calls
 

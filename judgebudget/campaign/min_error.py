@@ -69,7 +69,9 @@ class MinError:
         if self.rule == "posterior":
             model.check_laplace(model.panel(_cells(setup, None)))
 
-    def measure(self, setup: Setup, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+    def measure(
+        self, setup: Setup, answered: np.ndarray, rng: np.random.Generator
+    ) -> dict[str, float]:
         """Return how good the answer is expected to be."""
         return {"expected_error": expected_error(_fit(setup, answered, rng).variance, self.p)}
 
@@ -99,7 +101,9 @@ class MinError:
             share = max(((error / self.target_error) ** 2 - 1) / 2, 0.03)
             size = min(size, max(share * (have * costs).sum(), costs.max()))
         later = step.free - size
-        return _proposal(sequential.posterior_round(state, pending, costs, size, later, self.p, room), step)
+        return _proposal(
+            sequential.posterior_round(state, pending, costs, size, later, self.p, room), step
+        )
 
     def _published_round(self, step: Step, have: np.ndarray, room: np.ndarray) -> Proposal:
         rows, costs = step.history.rows, step.costs.T
@@ -122,13 +126,20 @@ class MinError:
         """Return the cells of phase I and of both phases, and the variances that phase I gives."""
         pilot = _cells(setup, answered[answered["phase"] == _PILOT])
         width = pilot.scale[1] - pilot.scale[0]
-        return pilot, _cells(setup, answered), self._est_ivwe.variances(pilot.calls, pilot.squares, width)
+        return (
+            pilot,
+            _cells(setup, answered),
+            self._est_ivwe.variances(pilot.calls, pilot.squares, width),
+        )
 
     def published_estimates(self, setup: Setup, answered: np.ndarray) -> np.ndarray:
         """Return EST-IVWE's own estimate of each item."""
         pilot, both, variances = self._phases(setup, answered)
         first = pilot.calls, pilot.calls * pilot.means
-        second = both.calls - first[0], (both.calls * both.means - first[1]) * (both.calls > first[0])
+        second = (
+            both.calls - first[0],
+            (both.calls * both.means - first[1]) * (both.calls > first[0]),
+        )
         return self._est_ivwe.estimate(first, second, variances)
 
 
@@ -136,7 +147,9 @@ def _cells(setup: Setup, answered: np.ndarray | None) -> Cells:
     """Reduce the earlier scores and these answers."""
     columns = setup.earlier_scores
     if answered is not None:
-        columns = tuple(np.append(old, answered[n]) for old, n in zip(columns, ("first", "judge", "value")))
+        columns = tuple(
+            np.append(old, answered[n]) for old, n in zip(columns, ("first", "judge", "value"))
+        )
     item, judge, score = columns
     return Cells.from_scores(setup.ids, setup.judges, item, judge, score, setup.model.scale)
 
@@ -147,7 +160,9 @@ def _fit(setup: Setup, answered: np.ndarray, rng: np.random.Generator) -> ScoreP
     draws, moments = model.approximate(panel, 200 if panel.cells.calls.size < 1e5 else 50, rng)
     data, dims = model.to_dataset(panel), model.variables(panel)
     posterior = sampled({name: draws[name][None] for name in dims}, dims, data)
-    tree = xr.DataTree.from_dict({"posterior": posterior, "laplace": moments, "constant_data": data})
+    tree = xr.DataTree.from_dict(
+        {"posterior": posterior, "laplace": moments, "constant_data": data}
+    )
     return ScorePosterior.read(tree, "score", "noise_sd")
 
 

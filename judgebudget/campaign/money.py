@@ -17,5 +17,7 @@ def to_units(amount: float) -> int:
 def checked(amount: Any, name: str) -> int:
     """Convert a price or a budget, refusing one that the ledger cannot hold."""
     if not 1 / UNITS <= positive(amount, name) <= LARGEST:
-        raise JudgeBudgetError(f"{name} must lie between 1e-9 and 1e9, not {amount}: change the unit.")
+        raise JudgeBudgetError(
+            f"{name} must lie between 1e-9 and 1e9, not {amount}: change the unit."
+        )
     return to_units(float(amount))

@@ -73,7 +73,13 @@ class Runner:
     """One run. Batches are answered whole before the next is planned, so timing changes nothing."""
 
     def __init__(
-        self, desk: Desk, staff: Staff, executor: Executor, workers: int, retries: int, backoff: float
+        self,
+        desk: Desk,
+        staff: Staff,
+        executor: Executor,
+        workers: int,
+        retries: int,
+        backoff: float,
     ) -> None:
         self.desk, self.ledger, self.staff, self.executor = desk, desk.ledger, staff, executor
         self.workers, self.retries, self.backoff = workers, retries, backoff
@@ -116,7 +122,9 @@ class Runner:
     def _ask(self, n: int) -> bool:
         with self.ledger.transaction():
             issued = self.desk.issue(n, self.staff)
-        self.waiting = [(0.0, row[0], self.desk.setup.request(*row[:5]), row[1], row[5]) for row in issued]
+        self.waiting = [
+            (0.0, row[0], self.desk.setup.request(*row[:5]), row[1], row[5]) for row in issued
+        ]
         return bool(issued)
 
     def _send(self) -> None:
@@ -126,10 +134,16 @@ class Runner:
             _, _, request, judge, cost = heapq.heappop(self.waiting)
             with self.ledger.transaction():
                 if not self.ledger.send(request.request_id):
-                    self.ledger.close_requests([request.request_id], State.FAILED if request.attempt else State.CANCELLED)
+                    self.ledger.close_requests(
+                        [request.request_id], State.FAILED if request.attempt else State.CANCELLED
+                    )
                     self.failed += bool(request.attempt)
                     continue
-            self.flying[self.executor.submit(self.staff.judges[judge], request)] = request, judge, cost
+            self.flying[self.executor.submit(self.staff.judges[judge], request)] = (
+                request,
+                judge,
+                cost,
+            )
 
     def _collect(self) -> None:
         """Wait a moment for calls to end, and record those that did."""
@@ -146,10 +160,16 @@ class Runner:
         self.bar.update(min(account.spent, account.budget) / UNITS - self.bar.n)
 
     def _record(self, future: Future, request: Request, judge: int, reserved: int) -> None:
-        error = RuntimeError("the executor cancelled the call") if future.cancelled() else future.exception()
+        error = (
+            RuntimeError("the executor cancelled the call")
+            if future.cancelled()
+            else future.exception()
+        )
         if isinstance(error, KeyboardInterrupt):
             self.halt = INTERRUPTED
-        result = future.result() if error is None else Reply(error=f"{type(error).__name__}: {error}")
+        result = (
+            future.result() if error is None else Reply(error=f"{type(error).__name__}: {error}")
+        )
         reply = checked_reply(result, request, getattr(self.desk.setup.model, "scale", None))
         cost = reserved if reply.cost is None else to_units(reply.cost)
         failed = reply.value is None
@@ -157,7 +177,15 @@ class Runner:
             self.halt = f"judge {request.judge!r} cannot be used: {reply.error}"
         again = failed and reply.retry and request.attempt < self.retries
         value = None if reply.value is None else float(reply.value)
-        outcome = Outcome(request.request_id, cost, value, reply.input_tokens, reply.output_tokens, reply.raw, reply.error)
+        outcome = Outcome(
+            request.request_id,
+            cost,
+            value,
+            reply.input_tokens,
+            reply.output_tokens,
+            reply.raw,
+            reply.error,
+        )
         with self.ledger.transaction():
             if request.request_id not in self.ledger.in_flight():
                 return  # Recorded already, just before a Ctrl-C.
@@ -170,7 +198,9 @@ class Runner:
         if again:
             delay = max(reply.retry_after, min(self.backoff * 2**request.attempt, 60))
             retry = replace(request, attempt=request.attempt + 1)
-            heapq.heappush(self.waiting, (time.monotonic() + delay, request.request_id, retry, judge, reserved))
+            heapq.heappush(
+                self.waiting, (time.monotonic() + delay, request.request_id, retry, judge, reserved)
+            )
             return
         self.answered, self.failed = self.answered + (not failed), self.failed + failed
         self.streak[judge] = self.streak[judge] + 1 if failed else 0

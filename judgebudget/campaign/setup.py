@@ -43,7 +43,9 @@ class Setup:
     @cached_property
     def lengths(self) -> np.ndarray:
         """Each item's length, on which the cost of a call may depend; zeros if it is unknown."""
-        known = self.items[[c for c in ("text", "length") if c in self.items and self.items[c].notna().all()]]
+        known = self.items[
+            [c for c in ("text", "length") if c in self.items and self.items[c].notna().all()]
+        ]
         lengths = covariate(known.filter(["text"]) if "text" in known else known, "length")
         return np.zeros(len(self.ids)) if lengths is None else lengths
 
@@ -52,20 +54,30 @@ class Setup:
         """The field, from the items alone as new calls have no other source, and earlier verdicts."""
         assert isinstance(self.model, BradleyTerry)
         own = encode(None, self.items, self.judges, self.model.covariates)
-        return own if self.earlier is None else (own[0], encode(self.earlier, self.items, self.judges, ())[1])
+        return (
+            own
+            if self.earlier is None
+            else (own[0], encode(self.earlier, self.items, self.judges, ())[1])
+        )
 
     @cached_property
     def earlier_scores(self) -> tuple[np.ndarray, ...]:
         """The earlier scores' items, judges and values."""
         if (table := self.earlier) is None:
             return np.empty(0, int), np.empty(0, int), np.empty(0)
-        where = roster.positions(table["item"], self.ids), roster.positions(table["judge"], self.judges)
+        where = (
+            roster.positions(table["item"], self.ids),
+            roster.positions(table["judge"], self.judges),
+        )
         return *where, table["score"].to_numpy()
 
     @cached_property
     def _columns(self) -> dict[str, list[Any]]:
         absent = [None] * len(self.items)
-        return {n: self.items[n].tolist() if n in self.items else absent for n in ("item", "text", "prompt")}
+        return {
+            n: self.items[n].tolist() if n in self.items else absent
+            for n in ("item", "text", "prompt")
+        }
 
     def request(self, request_id: int, judge: int, first: int, second: int, repeat: int) -> Request:
         """Write out a request for a judge."""
@@ -75,7 +87,9 @@ class Setup:
         else:
             shown = {"first": names[first], "first_text": texts[first]}
             shown |= {"second": names[second], "second_text": texts[second]}
-        return Request(request_id, self.judges[judge], prompt=prompts[first], repeat=repeat, **shown)
+        return Request(
+            request_id, self.judges[judge], prompt=prompts[first], repeat=repeat, **shown
+        )
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
         """Write out rows of the history with their ids."""
@@ -89,14 +103,22 @@ class Setup:
         costs = np.tile(prices[:, None], len(self.ids))
         answered = history.where(State.ANSWERED)
         paid = answered["cost"] / UNITS
-        for judge in np.unique(answered["judge"][np.abs(paid - prices[answered["judge"]]) > 1 / UNITS]):
+        for judge in np.unique(
+            answered["judge"][np.abs(paid - prices[answered["judge"]]) > 1 / UNITS]
+        ):
             own = answered["judge"] == judge
             size = self.lengths[answered["first"][own]]
             if not self.scores:
                 size = (size + self.lengths[answered["second"][own]]) / 2
             centred, mean = size - size.mean(), paid[own].mean()
-            slope = max(0.0, centred @ paid[own] / (centred @ centred)) if own.sum() > 4 and centred.any() else 0
-            costs[judge] = np.maximum(mean + slope * (self.lengths - size.mean()), max(mean / 4, prices[judge] / 1e3))
+            slope = (
+                max(0.0, centred @ paid[own] / (centred @ centred))
+                if own.sum() > 4 and centred.any()
+                else 0
+            )
+            costs[judge] = np.maximum(
+                mean + slope * (self.lengths - size.mean()), max(mean / 4, prices[judge] / 1e3)
+            )
         return costs
 
 
@@ -126,7 +148,9 @@ class Step:
         questions, count = np.unique(questions, axis=0, return_counts=True)
         answered = self.history.where(State.ANSWERED)[["judge", "first", "second"]]
         done = set(answered.tolist()) if (count > 1).any() else set()
-        return questions[[n > 1 and tuple(q) not in done for q, n in zip(questions.tolist(), count)]]
+        return questions[
+            [n > 1 and tuple(q) not in done for q, n in zip(questions.tolist(), count)]
+        ]
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,17 @@ def data(desk: Desk) -> pd.DataFrame:
     table[value] = answered["value"]
     leading = ["item", "judge", "score"] if setup.scores else ["first", "second", "judge", "winner"]
     if setup.earlier is not None:
-        new = {name: default for name, default in (("weight", 1.0), ("order_known", True)) if name in setup.earlier}
-        earlier = setup.earlier.astype(dict.fromkeys(setup.earlier.select_dtypes("category"), "str"))
-        table = pd.concat([earlier, table.assign(**new).astype({"request_id": "Int64"})], ignore_index=True)
+        new = {
+            name: default
+            for name, default in (("weight", 1.0), ("order_known", True))
+            if name in setup.earlier
+        }
+        earlier = setup.earlier.astype(
+            dict.fromkeys(setup.earlier.select_dtypes("category"), "str")
+        )
+        table = pd.concat(
+            [earlier, table.assign(**new).astype({"request_id": "Int64"})], ignore_index=True
+        )
     if not setup.scores:
         table["winner"] = pd.Series(winner_labels(table[value].to_numpy())).astype("str")
         if table[value].isin([0, 0.5, 1]).all():
@@ -31,10 +39,24 @@ def data(desk: Desk) -> pd.DataFrame:
 
 def calls(desk: Desk) -> pd.DataFrame:
     """Return every call in the order in which it was charged."""
-    names = ["request_id", "status", "cost", "value", "input_tokens", "output_tokens", "raw", "error", "time"]
-    table = pd.DataFrame(desk.ledger.rows(f"SELECT {', '.join(names)} FROM calls ORDER BY id"), columns=names)
+    names = [
+        "request_id",
+        "status",
+        "cost",
+        "value",
+        "input_tokens",
+        "output_tokens",
+        "raw",
+        "error",
+        "time",
+    ]
+    table = pd.DataFrame(
+        desk.ledger.rows(f"SELECT {', '.join(names)} FROM calls ORDER BY id"), columns=names
+    )
     requests = desk.setup.frame(desk.history().rows[table.pop("request_id").to_numpy(int) - 1])
-    table = table.assign(cost=table["cost"] / UNITS, time=pd.to_datetime(table["time"], unit="s", utc=True))
+    table = table.assign(
+        cost=table["cost"] / UNITS, time=pd.to_datetime(table["time"], unit="s", utc=True)
+    )
     return requests.join(table)
 
 
@@ -49,7 +71,10 @@ def status(desk: Desk) -> pd.DataFrame:
     table = pd.DataFrame(totals, columns=["judge", "calls", "failed_calls", "spent", "last_error"])
     table = table.set_index("judge").reindex(range(len(judges)))
     states = (State.ANSWERED, State.FAILED, State.LOST, State.OPEN)
-    counts = {s.name.lower(): np.bincount(rows["judge"][rows["state"] == s], minlength=len(judges)) for s in states}
+    counts = {
+        s.name.lower(): np.bincount(rows["judge"][rows["state"] == s], minlength=len(judges))
+        for s in states
+    }
     numbers = table[["calls", "failed_calls", "spent"]].astype(float).fillna(0)
     table = pd.DataFrame(counts).assign(
         calls=numbers["calls"].astype(int),
@@ -62,12 +87,18 @@ def status(desk: Desk) -> pd.DataFrame:
 
 def progress(desk: Desk, points: int) -> pd.DataFrame:
     """Refit at several moments of the campaign, and return the policy's measure at each."""
-    ledger = np.array(desk.ledger.rows("SELECT request_id, cost, status = 'answered' FROM calls ORDER BY id"), int)
+    ledger = np.array(
+        desk.ledger.rows("SELECT request_id, cost, status = 'answered' FROM calls ORDER BY id"), int
+    )
     request, cost, answered = ledger.reshape(-1, 3).T
     order, spent = request[answered > 0] - 1, cost.cumsum()[answered > 0] / UNITS
     rows, rng = desk.history().rows, np.random.default_rng(desk.seed)
     counts = np.unique(np.ceil(np.linspace(0, len(order), points + 1)).astype(int))[1:]
     return pd.DataFrame(
-        {"spent": spent[n - 1], "answers": n, **desk.policy.measure(desk.setup, rows[order[:n]], rng)}
+        {
+            "spent": spent[n - 1],
+            "answers": n,
+            **desk.policy.measure(desk.setup, rows[order[:n]], rng),
+        }
         for n in counts
     )

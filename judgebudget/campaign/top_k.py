@@ -47,14 +47,18 @@ class TopK:
         object.__setattr__(self, "k", whole(self.k, "k"))
         one_of(self.rule, "rule", RULES)
         if self.target_recall is not None:
-            object.__setattr__(self, "target_recall", probability(self.target_recall, "target_recall"))
+            object.__setattr__(
+                self, "target_recall", probability(self.target_recall, "target_recall")
+            )
         if self.max_repeats is not None:
             object.__setattr__(self, "max_repeats", whole(self.max_repeats, "max_repeats"))
 
     def check(self, setup: Setup, prices: np.ndarray, budget: float) -> None:
         """Refuse a campaign that could not take its first step."""
         if not isinstance(setup.model, BradleyTerry):
-            raise JudgeBudgetError("TopK needs a BradleyTerry model; a ScoreModel goes with MinError.")
+            raise JudgeBudgetError(
+                "TopK needs a BradleyTerry model; a ScoreModel goes with MinError."
+            )
         top_size(self.k, len(setup.encoded[0].items))
         setup.model.gaussian(setup.model.contest(*setup.encoded))
 
@@ -70,9 +74,13 @@ class TopK:
             *(None if a is None else np.append(a, np.full(size, new)) for a, new in optional),
         )
         contest = setup.model.contest(field, verdicts)
-        return Belief(setup.model.gaussian(contest), field.owner, field.x, len(field.judges)), contest
+        return Belief(
+            setup.model.gaussian(contest), field.owner, field.x, len(field.judges)
+        ), contest
 
-    def measure(self, setup: Setup, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+    def measure(
+        self, setup: Setup, answered: np.ndarray, rng: np.random.Generator
+    ) -> dict[str, float]:
         """Return how good the answer is expected to be."""
         return {"expected_recall": self.belief(setup, answered)[0].recall(self.k, rng)}
 
@@ -103,7 +111,9 @@ class TopK:
         repeats = np.where(step.available, self.max_repeats or once, 0)
         asked = _pairs(history.where(State.OPEN, State.ANSWERED))
         if earlier.prompt is None:
-            asked += Pairs(earlier.first, earlier.second, earlier.judge, np.ones(len(earlier.first)))
+            asked += Pairs(
+                earlier.first, earlier.second, earlier.judge, np.ones(len(earlier.first))
+            )
         judge, first, second = step.hopeless().T
         left = Pairs()
         for j, rows in step.stock.items():
@@ -112,7 +122,9 @@ class TopK:
             left += _pairs(history.rows, -1.0)
         barred = Pairs(first, second, judge, np.ones(len(judge)))
         pending = _pairs(history.where(State.OPEN))
-        return Market(step.costs, step.free, repeats, asked, pending, barred, left, tuple(step.stock))
+        return Market(
+            step.costs, step.free, repeats, asked, pending, barred, left, tuple(step.stock)
+        )
 
 
 def _pairs(rows: np.ndarray, value: float = 1.0) -> Pairs:

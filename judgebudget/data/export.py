@@ -1,6 +1,7 @@
-"""Write tables that are safe to open in a spreadsheet."""
+"""Write users' text so that it stays text, in a spreadsheet or on a terminal."""
 
 import json
+import math
 import re
 from pathlib import Path
 from typing import IO
@@ -34,3 +35,21 @@ def write_table(frame: pd.DataFrame, out: IO[str], json_lines: bool = False) -> 
 def is_json_lines(path: Path) -> bool:
     """Tell from its name whether a file is to hold JSON Lines."""
     return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+
+
+def printable(text: object, width: int = 60) -> str:
+    """Return text on one line, with no control characters, cut in the middle if it is long."""
+    text = "".join(c if c.isprintable() else " " for c in str(text))
+    return (
+        text if len(text) <= width else f"{text[: width - width // 3 - 1]}…{text[-(width // 3) :]}"
+    )
+
+
+def number(column: pd.Series) -> pd.Series:
+    """Format numbers with one count of decimals, enough to show two digits of the largest."""
+    values = column.astype(float)
+    largest = values.abs().max()
+    decimals = 0 if pd.api.types.is_integer_dtype(column) else 2
+    if decimals and 0 < largest < 1 and not str(column.name).startswith("p_"):
+        decimals = min(9, 1 - math.floor(math.log10(largest)))
+    return values.map(lambda value: "" if math.isnan(value) else f"{value:z,.{decimals}f}")

@@ -8,7 +8,7 @@ import os
 import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -42,7 +42,9 @@ def open_table(
     elif isinstance(source, str | os.PathLike):
         table = _open_file(Path(source).expanduser(), schema, encoding)
     else:
-        raise JudgeBudgetError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
+        raise JudgeBudgetError(
+            f"Expected a file's path or a DataFrame, not {type(source).__name__}."
+        )
     frame = table.frame
     within_limit("rows", len(frame))
     if len(frame.columns):
@@ -164,7 +166,9 @@ def _excel(binary: IO[bytes], schema: Schema, name: str) -> Table:
         for title, s in sheets.items()
         if len(s)
     }
-    usable = [title for title, i in headers.items() if _header_rank(sheets[title].iloc[i], schema)[0]]
+    usable = [
+        title for title, i in headers.items() if _header_rank(sheets[title].iloc[i], schema)[0]
+    ]
     if len(usable) > 1:
         raise JudgeBudgetError(
             f"{name} has {schema.kind} on several sheets ({', '.join(usable)}). Pass the one you "
@@ -198,3 +202,12 @@ def _json(text: str, schema: Schema, name: str) -> Table:
         raise JudgeBudgetError(f"{name} must hold JSON objects, in one list or one to a line.")
     frame = convert_records(records, schema.kind, name) if records else pd.DataFrame()
     return Table(frame, name)
+
+
+def holds_comparisons(path: Path, columns: Mapping[str, str] | None, encoding: str) -> bool:
+    """Tell whether a file holds comparisons; if not, it is taken to hold scores."""
+    try:
+        open_table(path, Schema("comparisons", columns or {}), encoding)
+    except JudgeBudgetError:
+        return False
+    return True

@@ -88,7 +88,8 @@ def mark_failed(table: Table, columns: Collection[str], failed: Any) -> Table:
     for column in (column for column in columns if column in table):
         labels = table.labels(column)
         hit = [
-            name.casefold() in words or as_float(name.replace("−", "-").replace(",", ".")) in numbers
+            name.casefold() in words
+            or as_float(name.replace("−", "-").replace(",", ".")) in numbers
             for name in labels.categories
         ]
         frame[column] = frame[column].mask(np.array([*hit, False])[labels.codes])
@@ -117,7 +118,9 @@ def _assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.D
         for judge, count in frame["judge"][failed].value_counts().items():
             if count:
                 counts[judge] = counts.get(judge, 0) + int(count)
-        warn(f"{failed.sum():,} of {len(frame):,} rows in {table.name} have no answer: counted as failed.")
+        warn(
+            f"{failed.sum():,} of {len(frame):,} rows in {table.name} have no answer: counted as failed."
+        )
         frame = frame[~failed]
     frame = frame.reset_index(drop=True)
     frame.attrs["failed"] = counts

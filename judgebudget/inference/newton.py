@@ -28,7 +28,7 @@ def maximise(
     """
     x = start
     value, gradient, hessian = density(x)
-    for iteration in range(1, 61):  # noqa: B007
+    for iteration in range(1, 61):
         curvature, axes = np.linalg.eigh(-hessian * np.outer(reach, reach))
         axes = axes * reach[:, None]
         cov = (axes / np.maximum(np.abs(curvature), 0.1)) @ axes.T

@@ -28,7 +28,9 @@ def sample(
     try:
         trace = nutpie.sample(compiled, seed=int(rng.integers(2**31)), save_warmup=False, **options)
     except (RuntimeError, TypeError, ValueError, AttributeError) as error:
-        raise JudgeBudgetError(f"NUTS could not run with these priors and options: {error}") from error
+        raise JudgeBudgetError(
+            f"NUTS could not run with these priors and options: {error}"
+        ) from error
     stats = trace["sample_stats"].to_dataset()
     stats = stats[[name for name, a in stats.items() if a.dims == ("chain", "draw")]]
     stats = stats[[name for name, a in stats.items() if a.dtype.kind in "fiub"]].drop_attrs()

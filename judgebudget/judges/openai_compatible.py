@@ -93,7 +93,9 @@ class OpenAIJudge:
     @property
     def settings(self) -> dict[str, Any]:
         """What shapes the answers. Keys and addresses are not among them."""
-        return {n: getattr(self, n) for n in ("model", "rubric", "scale", "temperature", "logprobs")}
+        return {
+            n: getattr(self, n) for n in ("model", "rubric", "scale", "temperature", "logprobs")
+        }
 
     def _price(self, input_tokens: float, output_tokens: float) -> float | None:
         if self.input_price is None or self.output_price is None:
@@ -122,7 +124,9 @@ class OpenAIJudge:
         if self.logprobs:
             options |= {"logprobs": True, "top_logprobs": 20}
         try:
-            response = _client(self.base_url, key, self.timeout).chat.completions.with_raw_response.create(
+            response = _client(
+                self.base_url, key, self.timeout
+            ).chat.completions.with_raw_response.create(
                 model=self.model,
                 messages=prompts.messages(request, self.rubric, self.scale),
                 extra_body=dict(self.extra_body),
@@ -135,9 +139,13 @@ class OpenAIJudge:
             reply = Reply(error=f"no reply in {self.timeout:g} s")
         except openai.APIConnectionError as error:
             never_left = type(error.__cause__).__name__ in ("ConnectError", "LocalProtocolError")
-            reply = Reply(error=f"connection failed: {error.__cause__}", cost=0 if never_left else None)
+            reply = Reply(
+                error=f"connection failed: {error.__cause__}", cost=0 if never_left else None
+            )
         if key:  # Some servers quote the key back in their errors.
-            raw, problem = (text and text.replace(key, "[key]") for text in (reply.raw, reply.error))
+            raw, problem = (
+                text and text.replace(key, "[key]") for text in (reply.raw, reply.error)
+            )
             reply = replace(reply, raw=raw, error=problem)
         return reply
 
@@ -155,14 +163,18 @@ class OpenAIJudge:
             if choice.get("finish_reason") == "length":
                 advice = f"truncated at {self.max_tokens} tokens: raise max_tokens, the token cap"
                 return replace(reply, raw=content or text, error=advice, retry=False)
-            value = self._value(content, (choice.get("logprobs") or {}).get("content") or [], request)
+            value = self._value(
+                content, (choice.get("logprobs") or {}).get("content") or [], request
+            )
         except (ValueError, LookupError, TypeError, AttributeError):
             return reply
         problem = None if value is not None else "no valid verdict or score in the reply"
         return replace(reply, value=value, raw=content, error=problem, retry=not self.deterministic)
 
     def _usage(self, usage: Mapping[str, Any]) -> dict[str, Any]:
-        read, written, cost = (as_float(usage.get(n)) for n in ("prompt_tokens", "completion_tokens", "cost"))
+        read, written, cost = (
+            as_float(usage.get(n)) for n in ("prompt_tokens", "completion_tokens", "cost")
+        )
         # Some servers count reasoning in the total alone.
         written = max(written, as_float(usage.get("total_tokens")) - read)
         counted = read > 0 and written >= 0
@@ -176,7 +188,11 @@ class OpenAIJudge:
     def _value(self, content: str, logprobs: list[Any], request: Request) -> float | None:
         texts = [text for text in (request.text, request.first_text, request.second_text) if text]
         scale = None if request.item is None else self.scale
-        parsed = prompts.parse_score(content, scale, texts) if scale else prompts.parse_verdict(content, texts)
+        parsed = (
+            prompts.parse_score(content, scale, texts)
+            if scale
+            else prompts.parse_verdict(content, texts)
+        )
         if parsed is None:
             return None
         tokens = [

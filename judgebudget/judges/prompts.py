@@ -16,7 +16,9 @@ type Tokens = Sequence[tuple[str, Sequence[tuple[str, float]]]]
 
 _MARKUP = r"[ \t*_`\"'\[(]*"
 _VERDICT_LABEL = re.compile(rf"\bverdict(?: is)?[*_\"]*\s*[:=]\s*{_MARKUP}|\[\[", re.IGNORECASE)
-_SCORE_LABEL = re.compile(rf"\b(?:score|rating)(?: is)?[*_\"]*\s*[:=]\s*{_MARKUP}|\[\[", re.IGNORECASE)
+_SCORE_LABEL = re.compile(
+    rf"\b(?:score|rating)(?: is)?[*_\"]*\s*[:=]\s*{_MARKUP}|\[\[", re.IGNORECASE
+)
 _VERDICT = re.compile(r"(?:(?:answer|assistant) )?(a|b|tie)", re.IGNORECASE | re.ASCII)
 _SCORE = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)(?: ?(?:/|out of) ?([0-9]+))?")
 # A verdict ends its sentence or line: "A or B", "7-8" and "7,5" are none.
@@ -24,7 +26,9 @@ _END = re.compile(r"[ \t*_`\"'\])}]*(?:$|[\r\n]|[.!;,](?:\s|$|[*_\"'])|\()|\]\]"
 _P_FIRST = {"a": 1.0, "b": 0.0, "tie": 0.5}
 
 
-def messages(request: Request, rubric: str, scale: tuple[float, float] | None) -> list[dict[str, str]]:
+def messages(
+    request: Request, rubric: str, scale: tuple[float, float] | None
+) -> list[dict[str, str]]:
     """Return the chat messages. Users' texts stand between markers that no text can contain."""
     texts = {"ANSWER": request.text}
     if request.item is None:
@@ -36,7 +40,9 @@ def messages(request: Request, rubric: str, scale: tuple[float, float] | None) -
         task = f"Score the answer from {scale[0]:g} (worst) to {scale[1]:g} (best)."
         ending = "'Score: ' and then the number"
     if None in texts.values():
-        raise JudgeBudgetError("This judge reads the items' text, but the items have no column 'text'.")
+        raise JudgeBudgetError(
+            "This judge reads the items' text, but the items have no column 'text'."
+        )
     if request.prompt:
         texts = {"TASK": request.prompt} | texts
     mark = hashlib.sha256(ascii(texts).encode()).hexdigest()[:8]

@@ -98,7 +98,9 @@ class Reply:
 def checked_reply(result: Any, request: Request, scale: tuple[float, float] | None) -> Reply:
     """Turn what a judge returned into a reply with a score or P(first wins), or with an error."""
     reply = result if isinstance(result, Reply) else Reply(result)
-    counts = {name: as_float(getattr(reply, name)) for name in ("cost", "input_tokens", "output_tokens")}
+    counts = {
+        name: as_float(getattr(reply, name)) for name in ("cost", "input_tokens", "output_tokens")
+    }
     sound: dict[str, Any] = {name: v if 0 <= v < 1e9 else None for name, v in counts.items()}
     reply = replace(reply, **sound)
     if reply.error is not None:

@@ -28,7 +28,9 @@ class ReplayJudge:
         How many answers there are to each question. A campaign asks for no others.
     """
 
-    def __init__(self, table: pd.DataFrame, judge: str | None = None, *, random_seed: int = 0) -> None:
+    def __init__(
+        self, table: pd.DataFrame, judge: str | None = None, *, random_seed: int = 0
+    ) -> None:
         scores = "first" not in table
         table = read_scores(table) if scores else read_comparisons(table)
         judges = sorted(table["judge"].unique())
@@ -38,7 +40,9 @@ class ReplayJudge:
         elif len(judges) > 1:
             raise JudgeBudgetError(f"Say which judge to replay: {listing(judges)}.")
         table = table.sample(frac=1, random_state=generator(random_seed))
-        questions = zip(*(table[side].tolist() for side in (["item"] if scores else ["first", "second"])))
+        questions = zip(
+            *(table[side].tolist() for side in (["item"] if scores else ["first", "second"]))
+        )
         values = table[next(name for name in ("score", "p_first", "winner") if name in table)]
         self._answers: dict[tuple[str, ...], list[float | str]] = defaultdict(list)
         for question, value in zip(questions, values.tolist()):

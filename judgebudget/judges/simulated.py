@@ -59,7 +59,11 @@ class SimulatedJudge:
     @cached_property
     def _sway(self) -> dict[str, float]:
         lengths = pd.Series(self.lengths, dtype=float)
-        return (self.length_bias * (lengths - lengths.mean()) / lengths.std(ddof=0)).fillna(0).to_dict()
+        return (
+            (self.length_bias * (lengths - lengths.mean()) / lengths.std(ddof=0))
+            .fillna(0)
+            .to_dict()
+        )
 
     def _rng(self, *key: object) -> np.random.Generator:
         digest = hashlib.sha256(repr((self.random_seed, *key)).encode()).digest()
@@ -71,11 +75,15 @@ class SimulatedJudge:
 
     def __call__(self, request: Request) -> float | str:
         """Answer one request."""
-        rng = self._rng(request.judge, request.question, 0 if self.deterministic else request.repeat)
+        rng = self._rng(
+            request.judge, request.question, 0 if self.deterministic else request.repeat
+        )
         views = [self._view(request.judge, item) for item in request.question]
         if request.item is None:
             p_first = expit(views[0] - views[1] + self.position_bias)
             return "first" if rng.random() < p_first else "second"
-        sd = self.noise_sd if isinstance(self.noise_sd, int | float) else self.noise_sd[request.item]
+        sd = (
+            self.noise_sd if isinstance(self.noise_sd, int | float) else self.noise_sd[request.item]
+        )
         score = rng.normal(views[0] + self.offset, sd)
         return float(np.clip(round(score) if self.whole else score, *(self.scale or (None, None))))

@@ -88,7 +88,7 @@ class Model[Data](ABC):
         random_seed : int or Generator, optional
             Seeds the draws.
         draws : int, optional
-            Draws in each chain. Laplace has one chain, with fewer draws for very large fits.
+            Draws in each chain. Laplace has one chain. The default is lower for large fits.
         judges : iterable of str, optional
             Judges to include although they have no data yet.
         log_likelihood, posterior_predictive : bool
@@ -124,7 +124,7 @@ class Model[Data](ABC):
                 warn("The Laplace fit did not find a clear mode. Check it with method='nuts'.")
         else:
             options = {**self.nuts_defaults, "chains": 4, "progress_bar": progressbar, **sampler}
-            options["draws"] = draws or options["draws"]
+            options["draws"] = draws or int(np.clip(5e6 // width, 1000, options["draws"]))
             total = whole(options["chains"], "chains") * options["draws"]
             within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
             values, stats = nuts.sample(self.graph(prepared), list(dims), rng, **options)
@@ -148,14 +148,19 @@ class Model[Data](ABC):
         """Return the model as JSON values, from which `restore` rebuilds it."""
         own = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
         own = {name: list(v) if isinstance(v, tuple) else v for name, v in own.items()}
-        return own | {"class": type(self).__name__, "priors": prior_tools.to_json(self.priors or {})}
+        return own | {
+            "class": type(self).__name__,
+            "priors": prior_tools.to_json(self.priors or {}),
+        }
 
     @abstractmethod
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
 
     @abstractmethod
-    def prepare(self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]) -> Data:
+    def prepare(
+        self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
+    ) -> Data:
         """Reduce a tidy table to arrays."""
 
     @abstractmethod
@@ -179,7 +184,9 @@ class Model[Data](ABC):
         """Build the PyMC model."""
 
     @abstractmethod
-    def approximate(self, data: Data, draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
+    def approximate(
+        self, data: Data, draws: int, rng: np.random.Generator
+    ) -> tuple[Draws, xr.Dataset]:
         """Return Laplace draws, and the group that holds the exact moments."""
 
     @abstractmethod

@@ -10,8 +10,8 @@ import numpy as np
 from judgebudget.errors import JudgeBudgetError, listing
 
 # What the Laplace fit can differentiate, with PyMC's parameter names and defaults.
-_REAL: dict[str, dict[str, Any]] = {"Normal": {"mu": 0.0, "sigma": 1.0}, "Flat": {}}
-_POSITIVE: dict[str, dict[str, Any]] = {
+_ON_REALS: dict[str, dict[str, Any]] = {"Normal": {"mu": 0.0, "sigma": 1.0}, "Flat": {}}
+_ON_POSITIVES: dict[str, dict[str, Any]] = {
     "LogNormal": {"mu": 0.0, "sigma": 1.0},
     "HalfNormal": {"sigma": 1.0},
     "Exponential": {"lam": 1.0},
@@ -19,6 +19,12 @@ _POSITIVE: dict[str, dict[str, Any]] = {
     "InverseGamma": {"alpha": np.nan, "beta": np.nan},
 }
 _FLAT_SD = 1e3
+
+# The variables of either model that cannot be negative.
+POSITIVE = {
+    *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread", "judge_slope"),
+    *("disagreement", "quality_spread", "quirk_spread", "sharpness"),
+}
 
 
 @dataclass(frozen=True, init=False)
@@ -96,7 +102,9 @@ def to_json(priors: Mapping[str, Any]) -> dict[str, Any]:
 def from_json(stored: Mapping[str, Any]) -> dict[str, Prior]:
     """Undo `to_json`."""
     if lost := [name for name, prior in stored.items() if prior is None]:
-        raise JudgeBudgetError(f"The prior of {listing(lost)} is no jb.Prior, so it was not stored.")
+        raise JudgeBudgetError(
+            f"The prior of {listing(lost)} is no jb.Prior, so it was not stored."
+        )
     return {name: Prior(prior[0], **prior[1]) for name, prior in stored.items()}
 
 
@@ -118,7 +126,7 @@ def _covered(name: str, prior: Any, families: Mapping[str, Any], shape: Any) -> 
 
 def normal_moments(name: str, prior: Any, shape: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and precision of a normal prior on logits. Flat is the limit of it."""
-    given = _covered(name, prior, _REAL, shape)
+    given = _covered(name, prior, _ON_REALS, shape)
     if not given:
         return np.zeros(shape).ravel(), np.full(shape, _FLAT_SD**-2).ravel()
     return given["mu"], given["sigma"] ** -2
@@ -127,8 +135,8 @@ def normal_moments(name: str, prior: Any, shape: Any) -> tuple[np.ndarray, np.nd
 class Density:
     """A prior's log density on the unconstrained scale: of the logarithm, if it is positive."""
 
-    def __init__(self, name: str, prior: Any, shape: Any, positive: bool) -> None:
-        self.given = _covered(name, prior, _POSITIVE if positive else _REAL, shape)
+    def __init__(self, name: str, prior: Any, shape: Any) -> None:
+        self.given = _covered(name, prior, _ON_POSITIVES if name in POSITIVE else _ON_REALS, shape)
         self.family = prior.distribution
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -189,7 +197,7 @@ def create_centred(name: str, prior: Any, dim: str) -> Any:
     import pymc as pm
 
     if _is(prior, "Normal") and all(map(np.isscalar, prior.parameters.values())):
-        sigma = _covered(name, prior, _REAL, ())["sigma"][0]
+        sigma = _covered(name, prior, _ON_REALS, ())["sigma"][0]
         return pm.ZeroSumNormal(name, sigma=sigma, dims=dim)
     free = create(f"{name}_free", prior, (dim,))
     if _is(prior, "Flat"):

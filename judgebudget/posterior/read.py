@@ -75,19 +75,24 @@ def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | 
     return None if moved.mean() > 0.05 else (mean, sd)
 
 
-def summarise(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
-    """Return each item's mean, sd and equal-tailed interval."""
+def describe(draws: np.ndarray, index: pd.Index, ci_prob: float) -> pd.DataFrame:
+    """Return the mean, sd and equal-tailed interval of each column of draws."""
     tail = (1 - probability(ci_prob, "ci_prob")) / 2
+    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
+    mean, sd = draws.mean(axis=0, dtype=float), draws.std(axis=0, dtype=float)
+    return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper}, index)
+
+
+def summarise(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
+    """Describe each item, from the exact moments where there are any."""
     array = variable(posterior, name, "item_id")
     if moments := exact_moments(posterior, name):
         mean, sd = moments
-        lower, upper = mean + ndtri(tail) * sd, mean - ndtri(tail) * sd
+        half = sd * ndtri((1 + probability(ci_prob, "ci_prob")) / 2)
+        columns = {"mean": mean, "sd": sd, "lower": mean - half, "upper": mean + half}
+        table = pd.DataFrame(columns, ids(array, "item_id"))
     else:
-        values = flat(array)
-        mean, sd = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
-        lower, upper = np.quantile(values, [tail, 1 - tail], axis=0)
-    columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
-    table = pd.DataFrame(columns, index=ids(array, "item_id"))
+        table = describe(flat(array), ids(array, "item_id"), ci_prob)
     table.attrs["assumptions"] = assumptions(posterior)
     return table
 

@@ -16,7 +16,7 @@ _BY_JUDGE = ("trusted", "deterministic", "failed")
 _SCALARS = ("position", "quirks", "by_prompt", "prompt_correlation")
 DEFAULT_PRIORS = {
     "quality_spread": Prior("LogNormal", mu=np.log(1.25), sigma=0.5),
-    "quality_coef": Prior("Normal", mu=0, sigma=1),
+    "quality_coef": Prior("Normal", mu=0, sigma=0.75),
     "bias_coef": Prior("Normal", mu=0, sigma=1),
     "position_bias": Prior("Normal", mu=0, sigma=1),
     "sharpness": Prior("LogNormal", mu=0, sigma=0.4),
@@ -72,7 +72,7 @@ class Contest:
             | {name: ("judge", getattr(self, name)) for name in _BY_JUDGE}
             | {name: getattr(self, name) for name in _SCALARS}
             | {
-                "form_item": ("form", field.owner),
+                "form_item": ("form", labels(field.items[field.owner])),
                 "form_x": (("form", "covariate"), field.x),
                 "covariate_unit": ("covariate", field.unit),
             },
@@ -88,9 +88,19 @@ class Contest:
     def from_dataset(cls, data: xr.Dataset) -> "Contest":
         """Undo `to_dataset`."""
         a = {name: array.to_numpy() for name, array in data.data_vars.items()}
-        items, forms, judges, names = (ids(data, d) for d in ("item_id", "form", "judge", "covariate"))
+        items, forms, judges, names = (
+            ids(data, d) for d in ("item_id", "form", "judge", "covariate")
+        )
         return cls(
-            Field(items, forms, a["form_item"], judges, tuple(names), a["form_x"], a["covariate_unit"]),
+            Field(
+                items,
+                forms,
+                items.get_indexer(a["form_item"]),
+                judges,
+                tuple(names),
+                a["form_x"],
+                a["covariate_unit"],
+            ),
             Rows(*(a[f"row_{part.name}"] for part in fields(Rows))),
             *(a[name] for name in _BY_JUDGE),
             *(a[name].item() for name in _SCALARS),

@@ -70,7 +70,9 @@ def encode(
     x, unit = np.zeros((len(forms), len(covariates))), np.ones(len(covariates))
     by_row = {}
     for m, name in enumerate(covariates):
-        shown = [None if table is None else covariate(table, name, p) for p in ("first_", "second_")]
+        shown = [
+            None if table is None else covariate(table, name, p) for p in ("first_", "second_")
+        ]
         if shown[0] is None or shown[1] is None:
             values = x[:, m] = item_covariate(items, name)
         else:

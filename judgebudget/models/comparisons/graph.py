@@ -10,13 +10,13 @@ import pytensor.tensor as pt
 from judgebudget.models.comparisons.contest import Contest
 from judgebudget.models.priors import create, create_centred, create_except
 
-# Above this many verdicts an item, the data pin an effect down more tightly than its prior does.
-# Such an effect samples well as it is; a looser one as a multiple of its spread.
-_DENSE_QUALITY, _DENSE_QUIRK = 10, 150
 
+def build(contest: Contest, priors: Mapping[str, Any], informed: np.ndarray) -> pm.Model:
+    """Return the model, which observes the first form's share of the wins in each distinct row.
 
-def build(contest: Contest, priors: Mapping[str, Any]) -> pm.Model:
-    """Return the model, which observes the first form's share of the wins in each distinct row."""
+    `informed` changes only the parametrisation. An effect that the data pin down samples well as it
+    is, and one that its prior dominates as a multiple of its spread.
+    """
     field, rows, trusted = contest.field, contest.rows, contest.trusted
     coords = {
         "item_id": list(field.items),
@@ -25,10 +25,9 @@ def build(contest: Contest, priors: Mapping[str, Any]) -> pm.Model:
         "row": np.arange(len(rows.first)),
     }
     a, b, judge = field.owner[rows.first], field.owner[rows.second], rows.judge
-    per_item = np.bincount(judge, rows.weight, len(trusted)) / len(field.items)
     with pm.Model(coords=coords) as model:
         name = "quality_base" if contest.anchored else "quality"
-        quality = _quality(name, priors, per_item.sum() > _DENSE_QUALITY)
+        quality = _quality(name, priors, informed[0] > 0.5)
         sharpness = _sharpness(contest, priors)
         logit: Any = 0
         if contest.anchored:
@@ -39,18 +38,22 @@ def build(contest: Contest, priors: Mapping[str, Any]) -> pm.Model:
             logit = sharpness[judge] * (within @ coef)
         view = sharpness[:, None] * quality
         if contest.quirks:
-            view = view + _quirks(contest, priors, view, per_item > _DENSE_QUIRK)
+            view = view + _quirks(contest, priors, view, informed[1:] > 0.5)
         view = view.ravel()
         logit += view[judge * len(field.items) + a] - view[judge * len(field.items) + b]
         if field.covariates:
-            bias = create_except("bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0)
+            bias = create_except(
+                "bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0
+            )
             for m, difference in enumerate(rows.difference.T):
                 logit += bias[:, m][judge] * difference
         if contest.position:
             position = create("position_bias", priors["position_bias"], ("judge",))
             logit += position[judge] * rows.order_known
         share = rows.wins / np.where(rows.weight > 0, rows.weight, 1)
-        pm.CustomDist("p_first", logit, rows.weight, logp=_logp, random=_random, observed=share, dims="row")
+        pm.CustomDist(
+            "p_first", logit, rows.weight, logp=_logp, random=_random, observed=share, dims="row"
+        )
     return model
 
 
@@ -70,7 +73,9 @@ def _quality(name: str, priors: Mapping[str, Any], dense: bool) -> Any:
     spread = create("quality_spread", priors["quality_spread"])
     if dense:
         return pm.ZeroSumNormal(name, spread, dims="item_id")
-    return pm.Deterministic(name, spread * pm.ZeroSumNormal("quality_z", dims="item_id"), dims="item_id")
+    return pm.Deterministic(
+        name, spread * pm.ZeroSumNormal("quality_z", dims="item_id"), dims="item_id"
+    )
 
 
 def _sharpness(contest: Contest, priors: Mapping[str, Any]) -> Any:

@@ -56,14 +56,16 @@ class Regression:
         self.scales: dict[str, tuple[slice, Density]] = {}
         self.n_scales = 0
         for name in (name for name in kept if name in priors):
-            density = Density(name, priors[name], () if name == "quality_spread" else n_judges, True)
+            density = Density(name, priors[name], () if name == "quality_spread" else n_judges)
             density.given = {key: value[kept[name]] for key, value in density.given.items()}
             self.scales[name] = slice(self.n_scales, self.n_scales + len(kept[name])), density
             self.n_scales += len(kept[name])
         self.to_sharpness = np.zeros((n_judges, self.n_scales))
         if "sharpness" in priors:
             self.to_sharpness[:, -n_judges:] = (
-                np.diag(1.0 * ~contest.trusted) if contest.trusted.any() else np.eye(n_judges) - 1 / n_judges
+                np.diag(1.0 * ~contest.trusted)
+                if contest.trusted.any()
+                else np.eye(n_judges) - 1 / n_judges
             )
         self.values = self.unscaled.copy()
 
@@ -121,7 +123,9 @@ class Regression:
         weighted = self.values * (self.rows.weight * p * (1 - p))
         curvature = np.zeros(self.size**2)
         for chunk, at in self._pairs():
-            np.add.at(curvature, at.ravel(), (weighted[:, None, chunk] * self.values[:, chunk]).ravel())
+            np.add.at(
+                curvature, at.ravel(), (weighted[:, None, chunk] * self.values[:, chunk]).ravel()
+            )
         curvature[:: self.size + 1] += self.precision
         return gradient - self.precision * (z - self.center), curvature.reshape(self.size, -1)
 
@@ -142,7 +146,9 @@ class Regression:
             z = z + step
         return z, factor, False
 
-    def scale_step(self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, ...]:
+    def scale_step(
+        self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """Return the marginal posterior's gradient and curvature in the scales, and dz/dscales.
 
         The last result is the gap from the mode of z to its mean, to first order in the skewness.
@@ -150,7 +156,9 @@ class Regression:
         rows, scaled = self.rows, slice(self.n_scaled)
         p = expit(self.logits(z))
         residual, weight = rows.wins - rows.weight * p, rows.weight * p * (1 - p)
-        parts = [np.einsum("klr,lr->kr", cov.ravel()[at], self.values[:, c]) for c, at in self._pairs()]
+        parts = [
+            np.einsum("klr,lr->kr", cov.ravel()[at], self.values[:, c]) for c, at in self._pairs()
+        ]
         leverage = np.hstack(parts) * self.values
         # How the log determinant changes with each row's logit, through its weight.
         skew = -0.5 * weight * (1 - 2 * p) * leverage.sum(axis=0)
@@ -232,6 +240,14 @@ class Fit:
         mean = np.concatenate([values.ravel() for values in terms.values()])
         return Gaussian({name: values.shape for name, values in terms.items()}, mean, cov)
 
+    def informed(self) -> np.ndarray:
+        """Return how much of the prior's variance the data remove: of quality, then of each quirk."""
+        regression = self.regression
+        share = np.zeros(1 + len(regression.contest.trusted))
+        for slot, block in zip([0, *(1 + regression.quirky)], regression.blocks):
+            share[slot] = 1 - np.median(self.cov[block, block] * regression.precision[block])
+        return share
+
     def deviations(self, normal: np.ndarray) -> np.ndarray:
         """Turn standard normal rows into deviations of z from its mode, at fixed scales."""
         return solve_triangular(self.factor, normal.T, lower=True, trans="T", check_finite=False).T
@@ -239,7 +255,11 @@ class Fit:
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
         """Return draws of every variable of the posterior."""
         moved = rng.standard_normal((count, len(self.scales))) @ self.scale_root.T
-        z = self.z + self.deviations(rng.standard_normal((count, len(self.z)))) + moved @ self.response
+        z = (
+            self.z
+            + self.deviations(rng.standard_normal((count, len(self.z))))
+            + moved @ self.response
+        )
         draws, scales = self._report(z, self.scales + moved), np.exp(self.scales + moved)
         regression = self.regression
         if "log_sharpness" in draws:
@@ -248,7 +268,9 @@ class Fit:
             draws["quality_spread"] = scales[:, 0]
         if "quirk" in draws:
             draws["quirk_spread"] = np.zeros(draws["sharpness"].shape)
-            draws["quirk_spread"][:, regression.quirky] = scales[:, regression.scales["quirk_spread"][0]]
+            draws["quirk_spread"][:, regression.quirky] = scales[
+                :, regression.scales["quirk_spread"][0]
+            ]
         return draws
 
 

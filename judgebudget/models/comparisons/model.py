@@ -68,7 +68,12 @@ class BradleyTerry(Model[Contest]):
     quirks: bool | None = None
     deterministic: Collection[str] | bool | None = None
     group_prompts: bool = True
-    nuts_defaults: ClassVar = {"draws": 1000, "tune": 800, "target_accept": 0.9, "adaptation": "low_rank"}
+    nuts_defaults: ClassVar = {
+        "draws": 2500,
+        "tune": 800,
+        "target_accept": 0.9,
+        "adaptation": "low_rank",
+    }
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "covariates", _names(self.covariates or ()))
@@ -88,10 +93,14 @@ class BradleyTerry(Model[Contest]):
         """Read and check the user's table."""
         return tidy_comparisons(open_table(data, Schema("comparisons")))
 
-    def prepare(self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]) -> Contest:
+    def prepare(
+        self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
+    ) -> Contest:
         """Reduce tidy comparisons to distinct rows, and warn of what they cannot tell."""
         judge_ids = roster.judge_ids(roster.used(table["judge"]), judges, self.reference)
-        if isinstance(self.deterministic, tuple) and (odd := set(self.deterministic) - set(judge_ids)):
+        if isinstance(self.deterministic, tuple) and (
+            odd := set(self.deterministic) - set(judge_ids)
+        ):
             raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
         field, verdicts = encode(table, items, judge_ids, self.covariates)
         contest = replace(self.contest(field, verdicts), failed=roster.failures(table, judge_ids))
@@ -103,7 +112,9 @@ class BradleyTerry(Model[Contest]):
         if message := identification.never_met(contest):
             warn(message)
         if unused := set(self.priors or ()) - set(self.all_priors(contest)):
-            warn(f"For these data the model has no {listing(sorted(unused))} for a prior to act on.")
+            warn(
+                f"For these data the model has no {listing(sorted(unused))} for a prior to act on."
+            )
         return contest
 
     def contest(self, field: Field, verdicts: Verdicts) -> Contest:
@@ -119,7 +130,16 @@ class BradleyTerry(Model[Contest]):
         rows, fixed = merge(verdicts, field, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
         trusted = np.array([judge == self.reference for judge in field.judges.tolist()])
-        contest = Contest(field, rows, trusted, fixed, np.zeros(n_judges, int), bool(position), quirks, verdicts.prompt is not None)
+        contest = Contest(
+            field,
+            rows,
+            trusted,
+            fixed,
+            np.zeros(n_judges, int),
+            bool(position),
+            quirks,
+            verdicts.prompt is not None,
+        )
         if verdicts.prompt is None or not self.group_prompts:
             return contest
         # The pilot fit uses the default priors, so that any prior can follow it.
@@ -163,9 +183,12 @@ class BradleyTerry(Model[Contest]):
         """Build the PyMC model."""
         from judgebudget.models.comparisons.graph import build
 
-        return build(data, self.all_priors(data))
+        pilot = laplace.fit(data, replace(self, priors=None).all_priors(data), tolerance=0.1)
+        return build(data, self.all_priors(data), pilot.informed())
 
-    def approximate(self, data: Contest, draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
+    def approximate(
+        self, data: Contest, draws: int, rng: np.random.Generator
+    ) -> tuple[Draws, xr.Dataset]:
         """Return Laplace draws, and the exact moments."""
         fit = laplace.fit(data, self.all_priors(data))
         gaussian = fit.gaussian()
@@ -180,7 +203,9 @@ class BradleyTerry(Model[Contest]):
     def log_importance(self, data: Contest, rng: np.random.Generator) -> np.ndarray:
         """Weigh draws of the regression's terms, with the scales at their mode."""
         fit = laplace.fit(data, self.all_priors(data))
-        normal = rng.standard_normal((int(np.clip(2e7 // len(data.rows.first), 100, 1000)), len(fit.z)))
+        normal = rng.standard_normal(
+            (int(np.clip(2e7 // len(data.rows.first), 100, 1000)), len(fit.z))
+        )
         values = [fit.regression.value(fit.z + deviation) for deviation in fit.deviations(normal)]
         return np.array(values) + 0.5 * (normal**2).sum(axis=1)
 
@@ -210,7 +235,9 @@ class BradleyTerry(Model[Contest]):
             stated.append("The order shown is unknown, so no position bias is estimated.")
         if data.deterministic.any():
             names = listing(judges[data.deterministic])
-            stated.append(f"Repeats of a question count once for {names}, whose verdicts never change.")
+            stated.append(
+                f"Repeats of a question count once for {names}, whose verdicts never change."
+            )
         if data.prompt_correlation > 0.01:
             stated.append(
                 f"Verdicts on one prompt are correlated ({data.prompt_correlation:.2f}), so the "

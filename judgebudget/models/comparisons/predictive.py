@@ -42,5 +42,7 @@ def pointwise(
         "log_likelihood": rows.wins * logit - rows.weight * np.logaddexp(0, logit),
         "posterior_predictive": (rng.random(logit.shape) < expit(logit)).astype(np.int8),
     }
-    groups = {n: sampled({"p_first": v}, {"p_first": ("verdict",)}, data) for n, v in values.items()}
+    groups = {
+        n: sampled({"p_first": v}, {"p_first": ("verdict",)}, data) for n, v in values.items()
+    }
     return groups | {"observed_data": data}

@@ -94,7 +94,9 @@ def merge(
         fixed = (repeats >= _REPEATS) & (np.bincount(judge, count > 1, n_judges) >= _QUESTIONS)
         # Probabilities vary little without being repeated, so the bound follows their spread.
         extreme = np.bincount(verdicts.judge, (2 * y - 1) ** 2, n_judges) if fixed.any() else 0
-        fixed &= varied * np.bincount(judge, count, n_judges) <= _VARIANCE * repeats * extreme + 1e-6
+        fixed &= (
+            varied * np.bincount(judge, count, n_judges) <= _VARIANCE * repeats * extreme + 1e-6
+        )
     elif isinstance(deterministic, bool):
         fixed = np.full(n_judges, deterministic)
     else:
@@ -103,14 +105,20 @@ def merge(
     weight = verdicts.weight
     if discount is not None:
         weight = discount if weight is None else weight * discount
-    wins, mass = (total, count) if weight is None else (np.bincount(question, weight * v) for v in (y, 1))
+    wins, mass = (
+        (total, count) if weight is None else (np.bincount(question, weight * v) for v in (y, 1))
+    )
     share = np.where(fixed[judge], 1 / count, 1.0)
     sums = (np.bincount(row[asked], values) for values in (wins * share, mass * share, count))
     rows = unmerged(verdicts, field, member)
-    return Rows(rows.first, rows.second, rows.judge, rows.order_known, rows.difference, *sums), fixed
+    return Rows(
+        rows.first, rows.second, rows.judge, rows.order_known, rows.difference, *sums
+    ), fixed
 
 
-def prompt_discount(verdicts: Verdicts, field: Field, residual: np.ndarray) -> tuple[np.ndarray, float]:
+def prompt_discount(
+    verdicts: Verdicts, field: Field, residual: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Return each verdict's weight, and the correlation of verdicts on the same two answers.
 
     An answer is one item's reply to one prompt. It is better or worse than the item's average,
@@ -119,7 +127,9 @@ def prompt_discount(verdicts: Verdicts, field: Field, residual: np.ndarray) -> t
     """
     assert verdicts.prompt is not None
     n_items, size = len(field.items), len(residual)
-    prompt = np.where(verdicts.prompt < 0, verdicts.prompt.max() + 1 + np.arange(size), verdicts.prompt)
+    prompt = np.where(
+        verdicts.prompt < 0, verdicts.prompt.max() + 1 + np.arange(size), verdicts.prompt
+    )
     a, b = field.owner[verdicts.first], field.owner[verdicts.second]
     answer, member = _groups(np.concatenate([prompt * n_items + a, prompt * n_items + b]))
     shown, signed = np.bincount(answer), np.concatenate([residual, -residual])

@@ -98,7 +98,8 @@ def _step(scores: np.ndarray, scale: tuple[float, float]) -> float:
     """Return the gap between a judge's possible scores: at least a hundredth of the scale."""
     width = scale[1] - scale[0]
     values = np.unique(scores[:5000])
-    gap = np.diff(values).min(initial=width / 4)
+    # A few scores, or a single value, say little about the gaps that there could be.
+    gap = np.diff(values).min(initial=width / (4 if len(values) > 1 and len(scores) > 30 else 10))
     if width >= 1 and (values == np.round(values)).all():
         gap = max(gap, 1.0)
     return float(max(gap, width / 100))

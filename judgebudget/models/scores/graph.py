@@ -78,7 +78,11 @@ def _judges(panel: Panel, priors: Mapping[str, Any]) -> tuple[Any, Any, Any]:
         return pm.Deterministic("judge_offset", zeros, dims=dims), zeros + 1, zeros
     disagreement = create("disagreement", priors["disagreement"], dims)
     if not panel.trusted.any():
-        return create_centred("judge_offset", priors["judge_offset"], "judge"), zeros + 1, disagreement
+        return (
+            create_centred("judge_offset", priors["judge_offset"], "judge"),
+            zeros + 1,
+            disagreement,
+        )
     offset = create_except("judge_offset", priors["judge_offset"], dims, panel.trusted, 0.0)
     slope = create_except("judge_slope", priors["judge_slope"], dims, panel.trusted, 1.0)
     return offset, slope, disagreement

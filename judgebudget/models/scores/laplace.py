@@ -8,8 +8,8 @@ import xarray as xr
 
 from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
-from judgebudget.models.priors import Density
-from judgebudget.models.scores.panel import POSITIVE, Panel
+from judgebudget.models.priors import POSITIVE, Density
+from judgebudget.models.scores.panel import Panel
 from judgebudget.models.scores.quadrature import Block, Grid, Shared, blocks
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.write import labels
@@ -30,8 +30,7 @@ class Marginal:
         size = sum(int(np.prod(shape)) for shape in self.shapes.values())
         self.index = Gaussian(self.shapes, np.empty(0), np.empty(0)).index
         self.priors = {
-            name: Density(name, priors[name], shape, name in POSITIVE)
-            for name, shape in self.shapes.items()
+            name: Density(name, priors[name], shape) for name, shape in self.shapes.items()
         }
         self.fixed = np.zeros(4 * n_judges + 4)
         self.fixed[2 * n_judges : 3 * n_judges] = 0 if panel.disagree else -np.inf
@@ -157,7 +156,9 @@ def _given_noise(
 ) -> tuple[np.ndarray, ...]:
     """Draw shared scores and scores, which are normal given the noise, with the latter's moments."""
     cells = panel.cells
-    calls, means, rounding = (a[items].T[..., None] for a in (cells.calls, cells.means, panel.rounding))
+    calls, means, rounding = (
+        a[items].T[..., None] for a in (cells.calls, cells.means, panel.rounding)
+    )
     offset, slope = shared.offset.T[:, None], np.exp(shared.log_slope).T[:, None]
     disagreement = np.exp(2 * shared.log_disagreement).T[:, None]
     precision = calls / (calls * (disagreement + rounding) + noise**2)

@@ -51,7 +51,7 @@ class ScoreModel(Model[Panel]):
     judges_agree: bool = False
     reference: str | None = None
     priors: Mapping[str, Any] | None = None
-    nuts_defaults: ClassVar = {"draws": 1500, "tune": 600, "target_accept": 0.9}
+    nuts_defaults: ClassVar = {"draws": 4000, "tune": 600, "target_accept": 0.9}
 
     def __post_init__(self) -> None:
         if self.scale is not None:
@@ -65,7 +65,9 @@ class ScoreModel(Model[Panel]):
         """Read and check the user's table."""
         return tidy_scores(open_table(data, Schema("scores")), self.scale)
 
-    def prepare(self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]) -> Panel:
+    def prepare(
+        self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
+    ) -> Panel:
         """Reduce tidy scores to cells."""
         item_ids = roster.item_ids(items, table["item"])
         judge_ids = roster.judge_ids(roster.used(table["judge"]), judges, self.reference)
@@ -131,7 +133,9 @@ class ScoreModel(Model[Panel]):
 
         return build(data, self.all_priors(data))
 
-    def approximate(self, data: Panel, draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
+    def approximate(
+        self, data: Panel, draws: int, rng: np.random.Generator
+    ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and the exact moments."""
         return laplace.approximate(data, self.all_priors(data), draws, rng)
 

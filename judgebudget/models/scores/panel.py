@@ -9,11 +9,6 @@ import numpy as np
 from judgebudget.models.priors import Prior
 from judgebudget.models.scores.cells import Cells
 
-POSITIVE = {
-    *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread"),
-    *("judge_slope", "disagreement"),
-}
-
 
 def shared_variables(agree: bool, reference: bool) -> dict[str, tuple[str, ...]]:
     """Return the variables that take a prior, with their dims."""

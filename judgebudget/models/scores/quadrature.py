@@ -143,7 +143,9 @@ class Grid:
             free = 1 - s_var[item] * gain * self.slope
             misfit = (self.target - self.slope * s[item]) ** 2 / variance
             slope = block.spread / noise - repeats + share * (misfit - free)
-            curvature = 2 * block.spread / noise + 2 * share**2 * free * np.maximum(misfit, free / 2)
+            curvature = 2 * block.spread / noise + 2 * share**2 * free * np.maximum(
+                misfit, free / 2
+            )
             curvature = np.maximum(curvature, slope)
         q_var = keep * (cell_var + keep * h_var[item])
         return (s, 1.15 * np.sqrt(s_var)), (h, np.sqrt(h_var)), (q + q_var / 4, np.sqrt(q_var))
@@ -165,7 +167,10 @@ class Grid:
         # Derivatives of log A and log B: first ones by name, second ones by pair of names.
         pull = self.residual[:, None] * self.precision
         lever = (self.slope * self.s[:, block.item])[:, None]
-        of_a, of_b = {"offset": pull}, {"log_noise": self.z / cell_sd, "log_cell_noise": self.z**2 - 1}
+        of_a, of_b = (
+            {"offset": pull},
+            {"log_noise": self.z / cell_sd, "log_cell_noise": self.z**2 - 1},
+        )
         second = {
             ("offset", "offset"): -self.precision,
             ("log_noise", "log_noise"): -(cell_sd**-2),
@@ -203,7 +208,9 @@ class Grid:
                     term = np.einsum("sqc,sqc->c", a_times[one], mixed[other])
                 else:
                     first, mass = (of_a, on_sq) if one in of_a else (of_b, on_qh)
-                    term = np.einsum("xyc,xyc->c", mass, first[one] * first[other] + second[one, other])
+                    term = np.einsum(
+                        "xyc,xyc->c", mass, first[one] * first[other] + second[one, other]
+                    )
                 term -= np.einsum("shc,shc,shc->c", ratio, raw[one], score[other])
                 np.add.at(hessian, (column[one], column[other]), term / (1 + (one == other)))
         hessian += hessian.T

@@ -1,0 +1,114 @@
+"""Interval coverage on simulated data, and Laplace and NUTS on real data."""
+
+import numpy as np
+import pandas as pd
+from common import TIDY, main, mean_and_se, over
+from scipy.special import expit, ndtr
+
+import judgebudget as jb
+
+
+def _covered(table, truth):
+    return float(((table["lower"] <= truth) & (truth <= table["upper"])).mean())
+
+
+def _score_seed(meaning, scores, noise, calls, seed):
+    rng, shape = np.random.default_rng(seed), (150, 3)
+    means = rng.normal(5.5, 1.2, (150, 1)) + np.zeros(3)
+    if meaning != "agree":
+        means += np.array([-0.4, 0, 0.4]) + rng.normal(0, 0.3, shape)
+    sds = noise * np.exp(
+        [-0.3, 0, 0.3] + 0.3 * rng.normal(size=(150, 1)) + 0.35 * rng.normal(size=shape)
+    )
+    item, judge = np.divmod(np.repeat(np.arange(450), calls), 3)
+    drawn = rng.normal(means[item, judge], sds[item, judge])
+    table = pd.DataFrame(
+        {"item": item, "judge": judge, "score": drawn.round() if scores == "whole" else drawn}
+    )
+    if meaning == "reference":
+        table = table[(judge > 0) | (item < 50)]
+    model = jb.ScoreModel(None, meaning == "agree", "0" if meaning == "reference" else None)
+    result = jb.estimates(model.fit(table, range(150), random_seed=seed, draws=300))
+    targets = {"before rounding": means}
+    if scores == "whole" and meaning != "agree":
+        targets["long-run mean"] = (
+            sum(ndtr((means - edge) / sds) for edge in np.arange(-4.5, 16)) - 5
+        )
+    return [
+        {
+            "target": name,
+            "coverage": _covered(result, m[:, 0] if meaning == "reference" else m.mean(axis=1)),
+        }
+        for name, m in targets.items()
+    ]
+
+
+def score_coverage(seeds=12):
+    """How often 90% intervals hold the score: 150 items, three judges."""
+    cases = [
+        {"meaning": meaning, "scores": scores, "noise": noise, "calls": calls, "seed": seed}
+        for meaning in ("consensus", "agree", "reference")
+        for scores, noise in (("continuous", 0.5), ("whole", 0.5), ("whole", 0.25))
+        for calls in (1, 3, 10)
+        for seed in range(seeds)
+    ]
+    table = over(_score_seed, cases).pivot_table(
+        "coverage", ["meaning", "scores", "noise", "target"], "calls", sort=False
+    )
+    return table.add_suffix(" calls").reset_index()
+
+
+def _pair_seed(design, seed):
+    rng, size = np.random.default_rng(seed), 150 if design == "sparse" else 3000
+    quality, length = rng.normal(0, 1.2, 30), rng.normal(size=30)
+    length = (length - length.mean()) / length.std()
+    first = rng.integers(30, size=size)
+    second = (first + rng.integers(1, 30, size)) % 30
+    judge = rng.integers(3 if design == "three judges" else 1, size=size)
+    view = quality + rng.normal(size=(3, 1)) * length
+    if design == "three judges":
+        log = rng.normal(0, 0.4, (3, 1))
+        view += (np.exp(log - log.mean()) - 1) * quality + rng.normal(0, 0.25, (3, 30))
+    p = expit(view[judge, first] - view[judge, second] + rng.normal(size=3)[judge])
+    winner = np.where(rng.random(size) < p, "first", "second")
+    votes = pd.DataFrame({"first": first, "second": second, "judge": judge, "winner": winner})
+    posterior = jb.BradleyTerry(["length"]).fit(
+        votes, pd.DataFrame({"item": range(30), "length": length}), random_seed=seed
+    )
+    table = jb.top_k(posterior, 5).loc[np.arange(30).astype(str)]
+    return [{"coverage": _covered(table, quality - quality.mean())}]
+
+
+def quality_coverage(seeds=150):
+    """How often 90% intervals hold the quality: 30 items, 150 verdicts or 3,000."""
+    cases = [
+        {"design": d, "seed": s} for d in ("sparse", "dense", "three judges") for s in range(seeds)
+    ]
+    return mean_and_se(over(_pair_seed, cases), ["design"], ["coverage"])
+
+
+def real_fits():
+    """NUTS at its defaults, and how far Laplace is from it in the scores or qualities."""
+    llmfao = jb.read_comparisons(TIDY / "llmfao" / "comparisons.csv.gz")
+    cases = {
+        "baseball": (jb.BradleyTerry(), TIDY / "baseball" / "comparisons.csv"),
+        "llmfao, GPT-4": (jb.BradleyTerry(["length"]), llmfao[llmfao["judge"] == "gpt-4"]),
+        "arena33k": (jb.BradleyTerry(), TIDY / "arena33k" / "comparisons.csv.gz"),
+        "frontier": (jb.ScoreModel((1, 5)), TIDY / "frontier" / "scores.csv"),
+    }
+    rows = []
+    for name, (model, data) in cases.items():
+        laplace, nuts = (
+            model.fit(data, method=method, random_seed=1) for method in ("laplace", "nuts")
+        )
+        first, stats = jb.compare_fits(laplace, nuts).variables.iloc[0], nuts["sample_stats"]
+        rows.append(
+            {"data": name, "rhat": stats.attrs["max_rhat"], "ess": stats.attrs["min_ess"]}
+            | {"divergences": int(stats["diverging"].sum())}
+            | first[["median_shift", "median_sd_ratio"]].to_dict()
+        )
+    return pd.DataFrame(rows)
+
+
+if __name__ == "__main__":
+    main(score_coverage, quality_coverage, real_fits)

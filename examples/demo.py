@@ -1,0 +1,97 @@
+"""Both jobs, offline, on simulated judges. Writes ledgers and reports to the folder demo/."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import judgebudget as jb
+from judgebudget.judges import SimulatedJudge
+
+
+def scores(folder: Path, rng: np.random.Generator) -> None:
+    """Score 120 answers with three judges of different price, noise and leniency."""
+    truth = pd.Series(rng.uniform(1.8, 4.2, 120), [f"answer-{i:03}" for i in range(120)])
+    difficulty = pd.Series(np.exp(rng.normal(0, 0.4, 120)), truth.index)
+    faults = {"mini": (0.9, 0.3), "medium": (0.6, 0.0), "large": (0.4, -0.3)}
+    judges = {
+        name: SimulatedJudge(
+            truth,
+            noise_sd=noise * difficulty,
+            offset=offset,
+            disagreement=0.15,
+            scale=(1, 5),
+            whole=True,
+        )
+        for name, (noise, offset) in faults.items()
+    }
+    with jb.Campaign.create(
+        folder / "scores.db",
+        items=truth.index,
+        model=jb.ScoreModel(scale=(1, 5)),
+        policy=jb.MinError(),
+        costs={"mini": 0.001, "medium": 0.003, "large": 0.01},
+        budget=4.0,
+        random_seed=1,
+    ) as campaign:
+        print(f"Stopped because {campaign.run(judges).reason}.")
+        posterior = campaign.fit(random_seed=1)
+        table = jb.estimates(posterior)
+        print(
+            table.head().round(2),
+            f"RMSE: {np.sqrt(((table['mean'] - truth) ** 2).mean()):.2f}",
+            sep="\n",
+        )
+        print(
+            "Report:",
+            jb.write_report(
+                posterior, folder / "scores.html", campaign=campaign, title="Simulated scores"
+            ),
+        )
+
+
+def comparisons(folder: Path, rng: np.random.Generator) -> None:
+    """Find the best 5 of 30 with a cheap judge who likes long answers, and a dear fair one."""
+    items = pd.DataFrame(
+        {"item": [f"answer-{i:02}" for i in range(30)], "length": rng.integers(200, 2000, 30)}
+    )
+    truth = pd.Series(rng.normal(0, 1.5, 30), items["item"])
+    judges = {
+        "cheap": SimulatedJudge(
+            truth, lengths=items.set_index("item")["length"], length_bias=1.5, position_bias=0.5
+        ),
+        "trusted": SimulatedJudge(truth),
+    }
+    with jb.Campaign.create(
+        folder / "top_k.db",
+        items=items,
+        model=jb.BradleyTerry(covariates=["length"], reference="trusted"),
+        policy=jb.TopK(k=5),
+        costs={"cheap": 0.001, "trusted": 0.01},
+        budget=1.0,
+        random_seed=1,
+    ) as campaign:
+        print(f"Stopped because {campaign.run(judges).reason}.")
+        posterior = campaign.fit(random_seed=1)
+        print(
+            jb.top_k(posterior, 5).head(7).round(2),
+            f"True top 5: {', '.join(truth.nlargest(5).index)}",
+            sep="\n",
+        )
+        print(
+            "Report:",
+            jb.write_report(
+                posterior, folder / "top_k.html", campaign=campaign, title="A simulated top 5"
+            ),
+        )
+
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1] if len(sys.argv) > 1 else "demo")
+    out.mkdir(exist_ok=True)
+    for name in ("scores.db", "top_k.db"):
+        (out / name).unlink(missing_ok=True)
+    for job in (scores, comparisons):
+        print(f"\n{job.__doc__} All judges are simulated.")
+        job(out, np.random.default_rng(1))

@@ -1,0 +1,5 @@
+"""``python -m judgebudget``."""
+
+from judgebudget.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,37 @@
+"""The command line. Nothing heavy is imported until a command runs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from judgebudget.cli.arguments import parser
+from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning
+
+
+def say(kind: str, message: object) -> None:
+    """Write one line to standard error."""
+    text = "".join(c if c.isprintable() else " " for c in str(message))
+    print(f"{kind}: {text}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    options = parser().parse_args(arguments)
+    module = "tables" if options.command in ("rank", "score", "report") else "campaigns"
+    command = getattr(import_module(f"judgebudget.cli.{module}"), options.command)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", JudgeBudgetWarning)
+        warnings.showwarning = lambda message, *_, **__: say("warning", message)
+        try:
+            return command(options) or 0
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except (JudgeBudgetError, OSError, MemoryError) as error:
+            say("error", str(error) or "out of memory")
+            return 1
+        except KeyboardInterrupt:
+            say("stopped", "interrupted")
+            return 130

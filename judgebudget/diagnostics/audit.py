@@ -1,0 +1,133 @@
+"""Each judge's biases, and what correcting for them does to the top k."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.acquisition import top_k
+from judgebudget.data.checks import probability
+from judgebudget.diagnostics.subject import Subject
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models.comparisons import identification
+from judgebudget.models.comparisons.contest import Contest
+from judgebudget.posterior.read import flat
+
+_COLUMNS = ["judge", "term", "mean", "lower", "upper", "per_unit", "identified_by"]
+
+
+@dataclass(frozen=True)
+class BiasAudit:
+    """The result of `audit_bias`.
+
+    Attributes
+    ----------
+    effects : DataFrame
+        For each judge and term: mean, lower and upper in logits (for one sd of a covariate),
+        per_unit in the covariate's own units, and identified_by: data, reference or prior.
+    ranking : DataFrame or None
+        The items that are in either top k: rank and p_top_k, with and without the correction for
+        covariates. None without k or without covariates.
+    warning : str or None
+        Set when the correction rests on the prior alone, and changes the top k.
+    """
+
+    effects: pd.DataFrame
+    ranking: pd.DataFrame | None = None
+    warning: str | None = None
+
+    def __repr__(self) -> str:
+        tables = (
+            table.round(4).to_string()
+            for table in (self.effects, self.ranking)
+            if table is not None
+        )
+        return "\n\n".join(filter(None, [*tables, self.warning]))
+
+
+def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.9) -> BiasAudit:
+    """Audit each judge's position and covariate effects.
+
+    Parameters
+    ----------
+    posterior : DataTree
+        A fit of `BradleyTerry`.
+    k : int, optional
+        Also compare the top k with and without the correction.
+    ci_prob : float
+        The probability of the equal-tailed intervals.
+
+    Returns
+    -------
+    BiasAudit
+    """
+    subject = Subject(posterior)
+    if not isinstance(contest := subject.data, Contest):
+        raise JudgeBudgetError("A bias audit needs a fit of BradleyTerry.")
+    effects = _effects(contest, subject.draws, probability(ci_prob, "ci_prob"))
+    if k is None or not contest.field.covariates:
+        return BiasAudit(effects)
+    tables = {
+        "": top_k(posterior, k),
+        "_uncorrected": top_k(_uncorrected(contest, subject.draws), k),
+    }
+    columns = {}
+    for suffix, table in tables.items():
+        columns[f"rank{suffix}"] = pd.Series(np.arange(1, len(table) + 1), table.index)
+        columns[f"p_top_k{suffix}"] = table["p_top_k"]
+    ranking = (
+        pd.DataFrame(columns).sort_values("rank").query("rank <= @k or rank_uncorrected <= @k")
+    )
+    warning, assumption = None, identification.unidentified(contest)
+    if assumption and len(ranking) > k:
+        gained, lost = (
+            listing(ranking.index[ranking[name] > k]) for name in ("rank_uncorrected", "rank")
+        )
+        warning = f"The correction puts {gained} into the top {k} in place of {lost}. {assumption}"
+    return BiasAudit(effects, ranking, warning)
+
+
+def _effects(contest: Contest, draws: xr.Dataset, ci_prob: float) -> pd.DataFrame:
+    field, terms = contest.field, []
+    if contest.position:
+        sources = identification.position_sources(contest)
+        terms += [
+            (j, "position", v, 1.0, sources[j])
+            for j, v in enumerate(flat(draws["position_bias"]).T)
+        ]
+    if field.covariates:
+        by, values = identification.covariate_sources(contest), flat(draws["bias_coef"])
+        for j, m in np.argwhere(np.broadcast_to(~contest.trusted[:, None], by.shape)):
+            terms.append((j, field.covariates[m], values[:, j, m], field.unit[m], by[j, m]))
+    tails = [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
+    rows = [
+        (
+            field.judges[j],
+            term,
+            values.mean(),
+            *np.quantile(values, tails),
+            values.mean() / unit,
+            source,
+        )
+        for j, term, values, unit, source in terms
+    ]
+    return (
+        pd.DataFrame(rows, columns=_COLUMNS)
+        .set_index(["judge", "term"])
+        .sort_index(level=0, sort_remaining=False)
+    )
+
+
+def _uncorrected(contest: Contest, draws: xr.Dataset) -> xr.Dataset:
+    """Return qualities as the judges see them, each judge weighed by its verdicts."""
+    share = np.bincount(contest.rows.judge, contest.rows.weight, len(contest.trusted))
+    sway = (
+        draws["bias_coef"]
+        / draws.get("sharpness", 1.0)
+        * xr.DataArray(share / share.sum(), dims="judge")
+    )
+    x = xr.DataArray(contest.field.item_x, dims=("item_id", "covariate"))
+    return (draws["quality"] + xr.dot(sway.sum("judge"), x, dim="covariate")).to_dataset(
+        name="quality"
+    )

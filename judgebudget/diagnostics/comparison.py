@@ -1,0 +1,189 @@
+"""Laplace beside NUTS: do they differ, and would it change what you do?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.acquisition import top_k
+from judgebudget.allocation.knowledge import ScorePosterior
+from judgebudget.allocation.plan import best_plan, cost_matrix
+from judgebudget.data.checks import positive
+from judgebudget.diagnostics.computation import chains
+from judgebudget.diagnostics.subject import Subject
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.posterior.read import flat, job, summarise
+
+
+@dataclass(frozen=True)
+class FitComparison:
+    """The result of `compare_fits`.
+
+    Attributes
+    ----------
+    verdict : str
+        In plain words, whether Laplace is good enough here.
+    agree : bool
+        The same, as a flag.
+    variables : DataFrame
+        For each variable, the shift of its means in NUTS sds, Laplace's sd over NUTS's, and
+        mc_error, the shift that Monte Carlo error alone would give.
+    decision : str
+        Whether the top k, or the allocation, changes.
+    decision_changes : bool
+    seconds : dict
+        The time that each fit took, compilation included.
+    """
+
+    verdict: str
+    agree: bool
+    variables: pd.DataFrame
+    decision: str
+    decision_changes: bool
+    seconds: dict[str, float]
+
+    def __repr__(self) -> str:
+        times = ", ".join(f"{name} {seconds:.2g} s" for name, seconds in self.seconds.items())
+        return f"{self.variables.round(2).to_string()}\n\nTime: {times}.\n{self.decision}\n{self.verdict}"
+
+
+def compare_fits(
+    laplace: xr.DataTree,
+    nuts: xr.DataTree,
+    *,
+    k: int | None = None,
+    costs: Mapping[str, float] | None = None,
+    budget: float | None = None,
+) -> FitComparison:
+    """Set a Laplace fit beside a NUTS fit of the same model and data.
+
+    Parameters
+    ----------
+    laplace, nuts : DataTree
+    k : int, optional
+        For comparisons, the size of the top. The default is 5, or half of fewer than ten items.
+    costs : mapping, optional
+        For scores, the prices to plan with. The default is equal prices.
+    budget : float, optional
+        For scores, the budget to plan. The default is the price of the calls so far.
+
+    Returns
+    -------
+    FitComparison
+    """
+    if Subject(nuts).laplace and not Subject(laplace).laplace:
+        laplace, nuts = nuts, laplace
+    fast, slow = Subject(laplace), Subject(nuts)
+    for name, what in (("data_hash", "data"), ("model", "models")):
+        if name in laplace.attrs and laplace.attrs[name] != nuts.attrs.get(
+            name, laplace.attrs[name]
+        ):
+            raise JudgeBudgetError(
+                f"The two fits are of different {what}, so they cannot be compared."
+            )
+    main = "score" if job(laplace) == "scores" else "quality"
+    if not summarise(laplace, main, 0.9).index.equals(summarise(nuts, main, 0.9).index):
+        raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
+    names = [main, *(n for n in fast.draws.data_vars if n != main and n in slow.draws)]
+    variables = pd.DataFrame(
+        {n: row for n in names if (row := _shifts(fast.draws[n], slow.draws[n]))}
+    ).T
+    own = variables.loc[main]
+    if main == "quality":
+        decision, changes = _top_changes(laplace, nuts, k, own["mc_error"])
+    else:
+        decision, changes = _plan_changes(laplace, nuts, costs, budget)
+
+    faults = {
+        "its means are shifted": own["median_shift"] > 0.1 + own["mc_error"]
+        or own["max_shift"] > 0.4 + 3 * own["mc_error"],
+        "its intervals are too narrow": own["median_sd_ratio"] < 0.9 - own["mc_error"],
+        "its intervals are too wide": own["median_sd_ratio"] > 1.1 + own["mc_error"],
+        "the decision changes": changes,
+    }
+    found = [fault for fault, present in faults.items() if present]
+    if stuck := [name for name, finding in chains(slow).items() if finding.status == "fail"]:
+        verdict = (
+            f"No verdict: the NUTS fit fails its own checks ({', '.join(stuck)}). Sample longer."
+        )
+    elif found:
+        verdict = f"Laplace is not good enough here: {' and '.join(found)}. Use NUTS."
+    else:
+        verdict = f"Laplace is good enough here: it agrees with NUTS on each item's {main} and on the decision."
+    seconds = {
+        name: float(fit.attrs.get("seconds", np.nan))
+        for name, fit in (("laplace", laplace), ("nuts", nuts))
+    }
+    return FitComparison(
+        verdict, not (found or stuck), variables.rename_axis("variable"), decision, changes, seconds
+    )
+
+
+def _shifts(fast: xr.DataArray, slow: xr.DataArray) -> dict[str, float] | None:
+    import arviz as az
+
+    a, b = (
+        values.reshape(len(values), -1) for values in (flat(fast), flat(slow.transpose(*fast.dims)))
+    )
+    free = np.ptp(b, axis=0) > 0
+    if not free.any():
+        return None
+    a, b = a[:, free], b[:, free]
+    shift, ratio = (
+        np.abs(a.mean(axis=0) - b.mean(axis=0)) / b.std(axis=0),
+        a.std(axis=0) / b.std(axis=0),
+    )
+    some = b[:, :: max(1, b.shape[1] // 50)].reshape(slow.sizes["chain"], slow.sizes["draw"], -1)
+    ess = float(az.ess(xr.DataArray(some, dims=("chain", "draw", "column"))).median())
+    return {
+        "median_shift": np.median(shift),
+        "max_shift": shift.max(),
+        "median_sd_ratio": np.median(ratio),
+        "min_sd_ratio": ratio.min(),
+        "max_sd_ratio": ratio.max(),
+        "mc_error": np.sqrt(1 / len(a) + 1 / ess),
+    }
+
+
+def _top_changes(
+    laplace: xr.DataTree, nuts: xr.DataTree, k: int | None, mc_error: float
+) -> tuple[str, bool]:
+    k = default_k(laplace) if k is None else k
+    fast, slow = (top_k(fit, k)["p_top_k"] for fit in (laplace, nuts))
+    # A probability's Monte Carlo error is at most half of `mc_error`; three times that is allowed.
+    gap, allowed = float((fast - slow).abs().max()), 0.03 + 1.5 * mc_error
+    regret = slow.iloc[:k].sum() - slow[fast.index[:k]].sum()
+    same = set(fast.index[:k]) == set(slow.index[:k])
+    top = (
+        "is the same" if same else "differs only by a near tie" if regret <= allowed else "differs"
+    )
+    text = f"The top {k} {top}; its probabilities differ by up to {gap:.2f}, where {allowed:.2f} is allowed."
+    return text, bool(gap > allowed or regret > allowed)
+
+
+def _plan_changes(
+    laplace: xr.DataTree, nuts: xr.DataTree, costs: Mapping[str, float] | None, budget: float | None
+) -> tuple[str, bool]:
+    fast, slow = (ScorePosterior.read(fit, "score", "noise_sd") for fit in (laplace, nuts))
+    prices = cost_matrix(dict.fromkeys(slow.judges, 1.0) if costs is None else costs, slow)
+    total = (
+        max((slow.calls * prices).sum(), prices.sum())
+        if budget is None
+        else positive(budget, "The budget")
+    )
+    errors = [
+        slow.knowledge().variance(best_plan(s.knowledge(), prices, total, 2)).mean()
+        for s in (fast, slow)
+    ]
+    loss = np.sqrt(errors[0] / errors[1]) - 1
+    return (
+        f"Judged by NUTS, the plan from Laplace leaves {max(loss, 0):.1%} more error than its own.",
+        bool(loss > 0.02),
+    )
+
+
+def default_k(posterior: xr.DataTree) -> int:
+    """Return the size of the top to show when the user gave none."""
+    return min(5, len(summarise(posterior, "quality", 0.9)) // 2)

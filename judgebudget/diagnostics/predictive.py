@@ -1,0 +1,123 @@
+"""Whether the model reproduces the data that it was fitted to."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import expit
+
+from judgebudget.diagnostics.subject import Finding, Subject, evenly, graded
+from judgebudget.models import ScoreModel
+from judgebudget.models.comparisons.predictive import logits
+from judgebudget.models.comparisons.rows import Rows
+from judgebudget.models.scores.predictive import cell_distribution
+
+_DRAWS, _ROWS, _BINS = 200, 30_000, 10
+
+
+def _score_residuals(subject: Subject) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return residuals as [draw, cell], standard normal if the model holds, their means and judges."""
+    cells = subject.data.cells
+    item, judge = np.nonzero(cells.calls)
+    item, judge = (a[evenly(len(a), _ROWS)] for a in (item, judge))
+    mean, sd, _ = (
+        a.reshape(-1, len(item))
+        for a in cell_distribution(subject.data, subject.thinned(_DRAWS), item, judge)
+    )
+    return (cells.means[item, judge] - mean) / sd, mean, judge
+
+
+def _verdict_probabilities(subject: Subject) -> tuple[Rows, np.ndarray]:
+    """Return rows, and P(first wins) as [draw, row]."""
+    rows = subject.data.rows.take(subject.data.rows.weight > 0)
+    rows = rows.take(evenly(len(rows.first), _ROWS))
+    terms = {str(name): array.to_numpy() for name, array in subject.thinned(_DRAWS).items()}
+    return rows, expit(logits(subject.data.field, rows, terms)).reshape(-1, len(rows.first))
+
+
+def _bins(p: np.ndarray) -> np.ndarray:
+    return np.minimum(p.mean(axis=0) * _BINS, _BINS - 1).astype(int)
+
+
+def calibration(subject: Subject) -> pd.DataFrame:
+    """Return predicted and observed frequencies, with the count behind each."""
+    if isinstance(subject.model, ScoreModel):
+        residual, levels = (
+            np.abs(_score_residuals(subject)[0]),
+            np.array([*np.arange(1, 10) / 10, 0.95, 0.99]),
+        )
+        observed = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
+        return pd.DataFrame({"predicted": levels, "observed": observed, "count": residual.shape[1]})
+    rows, p = _verdict_probabilities(subject)
+    columns = {
+        "predicted": rows.weight * p.mean(axis=0),
+        "observed": rows.wins,
+        "count": rows.weight,
+    }
+    sums = pd.DataFrame(columns).groupby(_bins(p)).sum()
+    return sums.assign(
+        predicted=sums["predicted"] / sums["count"], observed=sums["observed"] / sums["count"]
+    )
+
+
+def _score_tests(subject: Subject) -> dict[str, float]:
+    residual, mean, judge = _score_residuals(subject)
+    trend, freedom = np.zeros(len(residual)), 0
+    for own in (judge == j for j in np.unique(judge)):
+        level = mean[:, own] - mean[:, own].mean(axis=1, keepdims=True)
+        level /= level.std(axis=1, keepdims=True) + 1e-300
+        for shape in (np.ones_like(level), level):
+            trend += (residual[:, own] * shape).sum(axis=1) ** 2 / own.sum()
+            freedom += 1
+    extreme = stats.binom.sf(
+        (np.abs(residual) > 3).sum(axis=1) - 1, len(judge), 2 * stats.norm.sf(3)
+    )
+    return {
+        "Some judge is more lenient, or uses more of the scale, than the model allows: drop "
+        "judges_agree, or name a reference= to give the judges slopes.": stats.chi2.sf(
+            trend, freedom
+        ).mean(),
+        "There are more outliers than the model expects: look for failed parses among the scores.": extreme.mean(),
+    }
+
+
+def _verdict_tests(subject: Subject) -> dict[str, float]:
+    rows, p = _verdict_probabilities(subject)
+    calls = np.maximum(np.rint(rows.weight), 1).astype(int)
+    replicate = (np.random.default_rng(0).binomial(calls, p) - calls * p) * np.sqrt(
+        rows.weight / calls
+    )
+    observed, variance = rows.wins - rows.weight * p, rows.weight * p * (1 - p)
+
+    def p_value(key: np.ndarray, sign: np.ndarray | int) -> float:
+        group = np.unique(key, return_inverse=True)[1]
+        # Half a verdict of variance keeps one upset in a small group from deciding the matter.
+        scale = [np.bincount(group, row) + 0.5 for row in variance]
+        real, fake = (
+            np.array(
+                [(np.bincount(group, sign * row) ** 2 / s).sum() for row, s in zip(rows_, scale)]
+            )
+            for rows_ in (observed, replicate)
+        )
+        return float((fake >= real).mean())
+
+    low, high = np.minimum(rows.first, rows.second), np.maximum(rows.first, rows.second)
+    size = len(subject.data.field.forms)
+    return {
+        "Some pairs do not follow one ranking: preferences are circular, or repeats are not "
+        "independent. See deterministic=, or add a column prompt.": p_value(
+            (rows.judge * size + low) * size + high, np.where(rows.first == low, 1, -1)
+        ),
+        "Predicted and observed win rates differ: allow a position bias, or try another form of a "
+        "covariate, such as log_length.": p_value(_bins(p), 1),
+    }
+
+
+def predictive(subject: Subject) -> Finding:
+    """Compare discrepancies of the data with those of replicates."""
+    tests = (
+        _score_tests(subject) if isinstance(subject.model, ScoreModel) else _verdict_tests(subject)
+    )
+    advice = " ".join(text for text, p in tests.items() if p < 0.01)
+    return graded(
+        f"The smallest posterior predictive p-value is {min(tests.values()):.3f}.", advice, advice
+    )

@@ -1,0 +1,81 @@
+"""The fit under examination, and the one shape that every check's result has."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.models import restore
+from judgebudget.posterior.read import group, settings
+
+
+class Finding(NamedTuple):
+    """A status (ok, warn, fail or n/a), and what was found and what to do."""
+
+    status: str
+    detail: str
+
+
+def graded(found: str, advice: str, warn: Any, fail: Any = False) -> Finding:
+    """Report a figure, with the advice if it calls for any."""
+    if not (warn or fail):
+        return Finding("ok", found)
+    return Finding("fail" if fail else "warn", f"{found} {advice}")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A posterior, with the model and data that it records."""
+
+    posterior: xr.DataTree
+
+    @cached_property
+    def draws(self) -> xr.Dataset:
+        """The posterior group."""
+        draws = group(self.posterior, "posterior")
+        if not {"chain", "draw"} <= set(draws.dims):
+            raise JudgeBudgetError("This has no posterior group with the dims chain and draw.")
+        return draws
+
+    @property
+    def laplace(self) -> bool:
+        """Whether the draws come from the package's Laplace fit."""
+        return "converged" in group(self.posterior, "laplace").attrs
+
+    @cached_property
+    def foreign_priors(self) -> bool:
+        """Whether some prior came from another library, and so was not stored."""
+        return None in settings(self.posterior).get("priors", {}).values()
+
+    @cached_property
+    def model(self) -> Any:
+        """The model without its foreign priors; None if the draws are not wholly its own."""
+        stored, data = settings(self.posterior), group(self.posterior, "constant_data")
+        shared = [dim for dim in ("item_id", "judge", "covariate") if dim in self.draws.dims]
+        if not stored or not all(
+            dim in data and data[dim].equals(self.draws[dim]) for dim in shared
+        ):
+            return None
+        if "form_item" in data and not data["form_item"].isin(data["item_id"]).all():
+            return None
+        return restore(stored | {"priors": {name: p for name, p in stored["priors"].items() if p}})
+
+    @cached_property
+    def data(self) -> Any:
+        """The model's data, as a `Panel` or a `Contest`."""
+        if self.model is None:
+            raise JudgeBudgetError("This needs a whole posterior from ScoreModel or BradleyTerry.")
+        return self.model.from_dataset(group(self.posterior, "constant_data"))
+
+    def thinned(self, count: int) -> xr.Dataset:
+        """Return about `count` evenly spaced draws."""
+        total = self.draws.sizes["chain"] * self.draws.sizes["draw"]
+        return self.draws.isel(draw=slice(None, None, max(1, total // count)))
+
+
+def evenly(size: int, most: int) -> np.ndarray:
+    """Return at most `most` evenly spaced positions."""
+    return np.linspace(0, size - 1, min(size, most)).astype(int)

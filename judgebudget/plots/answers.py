@@ -1,0 +1,100 @@
+"""The answer and its certainty."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from judgebudget.acquisition import top_k
+from judgebudget.acquisition.membership import ranks
+from judgebudget.allocation import estimates
+from judgebudget.data.checks import whole
+from judgebudget.plots import style
+from judgebudget.posterior.read import flat, job, variable
+
+
+def plot_estimates(
+    posterior: xr.DataTree,
+    k: int | None = None,
+    *,
+    ci_prob: float = 0.9,
+    max_items: int | None = None,
+    var_name: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot each item's score or quality with its interval, best first.
+
+    Parameters
+    ----------
+    posterior : DataTree
+    k : int, optional
+        Mark the top k and its cut.
+    ci_prob : float
+    max_items : int, optional
+        Show only the best. The default is all items, or with k the 40 best or more.
+    var_name : str, optional
+        The default is score or quality.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    name = var_name or ("score" if job(posterior) == "scores" else "quality")
+    table = estimates(posterior, ci_prob, var_name=name).sort_values("mean", ascending=False)
+    total = len(table)
+    if k is not None:
+        table = table.loc[top_k(posterior, k, var_name=name).index]
+    table = table.head(
+        whole(max_items or (max(style.MOST_LABELS, 2 * k) if k else total), "max_items")
+    )
+    ax, cut, dense = style.axes(ax, len(table)), k or len(table), len(table) > 100
+    rows = np.arange(1, len(table) + 1)
+    style.intervals(ax, rows[:cut], table[:cut], style.BLUE, dense=dense)
+    if cut < len(table):
+        style.intervals(ax, rows[cut:], table[cut:], style.GREY, dense=dense)
+        ax.axhline(cut + 0.5, color=style.ORANGE, ls="--", lw=1, label=f"top {k} cut")
+        ax.legend(loc="lower right", frameon=False)
+    style.label_rows(ax, table.index, "items, best first")
+    shown = f"; best {len(table)} of {total:,} items" if len(table) < total else ""
+    ax.set_xlabel(f"{style.label(name)}, with {ci_prob:.0%} interval{shown}")
+    return ax
+
+
+def plot_rank_probabilities(
+    posterior: xr.DataTree,
+    k: int,
+    *,
+    max_items: int = 25,
+    var_name: str = "quality",
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the probability of each rank, for the items likeliest to be in the top k.
+
+    Parameters
+    ----------
+    posterior : DataTree
+    k : int
+    max_items : int
+        How many items, and ranks, to show.
+    var_name : str
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    best = top_k(posterior, k, var_name=var_name).index[: max(whole(max_items, "max_items"), k + 5)]
+    array, size = variable(posterior, var_name, "item_id"), len(best)
+    own = ranks(flat(array))[:, array["item_id"].to_index().astype(str).get_indexer(best)]
+    share = np.array(
+        [np.bincount(column, minlength=size + 1)[1 : size + 1] for column in own.T]
+    ) / len(own)
+    ax, edges = style.axes(ax, size), np.arange(size + 1) + 0.5
+    mesh = ax.pcolormesh(edges, edges, share, cmap="Blues", vmin=0, rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax, label="probability")
+    ax.axvline(k + 0.5, color=style.ORANGE, ls="--", lw=1)
+    style.label_rows(ax, best, "items, best first")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_xlabel(f"rank (the top {k} is left of the line)")
+    return ax

@@ -1,0 +1,78 @@
+"""Laplace against NUTS, and predictive calibration."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from judgebudget.diagnostics.predictive import calibration
+from judgebudget.diagnostics.subject import Subject
+from judgebudget.plots import style
+from judgebudget.posterior.read import job, summarise
+
+
+def plot_fit_comparison(
+    laplace: xr.DataTree, nuts: xr.DataTree, *, var_name: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot how far each item's mean and sd under Laplace are from those under NUTS.
+
+    Parameters
+    ----------
+    laplace, nuts : DataTree
+    var_name : str, optional
+        The default is score or quality.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    name = var_name or ("score" if job(laplace) == "scores" else "quality")
+    fast, slow = (summarise(fit, name, 0.9) for fit in (laplace, nuts))
+    shift, ratio = (fast["mean"] - slow["mean"]) / slow["sd"], fast["sd"] / slow["sd"]
+    ax, many = style.axes(ax), len(shift) > 100
+    ax.fill_between(
+        [-0.1, 0.1], 0.9, 1.1, color=style.GREY, alpha=0.2, lw=0, label="within 0.1 sd and 10%"
+    )
+    ax.plot(
+        shift,
+        ratio,
+        "o",
+        color=style.BLUE,
+        ms=2.5 if many else 5,
+        alpha=0.4 if many else 0.8,
+        label="one item",
+    )
+    wide, tall = max(0.3, 1.1 * shift.abs().max()), max(0.25, 1.1 * (ratio - 1).abs().max())
+    ax.set(xlim=(-wide, wide), ylim=(max(0, 1 - tall), 1 + tall), ylabel="Laplace sd / NUTS sd")
+    ax.set_xlabel(f"shift of the mean {style.label(name)}, in NUTS sds")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+    return ax
+
+
+def plot_calibration(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """Plot observed against predicted frequencies, for the data that were fitted.
+
+    Parameters
+    ----------
+    posterior : DataTree
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    table = calibration(Subject(posterior))
+    predicted, ax = table["predicted"], style.axes(ax)
+    margin = 1.645 * np.sqrt(predicted * (1 - predicted) / table["count"])
+    ax.plot([0, 1], [0, 1], color=style.GREY, lw=0.8)
+    band = ((predicted + sign * margin).clip(0, 1) for sign in (-1, 1))
+    ax.fill_between(
+        predicted, *band, color=style.GREY, alpha=0.2, lw=0, label="90% range by chance"
+    )
+    ax.plot(predicted, table["observed"], "o", color=style.BLUE, label="observed")
+    if job(posterior) == "scores":
+        ax.set(xlabel="probability of the interval", ylabel="share of judges' means inside it")
+    else:
+        ax.set(xlabel="predicted P(first wins)", ylabel="share that the first won")
+    ax.legend(loc="upper left", frameon=False)
+    return ax

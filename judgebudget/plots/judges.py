@@ -1,0 +1,107 @@
+"""The judges: their biases, and their noise against their price."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from judgebudget.data.checks import prices
+from judgebudget.data.export import printable
+from judgebudget.diagnostics import audit_bias
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.plots import style
+from judgebudget.posterior.read import describe, flat, ids, job, variable
+
+
+def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None = None) -> Axes:
+    """Plot each judge's position and covariate biases or, for scores, its leniency.
+
+    Parameters
+    ----------
+    posterior : DataTree
+    ci_prob : float
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    if job(posterior) == "scores":
+        offset = variable(posterior, "judge_offset", "judge")
+        table, unit = (
+            describe(flat(offset), ids(offset, "judge"), ci_prob),
+            "leniency, in score points",
+        )
+        names, by_prior = list(table.index), np.zeros(len(table), bool)
+    else:
+        table, unit = (
+            audit_bias(posterior, ci_prob=ci_prob).effects,
+            "logits (for one sd of a covariate)",
+        )
+        names = [f"{printable(judge, 16)}: {printable(term, 10)}" for judge, term in table.index]
+        by_prior = (table["identified_by"] == "prior").to_numpy()
+    if table.empty:
+        raise JudgeBudgetError("This model has no bias terms to plot.")
+    ax, rows = style.axes(ax, len(table)), np.arange(1, len(table) + 1)
+    ax.axvline(0, color=style.GREY, lw=0.8)
+    style.intervals(ax, rows[~by_prior], table[~by_prior], style.BLUE)
+    if by_prior.any():
+        style.intervals(
+            ax, rows[by_prior], table[by_prior], style.ORANGE, "identified by the prior alone"
+        )
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
+    style.label_rows(ax, names, "judges' terms")
+    ax.set_xlabel(f"{unit}, with {ci_prob:.0%} interval")
+    return ax
+
+
+def plot_noise(
+    posterior: xr.DataTree, costs: Mapping[str, float], *, ax: Axes | None = None
+) -> Axes:
+    """Plot each judge's noise against its price. Below the dashed line, precision is cheaper.
+
+    Parameters
+    ----------
+    posterior : DataTree
+        A fit to scores.
+    costs : mapping
+        Each judge's price.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    noise = variable(posterior, "noise_sd", "item_id", "judge")
+    judges = ids(noise, "judge")
+    price = prices(costs, judges)
+    low, middle, high = np.quantile(flat(noise).mean(axis=0), [0.1, 0.5, 0.9], axis=0)
+    ax = style.axes(ax)
+    for judge, x, y, below, above in zip(judges, price, middle, middle - low, high - middle):
+        ax.errorbar(x, y, [[below], [above]], fmt="o", label=style.label(judge, 22))
+    span = np.array([price.min() / 1.5, price.max() * 1.5])
+    typical = np.exp(np.log(price * middle**2).mean())
+    ax.plot(
+        span, np.sqrt(typical / span), "--", color=style.GREY, lw=1, label="equal value for money"
+    )
+    ax.set(
+        xscale="log",
+        yscale="log",
+        xlabel="price of a call",
+        ylabel="noise sd (median item; 10% to 90%)",
+    )
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=6))
+        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    if len(judges) <= 10:
+        ax.legend(
+            *ax.get_legend_handles_labels(),
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+            fontsize=8,
+        )
+    return ax

@@ -1,0 +1,5 @@
+"""One self-contained HTML page for either job."""
+
+from judgebudget.report.page import write_report
+
+__all__ = ["write_report"]

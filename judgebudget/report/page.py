@@ -1,0 +1,121 @@
+"""Put the sections together, and write the page."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import xarray as xr
+from jinja2 import Environment, PackageLoader
+
+from judgebudget import plots
+from judgebudget.campaign import Campaign, TopK
+from judgebudget.diagnostics import compare_fits, diagnose
+from judgebudget.diagnostics.comparison import default_k
+from judgebudget.diagnostics.subject import Subject
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.posterior.read import assumptions, group, ids, job
+from judgebudget.report import sections
+from judgebudget.report.blocks import Section
+
+
+def write_report(
+    posterior: xr.DataTree,
+    path: str | os.PathLike[str],
+    *,
+    k: int | None = None,
+    costs: Mapping[str, float] | None = None,
+    budget: float | None = None,
+    compare_with: xr.DataTree | None = None,
+    campaign: Campaign | None = None,
+    title: str | None = None,
+) -> Path:
+    """Write one self-contained HTML report.
+
+    Parameters
+    ----------
+    posterior : DataTree
+        The fit to report.
+    path : path
+        The file to write.
+    k : int, optional
+        For comparisons, the size of the top. The default is the campaign's, or 5.
+    costs : mapping, optional
+        Each judge's price. The default is the campaign's, or equal prices.
+    budget : float, optional
+        For scores, a further budget to plan. The default buys one call to each judge for each item.
+    compare_with : DataTree, optional
+        The same fit by the other method, for a section on Laplace against NUTS.
+    campaign : Campaign, optional
+        For a section on spend.
+    title : str, optional
+
+    Returns
+    -------
+    Path
+    """
+    subject, ranking = Subject(posterior), job(posterior) == "comparisons"
+    if campaign is not None:
+        # A judge that gave only earlier data has no price; it is shown as the dearest.
+        unpriced = dict.fromkeys(
+            ids(group(posterior, "constant_data"), "judge"), max(campaign.costs.values())
+        )
+        costs = unpriced | campaign.costs if costs is None else costs
+        k = campaign.policy.k if k is None and isinstance(campaign.policy, TopK) else k
+    if ranking:
+        k = default_k(posterior) if k is None else k
+        parts = sections.comparisons(posterior, k, costs)
+    else:
+        parts = sections.scores(posterior, costs, budget)
+
+    stated, checks, table = Section("Assumptions"), Section("Diagnostics"), diagnose(posterior)
+    for text in assumptions(posterior) or ["This posterior records no assumptions."]:
+        stated.text(text)
+    if len(bad := table[table["status"] == "fail"]):
+        parts[0].blocks.insert(
+            1, {"kind": "warning", "text": f"A check failed. {' '.join(bad['detail'])}"}
+        )
+    parts[0].blocks[2:2] = [{"kind": "text", "text": text} for text in assumptions(posterior)[:1]]
+    checks.blocks.append({"kind": "checks", "rows": table.to_dict("records")})
+    if subject.model:
+        checks.figure("Predictive calibration", plots.plot_calibration, posterior)
+    parts += [stated, checks]
+    if compare_with is not None:
+        fits = (posterior, compare_with) if subject.laplace else (compare_with, posterior)
+        result, methods = (
+            compare_fits(*fits, k=k, costs=costs, budget=budget),
+            Section("Laplace against NUTS"),
+        )
+        methods.text(result.verdict, "text" if result.agree else "warning")
+        methods.text(
+            f"{result.decision} Laplace took {result.seconds['laplace']:.2f} s, NUTS {result.seconds['nuts']:.0f} s."
+        )
+        methods.table(result.variables)
+        methods.figure("Each item under the two methods", plots.plot_fit_comparison, *fits)
+        parts.append(methods)
+    if campaign is not None:
+        parts.append(_spend(campaign))
+
+    environment = Environment(
+        loader=PackageLoader("judgebudget.report", "."), autoescape=True, trim_blocks=True
+    )
+    page = environment.get_template("report.html.jinja").render(
+        title=title or (f"The top {k}" if ranking else "Scores"),
+        method="Laplace" if subject.laplace else "sampling",
+        sections=parts,
+    )
+    try:
+        Path(path).write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise JudgeBudgetError(f"Cannot write {path}: {error.strerror}.") from error
+    return Path(path)
+
+
+def _spend(campaign: Campaign) -> Section:
+    spend = Section("Spend")
+    spend.text(
+        f"{campaign.spent:g} of a budget of {campaign.budget:g} is spent, and {campaign.reserved:g} is reserved."
+    )
+    spend.table(campaign.status())
+    if len(progress := campaign.progress(8)):
+        spend.figure("How the answer firmed up", plots.plot_progress, progress)
+    return spend

@@ -1,0 +1,92 @@
+"""Everything that compiles a PyMC model."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from simulate import score_table, vote_table
+
+import judgebudget as jb
+
+
+@pytest.mark.parametrize("name", ["llmfao", "frontier"])
+def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
+    if name == "llmfao":
+        table = jb.read_comparisons(data / "tidy" / "llmfao" / "comparisons.csv.gz").query(
+            "judge == 'gpt-4'"
+        )
+        model = jb.BradleyTerry(["length"])
+    else:
+        model, table = jb.ScoreModel((1, 5)), data / "tidy" / "frontier" / "scores.csv"
+    laplace, nuts = (
+        model.fit(table, method=method, random_seed=1) for method in ("laplace", "nuts")
+    )
+    assert jb.diagnose(nuts)["status"][:4].tolist() == ["ok"] * 4
+    for variable, array in laplace["posterior"].items():
+        assert array.isel(chain=0, draw=0).coords.equals(
+            nuts["posterior"][variable].isel(chain=0, draw=0).coords
+        )
+    assert set(laplace["posterior"]) == set(nuts["posterior"])
+    comparison = jb.compare_fits(laplace, nuts)
+    assert comparison.variables["median_shift"].iloc[0] < 0.1
+    assert 0.9 < comparison.variables["median_sd_ratio"].iloc[0] < 1.1
+    assert comparison.agree
+    nuts.to_netcdf(tmp_path / "nuts.nc")
+    assert jb.load_posterior(tmp_path / "nuts.nc").identical(nuts)
+    page = jb.write_report(laplace, tmp_path / "report.html", compare_with=nuts).read_text()
+    assert comparison.verdict.replace("'", "&#39;") in page
+
+
+def test_a_short_run_warns_and_the_horseshoe_shrinks():
+    votes, _, _ = vote_table(0, 8, 400, sway=0)
+    rng, won = np.random.default_rng(0), (votes["winner"] == "first").to_numpy()
+    for name in "abcdef":
+        votes[f"first_{name}"], votes[f"second_{name}"] = (
+            rng.normal(1.5 * won * (name == "a")),
+            rng.normal(size=400),
+        )
+    model = jb.BradleyTerry(list("abcdef"), priors={"bias_coef": jb.Prior("Horseshoe")})
+    with pytest.warns(jb.JudgeBudgetWarning, match="did not converge"):
+        posterior = model.fit(votes, method="nuts", draws=100, chains=2, random_seed=0)
+    shrunk = posterior["posterior"]["bias_coef"].mean(("chain", "draw")).to_numpy()[0]
+    normal = jb.audit_bias(jb.BradleyTerry(list("abcdef")).fit(votes, random_seed=0)).effects[
+        "mean"
+    ][2:]
+    assert shrunk[0] > 0.5
+    assert np.abs(shrunk[1:]).sum() < 0.8 * normal.abs().sum()
+
+
+class OtherLibrarysPrior:
+    dims = ()
+
+    def create_variable(self, name):
+        return pm.Uniform(name, 2, 3, dims=self.dims)
+
+
+def test_comparisons_sample_from_the_prior_and_the_posterior():
+    votes, items, _ = vote_table(0, 6, 300)
+    model = jb.BradleyTerry(["length"], priors={"position_bias": OtherLibrarysPrior()})
+    with pytest.raises(jb.JudgeBudgetError, match="method='nuts'"):
+        model.fit(votes, items)
+    with model.build(votes, items):
+        prior = pm.sample_prior_predictive(200, random_seed=0)
+    assert prior["prior"]["position_bias"].dims == ("chain", "draw", "judge")
+    assert prior["prior_predictive"]["p_first"].mean() > 0.7
+    model = jb.BradleyTerry(["length"])
+    with model.build(votes, items):
+        replicated = pm.sample_posterior_predictive(
+            model.fit(votes, items, random_seed=0), random_seed=0, progressbar=False
+        )
+    predicted = replicated["posterior_predictive"]["p_first"].mean(("chain", "draw"))
+    assert np.corrcoef(predicted, replicated["observed_data"]["p_first"])[0, 1] > 0.8
+
+
+def test_scores_sample_from_the_prior_and_the_posterior():
+    table, model = score_table(0, 12)[0], jb.ScoreModel((0, 10))
+    with model.build(table):
+        prior = pm.sample_prior_predictive(500, random_seed=0)
+        replicated = pm.sample_posterior_predictive(
+            model.fit(table, random_seed=0), random_seed=0, progressbar=False
+        )
+    assert float(prior["prior"]["score"].mean()) == pytest.approx(5, abs=0.7)
+    predicted = replicated["posterior_predictive"]["cell_mean"].mean(("chain", "draw"))
+    assert np.corrcoef(predicted, replicated["observed_data"]["cell_mean"])[0, 1] > 0.9

@@ -1,0 +1,60 @@
+import base64
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from simulate import names, score_table, vote_table
+
+import judgebudget as jb
+from judgebudget import plots
+
+AWKWARD = ["<script>alert(1)</script>", r"$\frac{$", "x" * 500, "名前 שלום", "_a\x01b"]
+
+
+def new_axes():
+    return Figure().add_subplot()
+
+
+@pytest.mark.parametrize("job", ["scores", "comparisons"])
+def test_a_report_is_self_contained_and_keeps_text_as_text(tmp_path, job):
+    renamed = dict(zip(names(5), AWKWARD)) | {"a": AWKWARD[0], "b": AWKWARD[1], "cheap": AWKWARD[1]}
+    if job == "scores":
+        posterior = jb.ScoreModel().fit(score_table(0, 5)[0].replace(renamed), random_seed=0)
+    else:
+        posterior = jb.BradleyTerry(["length"]).fit(
+            *(t.replace(renamed) for t in vote_table(0, 5)[:2]), random_seed=0
+        )
+    costs = dict.fromkeys(posterior["posterior"]["judge"].to_numpy(), 0.5)
+    page = jb.write_report(posterior, tmp_path / "report.html", costs=costs).read_text()
+    assert re.findall("<h2>(.*)</h2>", page) == [
+        "The answer",
+        "What to ask next",
+        "The judges",
+        "Assumptions",
+        "Diagnostics",
+    ]
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert all(source.startswith("data:") for source in re.findall('(?:src|href)="([^"]*)"', page))
+    figures = [
+        ElementTree.fromstring(base64.b64decode(svg)) for svg in re.findall('base64,([^"]*)', page)
+    ]
+    assert {*AWKWARD[:2], AWKWARD[3]} <= set(figures[0].itertext())
+
+
+def test_plots_draw_the_numbers_of_the_tables(rank_fit, score_fit):
+    ax, table = new_axes(), jb.top_k(rank_fit, 3)
+    assert plots.plot_estimates(rank_fit, 3, ax=ax) is ax
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), table["mean"][:3])
+    shares = plots.plot_rank_probabilities(rank_fit, 3, ax=new_axes()).collections[0].get_array()
+    np.testing.assert_allclose(shares[:, :3].sum(axis=1), table["p_top_k"])
+    plan = jb.allocate(score_fit, {"a": 1, "b": 2, "c": 3}, 500)
+    bars = plots.plot_allocation(plan, ax=new_axes()).patches
+    assert sum(bar.get_width() * bar.get_height() for bar in bars) == pytest.approx(
+        plan["cost"].sum()
+    )
+    for posterior in (rank_fit, score_fit):
+        points = plots.plot_calibration(posterior, ax=new_axes()).lines[1].get_xydata()
+        assert np.abs(points[:, 0] - points[:, 1]).mean() < 0.05
