@@ -110,8 +110,8 @@ def rules(seeds=300):
 
 
 def many_items(seeds=300):
-    """200 items and k = 10, in batches of 50."""
-    shared = {"batch": 50, "n_items": 200, "k": 10, "marks": (300, 600)}
+    """200 items and k = 10, in batches of 40."""
+    shared = {"batch": 40, "n_items": 200, "k": 10, "marks": (400,)}
     cases = [
         {"rule": rule, "seed": s} | shared for rule in ("value", "boundary") for s in range(seeds)
     ]
@@ -132,7 +132,7 @@ def _anchor_seed(world, model, seed):
 
 
 def anchors(seeds=300):
-    """120 cheap verdicts in batches of 3; the anchored model gets two trusted ones after every 12."""
+    """120 cheap verdicts in batches of 3; when anchored, two trusted ones after every 12."""
     worlds = ("biased", "fair", "length is quality")
     cases = [
         {"world": w, "model": m, "seed": s} for w in worlds for m in MODELS for s in range(seeds)

@@ -13,7 +13,7 @@ VARIANTS = [(variant, pooled) for variant in ("bounded", "gaussian") for pooled 
 
 
 def sampler(world, rng, exact_up_to=np.inf):
-    """Return sums of scores and squares. Past `exact_up_to` calls a cell, they are drawn as normal."""
+    """Return sums of scores and squares. Past `exact_up_to` calls they are drawn as normal."""
 
     def sample(calls):
         few = np.where(calls <= exact_up_to, calls, 0)

@@ -50,7 +50,9 @@ class QuarrellingWorld:
     def __init__(self, rng, n_items=300):
         shape = (n_items, 3)
         self.means = (
-            rng.uniform(1.5, 4.5, (n_items, 1)) + [-0.4, 0, 0.4] + rng.normal(0, 0.3, shape)
+            rng.uniform(1.5, 4.5, (n_items, 1))
+            + np.array([-0.4, 0, 0.4])
+            + rng.normal(0, 0.3, shape)
         )
         self.sds = 0.5 * np.exp(0.5 * rng.normal(size=(n_items, 1)) + 0.4 * rng.normal(size=shape))
         above = [ndtr((self.means - edge) / self.sds) for edge in (1.5, 2.5, 3.5, 4.5)]

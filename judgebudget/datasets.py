@@ -41,7 +41,8 @@ _SOURCES = {
         },
     ),
     "arena33k": (
-        "Networks-Learning/prediction-powered-ranking/af64521891fda0057d3b8766b830142a9fa54414/data",
+        "Networks-Learning/prediction-powered-ranking/"
+        "af64521891fda0057d3b8766b830142a9fa54414/data",
         "Chatzi et al. (2024), on LMSYS's Chatbot Arena battles. Labelled by Arena users and three "
         "LLMs. MIT licence.",
         {

@@ -35,7 +35,7 @@ def score_table(seed, n=60, calls=3, disagreement=0.3, offset=0.4, whole=False):
 
 
 def vote_table(seed, n=15, size=600, sway=1.0, position=0.5, link=0.0, judge="cheap", world=None):
-    """Return verdicts, items and true qualities. `link` is the correlation of length and quality."""
+    """Return verdicts, items and true qualities. `link` correlates length with quality."""
     quality, other = np.random.default_rng(seed if world is None else world).normal(size=(2, n))
     length, quality = link * quality + np.sqrt(1 - link**2) * other, 1.3 * quality
     view, rng = (

@@ -91,7 +91,15 @@ def test_errors_are_one_line(cli, command):
 
 
 IDS = ["=1+1", "007", "-x", "名前", '@a,"b"', "'=quoted"]
-CONFIG = 'items = "items.jsonl"\nbudget = 0.1\n[comparisons]\nk = 2\ncovariates = ["length"]\n[judges.j]\nprice_per_call = 0.01\n'
+CONFIG = """
+items = "items.jsonl"
+budget = 0.1
+[comparisons]
+k = 2
+covariates = ["length"]
+[judges.j]
+price_per_call = 0.01
+"""
 
 
 @pytest.fixture

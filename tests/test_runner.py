@@ -233,5 +233,6 @@ def test_kills_and_a_faulty_server_lose_nothing(tmp_path):
         <= 0
     )
     print(
-        f"{kills} kills: the server saw {len(seen)} calls; the ledger has {calls['status'].value_counts().to_dict()}"
+        f"{kills} kills: the server saw {len(seen)} calls; the ledger has "
+        f"{calls['status'].value_counts().to_dict()}"
     )

@@ -93,9 +93,8 @@ def _shortlist(
 
 
 def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
-    return (
-        sum(np.bincount(side, pairs.value, n_forms) for side in (pairs.first, pairs.second)) + 0.0
-    )
+    sides = np.concatenate([pairs.first, pairs.second])
+    return np.bincount(sides, np.tile(pairs.value, 2), n_forms).astype(float)
 
 
 def _candidates(
@@ -164,7 +163,7 @@ def _choose_among(
         best = open_[np.argpartition(-key.flat[open_], count - 1)[:count]]
         best = best[np.argsort(-key.flat[best])]
         best = best[np.cumsum(cost.flat[best]) <= left]
-        judge, a, b = np.unravel_index(best, cost.shape)
+        judge, a, b = best // len(forms) ** 2, best // len(forms) % len(forms), best % len(forms)
         swap = ~allowed[judge, a, b] | (allowed[judge, b, a] & (rng.random(len(a)) < 0.5))
         a, b = np.where(swap, b, a), np.where(swap, a, b)
         picks.append((forms[a], forms[b], judge, value.flat[best]))

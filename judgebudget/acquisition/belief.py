@@ -94,12 +94,10 @@ class Belief:
         items = np.sort(np.argsort(-mean - 3 * np.sqrt(np.diag(cov)))[: max(200, 2 * k)])
         forms, n = np.flatnonzero(np.isin(self.owner, items)), len(items)
         mean, cov = self.joint(items, forms)
-        starts = n + judges[:, None] * (len(forms) + 1)
-        seen = np.zeros((len(judges), len(forms), len(mean)))
-        seen[
-            np.arange(len(judges))[:, None], np.arange(len(forms)), starts + np.arange(len(forms))
-        ] = 1
-        seen = (seen - seen.mean(axis=1, keepdims=True)).reshape(-1, len(mean))
+        # Verdicts reveal a judge's views only up to their common level.
+        views = n + judges[:, None] * (len(forms) + 1) + np.arange(len(forms))
+        picked = np.eye(len(mean))[views]
+        seen = (picked - picked.mean(axis=1, keepdims=True)).reshape(-1, len(mean))
         spread = seen @ cov @ seen.T
         gain = np.linalg.solve(spread + 1e-6 * np.eye(len(seen)), seen @ cov[:, :n])
         draws = normal_draws(mean, cov, 400, rng)

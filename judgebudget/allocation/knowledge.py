@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import flat, group, ids, summarise, variable
@@ -94,7 +93,6 @@ class ScorePosterior:
             raise JudgeBudgetError(f"{noise_var_name!r} must be above zero in every draw.")
         shape = noise_sd.shape[1:]
         calls, lasting, weight, spread = np.zeros(shape), np.zeros(shape), np.zeros(shape[1]), None
-        slope = draws.get("judge_slope", xr.DataArray(np.ones((1, 1, shape[1]))))
         if "judge_weight" in data:
             data = data.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
             calls = data["calls"].to_numpy()
@@ -106,7 +104,9 @@ class ScorePosterior:
                     float(draws["score_spread"].mean()),
                 )
         variance = np.maximum(summary["sd"].to_numpy() ** 2, 1e-100)
-        slope = np.median(flat(slope), axis=0) if spread else np.ones(shape[1])
+        slope = np.ones(shape[1])
+        if spread and "judge_slope" in draws:
+            slope = np.median(flat(draws["judge_slope"]), axis=0)
         return cls(summary.index, judges, variance, noise_sd, calls, lasting, slope, weight, spread)
 
     def log_noise(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""What will this budget buy, and what budget does this error need?"""
+"""What a budget will buy, and what budget an error needs."""
 
 import math
 from collections.abc import Iterable
@@ -47,7 +47,8 @@ class _Planner:
         calls = best_plan(typical, self.costs, budget, self.p) if budget else 0 * state.calls
         # Each item keeps its actual variance, shrunk as normal theory says it will be.
         worlds = [state.knowledge(noise) for noise in self.noises]
-        shrink = sum(w.variance(calls) for w in worlds) / sum(w.variance() for w in worlds)
+        after, now = (np.mean([w.variance(extra) for w in worlds], axis=0) for extra in (calls, 0))
+        shrink = after / now
         own = np.maximum(state.variance - typical.common, state.variance / 100)
         return expected_error(own * shrink + (state.variance - own) * shrink.mean(), self.p)
 

@@ -143,7 +143,7 @@ class EstIvwe:
     def run(
         self, sample: Sampler, n_items: int, costs: np.ndarray, budget: float, width: float = 1.0
     ) -> np.ndarray:
-        """Run both phases, where `sample` gives the sums of scores and of their squares for calls."""
+        """Run both phases. `sample(calls)` gives the sums of scores and of their squares."""
         pilot = np.full((n_items, np.shape(costs)[-1]), self.pilot_calls(n_items, costs, budget))
         sums, raw_squares = sample(pilot)
         variances = self.variances(pilot, raw_squares - sums**2 / pilot, width)

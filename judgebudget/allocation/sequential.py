@@ -60,7 +60,10 @@ def posterior_round(
         # Judges who disagree are all needed, each in proportion to its expected noise sd.
         noise = mean + sd**2 / 4
     else:
-        noise = mean - _OPTIMISM * sd * np.sqrt(np.log1p(later / (state.calls * costs).sum()))
+        spent = (state.calls * costs).sum()
+        # With hundreds of calls for an item, a wrong choice of judge costs more than a search.
+        boldness = max(1, np.log((spent + later) / costs.mean(axis=1).sum()) / np.log(150))
+        noise = mean - _OPTIMISM * boldness * sd * np.sqrt(np.log1p(later / spent))
         favourite = noise.argmin(axis=1, keepdims=True)
         noise += np.take_along_axis(mean - noise, favourite, axis=1)
     knowledge = state.knowledge(np.exp(noise)).after(out)

@@ -1,5 +1,7 @@
 """Check a table of answers against the requests that they answer."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -38,7 +40,8 @@ def new_outcomes(table: Table, setup: Setup, history: History, skip_blank: bool)
         told = ~np.isnan(value) | ~np.isnan(cost) | pd.notna(error)
         if not told.all():
             warn(
-                f"{(~told).sum():,} rows of {table.name} have no answer yet; their requests stay open."
+                f"{(~told).sum():,} rows of {table.name} have no answer yet; their "
+                "requests stay open."
             )
     # A row must agree with the ledger, and with the first row for the same request.
     _, where, inverse = np.unique(np.where(told, ids, -1), return_index=True, return_inverse=True)
@@ -58,7 +61,9 @@ def new_outcomes(table: Table, setup: Setup, history: History, skip_blank: bool)
     )
 
     new = told & ~done & (first == np.arange(size))
-    numbers = (np.where(np.isnan(a), None, a)[new].tolist() for a in (value, read, written))  # type: ignore[call-overload]
+    numbers = (
+        [None if math.isnan(v) else v for v in a[new].tolist()] for a in (value, read, written)
+    )
     error = np.where(np.isnan(value) & pd.isna(error), "no answer", error)
     columns = (asked["id"][new].tolist(), units[new].tolist(), *numbers, raw[new], error[new])
     return [Outcome(*row) for row in zip(*columns)]
@@ -71,7 +76,7 @@ def _texts(table: Table, name: str) -> np.ndarray:
 
 
 def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray) -> Table:
-    """Refuse rows that name another item than was asked, and repair ids that a spreadsheet mangled."""
+    """Refuse rows about another item than was asked; repair ids that a spreadsheet mangled."""
     frame = table.frame
     for column, side in (("item", "first"), ("first", "first"), ("second", "second")):
         if column not in table or (column == "item") != setup.scores:

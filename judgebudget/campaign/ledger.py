@@ -37,7 +37,9 @@ CREATE TABLE calls (
     input_tokens INTEGER, output_tokens INTEGER, raw TEXT, error TEXT, time REAL
 );
 CREATE INDEX unsettled ON calls (request_id) WHERE status = 'sent';
-CREATE TABLE plan (id INTEGER PRIMARY KEY, judge INTEGER, item INTEGER, calls INTEGER, phase INTEGER);
+CREATE TABLE plan (
+    id INTEGER PRIMARY KEY, judge INTEGER, item INTEGER, calls INTEGER, phase INTEGER
+);
 CREATE TRIGGER reserve AFTER INSERT ON requests
     BEGIN UPDATE account SET reserved = reserved + new.reserved; END;
 CREATE TRIGGER release AFTER UPDATE OF reserved ON requests
@@ -240,7 +242,7 @@ class Ledger:
     def record(self, outcomes: list[Outcome], final: bool = True) -> None:
         """Record outcomes, settling calls that were sent. Unless `final`, requests stay open."""
         sent, now = self.in_flight(), time.time()
-        rows = [
+        rows: list[Any] = [
             (
                 o.request_id,
                 "failed" if o.value is None else "answered",

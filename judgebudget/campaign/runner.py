@@ -99,7 +99,7 @@ class Runner:
             total=account.budget / UNITS,
             initial=min(account.spent, account.budget) / UNITS,
             disable=not progressbar,
-            bar_format="{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g}{postfix} [{elapsed}]",
+            bar_format="{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g}{postfix}",
         )
         with self.bar, _alive(self.ledger, self.staff.owner):
             try:
@@ -205,4 +205,6 @@ class Runner:
         self.answered, self.failed = self.answered + (not failed), self.failed + failed
         self.streak[judge] = self.streak[judge] + 1 if failed else 0
         if self.streak[judge] >= _FAILURES_IN_A_ROW and not self.halt:
-            self.halt = f"judge {request.judge!r} failed {_FAILURES_IN_A_ROW} requests in a row: {reply.error}"
+            self.halt = (
+                f"{request.judge!r} failed {self.streak[judge]} times in a row: {reply.error}"
+            )

@@ -51,7 +51,7 @@ class Setup:
 
     @cached_property
     def encoded(self) -> tuple[Field, Verdicts]:
-        """The field, from the items alone as new calls have no other source, and earlier verdicts."""
+        """The field, with the items' covariates, and the earlier verdicts."""
         assert isinstance(self.model, BradleyTerry)
         own = encode(None, self.items, self.judges, self.model.covariates)
         return (
@@ -140,7 +140,7 @@ class Step:
     stock: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     def hopeless(self) -> np.ndarray:
-        """Return (judge, first, second) of the questions that failed twice, and are not asked again."""
+        """Return (judge, first, second) of questions that failed twice and never worked."""
         failed = self.history.where(State.FAILED)
         questions = np.column_stack([failed[name] for name in ("judge", "first", "second")])
         if len(failed) < 2:

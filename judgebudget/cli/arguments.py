@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 
 from judgebudget import __version__
 
+_MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -30,7 +32,7 @@ def _text_options(add: Any) -> None:
 
 
 def _table_options(command: argparse.ArgumentParser) -> None:
-    add, many = command.add_argument, {"nargs": "+", "action": "extend", "default": []}
+    add, many = command.add_argument, _MANY
     add("--items", type=Path, metavar="FILE", help="all items, with covariates or text")
     add(
         "--column",

@@ -36,7 +36,8 @@ def run(options: Namespace) -> int:
             requests = campaign.preview(10, config.judges)
             show.table("The first requests, with their worst-case cost", requests, index=False)
             print(
-                f"They cost at most {requests['cost'].sum():g}, of {campaign.budget - campaign.spent:g} left. Nothing was called."
+                f"They cost at most {requests['cost'].sum():g}, of "
+                f"{campaign.budget - campaign.spent:g} left. Nothing was called."
             )
             return 0
         result = campaign.run(config.judges, **config.run)
@@ -90,7 +91,8 @@ def tell(options: Namespace) -> None:
             options.answers, skip_blank=True, encoding=options.encoding, decimal=options.decimal
         )
         print(
-            f"Recorded {count:,} new outcomes. Spent {campaign.spent:g} of {campaign.budget:g}; {len(campaign.pending()):,} requests are open."
+            f"Recorded {count:,} new outcomes. Spent {campaign.spent:g} of "
+            f"{campaign.budget:g}; {len(campaign.pending()):,} requests are open."
         )
 
 

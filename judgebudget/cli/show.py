@@ -35,7 +35,8 @@ def paragraph(text: str) -> None:
 def ranking(posterior: xr.DataTree, answer: pd.DataFrame, k: int) -> None:
     """Print the top k, its nearest rivals, the judges' biases and the assumptions."""
     table(
-        f"Top {k} of {len(answer):,} (expected recall {expected_recall(posterior, k):.2f}; 90% intervals)",
+        f"Top {k} of {len(answer):,} (expected recall "
+        f"{expected_recall(posterior, k):.2f}; 90% intervals)",
         answer[:k],
         k,
     )

@@ -129,12 +129,14 @@ def score(options: Namespace) -> None:
             show.table("The plan by judge", plan.groupby("judge")[["calls", "cost"]].sum())
             now, then = jb.error_for_budget(posterior, costs, options.budget, options.p)["error"]
             print(
-                f"It costs {plan['cost'].sum():g}, and should take the error from {now:.3g} to {then:.3g}."
+                f"It costs {plan['cost'].sum():g}, and should take the error from "
+                f"{now:.3g} to {then:.3g}."
             )
         if options.target_error is not None:
             needed = jb.budget_for_error(posterior, costs, options.target_error, options.p)
+            needed = float(f"{needed:.3g}")
             print(
-                f"An error of {options.target_error:g} needs a further budget of {float(f'{needed:.3g}'):,g}{unit}."
+                f"An error of {options.target_error:g} needs a further budget of {needed:,g}{unit}."
             )
 
 
@@ -164,5 +166,6 @@ def report(options: Namespace) -> None:
         other = fit("nuts" if options.method == "laplace" else "laplace")
     planning = {"k": options.k, "costs": _costs(options), "budget": options.budget}
     print(
-        f"Wrote {jb.write_report(posterior, options.out, compare_with=other, campaign=campaign, **planning)}"
+        "Wrote "
+        f"{jb.write_report(posterior, options.out, compare_with=other, campaign=campaign, **planning)}"
     )

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 import warnings
 import zipfile
 import zlib
@@ -25,6 +26,7 @@ from judgebudget.errors import JudgeBudgetError
 type Source = str | os.PathLike[str] | pd.DataFrame
 
 _HEAD_LINES = 50
+_NOT_SPACE = re.compile(r"\S")
 _UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error)
 
 
@@ -194,8 +196,8 @@ def _json(text: str, schema: Schema, name: str) -> Table:
     # Numbers stay as they were typed, so that the ids 1.10 and 1.1 stay apart.
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
     documents, position = [], 0
-    while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
-        document, position = decoder.raw_decode(text, position)
+    while start := _NOT_SPACE.search(text, position):
+        document, position = decoder.raw_decode(text, start.start())
         documents.append(document)
     records = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
     if not all(isinstance(record, dict) for record in records):

@@ -51,7 +51,7 @@ def _mt_bench_pair(record: Record) -> Rows:
 
 
 def _mt_bench_single(record: Record) -> Rows:
-    """An item is one model's answer to one turn; a score of -1 is a failed parse."""
+    """Take a model's answer to one turn as an item, and -1 as a failed parse."""
     turn = record.get("turn", "1")
     yield {
         "item": f"{record['model']}/{record['question_id']}/{turn}",
@@ -64,7 +64,7 @@ def _mt_bench_single(record: Record) -> Rows:
 
 
 def _alpaca_eval(record: Record) -> Rows:
-    """The preference is 1 + P(output 2 wins), 0 is a tie, and the order shown is not stored."""
+    """Read a preference as 1 + P(output 2 wins), or 0 for a tie. No order is stored."""
     given = record["preference"]
     preference = None if given is None else float(given) or 1.5
     row = {

@@ -119,7 +119,8 @@ def _assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.D
             if count:
                 counts[judge] = counts.get(judge, 0) + int(count)
         warn(
-            f"{failed.sum():,} of {len(frame):,} rows in {table.name} have no answer: counted as failed."
+            f"{failed.sum():,} of {len(frame):,} rows in {table.name} have no answer: "
+            "counted as failed."
         )
         frame = frame[~failed]
     frame = frame.reset_index(drop=True)

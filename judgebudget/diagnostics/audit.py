@@ -70,7 +70,7 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
         return BiasAudit(effects)
     tables = {
         "": top_k(posterior, k),
-        "_uncorrected": top_k(_uncorrected(contest, subject.draws), k),
+        "_uncorrected": top_k(xr.DataTree(_uncorrected(contest, subject.draws)), k),
     }
     columns = {}
     for suffix, table in tables.items():

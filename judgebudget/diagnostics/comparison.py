@@ -1,4 +1,4 @@
-"""Laplace beside NUTS: do they differ, and would it change what you do?"""
+"""Laplace beside NUTS: whether they differ, and whether the decision does."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,7 +46,8 @@ class FitComparison:
 
     def __repr__(self) -> str:
         times = ", ".join(f"{name} {seconds:.2g} s" for name, seconds in self.seconds.items())
-        return f"{self.variables.round(2).to_string()}\n\nTime: {times}.\n{self.decision}\n{self.verdict}"
+        table = self.variables.round(2).to_string()
+        return f"{table}\n\nTime: {times}.\n{self.decision}\n{self.verdict}"
 
 
 def compare_fits(
@@ -111,7 +112,7 @@ def compare_fits(
     elif found:
         verdict = f"Laplace is not good enough here: {' and '.join(found)}. Use NUTS."
     else:
-        verdict = f"Laplace is good enough here: it agrees with NUTS on each item's {main} and on the decision."
+        verdict = f"Laplace is good enough here: NUTS gives the same {main} and decision."
     seconds = {
         name: float(fit.attrs.get("seconds", np.nan))
         for name, fit in (("laplace", laplace), ("nuts", nuts))
@@ -159,7 +160,7 @@ def _top_changes(
     top = (
         "is the same" if same else "differs only by a near tie" if regret <= allowed else "differs"
     )
-    text = f"The top {k} {top}; its probabilities differ by up to {gap:.2f}, where {allowed:.2f} is allowed."
+    text = f"The top {k} {top}; probabilities differ by up to {gap:.2f} (allowed: {allowed:.2f})."
     return text, bool(gap > allowed or regret > allowed)
 
 

@@ -69,7 +69,8 @@ def laplace_importance(subject: Subject) -> Finding:
     weights = np.exp(smoothed - smoothed.max())
     efficiency = float(weights.mean() ** 2 / (weights**2).mean())
     return graded(
-        f"Importance sampling has a Pareto k of {float(shape):.2f} and an efficiency of {efficiency:.0%}.",
+        f"Importance sampling has a Pareto k of {float(shape):.2f} and an efficiency of "
+        f"{efficiency:.0%}.",
         "The normal misses part of the joint posterior. With many items each one's interval may "
         "still be right: fit with method='nuts' and see compare_fits.",
         # Weights that are nearly equal cannot have a tail that matters, whatever its shape.

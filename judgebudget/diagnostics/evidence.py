@@ -53,7 +53,8 @@ def prior_sensitivity(subject: Subject) -> Finding:
         warnings.simplefilter("ignore")
         distance = float(az.psense(tree, group="prior")[answer.name].median())
     return graded(
-        f"The median item's sensitivity to the priors is {distance:.3f}; the usual threshold is 0.05.",
+        f"The median item's sensitivity to the priors is {distance:.3f}; the usual "
+        "threshold is 0.05.",
         "The answer leans on the priors: get more data, or set priors= that you can defend.",
         distance > 0.05,
     )
@@ -91,7 +92,8 @@ def bias_identification(subject: Subject) -> Finding:
         by_prior = np.array(identification.position_sources(contest)) == identification.PRIOR
         if (by_prior := by_prior & np.isin(np.arange(len(by_prior)), contest.rows.judge)).any():
             problems.append(
-                f"The orders shown to {listing(contest.field.judges[by_prior])} cannot tell position "
+                f"The orders shown to {listing(contest.field.judges[by_prior])} cannot "
+                "tell position "
                 "from quality. Show pairs in both orders."
             )
     text = " ".join(filter(None, problems))
@@ -107,8 +109,10 @@ def judge_agreement(subject: Subject) -> Finding:
     spread = flat(subject.draws["quirk_spread"])
     quirky = subject.data.field.judges[np.quantile(spread, 0.05, axis=0) > 0.2]
     return graded(
-        f"Judges' own opinions of an item spread by up to {np.median(spread, axis=0).max():.2f} logits.",
-        f"More verdicts from {listing(quirky)} will not remove that: add judges, or trusted verdicts.",
+        "Judges' own opinions of an item spread by up to "
+        f"{np.median(spread, axis=0).max():.2f} logits.",
+        f"More verdicts from {listing(quirky)} will not remove that: add judges, or "
+        "trusted verdicts.",
         len(quirky),
     )
 
@@ -157,7 +161,8 @@ def failure_rate(subject: Subject) -> Finding:
     rate = failed / np.maximum(failed + answered, 1)
     return graded(
         f"{rate.max():.1%} of the calls to {listing([ids(data, 'judge')[rate.argmax()]])} failed.",
-        "Failures are taken to be unrelated to quality. Read their replies; if long or poor answers "
+        "Failures are taken to be unrelated to quality. Read their replies; if long or "
+        "poor answers "
         "fail more, the result is biased.",
         rate.max() > 0.05,
         rate.max() > 0.3,

@@ -15,7 +15,7 @@ _DRAWS, _ROWS, _BINS = 200, 30_000, 10
 
 
 def _score_residuals(subject: Subject) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return residuals as [draw, cell], standard normal if the model holds, their means and judges."""
+    """Return standardised residuals as [draw, cell], with the cells' predictions and judges."""
     cells = subject.data.cells
     item, judge = np.nonzero(cells.calls)
     item, judge = (a[evenly(len(a), _ROWS)] for a in (item, judge))
@@ -76,7 +76,7 @@ def _score_tests(subject: Subject) -> dict[str, float]:
         "judges_agree, or name a reference= to give the judges slopes.": stats.chi2.sf(
             trend, freedom
         ).mean(),
-        "There are more outliers than the model expects: look for failed parses among the scores.": extreme.mean(),
+        "There are too many outliers: look for failed parses among the scores.": extreme.mean(),
     }
 
 

@@ -81,7 +81,7 @@ def _last(
 
 
 def parse_verdict(reply: str, texts: Sequence[str] = ()) -> tuple[float, Span] | None:
-    """Return P(first wins) as 1, 0 or 0.5, and where it stands; None if the reply has no verdict."""
+    """Return P(first wins) as 1, 0 or 0.5, and where it stands; None if there is no verdict."""
     found = _last(reply, _VERDICT_LABEL, _VERDICT, texts)
     return (_P_FIRST[found[1].lower()], found.span(1)) if found else None
 
@@ -99,7 +99,7 @@ def parse_score(
 def expected_value(
     reply: str, span: Span, tokens: Tokens, scale: tuple[float, float] | None
 ) -> float | None:
-    """Average the values that the verdict's own token could have had; None if it is not one token."""
+    """Average the values that the verdict's token could have had; None if it is not one token."""
     # Counted from the end, since a server may leave reasoning tokens out of the text.
     wanted, seen = reply[span[0] :].rstrip(), ""
     for token, options in reversed(tokens):

@@ -87,7 +87,8 @@ def write_report(
         )
         methods.text(result.verdict, "text" if result.agree else "warning")
         methods.text(
-            f"{result.decision} Laplace took {result.seconds['laplace']:.2f} s, NUTS {result.seconds['nuts']:.0f} s."
+            f"{result.decision} Laplace took {result.seconds['laplace']:.2f} s, NUTS "
+            f"{result.seconds['nuts']:.0f} s."
         )
         methods.table(result.variables)
         methods.figure("Each item under the two methods", plots.plot_fit_comparison, *fits)
@@ -113,7 +114,8 @@ def write_report(
 def _spend(campaign: Campaign) -> Section:
     spend = Section("Spend")
     spend.text(
-        f"{campaign.spent:g} of a budget of {campaign.budget:g} is spent, and {campaign.reserved:g} is reserved."
+        f"{campaign.spent:g} of a budget of {campaign.budget:g} is spent, and "
+        f"{campaign.reserved:g} is reserved."
     )
     spend.table(campaign.status())
     if len(progress := campaign.progress(8)):

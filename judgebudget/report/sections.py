@@ -26,7 +26,8 @@ def comparisons(posterior: xr.DataTree, k: int, costs: Costs) -> list[Section]:
     names = ", ".join(printable(name) for name in table.index[: min(k, 10)]) + ", …" * (k > 10)
     answer.text(f"The top {k}: {names}.", "lead")
     answer.text(
-        f"About {recall * k:.1f} of these {k} are expected to be in the true top {k} (expected recall {recall:.2f})."
+        f"About {recall * k:.1f} of these {k} are expected to be in the true top {k} "
+        f"(expected recall {recall:.2f})."
     )
     audit = audit_bias(posterior, k) if Subject(posterior).model else None
     if audit and audit.warning:
@@ -57,7 +58,8 @@ def comparisons(posterior: xr.DataTree, k: int, costs: Costs) -> list[Section]:
         judges.text("No bias terms are recorded for this model.")
         return [answer, following, judges]
     judges.text(
-        "Biases are in logits: for being shown first, or for one standard deviation of a covariate. "
+        "Biases are in logits: for being shown first, or for one standard deviation of a "
+        "covariate. "
         "“Per unit” is for one of the covariate's own units."
     )
     judges.table(audit.effects.assign(per_unit=audit.effects["per_unit"].map("{:.3g}".format)))
@@ -67,7 +69,8 @@ def comparisons(posterior: xr.DataTree, k: int, costs: Costs) -> list[Section]:
         judges.table(audit.ranking)
     if "sharpness" in (draws := group(posterior, "posterior")):
         judges.text(
-            "Sharpness scales a judge's view of quality; its quirks are its own opinions, in logits."
+            "Sharpness scales a judge's view of quality; its quirks are its own "
+            "opinions, in logits."
         )
         own = draws[[name for name in ("sharpness", "quirk_spread") if name in draws]]
         judges.table(own.median(("chain", "draw")).to_dataframe())
@@ -107,7 +110,8 @@ def scores(posterior: xr.DataTree, costs: Costs, budget: float | None) -> list[S
     following.figure("The error that further budgets would leave", plots.plot_progress, outlook)
 
     judges.text(
-        "Noise is the spread of one call. Disagreement is a judge's lasting opinion of an item, which repeats do not remove."
+        "Noise is the spread of one call. Disagreement is a judge's lasting opinion of "
+        "an item, which repeats do not remove."
     )
     judges.table(summary if costs is None else summary.assign(price=pd.Series(costs)))
     if summary.get("offset", pd.Series()).any():

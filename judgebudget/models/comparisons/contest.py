@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -87,7 +88,7 @@ class Contest:
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Contest":
         """Undo `to_dataset`."""
-        a = {name: array.to_numpy() for name, array in data.data_vars.items()}
+        a: dict[Any, Any] = {name: array.to_numpy() for name, array in data.data_vars.items()}
         items, forms, judges, names = (
             ids(data, d) for d in ("item_id", "form", "judge", "covariate")
         )
@@ -102,6 +103,5 @@ class Contest:
                 a["covariate_unit"],
             ),
             Rows(*(a[f"row_{part.name}"] for part in fields(Rows))),
-            *(a[name] for name in _BY_JUDGE),
-            *(a[name].item() for name in _SCALARS),
+            **{name: a[name] for name in _BY_JUDGE} | {name: a[name].item() for name in _SCALARS},
         )

@@ -241,7 +241,7 @@ class Fit:
         return Gaussian({name: values.shape for name, values in terms.items()}, mean, cov)
 
     def informed(self) -> np.ndarray:
-        """Return how much of the prior's variance the data remove: of quality, then of each quirk."""
+        """Return the share of prior variance that data remove: of quality, then of each quirk."""
         regression = self.regression
         share = np.zeros(1 + len(regression.contest.trusted))
         for slot, block in zip([0, *(1 + regression.quirky)], regression.blocks):

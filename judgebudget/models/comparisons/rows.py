@@ -54,7 +54,7 @@ def _groups(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give equal keys one number, and find a member of each group."""
     if len(key) and key.max() < 4 * len(key):
         present = np.bincount(key) > 0
-        group, size = (present.cumsum() - 1)[key], present.sum()
+        group, size = (present.cumsum() - 1)[key], int(present.sum())
     else:
         values, group = np.unique(key, return_inverse=True)
         size = len(values)

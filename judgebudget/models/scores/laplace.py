@@ -66,7 +66,9 @@ class Marginal:
         panel, shared = self.panel, self.shared(x)
         value, gradient, hessian = 0.0, np.zeros(len(self.fixed)), np.zeros([len(self.fixed)] * 2)
         for block in only or self.blocks:
-            part = Grid(block, shared, panel.pivot).derivatives(panel.trusted.any(), panel.disagree)
+            part = Grid(block, shared, panel.pivot).derivatives(
+                bool(panel.trusted.any()), panel.disagree
+            )
             value, gradient, hessian = value + part[0], gradient + part[1], hessian + part[2]
         gradient, hessian = self.linear.T @ gradient, self.linear.T @ hessian @ self.linear
         for name, at in self.index.items():
@@ -114,7 +116,7 @@ def approximate(
     parts: list[tuple[np.ndarray, Block | None]] = [(b.items, b) for b in marginal.blocks]
     parts += [(unseen[start : start + 200], None) for start in range(0, len(unseen), 200)]
     for items, block in parts:
-        grid = block and Grid(block, best, panel.pivot)
+        grid = Grid(block, best, panel.pivot) if block else None
         noise = np.exp(_log_noise(grid, shared, best, len(items), rng))
         draws["noise_sd"][:, items] = noise.transpose(2, 1, 0)
         latent, score, given_mean, given_var = _given_noise(panel, items, noise, shared, rng)
@@ -154,7 +156,7 @@ def _log_noise(
 def _given_noise(
     panel: Panel, items: np.ndarray, noise: np.ndarray, shared: Shared, rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
-    """Draw shared scores and scores, which are normal given the noise, with the latter's moments."""
+    """Draw shared scores and scores, normal given the noise; add the scores' moments."""
     cells = panel.cells
     calls, means, rounding = (
         a[items].T[..., None] for a in (cells.calls, cells.means, panel.rounding)

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint package notebooks notebooks-quick benchmarks
+
+# A stamp inside .venv records what is installed there.
+.venv/.core: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch .venv/.core $@
+
+demo: .venv/.core
+	$(BIN)/python examples/demo.py demo
+
+test: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+package: .venv/.dev
+	bash .ci/package
+
+# Runs the notebooks in full and stores their outputs.
+notebooks: .venv/.dev
+	$(BIN)/jupyter-nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+# Runs them with small budgets and few draws, and stores nothing.
+notebooks-quick: .venv/.dev
+	JUDGEBUDGET_QUICK=1 $(BIN)/jupyter-nbconvert --execute --to notebook --stdout notebooks/*.ipynb >/dev/null
+
+benchmarks: .venv/.dev
+	$(BIN)/pip install --quiet --editable '.[benchmarks]'
+	for script in inference scores comparisons replays; do OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$$script.py || exit 1; done
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/figures.py

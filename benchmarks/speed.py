@@ -1,0 +1,223 @@
+"""Speed and memory beside the peers, from DataFrames with string ids. Run it on an idle machine."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import ROOT, main
+from scipy.special import expit
+
+import judgebudget as jb
+
+
+def seconds(call, repeats=5):
+    """Return the median time of a call."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def peer(function, package, table):
+    """Time a peer in an environment of its own, which is made on first use."""
+    home = Path(os.environ.get("PEERS", ROOT)) / f".venv-{package}"
+    if not home.exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin" / "pip", "install", "--quiet", package], check=True)
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        table.to_csv(file.name, index=False)
+        command = [
+            home / "bin" / "python",
+            Path(__file__).with_name("peers.py"),
+            function,
+            file.name,
+        ]
+        return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
+
+
+def vote_table(n_items, size, sway=0.0):
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(
+        {"item": [f"model-{i}" for i in range(n_items)], "length": rng.normal(size=n_items)}
+    )
+    view, first = (
+        rng.normal(size=n_items) + sway * items["length"].to_numpy(),
+        rng.integers(n_items, size=size),
+    )
+    second = (first + rng.integers(1, n_items, size)) % n_items
+    winner = np.where(rng.random(size) < expit(view[first] - view[second] + 0.3), "first", "second")
+    ids = items["item"].to_numpy()
+    return pd.DataFrame({"first": ids[first], "second": ids[second], "winner": winner}), items
+
+
+def score_table(n_items, n_judges):
+    rng = np.random.default_rng(0)
+    item, judge = np.divmod(np.arange(n_items * n_judges).repeat(2), n_judges)
+    means = rng.normal(5, 1, (n_items, 1)) + rng.normal(0, 0.3, (n_items, n_judges))
+    score = rng.normal(means[item, judge], rng.lognormal(-0.7, 0.4, means.shape)[item, judge])
+    return pd.DataFrame({"item": item.astype(str), "judge": judge.astype(str), "score": score})
+
+
+def rows(task, ours, **others):
+    return [
+        {"task": task, "ours": ours, "beside": name, "theirs": v, "ratio": v / ours}
+        for name, v in others.items()
+    ]
+
+
+def rank(votes):
+    return jb.top_k(jb.BradleyTerry().fit(votes, random_seed=0), 10)
+
+
+def ranking_speed():
+    import choix
+    import evalica
+
+    votes, _ = vote_table(200, 1_000_000)
+    winners = votes["winner"].map({"first": evalica.Winner.X, "second": evalica.Winner.Y})
+
+    def with_choix():
+        first, second = pd.factorize(pd.concat([votes["first"], votes["second"]]))[0].reshape(2, -1)
+        won = (votes["winner"] == "first").to_numpy()
+        wins = np.bincount(
+            np.where(won, first * 200 + second, second * 200 + first), minlength=200**2
+        )
+        return choix.ilsr_pairwise_dense(wins.reshape(200, 200).astype(float))
+
+    result = rows(
+        "200 items, 1,000,000 verdicts",
+        seconds(lambda: rank(votes), 9),
+        evalica=seconds(lambda: evalica.bradley_terry(votes["first"], votes["second"], winners), 9),
+        choix=seconds(with_choix),
+        arena_rank=peer("arena_rank", "arena-rank", votes),
+    )
+    votes, _ = vote_table(2000, 200_000)
+    fit, posterior = seconds(lambda: rank(votes), 3), jb.BradleyTerry().fit(votes)
+    result += rows(
+        "2,000 items, 200,000 verdicts", fit, arena_rank=peer("arena_rank", "arena-rank", votes)
+    )
+    result += rows(
+        "2,000 items, a batch of 100 pairs",
+        seconds(lambda: jb.next_pairs(posterior, 10, 100), 3),
+        our_fit=fit,
+    )
+    return pd.DataFrame(result)
+
+
+def campaign_speed():
+    votes, items = vote_table(30, 120)
+    result, slow = [], peer("fit_laplace", "pymc-extras", votes)
+    with tempfile.TemporaryDirectory() as folder:
+        shared = {"costs": {"judge": 1}, "budget": 1e6, "random_seed": 0}
+        for where, path in (("memory", None), ("a file", Path(folder) / "step.db")):
+            campaign = jb.Campaign.create(
+                path, items=items, model=jb.BradleyTerry(), policy=jb.TopK(5), data=votes, **shared
+            )
+            step = seconds(
+                lambda c=campaign: c.tell(
+                    c.ask(1).assign(p_first=np.random.default_rng().random())
+                ),
+                60,
+            )
+            result += rows(f"one step at 30 items, ledger in {where}", step, fit_laplace=slow)
+
+        policy = jb.MinError(rule="uniform")
+        campaign = jb.Campaign.create(
+            Path(folder) / "many.db",
+            items=range(1000),
+            model=jb.ScoreModel(),
+            policy=policy,
+            **shared,
+        )
+        early = seconds(lambda: campaign.tell(campaign.ask(20).assign(score=3)), 30)
+        bulk = seconds(lambda: campaign.tell(campaign.ask(100_000).assign(score=3)), 3)
+        late = seconds(lambda: campaign.tell(campaign.ask(20).assign(score=3)), 30)
+        result += [{"task": "ask and tell 100,000 requests", "ours": bulk}]
+        result += rows("a step of 20 after 300,000 requests", late, the_first_steps=early)
+    command = [sys.executable, "-m", "judgebudget", "--help"]
+    result += [
+        {
+            "task": "--help",
+            "ours": seconds(lambda: subprocess.run(command, stdout=subprocess.DEVNULL)),
+        }
+    ]
+    return pd.DataFrame(result)
+
+
+def _fit_and_plan(n_items):
+    table = score_table(n_items, 3)
+    took = seconds(
+        lambda: jb.allocate(jb.ScoreModel().fit(table), {"0": 1, "1": 2, "2": 4}, 10 * n_items), 1
+    )
+    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def score_speed():
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        (small, _), (large, memory) = pool.map(_fit_and_plan, (10_000, 100_000))
+    result = rows("fit and plan at 10,000 items", small, **{"100,000 items": large})
+    result += [{"task": "peak GB at 100,000 items", "ours": memory}]
+    table, model = score_table(1000, 10), jb.ScoreModel()
+    nuts = model.fit(table, method="nuts", random_seed=0)["sample_stats"].attrs["sampling_seconds"]
+    return pd.DataFrame(
+        result + rows("scores at 1000 x 10", seconds(lambda: model.fit(table), 3), nuts=nuts)
+    )
+
+
+def nuts_speed():
+    """Seconds for one effective draw of the worst parameter. The plain model gets a short run."""
+    import pymc as pm
+
+    from judgebudget.inference.nuts import convergence, sample
+    from judgebudget.posterior.write import sampled
+
+    votes, items = vote_table(200, 100_000, sway=1)
+    ours = (
+        jb.BradleyTerry(["length"])
+        .fit(votes, items, method="nuts", chains=2, draws=1000, random_seed=0)["sample_stats"]
+        .attrs
+    )
+    first, second = (
+        pd.Index(items["item"]).get_indexer(votes[side]) for side in ("first", "second")
+    )
+    length = items["length"].to_numpy()
+    with pm.Model() as plain:
+        quality = pm.Normal("quality", 0, 1.5, shape=200)
+        logit = (
+            quality[first] - quality[second] + pm.Normal("coef") * (length[first] - length[second])
+        )
+        pm.Bernoulli(
+            "won", logit_p=logit + pm.Normal("position"), observed=votes["winner"] == "first"
+        )
+    draws, stats = sample(
+        plain,
+        ["quality", "coef"],
+        np.random.default_rng(0),
+        chains=2,
+        draws=500,
+        tune=400,
+        progress_bar=False,
+    )
+    ess = convergence(sampled(draws, {"quality": ("item",), "coef": ()}, stats))[1]
+    theirs = stats.attrs["sampling_seconds"] / ess
+    return pd.DataFrame(
+        rows(
+            "NUTS at 200 items, 100,000 verdicts",
+            ours["sampling_seconds"] / ours["min_ess"],
+            plain_pymc=theirs,
+        )
+    )
+
+
+if __name__ == "__main__":
+    main(ranking_speed, campaign_speed, score_speed, nuts_speed)
