@@ -38,11 +38,7 @@ def scores(folder: Path, rng: np.random.Generator) -> None:
         print(f"Stopped because {campaign.run(judges).reason}.")
         posterior = campaign.fit(random_seed=1)
         table = jb.estimates(posterior)
-        print(
-            table.head().round(2),
-            f"RMSE: {np.sqrt(((table['mean'] - truth) ** 2).mean()):.2f}",
-            sep="\n",
-        )
+        print(table.assign(truth=truth).head().round(2))
         print(
             "Report:",
             jb.write_report(

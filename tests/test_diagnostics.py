@@ -60,6 +60,11 @@ def circular():
     )
 
 
+def unbeaten():
+    votes = votes_of(*[(a, b, "first") for a, b in ("wx", "wy", "wz", "xy", "yz", "zx")] * 2)
+    return ranked(votes, position=False, priors={"quality": jb.Prior("Normal", sigma=20)})
+
+
 def quirky():
     return pd.concat([vote_table(s, size=2000, judge=j)[0] for s, j in enumerate("abc")])
 
@@ -86,6 +91,7 @@ def unconverged():
                 vote_table(0, 30, 60)[0], priors={"quality": jb.Prior("Normal", sigma=10)}
             ),
         ),
+        ("laplace_importance", "warn", unbeaten),
         ("predictive", "warn", lambda: ranked(circular(), deterministic=False)),
         (
             "predictive",
@@ -146,6 +152,6 @@ def test_compare_fits_gives_a_plain_verdict(rank_fit, score_fit):
     assert jb.compare_fits(independent_qualities(means, 1, draws=500), truth).agree
     narrow = jb.compare_fits(independent_qualities(means, 0.4), truth)
     assert narrow.variables.loc["quality", "median_sd_ratio"] == pytest.approx(0.4)
-    assert "too narrow and the decision changes" in narrow.verdict
+    assert "too narrow; the decision changes" in narrow.verdict
     with pytest.raises(jb.JudgeBudgetError, match="different data"):
         jb.compare_fits(rank_fit, score_fit)

@@ -47,7 +47,7 @@ def test_a_report_is_self_contained_and_keeps_text_as_text(tmp_path, job):
 def test_plots_draw_the_numbers_of_the_tables(rank_fit, score_fit):
     ax, table = new_axes(), jb.top_k(rank_fit, 3)
     assert plots.plot_estimates(rank_fit, 3, ax=ax) is ax
-    np.testing.assert_allclose(ax.lines[0].get_xdata(), table["mean"][:3])
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), sorted(table["mean"][:3], reverse=True))
     shares = plots.plot_rank_probabilities(rank_fit, 3, ax=new_axes()).collections[0].get_array()
     np.testing.assert_allclose(shares[:, :3].sum(axis=1), table["p_top_k"])
     plan = jb.allocate(score_fit, {"a": 1, "b": 2, "c": 3}, 500)

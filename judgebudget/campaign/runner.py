@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from judgebudget.campaign.desk import Desk, Staff
 from judgebudget.campaign.ledger import Ledger, Outcome, State

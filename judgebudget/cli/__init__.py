@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
+import io
 import os
 import sys
 import warnings
@@ -19,6 +20,8 @@ def say(kind: str, message: object) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     options = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     module = "tables" if options.command in ("rank", "score", "report") else "campaigns"
     command = getattr(import_module(f"judgebudget.cli.{module}"), options.command)
     with warnings.catch_warnings():

@@ -11,7 +11,11 @@ from judgebudget.data.export import printable
 
 def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
     print(f"Spent {campaign.spent:g} of {campaign.budget:g}; {campaign.reserved:g} is reserved.\n")
-    show.table("Requests and calls", campaign.status())
+    judges = campaign.status()
+    errors = judges.pop("last_error")
+    show.table("Requests and calls", judges)
+    for judge, error in errors[errors != ""].items():
+        show.paragraph(f"Last error of {judge}: {error}")
     if not with_answer:
         return
     if campaign.data().empty:

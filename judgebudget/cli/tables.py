@@ -135,9 +135,7 @@ def score(options: Namespace) -> None:
         if options.target_error is not None:
             needed = jb.budget_for_error(posterior, costs, options.target_error, options.p)
             needed = float(f"{needed:.3g}")
-            print(
-                f"An error of {options.target_error:g} needs a further budget of {needed:,g}{unit}."
-            )
+            print(f"The target error needs a further budget of {needed:,g}{unit}.")
 
 
 def report(options: Namespace) -> None:

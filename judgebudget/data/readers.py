@@ -88,6 +88,8 @@ def read_comparisons(
 
 def warn_if_sorted(comparisons: pd.DataFrame) -> None:
     """Warn when one column holds every winner, which no order of showing would give."""
+    if "request_id" in comparisons:  # A campaign chose the order itself.
+        return
     p_first = comparisons["p_first"].to_numpy()
     if "order_known" in comparisons:
         p_first = p_first[comparisons["order_known"].to_numpy()]

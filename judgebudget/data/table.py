@@ -108,5 +108,8 @@ class Table:
         try:
             values = self.numbers(column)
         except JudgeBudgetError:
+            # Text stays text, but numbers that could be read two ways must not be read later.
+            if names.str.fullmatch(r"[+-]?\d+|" + _GROUPED.format(".,")).all():
+                raise
             return cells
         return values.astype(np.int64) if (values == np.round(values)).all() else values

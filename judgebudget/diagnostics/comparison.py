@@ -110,7 +110,7 @@ def compare_fits(
             f"No verdict: the NUTS fit fails its own checks ({', '.join(stuck)}). Sample longer."
         )
     elif found:
-        verdict = f"Laplace is not good enough here: {' and '.join(found)}. Use NUTS."
+        verdict = f"Laplace is not good enough here: {'; '.join(found)}. Use NUTS."
     else:
         verdict = f"Laplace is good enough here: NUTS gives the same {main} and decision."
     seconds = {

@@ -63,16 +63,19 @@ def laplace_importance(subject: Subject) -> Finding:
         return _NOT_LAPLACE
     import arviz  # noqa: F401  (registers the accessor)
 
-    ratios = subject.model.log_importance(subject.data, np.random.default_rng(0))
+    ratios, points = subject.model.log_importance(subject.data, np.random.default_rng(0))
     ratios = xr.DataArray(np.nan_to_num(ratios - np.nanmax(ratios), nan=-700), dims="draw")
     smoothed, shape = (-ratios).azstats.psislw(dim="draw")
-    weights = np.exp(smoothed - smoothed.max())
-    efficiency = float(weights.mean() ** 2 / (weights**2).mean())
+    weights = np.exp(smoothed - smoothed.max()).to_numpy()
+    effective = weights.sum() ** 2 / (weights**2).sum()
+    efficiency = effective / len(weights)
+    moved = np.average(points, axis=0, weights=weights) - points.mean(axis=0)
+    shift = np.median(np.abs(moved) / points.std(axis=0))
     return graded(
         f"Importance sampling has a Pareto k of {float(shape):.2f} and an efficiency of "
-        f"{efficiency:.0%}.",
+        f"{efficiency:.0%}, and moves the median mean by {shift:.2f} sd.",
         "The normal misses part of the joint posterior. With many items each one's interval may "
         "still be right: fit with method='nuts' and see compare_fits.",
         # Weights that are nearly equal cannot have a tail that matters, whatever its shape.
-        efficiency < 0.05 or (shape > 0.7 and efficiency < 0.5),
+        efficiency < 0.05 or (shape > 0.7 and efficiency < 0.5) or shift > 0.2 + effective**-0.5,
     )

@@ -190,8 +190,8 @@ class Model[Data](ABC):
         """Return Laplace draws, and the group that holds the exact moments."""
 
     @abstractmethod
-    def log_importance(self, data: Data, rng: np.random.Generator) -> np.ndarray:
-        """Return log(target / approximation) at draws from the Laplace approximation."""
+    def log_importance(self, data: Data, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return log(target / approximation) at Laplace draws, and the draws of what matters."""
 
     @abstractmethod
     def pointwise(

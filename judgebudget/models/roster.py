@@ -9,7 +9,7 @@ from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.tidy import tidy_items
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, listing, warn
 
 
 def items_table(items: Source | Iterable[str] | None) -> pd.DataFrame | None:
@@ -41,6 +41,8 @@ def judge_ids(seen: Iterable[str], more: Iterable[str], reference: str | None) -
     """Return the judges, sorted, having checked that the reference is one of them."""
     judges = pd.Index(sorted({*seen, *map(str, more)}), dtype="str")
     within_limit("judges", len(judges), "Merge people who judged little into one judge.")
+    if len(alike := judges[judges.str.casefold().duplicated(keep=False)]):
+        warn(f"The judges {listing(alike)} differ only in case, and are taken as different judges.")
     if reference is not None and reference not in judges:
         raise JudgeBudgetError(
             f"The reference {reference!r} is not among the judges: {listing(judges)}."

@@ -44,7 +44,8 @@ def plot_estimates(
     table = estimates(posterior, ci_prob, var_name=name).sort_values("mean", ascending=False)
     total = len(table)
     if k is not None:
-        table = table.loc[top_k(posterior, k, var_name=name).index]
+        chosen = table.index.isin(top_k(posterior, k, var_name=name).index[:k])
+        table = table.iloc[np.argsort(~chosen, kind="stable")]
     table = table.head(
         whole(max_items or (max(style.MOST_LABELS, 2 * k) if k else total), "max_items")
     )

@@ -208,7 +208,7 @@ class Fit:
     converged: bool
     iterations: int
 
-    def _report(self, z: np.ndarray, scales: np.ndarray) -> Draws:
+    def terms(self, z: np.ndarray, scales: np.ndarray) -> Draws:
         """Map z and the scales, each along its last axis, linearly to the model's terms."""
         regression, contest = self.regression, self.regression.contest
         terms = {name: z[..., at] for name, at in regression.index.items()}
@@ -230,9 +230,9 @@ class Fit:
 
         def joined(z: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
             scales = np.zeros((len(z), len(self.scales))) if scales is None else scales
-            return np.hstack([a.reshape(len(z), -1) for a in self._report(z, scales).values()])
+            return np.hstack([a.reshape(len(z), -1) for a in self.terms(z, scales).values()])
 
-        terms = self._report(self.z, self.scales)
+        terms = self.terms(self.z, self.scales)
         cov = joined(joined(self.cov).T)
         if len(self.scales):
             through = joined(self.scale_root.T @ self.response, self.scale_root.T)
@@ -260,7 +260,7 @@ class Fit:
             + self.deviations(rng.standard_normal((count, len(self.z))))
             + moved @ self.response
         )
-        draws, scales = self._report(z, self.scales + moved), np.exp(self.scales + moved)
+        draws, scales = self.terms(z, self.scales + moved), np.exp(self.scales + moved)
         regression = self.regression
         if "log_sharpness" in draws:
             draws["sharpness"] = np.exp(draws.pop("log_sharpness"))

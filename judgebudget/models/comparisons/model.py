@@ -200,14 +200,17 @@ class BradleyTerry(Model[Contest]):
         moments.attrs = {"converged": int(fit.converged), "iterations": fit.iterations}
         return fit.draws(draws, rng), moments.assign_coords(item_id=labels(data.field.items))
 
-    def log_importance(self, data: Contest, rng: np.random.Generator) -> np.ndarray:
+    def log_importance(
+        self, data: Contest, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Weigh draws of the regression's terms, with the scales at their mode."""
         fit = laplace.fit(data, self.all_priors(data))
         normal = rng.standard_normal(
             (int(np.clip(2e7 // len(data.rows.first), 100, 1000)), len(fit.z))
         )
-        values = [fit.regression.value(fit.z + deviation) for deviation in fit.deviations(normal)]
-        return np.array(values) + 0.5 * (normal**2).sum(axis=1)
+        points = fit.z + fit.deviations(normal)
+        values = np.array([fit.regression.value(z) for z in points])
+        return values + 0.5 * (normal**2).sum(axis=1), fit.terms(points, fit.scales)["quality"]
 
     def pointwise(
         self, data: Contest, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator

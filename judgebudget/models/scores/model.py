@@ -139,14 +139,16 @@ class ScoreModel(Model[Panel]):
         """Return nested Laplace draws, and the exact moments."""
         return laplace.approximate(data, self.all_priors(data), draws, rng)
 
-    def log_importance(self, data: Panel, rng: np.random.Generator) -> np.ndarray:
+    def log_importance(
+        self, data: Panel, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Weigh draws of the shared parameters; the items are integrated, not approximated."""
         marginal = laplace.Marginal(data, self.all_priors(data))
         mode = marginal.mode()
         count = int(np.clip(1e6 // np.count_nonzero(data.cells.calls), 60, 600))
         z = rng.standard_normal((count, len(mode.x)))
         points = mode.x + z @ np.linalg.cholesky(mode.cov).T
-        return np.array([marginal.value(x) for x in points]) + 0.5 * (z**2).sum(axis=1)
+        return np.array([marginal.value(x) for x in points]) + 0.5 * (z**2).sum(axis=1), points
 
     def pointwise(
         self, data: Panel, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator

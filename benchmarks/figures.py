@@ -1,0 +1,145 @@
+"""Draw the plots, and rewrite the tables of docs/benchmarks.md, from benchmarks/results."""
+
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from common import FIGURES, RESULTS, ROOT
+from matplotlib.ticker import NullLocator
+
+plt.rcParams.update(
+    {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "font.size": 9}
+)
+
+
+def result(name):
+    return pd.read_csv(RESULTS / f"{name}.csv")
+
+
+def panels(count, rows=1):
+    return plt.subplots(
+        rows, count, figsize=(3.7 * count, 3.2 * rows), layout="constrained", squeeze=False
+    )[1].ravel()
+
+
+def log_x(ax, values, label):
+    ax.set(xscale="log", xlabel=label)
+    ax.set_xticks(sorted(set(values)), [f"{v:g}" for v in sorted(set(values))])
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def against_budget(ax, world):
+    table = result("quarrelling" if world == "quarrelling" else "agreeing").query("world == @world")
+    ax.errorbar(table["budget"], table["ours"], table["ours_se"], fmt="o-", label="judgebudget")
+    for name in ("EST-IVWE bounded pooled", "EST-IVWE bounded split", "uniform"):
+        ax.plot(table["budget"], table[name], "o--", ms=3, label=name.replace(" bounded", ","))
+    quarrel = world == "quarrelling"
+    log_x(
+        ax,
+        table["budget"],
+        "budget, in repeats of every judge" if quarrel else "budget for an item",
+    )
+    ax.set(
+        title=f"Scores: simulated {world} world",
+        ylabel=f"RMSE / {'uniform' if quarrel else 'oracle'}'s",
+        ylim=(0, None),
+    )
+
+
+def recall_lines(ax, table, by, x, title):
+    for name, own in table.groupby(by, sort=False):
+        ax.errorbar(
+            own[x], own["recall"], own["recall_se"], fmt="o-", ms=3, label=name.replace("_", " ")
+        )
+    log_x(ax, table[x], x)
+    ax.set(title=title, ylabel="recall of the true top 5", ylim=(0.2, 1))
+    ax.legend(fontsize=8, loc="lower right", ncols=2 if by == "rule" else 1)
+
+
+def save(name):
+    FIGURES.mkdir(exist_ok=True)
+    plt.savefig(FIGURES / f"{name}.png", dpi=110)
+    plt.close()
+
+
+def draw():
+    left, right = panels(2)
+    against_budget(left, "tiered")
+    left.legend(fontsize=8, loc="lower left", ncols=2)
+    recall_lines(
+        right,
+        result("rules").query("batch != 10"),
+        "rule",
+        "calls",
+        "Top k: simulated biased judge",
+    )
+    save("headline")
+
+    for ax, world in zip(panels(3), ("paper", "tiered", "quarrelling")):
+        against_budget(ax, world)
+    ax.legend(fontsize=8)
+    save("scores")
+
+    groups = result("paper_experiment").groupby(["pattern", "p"], sort=False)
+    for ax, ((pattern, p), own) in zip(axes := panels(3, 3), groups):
+        for name in own.filter(regex="uniform|EST"):
+            ax.plot(own["budget"] / 1e7, own[name], "o-", ms=3, label=name)
+        ax.set(
+            title=f"{pattern}, p = {p:g}",
+            xlabel="budget / 10⁷",
+            ylabel="error / oracle's",
+            ylim=(0.9, None),
+        )
+    axes[0].figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    save("paper")
+
+    left, right = panels(2)
+    table = result("anchors")
+    for i, (model, own) in enumerate(table.groupby("model", sort=False)):
+        left.bar(
+            np.arange(3) + 0.27 * (i - 1), own["recall"], 0.25, yerr=own["recall_se"], label=model
+        )
+    left.set_xticks(range(3), own["world"])
+    left.set(
+        title="Correction and anchors, simulated", ylabel="recall of the true top 5", ylim=(0, 1)
+    )
+    left.legend(fontsize=8, ncols=3, loc="upper center", columnspacing=1)
+    recall_lines(right, result("cost"), "judges", "money", "Recall against money, simulated")
+    save("comparisons")
+
+
+def cell(value, se=np.nan):
+    if isinstance(value, str) or np.isnan(value):
+        return value.replace("_", " ") if isinstance(value, str) else ""
+    text = f"{value:,.0f}" if 100 <= abs(value) < np.inf else f"{value:z.3g}"
+    return text if np.isnan(se) else f"{value:z.3f} ± {se:.3f}"
+
+
+def markdown(name):
+    table = result(name)
+    if name == "cost":
+        table = (
+            table.pivot_table("recall", "judges", "money", sort=False)
+            .rename(columns=str)
+            .reset_index()
+        )
+    columns = [column for column in table if not column.endswith("_se")]
+    lines = [
+        [c.replace("_", " ").removeprefix("EST-IVWE ") for c in columns],
+        ["---"] * len(columns),
+    ]
+    for row in table.to_dict("records"):
+        lines.append(
+            [cell(row[c], row.get(f"{c}_se", np.nan) if c != "spent" else np.nan) for c in columns]
+        )
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+if __name__ == "__main__":
+    page = ROOT / "docs" / "benchmarks.md"
+    tables = re.compile(r"<!-- (\w+) -->\n(?:\|.*\n)*")
+    page.write_text(
+        tables.sub(lambda found: f"<!-- {found[1]} -->\n{markdown(found[1])}", page.read_text())
+    )
+    draw()

@@ -1,0 +1,64 @@
+"""The code in the README and the manual runs, in order, against sample files and a mock judge."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mock_server import chat_server, completion
+from simulate import score_table, vote_table
+
+import judgebudget as jb
+from judgebudget.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_API_KEY", "not-a-key")
+    votes, items, _ = vote_table(0, 12, judge="mini")
+    pd.concat([votes, vote_table(1, 12, 30, judge="human", world=0)[0]]).to_csv(
+        "votes.csv", index=False
+    )
+    items.assign(system=np.resize(["old", "new"], 12)).to_csv("answers.csv", index=False)
+    items.assign(text=["word " * 20 * n for n in range(1, 13)])[["item", "text"]].to_json(
+        "answers.jsonl", orient="records", lines=True
+    )
+    scores = score_table(0, 12)[0].replace({"a": "mini", "b": "large", "c": "human"})
+    scores.assign(score=(scores["score"] - 2).round().clip(1, 5)).to_csv("pilot.csv", index=False)
+
+    namespace = {}
+    with chat_server(lambda _: completion("Verdict: A", usage=(400, 300))) as (url, _):
+        for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M):
+            code = re.sub(r'https?://[^\s"]+', url, code)
+            if language == "python":
+                exec(code, namespace)
+            elif language == "toml":
+                Path(code.split()[1]).write_text(code)
+            for command in re.findall("^judgebudget (.*)", code, re.M):
+                assert main(shlex.split(command, comments=True)) == 0, command
+    assert namespace["jb"] is jb
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall("^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_api_page_and_docstrings_cover_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text()
+    assert [
+        name for name in jb.__all__ if f"`{name}`" not in page or not getattr(jb, name).__doc__
+    ] == []
