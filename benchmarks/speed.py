@@ -86,6 +86,11 @@ def ranking_speed():
     votes, _ = vote_table(200, 1_000_000)
     winners = votes["winner"].map({"first": evalica.Winner.X, "second": evalica.Winner.Y})
 
+    def with_evalica():
+        """Lists are much faster for evalica than pandas' string columns."""
+        columns = (column.tolist() for column in (votes["first"], votes["second"], winners))
+        return evalica.bradley_terry(*columns)
+
     def with_choix():
         first, second = pd.factorize(pd.concat([votes["first"], votes["second"]]))[0].reshape(2, -1)
         won = (votes["winner"] == "first").to_numpy()
@@ -97,7 +102,7 @@ def ranking_speed():
     result = rows(
         "200 items, 1,000,000 verdicts",
         seconds(lambda: rank(votes), 9),
-        evalica=seconds(lambda: evalica.bradley_terry(votes["first"], votes["second"], winners), 9),
+        evalica=seconds(with_evalica),
         choix=seconds(with_choix),
         arena_rank=peer("arena_rank", "arena-rank", votes),
     )

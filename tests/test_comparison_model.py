@@ -8,7 +8,7 @@ from scipy.special import expit
 from simulate import names, vote_table, votes_of
 
 import judgebudget as jb
-from judgebudget.models.comparisons import laplace
+from judgebudget.models.comparisons.regression import Regression
 
 FLAT = jb.Prior("Flat")
 
@@ -60,7 +60,7 @@ def test_density_and_derivatives_match_pymc():
         ["length"], reference="human", priors={"quality": jb.Prior("Normal", mu=[0] * 5, sigma=2)}
     )
     graph, contest = model.build(votes, items), model.prepare(model.tidy(votes), items, ())
-    regression = laplace.Regression(contest, model.all_priors(contest))
+    regression = Regression(contest, model.all_priors(contest))
     spread, at, logp = 0.3, regression.index, graph.compile_logp(mode="FAST_COMPILE")
     regression.set_scales(np.log([spread, 0.7, 1]))
 
@@ -95,7 +95,7 @@ def test_the_scales_gradient_is_that_of_the_laplace_marginal():
     votes = pd.concat([vote_table(s, 6, 80, judge=j, world=0)[0] for s, j in enumerate("ab")])
     model = jb.BradleyTerry()
     contest = model.prepare(model.tidy(votes), None, ())
-    regression = laplace.Regression(contest, model.all_priors(contest))
+    regression = Regression(contest, model.all_priors(contest))
 
     def at(scales):
         regression.set_scales(scales)

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from judgebudget.allocation.plan import SLACK
 from judgebudget.data.checks import norm_order, one_of, positive, probability
 from judgebudget.errors import JudgeBudgetError
 
 type Sampler = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-
-_SLACK = 1 + 1e-13
 
 
 def ivwe(calls: np.ndarray, sums: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -49,7 +48,7 @@ def oracle_allocation(
     """
     at = np.arange(len(variances)), (costs * variances).argmin(axis=1)
     price = np.broadcast_to(costs, variances.shape)[at]
-    share, budget = (price * variances[at]) ** _exponent(p), budget * _SLACK
+    share, budget = (price * variances[at]) ** _exponent(p), budget * SLACK
     ideal, lifted = budget * share / share.sum() / price, np.zeros(len(price), bool)
     while price.sum() <= budget and (ideal[~lifted] < 1).any():
         lifted |= ideal < 1
@@ -66,12 +65,12 @@ def oracle_allocation(
 def uniform_allocation(n_items: int, costs: np.ndarray, budget: float) -> np.ndarray:
     """Return the same number of calls for every cell, and one more for as many as the rest buys."""
     price = np.broadcast_to(costs, (n_items, np.shape(costs)[-1]))
-    each = math.floor(budget * _SLACK / price.sum())
+    each = math.floor(budget * SLACK / price.sum())
     calls = np.full(price.shape, each, np.int64)
     # Diagonals of the table, so that the rest reaches every item before any item twice.
     turn, item = np.divmod(np.arange(price.size), n_items)
     judge = (item + turn) % price.shape[1]
-    fits = np.cumsum(price[item, judge]) <= budget * _SLACK - each * price.sum()
+    fits = np.cumsum(price[item, judge]) <= budget * SLACK - each * price.sum()
     calls[item[fits], judge[fits]] += 1
     return calls
 
@@ -109,7 +108,7 @@ class EstIvwe:
         """Return N0, the calls to every cell in phase I. If `strict`, the budget must allow it."""
         price = np.broadcast_to(costs, (n_items, np.shape(costs)[-1]))
         least = 2 * price.sum() + price.max(axis=1).sum()
-        if strict and budget * _SLACK < least:
+        if strict and budget * SLACK < least:
             raise JudgeBudgetError(
                 f"EST-IVWE needs a budget of at least {least:.10g}: two calls to every judge about "
                 "every item, then one more call for each item. The posterior rule needs no minimum."
@@ -122,7 +121,7 @@ class EstIvwe:
         else:
             wanted = 2 ** (p / (2 * p + 2)) * log ** ((3 * p + 2) / (4 * p + 4))
             wanted *= b ** ((p + 2) / (4 * p + 4))
-        return max(2, min(math.ceil(wanted), math.floor(budget * _SLACK / 2 / price.sum())))
+        return max(2, min(math.ceil(wanted), math.floor(budget * SLACK / 2 / price.sum())))
 
     def variances(self, calls: np.ndarray, squares: np.ndarray, width: float) -> np.ndarray:
         """Return the variances to plan with, from phase I's sums of squared deviations."""

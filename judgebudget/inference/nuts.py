@@ -22,7 +22,6 @@ def sample(
     """Return the draws of the named variables, and the sampler's statistics."""
     import nutpie
 
-    # nutpie's own jitter is wide for a score scale such as 0 to 0.01, but tuning recovers from it.
     compiled = nutpie.compile_pymc_model(model, var_names=names)
     start = time.perf_counter()
     try:

@@ -142,7 +142,8 @@ class OpenAIJudge:
             reply = Reply(
                 error=f"connection failed: {error.__cause__}", cost=0 if never_left else None
             )
-        if key:  # Some servers quote the key back in their errors.
+        # Some servers quote the key back. A short one is a placeholder, and may be any word.
+        if len(key) >= 8:
             raw, problem = (
                 text and text.replace(key, "[key]") for text in (reply.raw, reply.error)
             )

@@ -8,6 +8,15 @@ import numpy as np
 import xarray as xr
 
 
+def layout(shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
+    """Return where each array's entries stand once all are flattened and joined."""
+    index, start = {}, 0
+    for name, shape in shapes.items():
+        index[name] = np.arange(start, start + math.prod(shape)).reshape(shape)
+        start += math.prod(shape)
+    return index
+
+
 @dataclass(frozen=True)
 class Gaussian:
     """Mean and covariance of several arrays, flattened and joined in the order of `shapes`."""
@@ -19,11 +28,7 @@ class Gaussian:
     @cached_property
     def index(self) -> dict[str, np.ndarray]:
         """Each array's positions in the joint vector, in the array's own shape."""
-        index, start = {}, 0
-        for name, shape in self.shapes.items():
-            index[name] = np.arange(start, start + math.prod(shape)).reshape(shape)
-            start += math.prod(shape)
-        return index
+        return layout(self.shapes)
 
     @classmethod
     def from_draws(cls, draws: dict[str, np.ndarray]) -> "Gaussian":

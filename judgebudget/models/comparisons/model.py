@@ -224,13 +224,15 @@ class BradleyTerry(Model[Contest]):
     def assumptions(self, data: Contest) -> list[str]:
         """State whose view is ranked, and what the verdicts alone do not settle."""
         judges = data.field.judges
+        unmodelled = "A bias that is not modelled stays in it."
         if data.trusted.any():
-            whose = f"{self.reference!r}, who is trusted to have no covariate bias"
+            stated = [
+                f"Quality is the view of {self.reference!r}, taken to have no covariate bias."
+            ]
         elif len(judges) > 1:
-            whose = f"what {listing(judges)} share. A bias that is not modelled stays in it"
+            stated = [f"Quality is the view that {listing(judges)} share. {unmodelled}"]
         else:
-            whose = f"the one judge, {listing(judges)}. A bias that is not modelled stays in it"
-        stated = [f"Quality is the view of {whose}.".replace("the view of what", "what")]
+            stated = [f"Quality is the view of the one judge, {listing(judges)}. {unmodelled}"]
         stated += filter(None, [identification.unidentified(data), identification.never_met(data)])
         if len(judges) > 1 and not data.quirks:
             stated.append("Judges have no quirks: they differ only in bias and sharpness.")

@@ -11,7 +11,7 @@ from judgebudget.models.base import Draws
 from judgebudget.models.priors import POSITIVE, Density
 from judgebudget.models.scores.panel import Panel
 from judgebudget.models.scores.quadrature import Block, Grid, Shared, blocks
-from judgebudget.posterior import Gaussian
+from judgebudget.posterior.gaussian import Gaussian, layout
 from judgebudget.posterior.write import labels
 
 _WARM_UP_ITEMS = 1500
@@ -28,7 +28,7 @@ class Marginal:
         n_judges = len(panel.cells.judges)
         self.shapes = {name: (n_judges,) * len(dims) for name, dims in panel.shared.items()}
         size = sum(int(np.prod(shape)) for shape in self.shapes.values())
-        self.index = Gaussian(self.shapes, np.empty(0), np.empty(0)).index
+        self.index = layout(self.shapes)
         self.priors = {
             name: Density(name, priors[name], shape) for name, shape in self.shapes.items()
         }
