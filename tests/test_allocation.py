@@ -109,6 +109,14 @@ def test_bad_money_is_named(score_fit, costs, budget, p, message):
         jb.allocate(score_fit, costs, budget, p)
 
 
+def test_a_dear_judge_of_unknown_leniency_is_tried():
+    pilot = score_table(0, 40)[0].query("judge == 'a'")
+    plan = jb.allocate(
+        jb.ScoreModel().fit(pilot, judges=["b"], random_seed=0), {"a": 1, "b": 60}, 200
+    )
+    assert "b" in set(plan["judge"])
+
+
 def test_the_papers_pilot_sizes():
     log, costs = math.log(4 * 10_000 / 0.05), np.full(10, 0.02)
     sizes = [

@@ -36,21 +36,26 @@ def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
 
 
 def calibration_bonus(knowledge: Knowledge) -> np.ndarray | None:
-    """Return what a first trusted call on an item is worth to all the other items.
+    """Return what a judge's first call on an item is worth to all the other items.
 
-    The calibration's variance falls as one over the number of items that have a trusted score.
+    The variance of its offset falls as one over the number of items that it has scored. That
+    matters for a reference, and for a member of a panel who has scored hardly any.
     """
-    if knowledge.weight.max() < 1:
+    seen = np.count_nonzero(knowledge.calls, axis=0)
+    judges = np.flatnonzero((knowledge.weight == 1) | ((knowledge.weight > 0) & (seen < 5)))
+    if not len(judges):
         return None
-    trusted = int(np.argmax(knowledge.weight))
-    new = np.flatnonzero(knowledge.calls[:, trusted] == 0)
-    # An order that has nothing to do with the table's, in case that is sorted by quality.
-    new = new[np.argsort(new * 0.6180339887498949 % 1)]
-    count = len(knowledge.calls) - len(new) + 1 + np.arange(len(new))
-    residual = np.median(knowledge.variance() + knowledge.noise[:, trusted])
     bonus = np.zeros(knowledge.calls.shape)
-    bonus[new, trusted] = 2 * residual * len(new) / (count * (count + 1.0))
-    return bonus
+    for judge in judges:
+        new = np.flatnonzero(knowledge.calls[:, judge] == 0)
+        # An order that has nothing to do with the table's, in case that is sorted by quality.
+        new = new[np.argsort(new * 0.6180339887498949 % 1)]
+        count = seen[judge] + 1.0 + np.arange(len(new))
+        residual = np.median(knowledge.variance() + knowledge.noise[:, judge])
+        bonus[new, judge] = (
+            2 * residual * knowledge.weight[judge] ** 2 * len(new) / (count * (count + 1))
+        )
+    return bonus if bonus.any() else None
 
 
 def best_plan(knowledge: Knowledge, costs: np.ndarray, budget: float, p: float) -> np.ndarray:

@@ -19,7 +19,7 @@ from judgebudget.campaign.ledger import Ledger, State
 from judgebudget.campaign.min_error import MinError
 from judgebudget.campaign.runner import Runner, RunResult, clear_crashed_runs
 from judgebudget.campaign.top_k import TopK
-from judgebudget.data.checks import whole
+from judgebudget.data.checks import positive, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.errors import JudgeBudgetError, listing, warn
@@ -363,6 +363,7 @@ class Campaign:
             With the reason for stopping.
         """
         workers, retries = whole(workers, "workers"), whole(retries, "retries", 0)
+        backoff = positive(backoff, "backoff") if backoff else 0.0
         batch_size = whole(
             batch_size or workers * (32 if self._desk.setup.scores else 1), "batch_size"
         )

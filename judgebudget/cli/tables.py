@@ -163,7 +163,5 @@ def report(options: Namespace) -> None:
             )
         other = fit("nuts" if options.method == "laplace" else "laplace")
     planning = {"k": options.k, "costs": _costs(options), "budget": options.budget}
-    print(
-        "Wrote "
-        f"{jb.write_report(posterior, options.out, compare_with=other, campaign=campaign, **planning)}"
-    )
+    jb.write_report(posterior, options.out, compare_with=other, campaign=campaign, **planning)
+    print(f"Wrote {options.out}")

@@ -196,6 +196,7 @@ def tidy_comparisons(table: Table, order_known: bool = True, failed: Any = ()) -
     if "weight" in table:
         columns["weight"] = weight = table.numbers("weight")
         table.refuse(~(weight >= 0), "weight", "must be a number of zero or more")
+        table.refuse(np.full(len(weight), not weight.any()), "weight", "leaves no verdict to count")
     if not order_known:
         columns["order_known"] = np.zeros(len(p_first), bool)
     elif "order_known" in table:

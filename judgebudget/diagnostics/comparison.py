@@ -14,7 +14,7 @@ from judgebudget.data.checks import positive
 from judgebudget.diagnostics.computation import chains
 from judgebudget.diagnostics.subject import Subject
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import flat, job, summarise
+from judgebudget.posterior.read import answer_name, flat, summarise
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def compare_fits(
             raise JudgeBudgetError(
                 f"The two fits are of different {what}, so they cannot be compared."
             )
-    main = "score" if job(laplace) == "scores" else "quality"
+    main = answer_name(laplace)
     if not summarise(laplace, main, 0.9).index.equals(summarise(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
     names = [main, *(n for n in fast.draws.data_vars if n != main and n in slow.draws)]

@@ -65,7 +65,10 @@ def laplace_importance(subject: Subject) -> Finding:
 
     ratios, points = subject.model.log_importance(subject.data, np.random.default_rng(0))
     ratios = xr.DataArray(np.nan_to_num(ratios - np.nanmax(ratios), nan=-700), dims="draw")
-    smoothed, shape = (-ratios).azstats.psislw(dim="draw")
+    try:
+        smoothed, shape = (-ratios).azstats.psislw(dim="draw")
+    except ValueError:  # One draw holds all the weight, so there is no tail to fit.
+        smoothed, shape = ratios, np.inf
     weights = np.exp(smoothed - smoothed.max()).to_numpy()
     effective = weights.sum() ** 2 / (weights**2).sum()
     efficiency = effective / len(weights)

@@ -10,7 +10,7 @@ from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models import ScoreModel
 from judgebudget.models.comparisons import identification
 from judgebudget.models.priors import POSITIVE, Density
-from judgebudget.posterior.read import flat, group, ids, job
+from judgebudget.posterior.read import answer_name, flat, group, ids
 
 _ONLY_COMPARISONS = Finding("n/a", "This applies to comparisons.")
 _ONE_JUDGE = Finding("n/a", "There is one judge.")
@@ -44,7 +44,7 @@ def prior_sensitivity(subject: Subject) -> Finding:
         log_prior = _log_prior(subject)
     except JudgeBudgetError:
         return not_stored
-    answer = subject.draws["score" if job(subject.posterior) == "scores" else "quality"]
+    answer = subject.draws[answer_name(subject.posterior)]
     answer = answer.isel(item_id=evenly(answer.sizes["item_id"], 40))
     tree = xr.DataTree.from_dict(
         {"posterior": answer.to_dataset(), "log_prior": log_prior.to_dataset(name="all")}
@@ -52,11 +52,14 @@ def prior_sensitivity(subject: Subject) -> Finding:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         distance = float(az.psense(tree, group="prior")[answer.name].median())
+    # Scaling a prior on the spread barely moves an item that is known only through that spread.
+    spread = subject.draws.get(f"{answer.name}_spread", xr.DataArray(np.inf)).median()
+    unlearned = float(answer.std(("chain", "draw")).median() / spread) > 0.7
     return graded(
-        f"The median item's sensitivity to the priors is {distance:.3f}; the usual "
-        "threshold is 0.05.",
+        f"The median item's sensitivity to the priors is {distance:.3f} (threshold 0.05)"
+        + (", and it is nearly as uncertain as before the data." if unlearned else "."),
         "The answer leans on the priors: get more data, or set priors= that you can defend.",
-        distance > 0.05,
+        distance > 0.05 or unlearned,
     )
 
 

@@ -43,7 +43,17 @@ class Model[Data](ABC):
     """A model, whose `Data` is a table reduced to the arrays that it needs."""
 
     priors: Mapping[str, Any] | None
+    reference: str | None
     nuts_defaults: ClassVar[Mapping[str, Any]]
+
+    def _normalise(self, *flags: str) -> None:
+        """Make the reference text, like every id, and these flags plain booleans."""
+        if self.reference is not None:
+            object.__setattr__(self, "reference", str(self.reference))
+        for name in flags:
+            if (value := getattr(self, name)) not in (True, False, None):
+                raise JudgeBudgetError(f"{name} must be True or False, not {value!r}.")
+            object.__setattr__(self, name, None if value is None else bool(value))
 
     def build(
         self, data: Source, items: Source | None = None, *, judges: Iterable[str] = ()

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from judgebudget.diagnostics.predictive import calibration
 from judgebudget.diagnostics.subject import Subject
 from judgebudget.plots import style
-from judgebudget.posterior.read import job, summarise
+from judgebudget.posterior.read import answer_name, job, summarise
 
 
 def plot_fit_comparison(
@@ -26,7 +26,7 @@ def plot_fit_comparison(
     -------
     Axes
     """
-    name = var_name or ("score" if job(laplace) == "scores" else "quality")
+    name = var_name or answer_name(laplace)
     fast, slow = (summarise(fit, name, 0.9) for fit in (laplace, nuts))
     shift, ratio = (fast["mean"] - slow["mean"]) / slow["sd"], fast["sd"] / slow["sd"]
     ax, many = style.axes(ax), len(shift) > 100

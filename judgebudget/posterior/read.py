@@ -114,6 +114,11 @@ def job(posterior: Any) -> str:
     )
 
 
+def answer_name(posterior: Any) -> str:
+    """Return the name of the variable that holds the answer."""
+    return "score" if job(posterior) == "scores" else "quality"
+
+
 def assumptions(posterior: xr.DataTree) -> list[str]:
     """List the assumptions of a fit that change its answer.
 

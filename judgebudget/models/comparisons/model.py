@@ -79,6 +79,7 @@ class BradleyTerry(Model[Contest]):
         object.__setattr__(self, "covariates", _names(self.covariates or ()))
         if not isinstance(self.deterministic, bool | None):
             object.__setattr__(self, "deterministic", _names(self.deterministic))
+        self._normalise("position", "quirks", "group_prompts")
         absent = {
             "bias_coef": not self.covariates,
             "quality_coef": not self.covariates or self.reference is None,
@@ -226,9 +227,7 @@ class BradleyTerry(Model[Contest]):
         judges = data.field.judges
         unmodelled = "A bias that is not modelled stays in it."
         if data.trusted.any():
-            stated = [
-                f"Quality is the view of {self.reference!r}, taken to have no covariate bias."
-            ]
+            stated = [f"Quality is the view of {self.reference!r}, who has no covariate bias."]
         elif len(judges) > 1:
             stated = [f"Quality is the view that {listing(judges)} share. {unmodelled}"]
         else:

@@ -54,6 +54,7 @@ class ScoreModel(Model[Panel]):
     nuts_defaults: ClassVar = {"draws": 4000, "tune": 600, "target_accept": 0.9}
 
     def __post_init__(self) -> None:
+        self._normalise("judges_agree")
         if self.scale is not None:
             object.__setattr__(self, "scale", score_scale(self.scale))
         if self.judges_agree and self.reference is not None:
