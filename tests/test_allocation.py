@@ -51,7 +51,7 @@ def test_known_noise_and_no_data_give_the_oracle_shares(p):
         * price
     )
     share = (price * noise**2).min(axis=1) ** (1 if p == np.inf else p / (p + 2))
-    assert spend[np.arange(25), (price * noise**2).argmin(axis=1)].sum() > 1e6 - price.max()
+    assert spend[np.arange(25), (price * noise**2).argmin(axis=1)].sum() > 0.999e6
     np.testing.assert_allclose(spend.sum(axis=1) / 1e6, share / share.sum(), rtol=0.02)
     oracle = published.oracle_allocation(noise**2, price, 1e6, p)
     np.testing.assert_allclose((oracle * price).sum(axis=1) / 1e6, share / share.sum(), rtol=0.005)

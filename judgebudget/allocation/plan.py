@@ -52,9 +52,8 @@ def calibration_bonus(knowledge: Knowledge) -> np.ndarray | None:
         new = new[np.argsort(new * 0.6180339887498949 % 1)]
         count = seen[judge] + 1.0 + np.arange(len(new))
         residual = np.median(knowledge.variance() + knowledge.noise[:, judge])
-        bonus[new, judge] = (
-            2 * residual * knowledge.weight[judge] ** 2 * len(new) / (count * (count + 1))
-        )
+        share = knowledge.weight[judge] ** 2 * len(new)
+        bonus[new, judge] = 2 * residual * share / (count * (count + 1))
     return bonus if bonus.any() else None
 
 
