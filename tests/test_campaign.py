@@ -202,6 +202,19 @@ def test_a_budget_too_small_for_every_item_and_a_target_error():
     assert 0.11 < np.sqrt((campaign.answer()["sd"] ** 2).mean()) < 0.155
 
 
+def test_min_error_says_when_the_target_is_out_of_reach():
+    table, means = score_table(0, 30)
+    trusted = table.query("judge == 'a' and item < 'i015'")
+    model, policy = jb.ScoreModel(reference="a"), jb.MinError(target_error=0.02)
+    campaign, _ = scoring(
+        n=30, model=model, policy=policy, data=trusted, costs={"b": 1}, budget=1e5
+    )
+    with pytest.warns(jb.JudgeBudgetWarning, match="cannot reach"):
+        result = campaign.run({"b": SimulatedJudge(means["b"])}, progressbar=False)
+    assert "cannot reach" in result.reason
+    assert campaign.spent < 5000
+
+
 def test_a_dear_reference_is_bought_for_some_items_only():
     truth = pd.Series(np.random.default_rng(0).uniform(2, 4, 150), names(150))
     judges = {

@@ -1,6 +1,6 @@
 """The policy for scores."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -32,6 +32,7 @@ class MinError:
         two-phase method of Lee et al. (arXiv 2605.23362). "uniform" asks every judge equally often.
     target_error : float, optional
         For the posterior rule: stop once the expected error, as in `error_for_budget`, is this low.
+        If these judges could never reach it, warn, and stop near what they can reach.
     variant : {"bounded", "gaussian"}
         EST-IVWE's variant.
     pooled : bool
@@ -93,17 +94,26 @@ class MinError:
         if not (have - pending).any():
             return _proposal(sequential.opening_round(costs, size, have, room, step.rng), step)
         state = _fit(setup, answered, step.rng)
+        caution = None
         if self.target_error is not None:
             error = expected_error(state.variance, self.p)
             if error <= self.target_error:
                 return Proposal(reason=f"the goal is met: the expected error is {error:.3g}")
+            least = expected_error(state.knowledge().variance(room.clip(max=1e6)), self.p)
+            if least > self.target_error and have.any(axis=1).all():
+                caution = (
+                    f"More calls to these judges cannot reach an error of {self.target_error:g}: "
+                    f"endless ones would leave about {least:.3g}. Add a judge, or trusted scores."
+                )
+                if error < 1.1 * least:
+                    return Proposal(reason=caution, caution=caution)
             # Error falls about as the root of the spend; go half of the way, to avoid overshooting.
             share = max(((error / self.target_error) ** 2 - 1) / 2, 0.03)
             size = min(size, max(share * (have * costs).sum(), costs.max()))
-        later = step.free - size
-        return _proposal(
-            sequential.posterior_round(state, pending, costs, size, later, self.p, room), step
+        calls = sequential.posterior_round(
+            state, pending, costs, size, step.free - size, self.p, room
         )
+        return replace(_proposal(calls, step), caution=caution)
 
     def _published_round(self, step: Step, have: np.ndarray, room: np.ndarray) -> Proposal:
         rows, costs = step.history.rows, step.costs.T

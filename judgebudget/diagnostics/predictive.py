@@ -35,7 +35,8 @@ def _verdict_probabilities(subject: Subject) -> tuple[Rows, np.ndarray]:
 
 
 def _bins(p: np.ndarray) -> np.ndarray:
-    return np.minimum(p.mean(axis=0) * _BINS, _BINS - 1).astype(int)
+    """Bin each draw's own probabilities. Bins of the posterior mean would be fitted to the data."""
+    return np.minimum(p * _BINS, _BINS - 1).astype(int)
 
 
 def calibration(subject: Subject) -> pd.DataFrame:
@@ -48,15 +49,13 @@ def calibration(subject: Subject) -> pd.DataFrame:
         observed = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
         return pd.DataFrame({"predicted": levels, "observed": observed, "count": residual.shape[1]})
     rows, p = _verdict_probabilities(subject)
-    columns = {
-        "predicted": rows.weight * p.mean(axis=0),
-        "observed": rows.wins,
-        "count": rows.weight,
-    }
-    sums = pd.DataFrame(columns).groupby(_bins(p)).sum()
-    return sums.assign(
-        predicted=sums["predicted"] / sums["count"], observed=sums["observed"] / sums["count"]
+    predicted, observed, count = (
+        np.bincount(_bins(p).ravel(), np.broadcast_to(values, p.shape).ravel()) / len(p)
+        for values in (rows.weight * p, rows.wins, rows.weight)
     )
+    table = pd.DataFrame({"predicted": predicted, "observed": observed, "count": count})
+    table = table[count >= min(1, count.max())]
+    return table[["predicted", "observed"]].div(table["count"], axis=0).join(table["count"])
 
 
 def _score_tests(subject: Subject) -> dict[str, float]:
@@ -88,24 +87,24 @@ def _verdict_tests(subject: Subject) -> dict[str, float]:
     )
     observed, variance = rows.wins - rows.weight * p, rows.weight * p * (1 - p)
 
-    def p_value(key: np.ndarray, sign: np.ndarray | int) -> float:
-        group = np.unique(key, return_inverse=True)[1]
-        # Half a verdict of variance keeps one upset in a small group from deciding the matter.
-        scale = [np.bincount(group, row) + 0.5 for row in variance]
-        real, fake = (
-            np.array(
-                [(np.bincount(group, sign * row) ** 2 / s).sum() for row, s in zip(rows_, scale)]
-            )
-            for rows_ in (observed, replicate)
-        )
-        return float((fake >= real).mean())
+    def p_value(groups: np.ndarray, sign: np.ndarray | int) -> float:
+        worse = 0
+        for group, real, fake, own in zip(
+            np.broadcast_to(groups, p.shape), observed, replicate, variance
+        ):
+            # Half a verdict of variance keeps one upset in a small group from deciding the matter.
+            scale = np.bincount(group, own) + 0.5
+            misfit = [(np.bincount(group, sign * r) ** 2 / scale).sum() for r in (real, fake)]
+            worse += misfit[1] >= misfit[0]
+        return worse / len(p)
 
     low, high = np.minimum(rows.first, rows.second), np.maximum(rows.first, rows.second)
     size = len(subject.data.field.forms)
+    pair = np.unique((rows.judge * size + low) * size + high, return_inverse=True)[1]
     return {
         "Some pairs do not follow one ranking: preferences are circular, or repeats are not "
         "independent. See deterministic=, or add a column prompt.": p_value(
-            (rows.judge * size + low) * size + high, np.where(rows.first == low, 1, -1)
+            pair, np.where(rows.first == low, 1, -1)
         ),
         "Predicted and observed win rates differ: allow a position bias, or try another form of a "
         "covariate, such as log_length.": p_value(_bins(p), 1),

@@ -37,7 +37,9 @@ def plot_allocation(plan: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.legend(
         bars[:10],
         [style.label(judge) for judge in spend.columns[:10]],
-        loc="lower right",
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
         fontsize=8,
     )
     style.label_rows(ax, spend.index, "items, by spend")
