@@ -94,6 +94,23 @@ def test_intervals_cover(meaning, whole):
     assert 0.87 <= np.mean(covered) <= 0.94
 
 
+def test_noise_that_follows_the_item_alone_is_recovered():
+    rng, (item, judge) = np.random.default_rng(0), np.divmod(np.arange(3000).repeat(2), 10)
+    means = rng.normal(5, 1, (300, 1)) + rng.normal(0, 0.3, (300, 10))
+    scores = rng.normal(means[item, judge], rng.lognormal(-0.7, 0.8, 300)[item])
+    table = pd.DataFrame({"item": item, "judge": judge, "score": scores})
+    posterior = jb.ScoreModel().fit(table, draws=200, random_seed=0)
+    assert posterior["laplace"].attrs["converged"]
+    assert posterior["posterior"]["item_noise_spread"].mean() == pytest.approx(0.8, abs=0.08)
+    assert 0.05 < posterior["posterior"]["cell_noise_spread"].mean() < 0.2
+
+
+def test_a_prior_too_narrow_for_the_quadrature_is_refused():
+    priors = {"cell_noise_spread": jb.Prior("LogNormal", mu=np.log(1e-4), sigma=0.1)}
+    with pytest.raises(jb.JudgeBudgetError, match="too close to zero"):
+        jb.ScoreModel(priors=priors).fit(score_table(0, 20)[0])
+
+
 def test_the_score_scale_changes_nothing():
     table = score_table(2, 20)[0]
     small, large = (

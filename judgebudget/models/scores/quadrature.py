@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from judgebudget.errors import JudgeBudgetError
 from judgebudget.inference.newton import Derivatives
 from judgebudget.models.scores.cells import Cells
 
@@ -45,8 +46,22 @@ def _stretched(half: int, spacing: float, reach: float) -> tuple[np.ndarray, np.
     return reach * np.sinh(t)[:, None], np.log(spacing * np.cosh(t))[:, None]
 
 
+def _noise_rule(narrowing: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rule for q, whose sd is `narrowing` times smaller once h is given.
+
+    The nodes serve every h. Spaced more widely than that smaller sd, they would see a false peak
+    that grows without bound as `cell_noise_spread` shrinks.
+    """
+    if not narrowing < 50:
+        raise JudgeBudgetError(
+            "cell_noise_spread is too close to zero for the Laplace fit. "
+            "Give it a prior with more room, or use method='nuts'."
+        )
+    half = max(5, int(np.ceil(3.5 * narrowing)))
+    return _stretched(half, 4 / half, 3.5)
+
+
 _S_NODES, _S_WEIGHTS = _stretched(9, 0.6, 3.3)
-_Q_NODES, _Q_WEIGHTS = _stretched(5, 0.8, 3.5)
 _H_NODES, _H_WEIGHTS = (part[:, None] for part in np.polynomial.hermite_e.hermegauss(5))
 _H_WEIGHTS = np.log(_H_WEIGHTS) + _H_NODES**2 / 2
 _over_q = partial(np.einsum, "sqc,qhc->shc")
@@ -93,8 +108,9 @@ class Grid:
         self.slope = np.exp(shared.log_slope)[judge]
         self.disagreement = np.exp(2 * shared.log_disagreement)[judge]
         self.target = block.mean - pivot - shared.offset[judge]
-        (s, s_sd), (h, h_sd), (q, q_sd) = self._locate()
-        self.s, self.h, self.q = s + s_sd * _S_NODES, h + h_sd * _H_NODES, q + q_sd * _Q_NODES
+        (s, s_sd), (h, h_sd), (q, q_sd, q_sd_given_h) = self._locate()
+        q_nodes, q_weights = _noise_rule((q_sd / q_sd_given_h).max())
+        self.s, self.h, self.q = s + s_sd * _S_NODES, h + h_sd * _H_NODES, q + q_sd * q_nodes
 
         noise = np.exp(2 * self.q)
         self.precision = 1 / (self.disagreement + block.rounding + noise / block.calls)
@@ -105,7 +121,7 @@ class Grid:
         self.z = (self.q - shared.log_noise[judge])[:, None] - self.h[:, item]
         self.z *= np.exp(-shared.log_cell_noise)
         own = 0.5 * np.log(self.precision) - (block.calls - 1) * self.q - block.spread / (2 * noise)
-        log_b = (own + _Q_WEIGHTS + np.log(q_sd))[:, None] - 0.5 * self.z**2 - shared.log_cell_noise
+        log_b = (own + q_weights + np.log(q_sd))[:, None] - 0.5 * self.z**2 - shared.log_cell_noise
         peak = log_b.max(axis=0)
         self.B = np.exp(np.maximum(log_b - peak, -500))
         self.L = _over_q(self.A, self.B)
@@ -121,7 +137,7 @@ class Grid:
         self.weight /= mass
         self.value = float((top + np.log(mass) - shared.log_spread - shared.log_item_noise).sum())
 
-    def _locate(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
+    def _locate(self) -> tuple[tuple[np.ndarray, ...], ...]:
         """Approximate the mean and sd of s (from the pivot), h and each q, to centre the nodes."""
         block, shared, item = self.block, self.shared, self.block.item
         s_prior, h_prior = np.exp(-2 * shared.log_spread), np.exp(-2 * shared.log_item_noise)
@@ -148,7 +164,8 @@ class Grid:
             )
             curvature = np.maximum(curvature, slope)
         q_var = keep * (cell_var + keep * h_var[item])
-        return (s, 1.15 * np.sqrt(s_var)), (h, np.sqrt(h_var)), (q + q_var / 4, np.sqrt(q_var))
+        of_q = (q + q_var / 4, np.sqrt(q_var), np.sqrt(keep * cell_var))
+        return (s, 1.15 * np.sqrt(s_var)), (h, np.sqrt(h_var)), of_q
 
     def noise_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and variance of each cell's log noise sd at each (s, h) node."""
