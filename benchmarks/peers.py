@@ -1,7 +1,7 @@
 """Time a peer that pins other versions. `speed.py` runs this in the peer's own environment."""
 
 import sys
-import time
+import timeit
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,4 @@ def fit_laplace(path):
 if __name__ == "__main__":
     call = {"arena_rank": arena_rank, "fit_laplace": fit_laplace}[sys.argv[1]](sys.argv[2])
     call()  # Compilation is not counted.
-    start = time.perf_counter()
-    call()
-    print(time.perf_counter() - start)
+    print(np.median(timeit.repeat(call, number=1, repeat=5)))

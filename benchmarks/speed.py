@@ -107,7 +107,7 @@ def ranking_speed():
         arena_rank=peer("arena_rank", "arena-rank", votes),
     )
     votes, _ = vote_table(2000, 200_000)
-    fit, posterior = seconds(lambda: rank(votes), 3), jb.BradleyTerry().fit(votes)
+    fit, posterior = seconds(lambda: rank(votes), 9), jb.BradleyTerry().fit(votes)
     result += rows(
         "2,000 items, 200,000 verdicts", fit, arena_rank=peer("arena_rank", "arena-rank", votes)
     )
@@ -119,6 +119,18 @@ def ranking_speed():
     return pd.DataFrame(result)
 
 
+def step_seconds(campaign):
+    """Return the median time of a tell and the next ask, without the judge's own time."""
+    rng, times, request = np.random.default_rng(0), [], campaign.ask(1)
+    for _ in range(200):
+        answer = request.assign(p_first=rng.random())
+        start = time.perf_counter()
+        campaign.tell(answer)
+        request = campaign.ask(1)
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
 def campaign_speed():
     votes, items = vote_table(30, 120)
     result, slow = [], peer("fit_laplace", "pymc-extras", votes)
@@ -128,12 +140,7 @@ def campaign_speed():
             campaign = jb.Campaign.create(
                 path, items=items, model=jb.BradleyTerry(), policy=jb.TopK(5), data=votes, **shared
             )
-            step = seconds(
-                lambda c=campaign: c.tell(
-                    c.ask(1).assign(p_first=np.random.default_rng().random())
-                ),
-                60,
-            )
+            step = step_seconds(campaign)
             result += rows(f"one step at 30 items, ledger in {where}", step, fit_laplace=slow)
 
         policy = jb.MinError(rule="uniform")

@@ -298,3 +298,15 @@ def test_refusals(arguments, message):
 def test_too_many_items_are_refused():
     with pytest.raises(jb.JudgeBudgetError, match="above the limit"):
         jb.BradleyTerry().fit(pd.DataFrame({"first": range(50_000), "second": 0, "winner": "tie"}))
+
+
+@pytest.mark.parametrize("size", [900, 30_000])
+def test_the_quick_start_of_a_large_fit_changes_no_answer(size, monkeypatch):
+    votes, items, _ = vote_table(0, 600, size)
+    model = jb.BradleyTerry(["length"])
+    quick = model.fit(votes, items, draws=10)["laplace"]
+    monkeypatch.setattr("judgebudget.models.comparisons.start._LARGE", np.inf)
+    plain = model.fit(votes, items, draws=10)["laplace"]
+    assert quick.attrs["converged"]
+    assert abs((quick["quality_mean"] - plain["quality_mean"]) / plain["quality_sd"]).max() < 0.03
+    np.testing.assert_allclose(quick["quality_sd"], plain["quality_sd"], rtol=0.03)

@@ -136,13 +136,14 @@ def test_identical_scores_leave_a_finite_interval(meaning, calls):
 
 
 def test_a_judge_who_always_says_4_does_not_take_over():
-    table, means = score_table(3)
-    table.loc[table["judge"] == "c", "score"] = 4
-    result = jb.estimates(jb.ScoreModel().fit(table, random_seed=0))
-    truth = means.assign(c=4).mean(axis=1)
-    assert (result["mean"] - truth).std() < 1.15 * (
-        table.groupby("item")["score"].mean() - truth
-    ).std()
+    ratios = []
+    for seed in range(8):
+        table, means = score_table(seed)
+        table.loc[table["judge"] == "c", "score"] = 4
+        ours = jb.estimates(jb.ScoreModel().fit(table, random_seed=0))["mean"]
+        truth, raw = means.assign(c=4).mean(axis=1), table.groupby("item")["score"].mean()
+        ratios.append((ours - truth).std() / (raw - truth).std())
+    assert np.mean(ratios) < 1.05
 
 
 def test_empty_cells_single_scores_and_unseen_items():

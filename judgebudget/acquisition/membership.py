@@ -20,8 +20,8 @@ def membership(draws: np.ndarray, k: int) -> np.ndarray:
 
 def ranks(draws: np.ndarray) -> np.ndarray:
     """Return each item's rank in each draw, with 1 the best."""
-    result = np.empty(draws.shape, np.int32)
-    np.put_along_axis(result, np.argsort(-draws, axis=1), np.arange(1, draws.shape[1] + 1), axis=1)
+    result, order = np.empty(draws.shape, np.int32), np.argsort(np.negative(draws, order="C"))
+    np.put_along_axis(result, order, np.arange(1, draws.shape[1] + 1), axis=1)
     return result
 
 

@@ -81,7 +81,7 @@ def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray) -> Table:
     for column, side in (("item", "first"), ("first", "first"), ("second", "second")):
         if column not in table or (column == "item") != setup.scores:
             continue
-        expected = setup.ids.array.take(asked[side])
+        expected = setup.id_array[asked[side]]
         if frame[column].tolist() == expected.tolist():
             continue
         given = frame[column].astype(str).fillna("").map(unescape)
@@ -96,7 +96,7 @@ def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray) -> Table:
             "is not what this request asked",
         )
         frame = frame.assign(**{column: expected})
-    return table.with_frame(frame)
+    return table if frame is table.frame else table.with_frame(frame)
 
 
 def _values(table: Table, setup: Setup) -> np.ndarray:

@@ -61,6 +61,11 @@ class Setup:
         )
 
     @cached_property
+    def id_array(self) -> np.ndarray:
+        """The ids as Python strings, which are quicker to pick from than an index."""
+        return self.ids.to_numpy(object)
+
+    @cached_property
     def earlier_scores(self) -> tuple[np.ndarray, ...]:
         """The earlier scores' items, judges and values."""
         if (table := self.earlier) is None:

@@ -49,26 +49,25 @@ def open_table(
         )
     frame = table.frame
     within_limit("rows", len(frame))
-    if len(frame.columns):
-        frame = frame.set_axis(schema.rename(list(frame.columns), table.name), axis=1)
-        frame = _without_blanks(frame)
+    if found := frame.columns.tolist():
+        names = schema.rename(found, table.name)
+        frame = _without_blanks(frame if names == found else frame.set_axis(names, axis=1))
+        frame = frame.loc[:, frame.columns != ""] if "" in names else frame
     return replace(table, frame=frame, decimal=decimal)
 
 
 def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
-    """Drop rows with nothing in them, and columns with no name."""
+    """Drop rows with nothing in them."""
     blank = frame
     for position in range(frame.shape[1]):
         cells = blank.iloc[:, position]
-        empty = cells.isna()
+        empty = cells.array.isna()
         if isinstance(cells.dtype, pd.StringDtype):
-            empty |= (cells == "") | cells.str.isspace()
+            empty = empty | (cells == "") | cells.str.isspace()
         if not empty.any():
-            break
+            return frame
         blank = blank[empty]
-    else:
-        frame = frame.drop(blank.index)
-    return frame.loc[:, frame.columns != ""] if "" in frame.columns else frame
+    return frame.drop(blank.index)
 
 
 def _open_file(path: Path, schema: Schema, encoding: str) -> Table:

@@ -1,6 +1,7 @@
 """A raw table that knows where its rows came from, and reads its cells."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,11 @@ class Table:
     decimal: str | None = None
 
     def __contains__(self, column: str) -> bool:
-        return column in self.frame.columns
+        return column in self._names
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.frame.columns.tolist())
 
     def with_frame(self, frame: pd.DataFrame) -> "Table":
         """Return the same source with other cells."""

@@ -17,6 +17,7 @@ from scipy.linalg import lapack, solve_triangular
 from judgebudget.models.base import Draws
 from judgebudget.models.comparisons.contest import Contest
 from judgebudget.models.comparisons.regression import Regression
+from judgebudget.models.comparisons.start import starting_point
 from judgebudget.posterior import Gaussian
 
 
@@ -37,7 +38,7 @@ class Fit:
     def terms(self, z: np.ndarray, scales: np.ndarray) -> Draws:
         """Map z and the scales, each along its last axis, linearly to the model's terms."""
         regression, contest = self.regression, self.regression.contest
-        terms = {name: z[..., at] for name, at in regression.index.items()}
+        terms = {name: z.take(at, axis=-1) for name, at in regression.index.items()}
         if contest.anchored:
             terms["quality"] += terms["quality_coef"] @ contest.field.item_x.T
         terms["quality"] -= terms["quality"].mean(axis=-1, keepdims=True)
@@ -59,7 +60,7 @@ class Fit:
             return np.hstack([a.reshape(len(z), -1) for a in self.terms(z, scales).values()])
 
         terms = self.terms(self.z, self.scales)
-        cov = joined(joined(self.cov).T)
+        cov = joined(np.ascontiguousarray(joined(self.cov).T))
         if len(self.scales):
             through = joined(self.scale_root.T @ self.response, self.scale_root.T)
             cov += through.T @ through
@@ -106,9 +107,7 @@ def fit(contest: Contest, priors: Mapping[str, Any], tolerance: float = 1e-3) ->
     `tolerance` bounds the squared length of the last steps, in posterior sds.
     """
     regression = Regression(contest, priors)
-    z, scales = regression.center.copy(), np.zeros(regression.n_scales)
-    if "quirk_spread" in regression.scales:
-        scales[regression.scales["quirk_spread"][0]] = np.log(0.25)
+    z, scales = starting_point(regression)
     root, response = np.empty((0, 0)), np.empty((0, regression.size))
     lean = np.zeros(regression.size)
     step, gain, damping, settled = 0 * scales, 0.0, 1.0, not len(scales)
@@ -130,6 +129,10 @@ def fit(contest: Contest, priors: Mapping[str, Any], tolerance: float = 1e-3) ->
             settled = True
             break
         scales, z = scales + step, z + step @ response
+        # A change of the scales by under 2% is too small to be worth a new curvature.
+        if damping == 1 and np.abs(step).max() < 0.02:
+            settled = True
+            break
     # Under the user's own prior on quality the fit stays at the mode, so a flat one gives the MLE.
     if "quality" not in priors:
         z = z + lean

@@ -130,12 +130,16 @@ class Regression:
             step = lapack.dpotrs(factor, gradient, lower=True)[0]
             if gradient @ step < tolerance:
                 return z + step, factor, True
-            if np.abs(self.logits(step)).max(initial=0) > 1:
-                value = self.value(z)
-                while self.value(z + step) < value:
-                    step /= 2
-            z = z + step
+            z = z + self.uphill(z, step)
         return z, factor, False
+
+    def uphill(self, z: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Shorten a long Newton step until it gains."""
+        if np.abs(self.logits(step)).max(initial=0) > 1:
+            value = self.value(z)
+            while self.value(z + step) < value:
+                step = step / 2
+        return step
 
     def scale_step(
         self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray
