@@ -124,15 +124,15 @@ def _anchor_seed(world, model, seed):
         drawn, MODELS[model], jb.TopK(5), {0: 1, 1: 1} if model == "anchored" else {0: 1}, seed
     )
     if model != "anchored":
-        trial.spend_up_to(120, 3)
+        trial.spend_up_to(120)
     for total in range(14, 141, 14) if model == "anchored" else ():
-        trial.spend_up_to(total - 2, 3, only=[0])
+        trial.spend_up_to(total - 2, only=[0])
         trial.spend_up_to(total, only=[1])
     return [trial.result()]
 
 
 def anchors(seeds=300):
-    """120 cheap verdicts in batches of 3; when anchored, two trusted ones after every 12."""
+    """120 cheap verdicts, one at a time; when anchored, two trusted ones after every 12."""
     worlds = ("biased", "fair", "length is quality")
     cases = [
         {"world": w, "model": m, "seed": s} for w in worlds for m in MODELS for s in range(seeds)

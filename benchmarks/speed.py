@@ -133,7 +133,11 @@ def step_seconds(campaign):
 
 def campaign_speed():
     votes, items = vote_table(30, 120)
-    result, slow = [], peer("fit_laplace", "pymc-extras", votes)
+    result = []
+    slow = {
+        f"fit_laplace, {name}": peer(name, "pymc-extras", votes)
+        for name in ("same_data", "one_more_verdict")
+    }
     with tempfile.TemporaryDirectory() as folder:
         shared = {"costs": {"judge": 1}, "budget": 1e6, "random_seed": 0}
         for where, path in (("memory", None), ("a file", Path(folder) / "step.db")):
@@ -141,7 +145,7 @@ def campaign_speed():
                 path, items=items, model=jb.BradleyTerry(), policy=jb.TopK(5), data=votes, **shared
             )
             step = step_seconds(campaign)
-            result += rows(f"one step at 30 items, ledger in {where}", step, fit_laplace=slow)
+            result += rows(f"one step at 30 items, ledger in {where}", step, **slow)
 
         policy = jb.MinError(rule="uniform")
         campaign = jb.Campaign.create(

@@ -60,11 +60,15 @@ class Fit:
             return np.hstack([a.reshape(len(z), -1) for a in self.terms(z, scales).values()])
 
         terms = self.terms(self.z, self.scales)
-        cov = joined(np.ascontiguousarray(joined(self.cov).T))
+        mean = np.concatenate([values.ravel() for values in terms.values()])
+        # Both sides of the covariance are mapped a few rows at a time, which stay in the cache.
+        across, cov = np.empty((len(mean), len(self.z))), np.empty((len(mean), len(mean)))
+        for source, target in ((self.cov, across.T), (across, cov)):
+            for start in range(0, len(source), 64):
+                target[start : start + 64] = joined(source[start : start + 64])
         if len(self.scales):
             through = joined(self.scale_root.T @ self.response, self.scale_root.T)
             cov += through.T @ through
-        mean = np.concatenate([values.ravel() for values in terms.values()])
         return Gaussian({name: values.shape for name, values in terms.items()}, mean, cov)
 
     def informed(self) -> np.ndarray:
@@ -80,13 +84,11 @@ class Fit:
         return solve_triangular(self.factor, normal.T, lower=True, trans="T", check_finite=False).T
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
-        """Return draws of every variable of the posterior."""
-        moved = rng.standard_normal((count, len(self.scales))) @ self.scale_root.T
-        z = (
-            self.z
-            + self.deviations(rng.standard_normal((count, len(self.z))))
-            + moved @ self.response
-        )
+        """Return mirrored draws of every variable of the posterior."""
+        half = (count + 1) // 2
+        moved = rng.standard_normal((half, len(self.scales))) @ self.scale_root.T
+        away = self.deviations(rng.standard_normal((half, len(self.z)))) + moved @ self.response
+        moved, z = np.vstack([moved, -moved])[:count], self.z + np.vstack([away, -away])[:count]
         draws, scales = self.terms(z, self.scales + moved), np.exp(self.scales + moved)
         regression = self.regression
         if "log_sharpness" in draws:
