@@ -279,9 +279,8 @@ class Campaign:
             self._ledger.record(outcomes)
         if outcomes and self._ledger.account().free < 0:
             warn(
-                "Costs above their reservation, or answers to cancelled requests, took "
-                "the total to "
-                f"{self.spent + self.reserved:g}, above the budget of {self.budget:g}. They are "
+                "Costs above their reservation, or answers to cancelled requests, took the total "
+                f"to {self.spent + self.reserved:g}, above the budget of {self.budget:g}. They are "
                 "recorded, and no more requests will be made."
             )
         return len(outcomes)
