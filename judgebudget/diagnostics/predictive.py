@@ -46,8 +46,8 @@ def calibration(subject: Subject) -> pd.DataFrame:
             np.abs(_score_residuals(subject)[0]),
             np.array([*np.arange(1, 10) / 10, 0.95, 0.99]),
         )
-        observed = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
-        return pd.DataFrame({"predicted": levels, "observed": observed, "count": residual.shape[1]})
+        inside = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
+        return pd.DataFrame({"predicted": levels, "observed": inside, "count": residual.shape[1]})
     rows, p = _verdict_probabilities(subject)
     predicted, observed, count = (
         np.bincount(_bins(p).ravel(), np.broadcast_to(values, p.shape).ravel()) / len(p)
