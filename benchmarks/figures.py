@@ -106,14 +106,20 @@ def draw():
     )
     left.legend(fontsize=8, ncols=3, loc="upper center", columnspacing=1)
     recall_lines(right, result("cost"), "judges", "money", "Recall against money, simulated")
+    right.legend(fontsize=8, loc="lower right", ncols=2, columnspacing=1)
+    right.set_ylim(0, 1)
     save("comparisons")
 
 
 def cell(value, se=np.nan):
     if isinstance(value, str) or np.isnan(value):
         return value.replace("_", " ") if isinstance(value, str) else ""
-    text = f"{value:,.0f}" if 100 <= abs(value) < np.inf else f"{value:z.3g}"
-    return text if np.isnan(se) else f"{value:z.3f} ± {se:.3f}"
+    if not np.isnan(se):
+        places = 4 if 0 < se < 0.001 else 3
+        return f"{value:z.{places}f} ± {se:.{places}f}"
+    if 100 <= abs(value) < np.inf or float(value).is_integer():
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if 0.1 <= abs(value) < 1.2 else f"{value:z#.3g}"
 
 
 def markdown(name):

@@ -30,6 +30,9 @@ def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
     assert comparison.variables["median_shift"].iloc[0] < 0.1
     assert 0.9 < comparison.variables["median_sd_ratio"].iloc[0] < 1.1
     assert comparison.agree
+    answer = (lambda fit: jb.top_k(fit, 5)) if name == "llmfao" else jb.estimates
+    ratio = answer(laplace)["sd"] / answer(nuts)["sd"]
+    assert comparison.variables["max_sd_ratio"].iloc[0] == pytest.approx(ratio.max(), rel=1e-4)
     nuts.to_netcdf(tmp_path / "nuts.nc")
     assert jb.load_posterior(tmp_path / "nuts.nc").identical(nuts)
     page = jb.write_report(laplace, tmp_path / "report.html", compare_with=nuts).read_text()

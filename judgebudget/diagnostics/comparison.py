@@ -14,7 +14,7 @@ from judgebudget.data.checks import positive
 from judgebudget.diagnostics.computation import chains
 from judgebudget.diagnostics.subject import Subject
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import answer_name, flat, summarise
+from judgebudget.posterior.read import answer_name, exact_moments, flat, summarise
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,9 @@ def compare_fits(
     if not summarise(laplace, main, 0.9).index.equals(summarise(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
     names = [main, *(n for n in fast.draws.data_vars if n != main and n in slow.draws)]
+    exact = {main: exact_moments(laplace, main)}
     variables = pd.DataFrame(
-        {n: row for n in names if (row := _shifts(fast.draws[n], slow.draws[n]))}
+        {n: row for n in names if (row := _shifts(fast.draws[n], slow.draws[n], exact.get(n)))}
     ).T
     own = variables.loc[main]
     if main == "quality":
@@ -122,7 +123,9 @@ def compare_fits(
     )
 
 
-def _shifts(fast: xr.DataArray, slow: xr.DataArray) -> dict[str, float] | None:
+def _shifts(
+    fast: xr.DataArray, slow: xr.DataArray, exact: tuple[np.ndarray, np.ndarray] | None
+) -> dict[str, float] | None:
     import arviz as az
 
     a, b = (
@@ -131,11 +134,9 @@ def _shifts(fast: xr.DataArray, slow: xr.DataArray) -> dict[str, float] | None:
     free = np.ptp(b, axis=0) > 0
     if not free.any():
         return None
-    a, b = a[:, free], b[:, free]
-    shift, ratio = (
-        np.abs(a.mean(axis=0) - b.mean(axis=0)) / b.std(axis=0),
-        a.std(axis=0) / b.std(axis=0),
-    )
+    mean, sd = exact or (a.mean(axis=0), a.std(axis=0))
+    b = b[:, free]
+    shift, ratio = np.abs(mean[free] - b.mean(axis=0)) / b.std(axis=0), sd[free] / b.std(axis=0)
     some = b[:, :: max(1, b.shape[1] // 50)].reshape(slow.sizes["chain"], slow.sizes["draw"], -1)
     ess = float(az.ess(xr.DataArray(some, dims=("chain", "draw", "column"))).median())
     return {
