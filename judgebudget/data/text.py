@@ -22,7 +22,7 @@ FEATURES: dict[str, Callable[[str], float]] = {
     "log_length": lambda text: math.log1p(len(text)),
     "words": lambda text: len(text.split()),
     "headers": _count(r"^#{1,6}[ \t]"),
-    "list_items": _count(r"^[ \t]*(?:[-*+•]|\d+[.)])[ \t]"),
+    "list_items": _count(r"^[ \t]*(?:[-*+•]|\d+[.)])\s"),
     "bold": _count(r"\*\*[^*\n]+\*\*"),
 }
 

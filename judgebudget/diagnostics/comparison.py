@@ -87,7 +87,7 @@ def compare_fits(
     main = answer_name(laplace)
     if not summarise(laplace, main, 0.9).index.equals(summarise(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
-    names = [main, *(n for n in fast.draws.data_vars if n != main and n in slow.draws)]
+    names = [main, *(str(n) for n in fast.draws.data_vars if n != main and n in slow.draws)]
     exact = {main: exact_moments(laplace, main)}
     variables = pd.DataFrame(
         {n: row for n in names if (row := _shifts(fast.draws[n], slow.draws[n], exact.get(n)))}
