@@ -89,7 +89,7 @@ def test_another_encoding_is_an_error_until_it_is_given(tmp_path, encoding):
         ("a.csv", 'item,score\na,"1,234"\n', "decimal"),
         ("a.csv", "item;score\na;1.234\n", "decimal"),
         ("a.csv", "item;score;length\na;1;1.200\nb;2;340\n", "length '1.200'.*decimal"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:30], "Cannot read"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:30], "Cannot read"),
         ("a.jsonl", '{"item": "a", "score": 1}\n{"item"', "line 2"),
         ("a.json", "[1, 2]", "objects"),
         ("a.xlsx", "not a workbook", "Cannot read"),
