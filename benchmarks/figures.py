@@ -106,7 +106,6 @@ def draw():
     )
     left.legend(fontsize=8, ncols=3, loc="upper center", columnspacing=1)
     recall_lines(right, result("cost"), "judges", "money", "Recall against money, simulated")
-    right.legend(fontsize=8, loc="lower right")
     right.set_ylim(0, 1)
     save("comparisons")
 

@@ -14,7 +14,7 @@ from judgebudget.data.checks import positive
 from judgebudget.diagnostics.computation import chains
 from judgebudget.diagnostics.subject import Subject
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import answer_name, exact_moments, flat, summarise
+from judgebudget.posterior.read import answer_name, flat, summarise
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,12 @@ def compare_fits(
                 f"The two fits are of different {what}, so they cannot be compared."
             )
     main = answer_name(laplace)
-    if not summarise(laplace, main, 0.9).index.equals(summarise(nuts, main, 0.9).index):
+    summary = summarise(laplace, main, 0.9)
+    if not summary.index.equals(summarise(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
     names = [main, *(str(n) for n in fast.draws.data_vars if n != main and n in slow.draws)]
-    exact = {main: exact_moments(laplace, main)}
-    variables = pd.DataFrame(
-        {n: row for n in names if (row := _shifts(fast.draws[n], slow.draws[n], exact.get(n)))}
-    ).T
+    rows = {n: _shifts(fast.draws[n], slow.draws[n], summary if n == main else None) for n in names}
+    variables = pd.DataFrame({n: row for n, row in rows.items() if row}).T
     own = variables.loc[main]
     if main == "quality":
         decision, changes = _top_changes(laplace, nuts, k, own["mc_error"])
@@ -124,7 +123,7 @@ def compare_fits(
 
 
 def _shifts(
-    fast: xr.DataArray, slow: xr.DataArray, exact: tuple[np.ndarray, np.ndarray] | None
+    fast: xr.DataArray, slow: xr.DataArray, summary: pd.DataFrame | None
 ) -> dict[str, float] | None:
     import arviz as az
 
@@ -134,7 +133,10 @@ def _shifts(
     free = np.ptp(b, axis=0) > 0
     if not free.any():
         return None
-    mean, sd = exact or (a.mean(axis=0), a.std(axis=0))
+    if summary is None:
+        mean, sd = a.mean(axis=0), a.std(axis=0)
+    else:
+        mean, sd = summary["mean"].to_numpy(), summary["sd"].to_numpy()
     b = b[:, free]
     shift, ratio = np.abs(mean[free] - b.mean(axis=0)) / b.std(axis=0), sd[free] / b.std(axis=0)
     some = b[:, :: max(1, b.shape[1] // 50)].reshape(slow.sizes["chain"], slow.sizes["draw"], -1)
