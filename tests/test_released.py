@@ -1,0 +1,37 @@
+"""A program written against the last release keeps working."""
+
+import json
+from pathlib import Path
+
+import pytest
+import released
+
+RELEASED = json.loads((Path(__file__).parent / "fixtures" / "released_d431819.json").read_text())
+
+
+def test_names_and_arguments():
+    now = released.signatures()
+    for name, before in RELEASED["signatures"].items():
+        by_name = {argument[0]: argument for argument in now[name]}
+        for position, (argument, kind, default) in enumerate(before):
+            assert by_name[argument][1] == kind, (name, argument)
+            assert "_empty" in default or by_name[argument][2] == default, (name, argument)
+            if kind == "POSITIONAL_OR_KEYWORD":
+                assert now[name][position][0] == argument, name
+        added = by_name.keys() - {argument[0] for argument in before}
+        assert not [argument for argument in added if "_empty" in by_name[argument][2]], name
+
+
+def test_flags():
+    now = released.flags()
+    for command, flags in RELEASED["flags"].items():
+        assert set(flags) <= set(now[command]), command
+
+
+def test_seeded_results():
+    """The release chose pairs without `quality_coef`, so those of an anchored fit were wrong."""
+    now = released.results()
+    corrected = {f"anchored: {rule}" for rule in ("value", "boundary", "global")}
+    for name in RELEASED["results"].keys() - corrected:
+        for row, before in zip(now[name], RELEASED["results"][name], strict=True):
+            assert row == pytest.approx(before, rel=1e-5, abs=1e-7), name
