@@ -6,11 +6,11 @@ from common import main, mean_and_se, over
 from worlds import PairWorld
 
 import judgebudget as jb
-from judgebudget.acquisition.belief import normal_draws
 from judgebudget.acquisition.membership import membership
+from judgebudget.acquisition.quality import normal_draws
 from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import State
-from judgebudget.campaign.setup import Setup, Step
+from judgebudget.campaign.setup import PolicyState, Setup
 
 MODELS = {
     "uncorrected": jb.BradleyTerry(position=False),
@@ -36,7 +36,7 @@ class Trial:
         costs = np.tile(self.prices[:, None], len(self.world.truth))
         available = np.isin(self.judges, self.judges if only is None else only)
         while self.spent + self.prices[available].min() <= total:
-            step = Step(
+            step = PolicyState(
                 self.setup,
                 self.history,
                 costs,
@@ -59,9 +59,9 @@ class Trial:
         return self
 
     def result(self):
-        belief, k = self.policy.belief(self.setup, self.history.rows)[0], self.policy.k
-        p_top = membership(normal_draws(*belief.quality, 2000, self.rng), k)
-        top = np.lexsort((-belief.quality[0], -p_top))[:k]
+        normal, k = self.policy.fit(self.setup, self.history.rows)[0], self.policy.k
+        p_top = membership(normal_draws(*normal.quality, 2000, self.rng), k)
+        top = np.lexsort((-normal.quality[0], -p_top))[:k]
         return {
             "recall": self.world.recall(top),
             "expected": p_top[top].mean(),

@@ -8,8 +8,8 @@ from simulate import known_noise, names, score_table
 
 import judgebudget as jb
 from judgebudget.allocation import published
-from judgebudget.allocation.knowledge import Knowledge
 from judgebudget.allocation.planner import expected_error
+from judgebudget.allocation.variance import ScoreVariance
 
 COSTS = {"a": 1, "b": 2, "c": 5}
 
@@ -63,24 +63,24 @@ def test_known_noise_and_no_data_give_the_oracle_shares(p):
 
 def test_variances_match_a_dense_normal_model():
     rng = np.random.default_rng(0)
-    noise, lasting, slope, weight = (
+    noise, bias_variance, slope, weight = (
         rng.uniform(0.2, 1, 3),
         rng.uniform(0.1, 0.5, 3),
         np.array([1, 0.6, 1.4]),
         np.array([1.0, 0, 0]),
     )
-    prior = 2 * np.outer(slope, slope) + np.diag(lasting)
+    prior = 2 * np.outer(slope, slope) + np.diag(bias_variance)
 
     def dense(calls):
         return weight @ np.linalg.inv(np.linalg.inv(prior) + np.diag(calls / noise)) @ weight
 
     none, calls = np.zeros((1, 3)), np.array([[1, 0, 4]])
-    knowledge = Knowledge(np.array([0.5]), none, noise[None], lasting[None], slope, weight).after(
-        calls
-    )
-    assert knowledge.variance()[0] == pytest.approx(dense(calls[0]))
+    theory = ScoreVariance(
+        np.array([0.5]), none, noise[None], bias_variance[None], slope, weight
+    ).after(calls)
+    assert theory.variance()[0] == pytest.approx(dense(calls[0]))
     drops = [dense(calls[0]) - dense(calls[0] + step) for step in 3 * np.eye(3)]
-    np.testing.assert_allclose(knowledge.drops(none, 3, slice(None))[1][0], drops)
+    np.testing.assert_allclose(theory.drops(none, 3, slice(None))[1][0], drops)
 
 
 def test_small_budgets_and_decimal_prices():

@@ -59,8 +59,8 @@ def test_density_and_derivatives_match_pymc():
     model = jb.BradleyTerry(
         ["length"], reference="human", priors={"quality": jb.Prior("Normal", mu=[0] * 5, sigma=2)}
     )
-    graph, contest = model.build(votes, items), model.prepare(model.tidy(votes), items, ())
-    regression = Regression(contest, model.all_priors(contest))
+    graph, data = model.build(votes, items), model.prepare(model.tidy(votes), items, ())
+    regression = Regression(data, model.all_priors(data))
     spread, at, logp = 0.3, regression.index, graph.compile_logp(mode="FAST_COMPILE")
     regression.set_scales(np.log([spread, 0.7, 1]))
 
@@ -94,8 +94,8 @@ def test_density_and_derivatives_match_pymc():
 def test_the_scales_gradient_is_that_of_the_laplace_marginal():
     votes = pd.concat([vote_table(s, 6, 80, judge=j, world=0)[0] for s, j in enumerate("ab")])
     model = jb.BradleyTerry()
-    contest = model.prepare(model.tidy(votes), None, ())
-    regression = Regression(contest, model.all_priors(contest))
+    data = model.prepare(model.tidy(votes), None, ())
+    regression = Regression(data, model.all_priors(data))
 
     def at(scales):
         regression.set_scales(scales)

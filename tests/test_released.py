@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-import pytest
+import pandas as pd
 import released
+from pandas.testing import assert_frame_equal
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures" / "released_d431819.json").read_text())
 
@@ -33,5 +34,5 @@ def test_seeded_results():
     now = released.results()
     corrected = {f"anchored: {rule}" for rule in ("value", "boundary", "global")}
     for name in RELEASED["results"].keys() - corrected:
-        for row, before in zip(now[name], RELEASED["results"][name], strict=True):
-            assert row == pytest.approx(before, rel=1e-5, abs=1e-7), name
+        tables = (pd.DataFrame(rows) for rows in (now[name], RELEASED["results"][name]))
+        assert_frame_equal(*tables, rtol=1e-5, atol=1e-7, obj=name)

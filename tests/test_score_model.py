@@ -11,8 +11,8 @@ MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
 
 
 def marginal_of(model, table):
-    panel = model.prepare(model.tidy(table), None, ())
-    return Marginal(panel, model.all_priors(panel))
+    data = model.prepare(model.tidy(table), None, ())
+    return Marginal(data, model.all_priors(data))
 
 
 @pytest.mark.parametrize("meaning", MEANINGS)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from judgebudget.acquisition.belief import Belief, normal_draws
 from judgebudget.acquisition.membership import membership
+from judgebudget.acquisition.quality import QualityPosterior, normal_draws
 from judgebudget.acquisition.rules import RULES, Candidates
 
 _SHORTLIST = 150
@@ -38,7 +38,7 @@ class Pairs:
 
 
 @dataclass(frozen=True)
-class Market:
+class PairConstraints:
     """What can be bought.
 
     A pair costs the mean of its two forms' `costs`, which is [judge, form]. A judge can be asked
@@ -57,38 +57,58 @@ class Market:
 
 
 def choose(
-    belief: Belief, market: Market, rule: str, k: int, n: int, rng: np.random.Generator
+    normal: QualityPosterior,
+    constraints: PairConstraints,
+    rule: str,
+    k: int,
+    n: int,
+    rng: np.random.Generator,
 ) -> Pairs:
     """Return up to n pairs in random order, none twice for one judge, with their rule's scores.
 
     Among many items, only those nearest the cut are considered, unless they have no pair left.
     """
-    n_items = len(belief.quality[0])
-    size = max(_SHORTLIST, math.isqrt(4 * (n + len(market.pending.first))))
+    n_items = len(normal.quality[0])
+    size = max(_SHORTLIST, math.isqrt(4 * (n + len(constraints.pending.first))))
     while True:
         chosen = _choose_among(
-            belief, market, rule, k, n, _shortlist(belief, market, rule, k, size, rng), rng
+            normal,
+            constraints,
+            rule,
+            k,
+            n,
+            _shortlist(normal, constraints, rule, k, size, rng),
+            rng,
         )
-        if len(chosen.first) or size >= n_items or market.budget < market.costs.min():
+        if len(chosen.first) or size >= n_items or constraints.budget < constraints.costs.min():
             return chosen
         size *= 4
 
 
 def _shortlist(
-    belief: Belief, market: Market, rule: str, k: int, size: int, rng: np.random.Generator
+    normal: QualityPosterior,
+    constraints: PairConstraints,
+    rule: str,
+    k: int,
+    size: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    mean, cov = belief.quality
+    mean, cov = normal.quality
     if size >= len(mean):
         return np.arange(len(mean))
     sd = np.sqrt(np.diag(cov)) + 1e-12
     if rule == "round_robin":
-        distance = np.bincount(belief.owner, _appearances(market.asked, len(belief.owner)))
+        distance = np.bincount(
+            normal.item_index, _appearances(constraints.asked, len(normal.item_index))
+        )
     elif rule == "global":
         distance = -sd
     else:
         cut = np.partition(mean + sd * rng.standard_normal((8, len(mean))), -k)[:, -k].mean()
         distance = 0.5 * ((mean - cut) / sd) ** 2 - np.log(sd)
-        distance += 0.5 * np.bincount(belief.owner, _appearances(market.pending, len(belief.owner)))
+        distance += 0.5 * np.bincount(
+            normal.item_index, _appearances(constraints.pending, len(normal.item_index))
+        )
     return np.sort(np.lexsort((rng.random(len(mean)), distance))[:size])
 
 
@@ -98,54 +118,54 @@ def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
 
 
 def _candidates(
-    belief: Belief, items: np.ndarray, forms: np.ndarray, k: int, rng: np.random.Generator
+    normal: QualityPosterior, items: np.ndarray, forms: np.ndarray, k: int, rng: np.random.Generator
 ) -> Candidates:
-    mean, cov = belief.joint(items, forms)
+    mean, cov = normal.joint(items, forms)
     draws = normal_draws(mean[: len(items)], cov[: len(items), : len(items)], _DRAWS, rng)
     # The items that were left out only help to place the cut, for which their own spread will do.
-    every, spread = belief.quality[0], np.sqrt(np.diag(belief.quality[1]))
+    every, spread = normal.quality[0], np.sqrt(np.diag(normal.quality[1]))
     if len(items) < len(every):
         others = np.delete(np.arange(len(every)), items)
         draws = np.hstack([draws, rng.normal(every[others], spread[others], (_DRAWS, len(others)))])
     p_top = membership(draws, k)[: len(items)].clip(0, 1)
-    return Candidates(mean, cov, p_top, np.searchsorted(items, belief.owner[forms]))
+    return Candidates(mean, cov, p_top, np.searchsorted(items, normal.item_index[forms]))
 
 
 def _choose_among(
-    belief: Belief,
-    market: Market,
+    normal: QualityPosterior,
+    constraints: PairConstraints,
     rule: str,
     k: int,
     n: int,
     items: np.ndarray,
     rng: np.random.Generator,
 ) -> Pairs:
-    forms = np.flatnonzero(np.isin(belief.owner, items))
-    slot = np.full(len(belief.owner), -1)
+    forms = np.flatnonzero(np.isin(normal.item_index, items))
+    slot = np.full(len(normal.item_index), -1)
     slot[forms] = np.arange(len(forms))
-    shape = belief.n_judges, len(forms)
-    asked, pending = market.asked.among(slot).table(*shape), market.pending.among(slot)
-    allowed = asked < market.repeats[:, None, None]
-    if market.limited:
-        limited = list(market.limited)
-        allowed[limited] &= market.stock.among(slot).table(*shape)[limited] > 0
-    barred = market.barred.among(slot)
+    shape = normal.n_judges, len(forms)
+    asked, pending = constraints.asked.among(slot).table(*shape), constraints.pending.among(slot)
+    allowed = asked < constraints.repeats[:, None, None]
+    if constraints.limited:
+        limited = list(constraints.limited)
+        allowed[limited] &= constraints.stock.among(slot).table(*shape)[limited] > 0
+    barred = constraints.barred.among(slot)
     allowed[barred.judge, barred.first, barred.second] = False
     allowed[:, np.arange(len(forms)), np.arange(len(forms))] = False
     allowed[pending.judge, pending.first, pending.second] = False
     allowed[pending.judge, pending.second, pending.first] = False
-    cost = (market.costs[:, forms, None] + market.costs[:, None, forms]) / 2
+    cost = (constraints.costs[:, forms, None] + constraints.costs[:, None, forms]) / 2
     upper = np.triu(np.ones(allowed.shape[1:], bool))
 
     scorer, state = RULES[rule], None
     if scorer:
-        state = _candidates(belief, items, forms, k, rng)
+        state = _candidates(normal, items, forms, k, rng)
         if len(pending.first):
             state.expect(pending.first, pending.second, pending.judge)
-    seen = _appearances(market.asked, len(slot))[forms]
+    seen = _appearances(constraints.asked, len(slot))[forms]
     # A large batch is scored afresh a few dozen times, not after each pair.
     per_pass = math.ceil(n / np.clip(2e8 / (shape[0] * shape[1]) ** 3, 8, 100))
-    left, picks = market.budget, []
+    left, picks = constraints.budget, []
     while n:
         orders = 1.0 * allowed + allowed.transpose(0, 2, 1)
         if scorer and state:

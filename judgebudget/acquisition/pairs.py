@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.acquisition.batch import Market, Pairs, choose
-from judgebudget.acquisition.belief import read_belief
+from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
+from judgebudget.acquisition.quality import read_quality
 from judgebudget.acquisition.rules import RULES
 from judgebudget.data.checks import generator, one_of, prices, top_size, whole
 from judgebudget.data.columns import Schema
@@ -60,8 +60,8 @@ def next_pairs(
         Columns first, second, judge and value, the rule's score for each unit of cost.
     """
     one_of(rule, "rule", RULES)
-    belief, forms, judges = read_belief(posterior, var_name)
-    k, n = top_size(k, len(belief.quality[0])), whole(n, "n")
+    normal, forms, judges = read_quality(posterior, var_name)
+    k, n = top_size(k, len(normal.quality[0])), whole(n, "n")
     price = np.ones(len(judges)) if costs is None else prices(costs, judges)
     repeats, asked = np.full(len(judges), np.inf), Pairs()
     if "row_count" in (data := group(posterior, "constant_data")):
@@ -76,8 +76,8 @@ def next_pairs(
     if max_repeats is not None:
         repeats[:] = whole(max_repeats, "max_repeats")
     out = Pairs() if pending is None or pending.empty else _pending(pending, forms, judges)
-    market = Market(np.tile(price[:, None], len(forms)), np.inf, repeats, asked, out)
-    chosen = choose(belief, market, rule, k, n, generator(random_seed))
+    constraints = PairConstraints(np.tile(price[:, None], len(forms)), np.inf, repeats, asked, out)
+    chosen = choose(normal, constraints, rule, k, n, generator(random_seed))
     shown = {"first": forms[chosen.first], "second": forms[chosen.second]}
     return pd.DataFrame(shown | {"judge": judges[chosen.judge], "value": chosen.value})
 

@@ -12,17 +12,17 @@ from scipy.special import entr, ndtri
 
 @dataclass
 class Candidates:
-    """The joint normal of `Belief.joint`, and each item's probability of being in the top k."""
+    """The joint normal of `QualityPosterior.joint`, and each item's probability of being in the top k."""
 
     mean: np.ndarray
     cov: np.ndarray
     p_top: np.ndarray
-    owner: np.ndarray
+    item_index: np.ndarray
 
     def views(self, judge: int) -> tuple[slice, int]:
         """Return where a judge's views of the forms are, and where its position bias is."""
-        start = len(self.p_top) + judge * (len(self.owner) + 1)
-        return slice(start, start + len(self.owner)), start + len(self.owner)
+        start = len(self.p_top) + judge * (len(self.item_index) + 1)
+        return slice(start, start + len(self.item_index)), start + len(self.item_index)
 
     def logits(self, judge: int) -> np.ndarray:
         """Return the mean logit of every ordered pair."""
@@ -31,9 +31,9 @@ class Candidates:
 
     def expect(self, first: np.ndarray, second: np.ndarray, judge: np.ndarray) -> None:
         """Shrink the covariance by as much as verdicts on these pairs will, whatever they say."""
-        start = len(self.p_top) + judge * (len(self.owner) + 1)
+        start = len(self.p_top) + judge * (len(self.item_index) + 1)
         columns, signs = (
-            np.array([start + first, start + second, start + len(self.owner)]),
+            np.array([start + first, start + second, start + len(self.item_index)]),
             [1, -1, 1],
         )
         weight = _bernoulli_variance(signs @ self.mean[columns])
@@ -64,7 +64,7 @@ def _of_pairs(matrix: np.ndarray, views: slice, position: int) -> np.ndarray:
 
 def global_rule(state: Candidates, judge: int) -> np.ndarray:
     """Return p(1 - p) times the variance of the difference in quality; p includes the biases."""
-    cov = state.cov[np.ix_(state.owner, state.owner)]
+    cov = state.cov[np.ix_(state.item_index, state.item_index)]
     own = np.diag(cov)
     return _bernoulli_variance(state.logits(judge)) * (own[:, None] + own - 2 * cov)
 
@@ -72,7 +72,7 @@ def global_rule(state: Candidates, judge: int) -> np.ndarray:
 def boundary_rule(state: Candidates, judge: int) -> np.ndarray:
     """Return the global rule times the two items' entropies of membership."""
     # The small constant orders pairs by the global rule once the draws agree on the top k.
-    entropy = (entr(state.p_top) + entr(1 - state.p_top))[state.owner] + 1e-9
+    entropy = (entr(state.p_top) + entr(1 - state.p_top))[state.item_index] + 1e-9
     return global_rule(state, judge) * (entropy[:, None] + entropy)
 
 
@@ -92,7 +92,7 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
     with_cut = quality @ at_cut
     sd = np.sqrt(np.maximum(np.diag(quality) - 2 * with_cut + at_cut @ with_cut, 1e-12))
     cross = state.cov[:n, own] - at_cut @ state.cov[:n, own]
-    size = len(state.owner)
+    size = len(state.item_index)
     drop = _of_pairs((cross.T * (0.2 * density / sd)) @ cross, slice(size), size)
     weight = _bernoulli_variance(state.logits(judge))
     return drop * weight / (1 + weight * _of_pairs(state.cov, views, position))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from judgebudget.allocation.greedy import LARGEST_P
-from judgebudget.allocation.knowledge import Knowledge
+from judgebudget.allocation.variance import ScoreVariance
 
 _MOST_PLANS = 60_000
 _MOST_ITEMS = 30
@@ -20,10 +20,10 @@ def _frontier(cost: np.ndarray, loss: np.ndarray, budget: float) -> np.ndarray:
 
 
 def exact(
-    knowledge: Knowledge, costs: np.ndarray, budget: float, p: float, room: np.ndarray
+    theory: ScoreVariance, costs: np.ndarray, budget: float, p: float, capacity: np.ndarray
 ) -> np.ndarray | None:
     """Solve the knapsack by merging the items' frontiers of cost and loss; None if it is large."""
-    most = np.minimum(np.floor(budget / costs), room) + 1
+    most = np.minimum(np.floor(budget / costs), capacity) + 1
     if (
         len(costs) > _MOST_ITEMS
         or np.exp(np.log(most).sum(axis=1).clip(max=50)).sum() > _MOST_PLANS
@@ -33,7 +33,7 @@ def exact(
     for item, sizes in enumerate(most.astype(int)):
         own = np.indices(sizes).reshape(len(sizes), -1).T
         own_cost = own @ costs[item]
-        own_loss = min(p, LARGEST_P) / 2 * np.log(knowledge.variance(own, item))
+        own_loss = min(p, LARGEST_P) / 2 * np.log(theory.variance(own, item))
         keep = _frontier(own_cost, own_loss, budget)
         cost = (cost[:, None] + own_cost[keep]).ravel()
         loss = np.logaddexp(loss[:, None], own_loss[keep]).ravel()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from judgebudget.allocation.knowledge import Knowledge
+from judgebudget.allocation.variance import ScoreVariance
 
 # Above this order of the norm, only the largest variance matters to any precision of interest.
 LARGEST_P = 1e4
@@ -14,16 +14,16 @@ def log_loss(variance: np.ndarray, p: float) -> float:
 
 
 def greedy(
-    knowledge: Knowledge,
+    theory: ScoreVariance,
     costs: np.ndarray,
     budget: float,
     p: float,
-    room: np.ndarray,
+    capacity: np.ndarray,
     *,
     patient: bool = False,
     bonus: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return calls by item and judge, at most `room` in each cell.
+    """Return calls by item and judge, at most `capacity` in each cell.
 
     Items whose next step gains most for its price move together, and steps shrink as the budget
     runs out, so the work does not grow with the budget. A `patient` plan picks each item's judge
@@ -33,21 +33,21 @@ def greedy(
     power = min(p, LARGEST_P) / 2
     calls = np.zeros(costs.shape, np.int64)
     everyone, left = np.arange(len(costs)), budget
-    worth = (costs * knowledge.noise * knowledge.precision[:, None]).min(axis=1).sum()
+    worth = (costs * theory.noise * theory.precision[:, None]).min(axis=1).sum()
 
     def best_steps(items: np.ndarray, stride: float) -> tuple[np.ndarray, ...]:
         own, price = calls[items], costs[items]
-        precision = knowledge.parts(own, items)[1][:, None]
-        held = knowledge.noise[items] / (knowledge.lasting[items] + knowledge.slope**2 / precision)
-        step = np.maximum(1, np.floor(stride * np.maximum(held, own + knowledge.calls[items])))
-        step = np.minimum(step, np.minimum(np.floor(left / price), room[items] - own))
-        variance, drop = knowledge.drops(own, step, items)
+        precision = theory.parts(own, items)[1][:, None]
+        held = theory.noise[items] / (theory.bias_variance[items] + theory.slope**2 / precision)
+        step = np.maximum(1, np.floor(stride * np.maximum(held, own + theory.calls[items])))
+        step = np.minimum(step, np.minimum(np.floor(left / price), capacity[items] - own))
+        variance, drop = theory.drops(own, step, items)
         if bonus is not None:
             drop = drop + bonus[items] * (own == 0) * (step > 0)
         fall = -np.expm1(power * np.log1p(-np.minimum(drop / variance, 1 - 1e-12)))
         rate = fall / (np.maximum(step, 1) * price)
         if patient or power > 8:
-            sliver = knowledge.drops(own, 1e-9 if patient else step, items)[1]
+            sliver = theory.drops(own, 1e-9 if patient else step, items)[1]
             choice = sliver / price / (1 if patient else np.maximum(step, 1))
             judge = np.argmax(np.where(step > 0, choice, -1), axis=1)
         else:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from judgebudget.allocation.exact import exact
 from judgebudget.allocation.greedy import greedy, log_loss
-from judgebudget.allocation.knowledge import Knowledge, ScorePosterior
+from judgebudget.allocation.variance import ScorePosterior, ScoreVariance
 from judgebudget.data.checks import norm_order, positive, prices
 from judgebudget.errors import JudgeBudgetError, listing, warn
 
@@ -35,40 +35,40 @@ def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
     return matrix
 
 
-def calibration_bonus(knowledge: Knowledge) -> np.ndarray | None:
+def calibration_bonus(theory: ScoreVariance) -> np.ndarray | None:
     """Return what a judge's first call on an item is worth to all the other items.
 
     The variance of its offset falls as one over the number of items that it has scored. That
     matters for a reference, and for a member of a panel who has scored hardly any.
     """
-    seen = np.count_nonzero(knowledge.calls, axis=0)
-    judges = np.flatnonzero((knowledge.weight == 1) | ((knowledge.weight > 0) & (seen < 5)))
+    seen = np.count_nonzero(theory.calls, axis=0)
+    judges = np.flatnonzero((theory.weight == 1) | ((theory.weight > 0) & (seen < 5)))
     if not len(judges):
         return None
-    bonus = np.zeros(knowledge.calls.shape)
+    bonus = np.zeros(theory.calls.shape)
     for judge in judges:
-        new = np.flatnonzero(knowledge.calls[:, judge] == 0)
+        new = np.flatnonzero(theory.calls[:, judge] == 0)
         # An order that has nothing to do with the table's, in case that is sorted by quality.
         new = new[np.argsort(new * 0.6180339887498949 % 1)]
         count = seen[judge] + 1.0 + np.arange(len(new))
-        residual = np.median(knowledge.variance() + knowledge.noise[:, judge])
-        share = knowledge.weight[judge] ** 2 * len(new)
+        residual = np.median(theory.variance() + theory.noise[:, judge])
+        share = theory.weight[judge] ** 2 * len(new)
         bonus[new, judge] = 2 * residual * share / (count * (count + 1))
     return bonus if bonus.any() else None
 
 
-def best_plan(knowledge: Knowledge, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
+def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
     """Return the calls, by item and judge, that leave the least loss."""
     if budget / costs.min() > 1e15:
         raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
-    room, budget = np.full(costs.shape, np.inf), budget * SLACK
-    if (bonus := calibration_bonus(knowledge)) is not None:
-        return greedy(knowledge, costs, budget, p, room, bonus=bonus)
-    plans = [greedy(knowledge, costs, budget, p, room, patient=way) for way in (True, False)]
-    if (calls := exact(knowledge, costs, budget, p, room)) is not None:
+    capacity, budget = np.full(costs.shape, np.inf), budget * SLACK
+    if (bonus := calibration_bonus(theory)) is not None:
+        return greedy(theory, costs, budget, p, capacity, bonus=bonus)
+    plans = [greedy(theory, costs, budget, p, capacity, patient=way) for way in (True, False)]
+    if (calls := exact(theory, costs, budget, p, capacity)) is not None:
         left = max(0.0, budget - (calls * costs).sum())
-        plans.append(calls + greedy(knowledge.after(calls), costs, left, p, room))
-    return min(plans, key=lambda calls: log_loss(knowledge.variance(calls), p))
+        plans.append(calls + greedy(theory.after(calls), costs, left, p, capacity))
+    return min(plans, key=lambda calls: log_loss(theory.variance(calls), p))
 
 
 def allocate(
@@ -106,7 +106,7 @@ def allocate(
     budget, p = positive(budget, "The budget"), norm_order(p)
     state = ScorePosterior.read(posterior, var_name, noise_var_name)
     matrix = cost_matrix(costs, state)
-    calls = best_plan(state.knowledge(), matrix, budget, p)
+    calls = best_plan(state.at_noise(), matrix, budget, p)
     if not calls.any():
         warn(f"A budget of {budget:g} buys no call: the cheapest costs {matrix.min():g}.")
     at: Any = np.nonzero(calls)

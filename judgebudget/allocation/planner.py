@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 from scipy.special import erf, gammaln, logsumexp
 
-from judgebudget.allocation.knowledge import ScorePosterior
 from judgebudget.allocation.plan import Costs, best_plan, cost_matrix
 from judgebudget.allocation.published import complexity
+from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import norm_order, positive
 from judgebudget.errors import warn
 
@@ -38,7 +38,7 @@ class _Planner:
         self, posterior: xr.DataTree, costs: Costs, p: float, names: tuple[str, str]
     ) -> None:
         self.p, self.state = norm_order(p), ScorePosterior.read(posterior, *names)
-        self.costs, self.typical = cost_matrix(costs, self.state), self.state.knowledge()
+        self.costs, self.typical = cost_matrix(costs, self.state), self.state.at_noise()
         draws = self.state.noise_sd
         self.noises = draws[:: max(1, len(draws) // _NOISE_DRAWS)].astype(float) ** 2
 
@@ -46,7 +46,7 @@ class _Planner:
         typical, state = self.typical, self.state
         calls = best_plan(typical, self.costs, budget, self.p) if budget else 0 * state.calls
         # Each item keeps its actual variance, shrunk as normal theory says it will be.
-        worlds = [state.knowledge(noise) for noise in self.noises]
+        worlds = [state.at_noise(noise) for noise in self.noises]
         after, now = (np.mean([w.variance(extra) for w in worlds], axis=0) for extra in (calls, 0))
         shrink = after / now
         own = np.maximum(state.variance - typical.common, state.variance / 100)

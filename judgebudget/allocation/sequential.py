@@ -3,8 +3,8 @@
 import numpy as np
 
 from judgebudget.allocation.greedy import greedy
-from judgebudget.allocation.knowledge import ScorePosterior
 from judgebudget.allocation.plan import SLACK, calibration_bonus
+from judgebudget.allocation.variance import ScorePosterior
 
 _OPTIMISM = 0.9
 # Variances are only estimates, so chasing the very largest of them would chase noise.
@@ -22,7 +22,11 @@ def round_budget(costs: np.ndarray, used: float, left: float) -> float:
 
 
 def opening_round(
-    costs: np.ndarray, budget: float, out: np.ndarray, room: np.ndarray, rng: np.random.Generator
+    costs: np.ndarray,
+    budget: float,
+    out: np.ndarray,
+    capacity: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Ask every judge twice about some random items, to learn how the judges differ.
 
@@ -32,7 +36,7 @@ def opening_round(
     item = np.repeat(order, 2 * costs.shape[1])
     judge = np.resize(np.argsort(costs.mean(axis=0), kind="stable"), len(item))
     repeat = np.arange(len(item)) // costs.shape[1] % 2
-    possible = (repeat < room[item, judge]) & (costs[item, judge] <= budget * SLACK)
+    possible = (repeat < capacity[item, judge]) & (costs[item, judge] <= budget * SLACK)
     item, judge = item[possible], judge[possible]
     fits = np.cumsum(costs[item, judge]) <= budget * SLACK
     calls = np.zeros(costs.shape, np.int64)
@@ -47,7 +51,7 @@ def posterior_round(
     budget: float,
     later: float,
     p: float,
-    room: np.ndarray,
+    capacity: np.ndarray,
 ) -> np.ndarray:
     """Give calls to where they cut the loss most, allowing for calls that are `out`.
 
@@ -66,6 +70,6 @@ def posterior_round(
         noise = mean - _OPTIMISM * boldness * sd * np.sqrt(np.log1p(later / spent))
         favourite = noise.argmin(axis=1, keepdims=True)
         noise += np.take_along_axis(mean - noise, favourite, axis=1)
-    knowledge = state.knowledge(np.exp(noise)).after(out)
-    bonus = calibration_bonus(knowledge)
-    return greedy(knowledge, costs, budget * SLACK, min(p, _LARGEST_P), room, bonus=bonus)
+    theory = state.at_noise(np.exp(noise)).after(out)
+    bonus = calibration_bonus(theory)
+    return greedy(theory, costs, budget * SLACK, min(p, _LARGEST_P), capacity, bonus=bonus)

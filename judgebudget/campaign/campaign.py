@@ -14,7 +14,7 @@ from judgebudget.acquisition import top_k
 from judgebudget.allocation import estimates
 from judgebudget.campaign import money, stored, tables
 from judgebudget.campaign.answers import new_outcomes
-from judgebudget.campaign.desk import Desk, Staff
+from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Ledger, State
 from judgebudget.campaign.min_error import MinError
 from judgebudget.campaign.runner import Runner, RunResult, clear_crashed_runs
@@ -44,7 +44,7 @@ class Campaign:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         setup, self.policy = stored.rebuild({name: ledger.get(name) for name in stored.NAMES})
-        self.model, self._desk = setup.model, Desk(ledger, setup, self.policy)
+        self.model, self._issuer = setup.model, RequestIssuer(ledger, setup, self.policy)
 
     @classmethod
     def create(
@@ -143,12 +143,12 @@ class Campaign:
     @property
     def items(self) -> pd.DataFrame:
         """The items."""
-        return self._desk.setup.items.copy()
+        return self._issuer.setup.items.copy()
 
     @property
     def stop_reason(self) -> str | None:
         """Why the last `ask` gave no request; None if it gave some."""
-        return self._desk.reason
+        return self._issuer.reason
 
     def raise_budget(self, budget: float) -> None:
         """Set a higher total budget.
@@ -217,9 +217,9 @@ class Campaign:
         """
         n = min(whole(n, "n"), 10**7)
         with self._ledger.transaction():
-            issued = self._desk.issue(n, Staff())
+            issued = self._issuer.issue(n, AttachedJudges())
         start = issued[0][0] - 1 if issued else 0
-        return self._desk.setup.frame(self._desk.history().rows[start : start + len(issued)])
+        return self._issuer.setup.frame(self._issuer.history().rows[start : start + len(issued)])
 
     def preview(self, n: int = 10, judges: Mapping[str, Judge] | None = None) -> pd.DataFrame:
         """Show the requests that would come next, without reserving or calling anything.
@@ -236,14 +236,14 @@ class Campaign:
             As from `ask`, with the cost that would be reserved.
         """
         with self._ledger.transaction():
-            issued = self._desk.issue(
-                whole(n, "n"), self._desk.attach(judges) if judges else Staff()
+            issued = self._issuer.issue(
+                whole(n, "n"), self._issuer.attach(judges) if judges else AttachedJudges()
             )
             self._ledger.db.rollback()
         rows = np.array(
             issued, [(name, int) for name in ("id", "judge", "first", "second", "repeat", "cost")]
         )
-        return self._desk.setup.frame(rows).assign(cost=rows["cost"] / money.UNITS)
+        return self._issuer.setup.frame(rows).assign(cost=rows["cost"] / money.UNITS)
 
     def tell(
         self,
@@ -275,7 +275,7 @@ class Campaign:
         if table.frame.empty:
             return 0
         with self._ledger.transaction():
-            outcomes = new_outcomes(table, self._desk.setup, self._desk.history(), skip_blank)
+            outcomes = new_outcomes(table, self._issuer.setup, self._issuer.history(), skip_blank)
             self._ledger.record(outcomes)
         if outcomes and self._ledger.account().free < 0:
             warn(
@@ -293,7 +293,7 @@ class Campaign:
         DataFrame
             As from `ask`.
         """
-        return self._desk.setup.frame(self._desk.history().where(State.OPEN))
+        return self._issuer.setup.frame(self._issuer.history().where(State.OPEN))
 
     def cancel(self, requests: pd.DataFrame | Iterable[int] | None = None) -> int:
         """Cancel open requests and release their money. A late answer is still taken.
@@ -310,7 +310,7 @@ class Campaign:
         """
         clear_crashed_runs(self._ledger)
         with self._ledger.transaction():
-            history = self._desk.history()
+            history = self._issuer.history()
             ids = set(history.where(State.OPEN)["id"].tolist()) - self._ledger.in_flight().keys()
             if requests is not None:
                 given = list(
@@ -364,13 +364,13 @@ class Campaign:
         workers, retries = whole(workers, "workers"), whole(retries, "retries", 0)
         backoff = positive(backoff, "backoff") if backoff else 0.0
         batch_size = whole(
-            batch_size or workers * (32 if self._desk.setup.scores else 1), "batch_size"
+            batch_size or workers * (32 if self._issuer.setup.scores else 1), "batch_size"
         )
         with self._ledger.transaction():
-            staff = self._desk.attach(judges)
+            attached = self._issuer.attach(judges)
         threads = ThreadPoolExecutor(workers)
         try:
-            runner = Runner(self._desk, staff, executor or threads, workers, retries, backoff)
+            runner = Runner(self._issuer, attached, executor or threads, workers, retries, backoff)
             return runner.run(batch_size, progressbar)
         finally:
             threads.shutdown(wait=False)
@@ -383,7 +383,7 @@ class Campaign:
         DataFrame
             Tidy scores or comparisons, with each answer's request_id.
         """
-        return tables.data(self._desk)
+        return tables.data(self._issuer)
 
     def calls(self) -> pd.DataFrame:
         """Return every call, with its cost, tokens, raw reply and error.
@@ -393,7 +393,7 @@ class Campaign:
         DataFrame
             The status is answered, failed, or sent if the outcome is not known.
         """
-        return tables.calls(self._desk)
+        return tables.calls(self._issuer)
 
     def status(self) -> pd.DataFrame:
         """Return each judge's requests, calls, spend and last error.
@@ -402,7 +402,7 @@ class Campaign:
         -------
         DataFrame
         """
-        return tables.status(self._desk)
+        return tables.status(self._issuer)
 
     def progress(self, points: int = 10) -> pd.DataFrame:
         """Refit at evenly spaced moments of the campaign.
@@ -416,7 +416,7 @@ class Campaign:
         DataFrame
             Columns spent, answers, and expected_error or expected_recall.
         """
-        return tables.progress(self._desk, whole(points, "points"))
+        return tables.progress(self._issuer, whole(points, "points"))
 
     def fit(
         self, method: str = "laplace", random_seed: int | None = None, **options: Any
@@ -436,7 +436,7 @@ class Campaign:
             raise JudgeBudgetError(
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )
-        setup = self._desk.setup
+        setup = self._issuer.setup
         return self.model.fit(
             data,
             setup.items,
@@ -459,11 +459,11 @@ class Campaign:
         DataFrame
             From `top_k` or `estimates`. Under EST-IVWE, the column ivwe is that method's estimate.
         """
-        posterior = self.fit(random_seed=self._desk.seed) if posterior is None else posterior
+        posterior = self.fit(random_seed=self._issuer.seed) if posterior is None else posterior
         if isinstance(self.policy, TopK):
             return top_k(posterior, self.policy.k)
         table = estimates(posterior)
         if self.policy.rule == "est_ivwe":
-            answered = self._desk.history().where(State.ANSWERED)
-            table["ivwe"] = self.policy.published_estimates(self._desk.setup, answered)
+            answered = self._issuer.history().where(State.ANSWERED)
+            table["ivwe"] = self.policy.published_estimates(self._issuer.setup, answered)
         return table

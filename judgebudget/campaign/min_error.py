@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from judgebudget.allocation import published, sequential
-from judgebudget.allocation.knowledge import ScorePosterior
 from judgebudget.allocation.planner import expected_error
+from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.campaign.ledger import State
-from judgebudget.campaign.setup import WAITING, Proposal, Setup, Step
+from judgebudget.campaign.setup import WAITING, PolicyState, Proposal, Setup
 from judgebudget.data.checks import norm_order, one_of, positive
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models import ScoreModel
@@ -68,7 +68,7 @@ class MinError:
         if self.rule == "est_ivwe":
             self._est_ivwe.pilot_calls(len(setup.ids), prices, budget)
         if self.rule == "posterior":
-            model.check_laplace(model.panel(_cells(setup, None)))
+            model.check_laplace(model.with_meaning(_cells(setup, None)))
 
     def measure(
         self, setup: Setup, answered: np.ndarray, rng: np.random.Generator
@@ -76,30 +76,30 @@ class MinError:
         """Return how good the answer is expected to be."""
         return {"expected_error": expected_error(_fit(setup, answered, rng).variance, self.p)}
 
-    def propose(self, step: Step, n: int) -> Proposal:
+    def propose(self, step: PolicyState, n: int) -> Proposal:
         """Return the next round, whatever n is; the campaign hands it out n calls at a time."""
         setup, history = step.setup, step.history
         answered, pending = history.where(State.ANSWERED), _counts(setup, history.where(State.OPEN))
         have = _cells(setup, answered).calls + pending
-        room, costs = _room(step, have), step.costs.T
+        capacity, costs = _capacity(step, have), step.costs.T
         if self.rule == "uniform":
             used = np.flatnonzero(step.available)
             total = step.free + (have * costs)[:, used].sum()
             calls = np.zeros(have.shape, int)
             calls[:, used] = published.uniform_allocation(len(have), costs[:, used], total)
-            return _proposal(np.clip(calls - have, 0, room), step)
+            return _proposal(np.clip(calls - have, 0, capacity), step)
         if self.rule == "est_ivwe":
-            return self._published_round(step, have, room)
+            return self._published_round(step, have, capacity)
         size = sequential.round_budget(costs[:, step.available], step.used, step.free)
         if not (have - pending).any():
-            return _proposal(sequential.opening_round(costs, size, have, room, step.rng), step)
+            return _proposal(sequential.opening_round(costs, size, have, capacity, step.rng), step)
         state = _fit(setup, answered, step.rng)
         caution = None
         if self.target_error is not None:
             error = expected_error(state.variance, self.p)
             if error <= self.target_error:
                 return Proposal(reason=f"the goal is met: the expected error is {error:.3g}")
-            least = expected_error(state.knowledge().variance(room.clip(max=1e6)), self.p)
+            least = expected_error(state.at_noise().variance(capacity.clip(max=1e6)), self.p)
             if least > self.target_error and have.any(axis=1).all():
                 caution = (
                     f"More calls to these judges cannot reach an error of {self.target_error:g}: "
@@ -111,26 +111,28 @@ class MinError:
             share = max(((error / self.target_error) ** 2 - 1) / 2, 0.03)
             size = min(size, max(share * (have * costs).sum(), costs.max()))
         calls = sequential.posterior_round(
-            state, pending, costs, size, step.free - size, self.p, room
+            state, pending, costs, size, step.free - size, self.p, capacity
         )
         return replace(_proposal(calls, step), caution=caution)
 
-    def _published_round(self, step: Step, have: np.ndarray, room: np.ndarray) -> Proposal:
+    def _published_round(
+        self, step: PolicyState, have: np.ndarray, capacity: np.ndarray
+    ) -> Proposal:
         rows, costs = step.history.rows, step.costs.T
         if not (rows["phase"] == _MAIN).any():
             each = self._est_ivwe.pilot_calls(len(have), costs, step.used + step.free, strict=False)
-            if (calls := np.clip(each - have, 0, room)).any():
+            if (calls := np.clip(each - have, 0, capacity)).any():
                 return _proposal(calls, step, _PILOT)
             if (rows["state"] == State.OPEN).any():
                 return Proposal(reason=WAITING)
         variances = self._phases(step.setup, step.history.where(State.ANSWERED))[2]
-        possible = (room > 0) & (costs <= step.free)
+        possible = (capacity > 0) & (costs <= step.free)
         items = np.flatnonzero(possible.any(axis=1))
         calls = np.zeros(have.shape, int)
         if len(items):
             variances = np.where(possible, variances, np.inf)[items]
             calls[items] = published.oracle_allocation(variances, costs[items], step.free, self.p)
-        return _proposal(np.minimum(calls, room), step)
+        return _proposal(np.minimum(calls, capacity), step)
 
     def _phases(self, setup: Setup, answered: np.ndarray) -> tuple[Cells, Cells, np.ndarray]:
         """Return the cells of phase I and of both phases, and the variances that phase I gives."""
@@ -166,12 +168,12 @@ def _cells(setup: Setup, answered: np.ndarray | None) -> Cells:
 
 def _fit(setup: Setup, answered: np.ndarray, rng: np.random.Generator) -> ScorePosterior:
     model = setup.model
-    panel = model.panel(_cells(setup, answered))
-    draws, moments = model.approximate(panel, 200 if panel.cells.calls.size < 1e5 else 50, rng)
-    data, dims = model.to_dataset(panel), model.variables(panel)
-    posterior = sampled({name: draws[name][None] for name in dims}, dims, data)
+    data = model.with_meaning(_cells(setup, answered))
+    draws, moments = model.approximate(data, 200 if data.cells.calls.size < 1e5 else 50, rng)
+    constant, dims = model.to_dataset(data), model.variables(data)
+    posterior = sampled({name: draws[name][None] for name in dims}, dims, constant)
     tree = xr.DataTree.from_dict(
-        {"posterior": posterior, "laplace": moments, "constant_data": data}
+        {"posterior": posterior, "laplace": moments, "constant_data": constant}
     )
     return ScorePosterior.read(tree, "score", "noise_sd")
 
@@ -182,18 +184,18 @@ def _counts(setup: Setup, rows: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _room(step: Step, have: np.ndarray) -> np.ndarray:
+def _capacity(step: PolicyState, have: np.ndarray) -> np.ndarray:
     """Return how many more calls each cell can take."""
-    room = np.where(step.deterministic, 1 - have, np.inf)
+    capacity = np.where(step.deterministic, 1 - have, np.inf)
     for judge, rows in step.stock.items():
         stock = np.bincount(rows[:, 0], rows[:, 2], len(have))
-        room[:, judge] = stock - _counts(step.setup, step.history.rows)[:, judge]
+        capacity[:, judge] = stock - _counts(step.setup, step.history.rows)[:, judge]
     judges, items, _ = step.hopeless().T
-    room[items, judges] = 0
-    return np.where(step.available, room.clip(0), 0)
+    capacity[items, judges] = 0
+    return np.where(step.available, capacity.clip(0), 0)
 
 
-def _proposal(calls: np.ndarray, step: Step, phase: int = _MAIN) -> Proposal:
+def _proposal(calls: np.ndarray, step: PolicyState, phase: int = _MAIN) -> Proposal:
     """List a round's cells in random order, so that a round cut short is still a fair sample."""
     item, judge = np.nonzero(calls)
     rows = np.column_stack([judge, item, calls[item, judge].astype(int), np.full(len(item), phase)])

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from judgebudget.campaign.desk import Desk, Staff
+from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Ledger, Outcome, State
 from judgebudget.campaign.money import UNITS, to_units
 from judgebudget.errors import warn
@@ -74,14 +74,19 @@ class Runner:
 
     def __init__(
         self,
-        desk: Desk,
-        staff: Staff,
+        issuer: RequestIssuer,
+        attached: AttachedJudges,
         executor: Executor,
         workers: int,
         retries: int,
         backoff: float,
     ) -> None:
-        self.desk, self.ledger, self.staff, self.executor = desk, desk.ledger, staff, executor
+        self.issuer, self.ledger, self.attached, self.executor = (
+            issuer,
+            issuer.ledger,
+            attached,
+            executor,
+        )
         self.workers, self.retries, self.backoff = workers, retries, backoff
         # Requests by the time from which they may be sent, with their judge and reservation.
         self.waiting: list[tuple[float, int, Request, int, int]] = []
@@ -92,7 +97,7 @@ class Runner:
 
     def run(self, batch_size: int, progressbar: bool) -> RunResult:
         """Ask and call until the campaign has no request left, or something stops the run."""
-        self.staff.owner = uuid.uuid4().hex[:12]
+        self.attached.owner = uuid.uuid4().hex[:12]
         clear_crashed_runs(self.ledger)
         account = self.ledger.account()
         self.bar = tqdm(
@@ -101,7 +106,7 @@ class Runner:
             disable=not progressbar,
             bar_format="{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g}{postfix}",
         )
-        with self.bar, _alive(self.ledger, self.staff.owner):
+        with self.bar, _alive(self.ledger, self.attached.owner):
             try:
                 while not self.halt and self._ask(batch_size):
                     while self.flying or (self.waiting and not self.halt):
@@ -116,14 +121,14 @@ class Runner:
                         self._collect()
         if self.halt not in (None, INTERRUPTED):
             warn(f"The run stopped early: {self.halt}")
-        reason, spent = self.halt or str(self.desk.reason), self.ledger.account().spent / UNITS
+        reason, spent = self.halt or str(self.issuer.reason), self.ledger.account().spent / UNITS
         return RunResult(reason, self.answered, self.failed, spent, self.halt is None)
 
     def _ask(self, n: int) -> bool:
         with self.ledger.transaction():
-            issued = self.desk.issue(n, self.staff)
+            issued = self.issuer.issue(n, self.attached)
         self.waiting = [
-            (0.0, row[0], self.desk.setup.request(*row[:5]), row[1], row[5]) for row in issued
+            (0.0, row[0], self.issuer.setup.request(*row[:5]), row[1], row[5]) for row in issued
         ]
         return bool(issued)
 
@@ -139,7 +144,7 @@ class Runner:
                     )
                     self.failed += bool(request.attempt)
                     continue
-            self.flying[self.executor.submit(self.staff.judges[judge], request)] = (
+            self.flying[self.executor.submit(self.attached.judges[judge], request)] = (
                 request,
                 judge,
                 cost,
@@ -170,7 +175,7 @@ class Runner:
         result = (
             future.result() if error is None else Reply(error=f"{type(error).__name__}: {error}")
         )
-        reply = checked_reply(result, request, getattr(self.desk.setup.model, "scale", None))
+        reply = checked_reply(result, request, getattr(self.issuer.setup.model, "scale", None))
         cost = reserved if reply.cost is None else to_units(reply.cost)
         failed = reply.value is None
         if reply.fatal:
@@ -190,7 +195,7 @@ class Runner:
             if request.request_id not in self.ledger.in_flight():
                 return  # Recorded already, just before a Ctrl-C.
             self.ledger.record([outcome], final=not (again or reply.fatal))
-        if cost > reserved and hasattr(self.staff.judges[judge], "worst_cost"):
+        if cost > reserved and hasattr(self.attached.judges[judge], "worst_cost"):
             self.halt = (
                 f"judge {request.judge!r} charged {cost / UNITS:g} for a call whose worst case was "
                 f"{reserved / UNITS:g}. Correct its prices, or the budget cannot be kept."

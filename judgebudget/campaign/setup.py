@@ -13,8 +13,8 @@ from judgebudget.campaign.ledger import State
 from judgebudget.campaign.money import UNITS
 from judgebudget.data.text import covariate
 from judgebudget.judges import Request
-from judgebudget.models import BradleyTerry, ScoreModel, roster
-from judgebudget.models.comparisons.field import Field, Verdicts, encode
+from judgebudget.models import BradleyTerry, ScoreModel, indexing
+from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 
 BUDGET_SPENT = "the budget is spent"
 WAITING = "waiting for the answers to open requests"
@@ -50,7 +50,7 @@ class Setup:
         return np.zeros(len(self.ids)) if lengths is None else lengths
 
     @cached_property
-    def encoded(self) -> tuple[Field, Verdicts]:
+    def encoded(self) -> tuple[ItemDesign, Verdicts]:
         """The field, with the items' covariates, and the earlier verdicts."""
         assert isinstance(self.model, BradleyTerry)
         own = encode(None, self.items, self.judges, self.model.covariates)
@@ -71,8 +71,8 @@ class Setup:
         if (table := self.earlier) is None:
             return np.empty(0, int), np.empty(0, int), np.empty(0)
         where = (
-            roster.positions(table["item"], self.ids),
-            roster.positions(table["judge"], self.judges),
+            indexing.positions(table["item"], self.ids),
+            indexing.positions(table["judge"], self.judges),
         )
         return *where, table["score"].to_numpy()
 
@@ -128,7 +128,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Step:
+class PolicyState:
     """One moment of a campaign. Money is in the user's unit; `costs` is [judge, item].
 
     `stock` holds, for each judge that declares one, rows of (first, second, answers).

@@ -14,7 +14,7 @@ from judgebudget.campaign.setup import Setup
 from judgebudget.campaign.top_k import TopK
 from judgebudget.data.checks import generator, prices
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.models import BradleyTerry, ScoreModel, restore, roster
+from judgebudget.models import BradleyTerry, ScoreModel, indexing, restore
 
 NAMES = ("model", "policy", "items", "earlier", "judges")
 _POLICIES: dict[str, Any] = {"TopK": TopK, "MinError": MinError}
@@ -54,21 +54,21 @@ def describe(
         raise JudgeBudgetError(
             "A campaign needs a ScoreModel with MinError, or a BradleyTerry with TopK."
         )
-    if (table := roster.items_table(items)) is None:
+    if (table := indexing.items_table(items)) is None:
         raise JudgeBudgetError("A campaign needs items.")
     units, seen, earlier = _checked_costs(costs), set(), None
     if data is not None:
         tidy = model.tidy(data)
-        roster.item_ids(
+        indexing.item_ids(
             table, *(tidy[name] for name in ("item", "first", "second") if name in tidy)
         )
-        seen, earlier = roster.used(tidy["judge"]), _columns(tidy.filter(_EARLIER))
+        seen, earlier = indexing.used(tidy["judge"]), _columns(tidy.filter(_EARLIER))
     return {
         "model": model.settings(),
         "policy": asdict(policy) | {"class": type(policy).__name__},
         "items": _columns(table),
         "earlier": earlier,
-        "judges": roster.judge_ids(seen, units, model.reference).tolist(),
+        "judges": indexing.judge_ids(seen, units, model.reference).tolist(),
         "costs": units,
         "random_seed": int(generator(random_seed).integers(2**63)),
     }

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from judgebudget.campaign.desk import Desk
+from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import State
 from judgebudget.campaign.money import UNITS
 from judgebudget.data.tidy import winner_labels
 
 
-def data(desk: Desk) -> pd.DataFrame:
+def data(issuer: RequestIssuer) -> pd.DataFrame:
     """Return the earlier data and the answers as one tidy table."""
-    setup, answered = desk.setup, desk.history().where(State.ANSWERED)
+    setup, answered = issuer.setup, issuer.history().where(State.ANSWERED)
     table, value = setup.frame(answered), "score" if setup.scores else "p_first"
     table[value] = answered["value"]
     leading = ["item", "judge", "score"] if setup.scores else ["first", "second", "judge", "winner"]
@@ -32,12 +32,12 @@ def data(desk: Desk) -> pd.DataFrame:
         if table[value].isin([0, 0.5, 1]).all():
             table = table.drop(columns=value)
     table = table[[*leading, *table.columns.drop(leading)]]
-    failed = np.bincount(desk.history().where(State.FAILED)["judge"], minlength=len(setup.judges))
+    failed = np.bincount(issuer.history().where(State.FAILED)["judge"], minlength=len(setup.judges))
     table.attrs["failed"] = {judge: int(n) for judge, n in zip(setup.judges, failed) if n}
     return table
 
 
-def calls(desk: Desk) -> pd.DataFrame:
+def calls(issuer: RequestIssuer) -> pd.DataFrame:
     """Return every call in the order in which it was charged."""
     names = [
         "request_id",
@@ -51,23 +51,23 @@ def calls(desk: Desk) -> pd.DataFrame:
         "time",
     ]
     table = pd.DataFrame(
-        desk.ledger.rows(f"SELECT {', '.join(names)} FROM calls ORDER BY id"), columns=names
+        issuer.ledger.rows(f"SELECT {', '.join(names)} FROM calls ORDER BY id"), columns=names
     )
-    requests = desk.setup.frame(desk.history().rows[table.pop("request_id").to_numpy(int) - 1])
+    requests = issuer.setup.frame(issuer.history().rows[table.pop("request_id").to_numpy(int) - 1])
     table = table.assign(
         cost=table["cost"] / UNITS, time=pd.to_datetime(table["time"], unit="s", utc=True)
     )
     return requests.join(table)
 
 
-def status(desk: Desk) -> pd.DataFrame:
+def status(issuer: RequestIssuer) -> pd.DataFrame:
     """Return each judge's requests, calls and spend."""
-    totals = desk.ledger.rows(
+    totals = issuer.ledger.rows(
         "SELECT judge, count(*), sum(status = 'failed'), sum(calls.cost), "
         "max(CASE WHEN status = 'failed' THEN printf('%012d%s', calls.id, error) END) "
         "FROM calls JOIN requests ON requests.id = request_id GROUP BY judge"
     )
-    rows, judges = desk.history().rows, desk.setup.judges
+    rows, judges = issuer.history().rows, issuer.setup.judges
     table = pd.DataFrame(totals, columns=["judge", "calls", "failed_calls", "spent", "last_error"])
     table = table.set_index("judge").reindex(range(len(judges)))
     states = (State.ANSWERED, State.FAILED, State.LOST, State.OPEN)
@@ -85,20 +85,21 @@ def status(desk: Desk) -> pd.DataFrame:
     return table.set_axis(judges.rename("judge"))
 
 
-def progress(desk: Desk, points: int) -> pd.DataFrame:
+def progress(issuer: RequestIssuer, points: int) -> pd.DataFrame:
     """Refit at several moments of the campaign, and return the policy's measure at each."""
     ledger = np.array(
-        desk.ledger.rows("SELECT request_id, cost, status = 'answered' FROM calls ORDER BY id"), int
+        issuer.ledger.rows("SELECT request_id, cost, status = 'answered' FROM calls ORDER BY id"),
+        int,
     )
     request, cost, answered = ledger.reshape(-1, 3).T
     order, spent = request[answered > 0] - 1, cost.cumsum()[answered > 0] / UNITS
-    rows, rng = desk.history().rows, np.random.default_rng(desk.seed)
+    rows, rng = issuer.history().rows, np.random.default_rng(issuer.seed)
     counts = np.unique(np.ceil(np.linspace(0, len(order), points + 1)).astype(int))[1:]
     return pd.DataFrame(
         {
             "spent": spent[n - 1],
             "answers": n,
-            **desk.policy.measure(desk.setup, rows[order[:n]], rng),
+            **issuer.policy.measure(issuer.setup, rows[order[:n]], rng),
         }
         for n in counts
     )

@@ -4,16 +4,16 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from judgebudget.acquisition.batch import Market, Pairs, choose
-from judgebudget.acquisition.belief import Belief
+from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
+from judgebudget.acquisition.quality import QualityPosterior
 from judgebudget.acquisition.rules import RULES
 from judgebudget.campaign.ledger import State
-from judgebudget.campaign.setup import Proposal, Setup, Step
+from judgebudget.campaign.setup import PolicyState, Proposal, Setup
 from judgebudget.data.checks import one_of, probability, top_size, whole
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models import BradleyTerry
-from judgebudget.models.comparisons.contest import Contest
-from judgebudget.models.comparisons.field import Verdicts
+from judgebudget.models.comparisons.data import ComparisonData
+from judgebudget.models.comparisons.design import Verdicts
 
 # How near the reachable recall counts as having got there.
 _MARGIN = 0.03
@@ -60,11 +60,11 @@ class TopK:
                 "TopK needs a BradleyTerry model; a ScoreModel goes with MinError."
             )
         top_size(self.k, len(setup.encoded[0].items))
-        setup.model.gaussian(setup.model.contest(*setup.encoded))
+        setup.model.gaussian(setup.model.reduce(*setup.encoded))
 
-    def belief(self, setup: Setup, answered: np.ndarray) -> tuple[Belief, Contest]:
+    def fit(self, setup: Setup, answered: np.ndarray) -> tuple[QualityPosterior, ComparisonData]:
         """Fit the earlier verdicts and these answers."""
-        field, earlier = setup.encoded
+        design, earlier = setup.encoded
         size = len(answered)
         own = (answered[name] for name in ("first", "second", "judge", "value"))
         old = (earlier.first, earlier.second, earlier.judge, earlier.p_first)
@@ -73,41 +73,41 @@ class TopK:
             *map(np.concatenate, zip(old, own)),
             *(None if a is None else np.append(a, np.full(size, new)) for a, new in optional),
         )
-        contest = setup.model.contest(field, verdicts)
-        return Belief(
-            setup.model.gaussian(contest), field.owner, field.x, len(field.judges)
-        ), contest
+        data = setup.model.reduce(design, verdicts)
+        return QualityPosterior(
+            setup.model.gaussian(data), design.item_index, design.x, len(design.judges)
+        ), data
 
     def measure(
         self, setup: Setup, answered: np.ndarray, rng: np.random.Generator
     ) -> dict[str, float]:
         """Return how good the answer is expected to be."""
-        return {"expected_recall": self.belief(setup, answered)[0].recall(self.k, rng)}
+        return {"expected_recall": self.fit(setup, answered)[0].recall(self.k, rng)}
 
-    def propose(self, step: Step, n: int) -> Proposal:
+    def propose(self, step: PolicyState, n: int) -> Proposal:
         """Return the next n pairs."""
         answered = step.history.where(State.ANSWERED)
-        belief, contest = self.belief(step.setup, answered)
+        normal, data = self.fit(step.setup, answered)
         caution = None
-        if (target := self.target_recall) is not None and len(contest.rows.first):
-            recall = belief.recall(self.k, step.rng, 2000)
+        if (target := self.target_recall) is not None and len(data.rows.first):
+            recall = normal.recall(self.k, step.rng, 2000)
             if recall >= target:
                 return Proposal(reason=f"the goal is met: the expected recall is {recall:.2f}")
-            most = belief.reachable_recall(self.k, np.flatnonzero(step.available), step.rng)
-            if most < target - _MARGIN and len(answered) >= 2 * len(belief.owner):
+            most = normal.reachable_recall(self.k, np.flatnonzero(step.available), step.rng)
+            if most < target - _MARGIN and len(answered) >= 2 * len(normal.item_index):
                 caution = (
                     f"More verdicts from these judges cannot reach a recall of {target:g}: endless "
                     f"ones would give about {most:.2f}. Add trusted verdicts (reference=)."
                 )
                 if recall > most - _MARGIN:
                     return Proposal(reason=caution, caution=caution)
-        chosen = choose(belief, self._market(step, contest), self.rule, self.k, n, step.rng)
+        chosen = choose(normal, self._constraints(step, data), self.rule, self.k, n, step.rng)
         rows = np.column_stack([chosen.judge, chosen.first, chosen.second, 0 * chosen.judge])
         return Proposal(rows, caution=caution)
 
-    def _market(self, step: Step, contest: Contest) -> Market:
+    def _constraints(self, step: PolicyState, data: ComparisonData) -> PairConstraints:
         history, earlier = step.history, step.setup.encoded[1]
-        once = np.where(step.deterministic | contest.deterministic, 1, np.inf)
+        once = np.where(step.deterministic | data.deterministic, 1, np.inf)
         repeats = np.where(step.available, self.max_repeats or once, 0)
         asked = _pairs(history.where(State.OPEN, State.ANSWERED))
         if earlier.prompt is None:
@@ -122,7 +122,7 @@ class TopK:
             left += _pairs(history.rows, -1.0)
         barred = Pairs(first, second, judge, np.ones(len(judge)))
         pending = _pairs(history.where(State.OPEN))
-        return Market(
+        return PairConstraints(
             step.costs, step.free, repeats, asked, pending, barred, left, tuple(step.stock)
         )
 

@@ -8,10 +8,10 @@ import xarray as xr
 
 from judgebudget.acquisition import top_k
 from judgebudget.data.checks import probability
-from judgebudget.diagnostics.subject import Subject
+from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models.comparisons import identification
-from judgebudget.models.comparisons.contest import Contest
+from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.posterior.read import flat
 
 _COLUMNS = ["judge", "term", "mean", "lower", "upper", "per_unit", "identified_by"]
@@ -62,15 +62,15 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     -------
     BiasAudit
     """
-    subject = Subject(posterior)
-    if not isinstance(contest := subject.data, Contest):
+    context = FitContext(posterior)
+    if not isinstance(data := context.data, ComparisonData):
         raise JudgeBudgetError("A bias audit needs a fit of BradleyTerry.")
-    effects = _effects(contest, subject.draws, probability(ci_prob, "ci_prob"))
-    if k is None or not contest.field.covariates:
+    effects = _effects(data, context.draws, probability(ci_prob, "ci_prob"))
+    if k is None or not data.design.covariates:
         return BiasAudit(effects)
     tables = {
         "": top_k(posterior, k),
-        "_uncorrected": top_k(xr.DataTree(_uncorrected(contest, subject.draws)), k),
+        "_uncorrected": top_k(xr.DataTree(_uncorrected(data, context.draws)), k),
     }
     columns = {}
     for suffix, table in tables.items():
@@ -79,7 +79,7 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     ranking = (
         pd.DataFrame(columns).sort_values("rank").query("rank <= @k or rank_uncorrected <= @k")
     )
-    warning, assumption = None, identification.unidentified(contest)
+    warning, assumption = None, identification.unidentified(data)
     if assumption and len(ranking) > k:
         gained, lost = (
             listing(ranking.index[ranking[name] > k]) for name in ("rank_uncorrected", "rank")
@@ -88,22 +88,22 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     return BiasAudit(effects, ranking, warning)
 
 
-def _effects(contest: Contest, draws: xr.Dataset, ci_prob: float) -> pd.DataFrame:
-    field, terms = contest.field, []
-    if contest.position:
-        sources = identification.position_sources(contest)
+def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.DataFrame:
+    design, terms = data.design, []
+    if data.position:
+        sources = identification.position_sources(data)
         terms += [
             (j, "position", v, 1.0, sources[j])
             for j, v in enumerate(flat(draws["position_bias"]).T)
         ]
-    if field.covariates:
-        by, values = identification.covariate_sources(contest), flat(draws["bias_coef"])
-        for j, m in np.argwhere(np.broadcast_to(~contest.trusted[:, None], by.shape)):
-            terms.append((j, field.covariates[m], values[:, j, m], field.unit[m], by[j, m]))
+    if design.covariates:
+        by, values = identification.covariate_sources(data), flat(draws["bias_coef"])
+        for j, m in np.argwhere(np.broadcast_to(~data.trusted[:, None], by.shape)):
+            terms.append((j, design.covariates[m], values[:, j, m], design.unit[m], by[j, m]))
     tails = [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
     rows = [
         (
-            field.judges[j],
+            design.judges[j],
             term,
             values.mean(),
             *np.quantile(values, tails),
@@ -119,15 +119,15 @@ def _effects(contest: Contest, draws: xr.Dataset, ci_prob: float) -> pd.DataFram
     )
 
 
-def _uncorrected(contest: Contest, draws: xr.Dataset) -> xr.Dataset:
+def _uncorrected(data: ComparisonData, draws: xr.Dataset) -> xr.Dataset:
     """Return qualities as the judges see them, each judge weighed by its verdicts."""
-    share = np.bincount(contest.rows.judge, contest.rows.weight, len(contest.trusted))
+    share = np.bincount(data.rows.judge, data.rows.weight, len(data.trusted))
     sway = (
         draws["bias_coef"]
         / draws.get("sharpness", 1.0)
         * xr.DataArray(share / share.sum(), dims="judge")
     )
-    x = xr.DataArray(contest.field.item_x, dims=("item_id", "covariate"))
+    x = xr.DataArray(data.design.item_x, dims=("item_id", "covariate"))
     return (draws["quality"] + xr.dot(sway.sum("judge"), x, dim="covariate")).to_dataset(
         name="quality"
     )

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition import top_k
-from judgebudget.allocation.knowledge import ScorePosterior
 from judgebudget.allocation.plan import best_plan, cost_matrix
+from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import positive
 from judgebudget.diagnostics.computation import chains
-from judgebudget.diagnostics.subject import Subject
+from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import answer_name, flat, summarise
 
@@ -74,9 +74,9 @@ def compare_fits(
     -------
     FitComparison
     """
-    if Subject(nuts).laplace and not Subject(laplace).laplace:
+    if FitContext(nuts).laplace and not FitContext(laplace).laplace:
         laplace, nuts = nuts, laplace
-    fast, slow = Subject(laplace), Subject(nuts)
+    fast, slow = FitContext(laplace), FitContext(nuts)
     for name, what in (("data_hash", "data"), ("model", "models")):
         if name in laplace.attrs and laplace.attrs[name] != nuts.attrs.get(
             name, laplace.attrs[name]
@@ -178,7 +178,7 @@ def _plan_changes(
         else positive(budget, "The budget")
     )
     errors = [
-        slow.knowledge().variance(best_plan(s.knowledge(), prices, total, 2)).mean()
+        slow.at_noise().variance(best_plan(s.at_noise(), prices, total, 2)).mean()
         for s in (fast, slow)
     ]
     loss = np.sqrt(errors[0] / errors[1]) - 1

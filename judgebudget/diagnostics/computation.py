@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from judgebudget.diagnostics.subject import Finding, Subject, graded
+from judgebudget.diagnostics.context import Finding, FitContext, graded
 from judgebudget.inference.nuts import MAX_RHAT, MIN_ESS, convergence
 from judgebudget.posterior.read import group
 
@@ -11,15 +11,15 @@ _NO_CHAINS = Finding("n/a", "Laplace draws are independent, so there are no chai
 _NOT_LAPLACE = Finding("n/a", "This is not a Laplace fit.")
 
 
-def chains(subject: Subject) -> dict[str, Finding]:
+def chains(context: FitContext) -> dict[str, Finding]:
     """Check R-hat, bulk ESS, divergences and energy."""
     names = ("r_hat", "ess", "divergences", "energy")
-    if subject.laplace:
+    if context.laplace:
         return dict.fromkeys(names, _NO_CHAINS)
     import arviz as az
 
     found = dict.fromkeys(names, Finding("n/a", "The sampler's statistics do not record it."))
-    rhat, ess = convergence(subject.draws)
+    rhat, ess = convergence(context.draws)
     longer = "Raise draws= and tune=."
     found["r_hat"] = (
         graded(f"The largest R-hat is {rhat:.3f}.", longer, rhat > MAX_RHAT, rhat > 1.05)
@@ -29,7 +29,7 @@ def chains(subject: Subject) -> dict[str, Finding]:
     found["ess"] = graded(
         f"The smallest bulk ESS is {ess:.0f}.", longer, not ess >= MIN_ESS, ess < 100
     )
-    stats = group(subject.posterior, "sample_stats")
+    stats = group(context.posterior, "sample_stats")
     if "diverging" in stats:
         count, advice = (
             int(stats["diverging"].sum()),
@@ -47,23 +47,23 @@ def chains(subject: Subject) -> dict[str, Finding]:
     return found
 
 
-def laplace_convergence(subject: Subject) -> Finding:
+def laplace_convergence(context: FitContext) -> Finding:
     """Check that the search ended at a mode."""
-    if not subject.laplace:
+    if not context.laplace:
         return _NOT_LAPLACE
-    attrs = group(subject.posterior, "laplace").attrs
+    attrs = group(context.posterior, "laplace").attrs
     ended = "found the mode" if attrs["converged"] else "found no clear mode"
     found = f"Newton's method {ended} in {attrs['iterations']} steps."
     return graded(found, "Use method='nuts'.", False, not attrs["converged"])
 
 
-def laplace_importance(subject: Subject) -> Finding:
+def laplace_importance(context: FitContext) -> Finding:
     """Check by Pareto-smoothed importance sampling that the normal is near the posterior."""
-    if not subject.laplace:
+    if not context.laplace:
         return _NOT_LAPLACE
     import arviz  # noqa: F401  (registers the accessor)
 
-    ratios, points = subject.model.log_importance(subject.data, np.random.default_rng(0))
+    ratios, points = context.model.log_importance(context.data, np.random.default_rng(0))
     ratios = xr.DataArray(np.nan_to_num(ratios - np.nanmax(ratios), nan=-700), dims="draw")
     try:
         smoothed, shape = (-ratios).azstats.psislw(dim="draw")

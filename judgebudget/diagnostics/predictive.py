@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit
 
-from judgebudget.diagnostics.subject import Finding, Subject, evenly, graded
+from judgebudget.diagnostics.context import Finding, FitContext, evenly, graded
 from judgebudget.models import ScoreModel
 from judgebudget.models.comparisons.predictive import logits
 from judgebudget.models.comparisons.rows import Rows
@@ -14,24 +14,24 @@ from judgebudget.models.scores.predictive import cell_distribution
 _DRAWS, _ROWS, _BINS = 200, 30_000, 10
 
 
-def _score_residuals(subject: Subject) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _score_residuals(context: FitContext) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return standardised residuals as [draw, cell], with the cells' predictions and judges."""
-    cells = subject.data.cells
+    cells = context.data.cells
     item, judge = np.nonzero(cells.calls)
     item, judge = (a[evenly(len(a), _ROWS)] for a in (item, judge))
     mean, sd, _ = (
         a.reshape(-1, len(item))
-        for a in cell_distribution(subject.data, subject.thinned(_DRAWS), item, judge)
+        for a in cell_distribution(context.data, context.thinned(_DRAWS), item, judge)
     )
     return (cells.means[item, judge] - mean) / sd, mean, judge
 
 
-def _verdict_probabilities(subject: Subject) -> tuple[Rows, np.ndarray]:
+def _verdict_probabilities(context: FitContext) -> tuple[Rows, np.ndarray]:
     """Return rows, and P(first wins) as [draw, row]."""
-    rows = subject.data.rows.take(subject.data.rows.weight > 0)
+    rows = context.data.rows.take(context.data.rows.weight > 0)
     rows = rows.take(evenly(len(rows.first), _ROWS))
-    terms = {str(name): array.to_numpy() for name, array in subject.thinned(_DRAWS).items()}
-    return rows, expit(logits(subject.data.field, rows, terms)).reshape(-1, len(rows.first))
+    terms = {str(name): array.to_numpy() for name, array in context.thinned(_DRAWS).items()}
+    return rows, expit(logits(context.data.design, rows, terms)).reshape(-1, len(rows.first))
 
 
 def _bins(p: np.ndarray) -> np.ndarray:
@@ -39,16 +39,16 @@ def _bins(p: np.ndarray) -> np.ndarray:
     return np.minimum(p * _BINS, _BINS - 1).astype(int)
 
 
-def calibration(subject: Subject) -> pd.DataFrame:
+def calibration(context: FitContext) -> pd.DataFrame:
     """Return predicted and observed frequencies, with the count behind each."""
-    if isinstance(subject.model, ScoreModel):
+    if isinstance(context.model, ScoreModel):
         residual, levels = (
-            np.abs(_score_residuals(subject)[0]),
+            np.abs(_score_residuals(context)[0]),
             np.array([*np.arange(1, 10) / 10, 0.95, 0.99]),
         )
         inside = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
         return pd.DataFrame({"predicted": levels, "observed": inside, "count": residual.shape[1]})
-    rows, p = _verdict_probabilities(subject)
+    rows, p = _verdict_probabilities(context)
     predicted, observed, count = (
         np.bincount(_bins(p).ravel(), np.broadcast_to(values, p.shape).ravel()) / len(p)
         for values in (rows.weight * p, rows.wins, rows.weight)
@@ -58,8 +58,8 @@ def calibration(subject: Subject) -> pd.DataFrame:
     return table[["predicted", "observed"]].div(table["count"], axis=0).join(table["count"])
 
 
-def _score_tests(subject: Subject) -> dict[str, float]:
-    residual, mean, judge = _score_residuals(subject)
+def _score_tests(context: FitContext) -> dict[str, float]:
+    residual, mean, judge = _score_residuals(context)
     trend, freedom = np.zeros(len(residual)), 0
     for own in (judge == j for j in np.unique(judge)):
         level = mean[:, own] - mean[:, own].mean(axis=1, keepdims=True)
@@ -79,8 +79,8 @@ def _score_tests(subject: Subject) -> dict[str, float]:
     }
 
 
-def _verdict_tests(subject: Subject) -> dict[str, float]:
-    rows, p = _verdict_probabilities(subject)
+def _verdict_tests(context: FitContext) -> dict[str, float]:
+    rows, p = _verdict_probabilities(context)
     calls = np.maximum(np.rint(rows.weight), 1).astype(int)
     replicate = (np.random.default_rng(0).binomial(calls, p) - calls * p) * np.sqrt(
         rows.weight / calls
@@ -99,7 +99,7 @@ def _verdict_tests(subject: Subject) -> dict[str, float]:
         return worse / len(p)
 
     low, high = np.minimum(rows.first, rows.second), np.maximum(rows.first, rows.second)
-    size = len(subject.data.field.forms)
+    size = len(context.data.design.forms)
     pair = np.unique((rows.judge * size + low) * size + high, return_inverse=True)[1]
     return {
         "Some pairs do not follow one ranking: preferences are circular, or repeats are not "
@@ -111,10 +111,10 @@ def _verdict_tests(subject: Subject) -> dict[str, float]:
     }
 
 
-def predictive(subject: Subject) -> Finding:
+def predictive(context: FitContext) -> Finding:
     """Compare discrepancies of the data with those of replicates."""
     tests = (
-        _score_tests(subject) if isinstance(subject.model, ScoreModel) else _verdict_tests(subject)
+        _score_tests(context) if isinstance(context.model, ScoreModel) else _verdict_tests(context)
     )
     advice = " ".join(text for text, p in tests.items() if p < 0.01)
     return graded(

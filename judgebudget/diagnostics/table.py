@@ -4,7 +4,7 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.diagnostics import computation, evidence, predictive
-from judgebudget.diagnostics.subject import Finding, Subject
+from judgebudget.diagnostics.context import Finding, FitContext
 
 _MODEL_CHECKS = (
     computation.laplace_convergence,
@@ -31,11 +31,11 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
     DataFrame
         Columns check, status (ok, warn, fail or n/a) and detail, which says what to do.
     """
-    subject = Subject(posterior)
-    findings = computation.chains(subject)
+    context = FitContext(posterior)
+    findings = computation.chains(context)
     for check in _MODEL_CHECKS:
         unknown = Finding("n/a", "This needs a whole posterior from ScoreModel or BradleyTerry.")
-        findings[check.__name__] = check(subject) if subject.model else unknown
+        findings[check.__name__] = check(context) if context.model else unknown
     return pd.DataFrame(
         [(name, *found) for name, found in findings.items()], columns=["check", "status", "detail"]
     )

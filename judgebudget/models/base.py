@@ -15,7 +15,7 @@ from judgebudget.data.files import Source
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference import nuts
 from judgebudget.models import priors as prior_tools
-from judgebudget.models.roster import items_table
+from judgebudget.models.indexing import items_table
 from judgebudget.posterior.write import Dims, assemble, sampled
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from judgebudget.diagnostics.context import FitContext
 from judgebudget.diagnostics.predictive import calibration
-from judgebudget.diagnostics.subject import Subject
 from judgebudget.plots import style
 from judgebudget.posterior.read import answer_name, job, summarise
 
@@ -61,7 +61,7 @@ def plot_calibration(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    table = calibration(Subject(posterior))
+    table = calibration(FitContext(posterior))
     predicted, ax = table["predicted"], style.axes(ax)
     margin = 1.645 * np.sqrt(predicted * (1 - predicted) / table["count"])
     ax.plot([0, 1], [0, 1], color=style.GREY, lw=0.8)

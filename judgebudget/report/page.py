@@ -11,7 +11,7 @@ from judgebudget import plots
 from judgebudget.campaign import Campaign, TopK
 from judgebudget.diagnostics import compare_fits, diagnose
 from judgebudget.diagnostics.comparison import default_k
-from judgebudget.diagnostics.subject import Subject
+from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import assumptions, group, ids, job
 from judgebudget.report import sections
@@ -53,7 +53,7 @@ def write_report(
     -------
     Path
     """
-    subject, ranking = Subject(posterior), job(posterior) == "comparisons"
+    context, ranking = FitContext(posterior), job(posterior) == "comparisons"
     if campaign is not None:
         # A judge that gave only earlier data has no price; it is shown as the dearest.
         unpriced = dict.fromkeys(
@@ -76,11 +76,11 @@ def write_report(
         )
     parts[0].blocks[2:2] = [{"kind": "text", "text": text} for text in assumptions(posterior)[:1]]
     checks.blocks.append({"kind": "checks", "rows": table.to_dict("records")})
-    if subject.model:
+    if context.model:
         checks.figure("Predictive calibration", plots.plot_calibration, posterior)
     parts += [stated, checks]
     if compare_with is not None:
-        fits = (posterior, compare_with) if subject.laplace else (compare_with, posterior)
+        fits = (posterior, compare_with) if context.laplace else (compare_with, posterior)
         result, methods = (
             compare_fits(*fits, k=k, costs=costs, budget=budget),
             Section("Laplace against NUTS"),
@@ -101,7 +101,7 @@ def write_report(
     )
     page = environment.get_template("report.html.jinja").render(
         title=title or (f"The top {k}" if ranking else "Scores"),
-        method="Laplace" if subject.laplace else "sampling",
+        method="Laplace" if context.laplace else "sampling",
         sections=parts,
     )
     try:

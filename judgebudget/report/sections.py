@@ -12,7 +12,7 @@ from judgebudget.allocation import allocate, error_for_budget, estimates
 from judgebudget.allocation.summary import judge_summary
 from judgebudget.data.export import printable
 from judgebudget.diagnostics import audit_bias
-from judgebudget.diagnostics.subject import Subject
+from judgebudget.diagnostics.context import FitContext
 from judgebudget.posterior.read import group
 from judgebudget.report.blocks import Section
 
@@ -29,7 +29,7 @@ def comparisons(posterior: xr.DataTree, k: int, costs: Costs) -> list[Section]:
         f"About {recall * k:.1f} of these {k} are expected to be in the true top {k} "
         f"(expected recall {recall:.2f})."
     )
-    audit = audit_bias(posterior, k) if Subject(posterior).model else None
+    audit = audit_bias(posterior, k) if FitContext(posterior).model else None
     if audit and audit.warning:
         answer.text(audit.warning, "warning")
     answer.table(table, most=k + 5)

@@ -7,47 +7,47 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from judgebudget.models.comparisons.contest import Contest
+from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.priors import create, create_centred, create_except
 
 
-def build(contest: Contest, priors: Mapping[str, Any], informed: np.ndarray) -> pm.Model:
+def build(data: ComparisonData, priors: Mapping[str, Any], informed: np.ndarray) -> pm.Model:
     """Return the model, which observes the first form's share of the wins in each distinct row.
 
     `informed` changes only the parametrisation. An effect that the data pin down samples well as it
     is, and one that its prior dominates as a multiple of its spread.
     """
-    field, rows, trusted = contest.field, contest.rows, contest.trusted
+    design, rows, trusted = data.design, data.rows, data.trusted
     coords = {
-        "item_id": list(field.items),
-        "judge": list(field.judges),
-        "covariate": list(field.covariates),
+        "item_id": list(design.items),
+        "judge": list(design.judges),
+        "covariate": list(design.covariates),
         "row": np.arange(len(rows.first)),
     }
-    a, b, judge = field.owner[rows.first], field.owner[rows.second], rows.judge
+    a, b, judge = design.item_index[rows.first], design.item_index[rows.second], rows.judge
     with pm.Model(coords=coords) as model:
-        name = "quality_base" if contest.anchored else "quality"
+        name = "quality_base" if data.anchored else "quality"
         quality = _quality(name, priors, informed[0] > 0.5)
-        sharpness = _sharpness(contest, priors)
+        sharpness = _sharpness(data, priors)
         logit: Any = 0
-        if contest.anchored:
+        if data.anchored:
             coef = create("quality_coef", priors["quality_coef"], ("covariate",))
-            real = (field.item_x - field.item_x.mean(axis=0)) @ coef
+            real = (design.item_x - design.item_x.mean(axis=0)) @ coef
             quality = pm.Deterministic("quality", quality + real, dims="item_id")
-            within = rows.difference - (field.item_x[a] - field.item_x[b])
+            within = rows.difference - (design.item_x[a] - design.item_x[b])
             logit = sharpness[judge] * (within @ coef)
         view = sharpness[:, None] * quality
-        if contest.quirks:
-            view = view + _quirks(contest, priors, view, informed[1:] > 0.5)
+        if data.quirks:
+            view = view + _quirks(data, priors, view, informed[1:] > 0.5)
         view = view.ravel()
-        logit += view[judge * len(field.items) + a] - view[judge * len(field.items) + b]
-        if field.covariates:
+        logit += view[judge * len(design.items) + a] - view[judge * len(design.items) + b]
+        if design.covariates:
             bias = create_except(
                 "bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0
             )
             for m, difference in enumerate(rows.difference.T):
                 logit += bias[:, m][judge] * difference
-        if contest.position:
+        if data.position:
             position = create("position_bias", priors["position_bias"], ("judge",))
             logit += position[judge] * rows.order_known
         share = rows.wins / np.where(rows.weight > 0, rows.weight, 1)
@@ -78,22 +78,24 @@ def _quality(name: str, priors: Mapping[str, Any], dense: bool) -> Any:
     )
 
 
-def _sharpness(contest: Contest, priors: Mapping[str, Any]) -> Any:
+def _sharpness(data: ComparisonData, priors: Mapping[str, Any]) -> Any:
     """Add sharpnesses, relative to the reference's or else to their geometric mean."""
-    if "sharpness" not in contest.terms:
+    if "sharpness" not in data.terms:
         return pt.ones(1)
-    if contest.trusted.any():
-        return create_except("sharpness", priors["sharpness"], ("judge",), contest.trusted, 1.0)
+    if data.trusted.any():
+        return create_except("sharpness", priors["sharpness"], ("judge",), data.trusted, 1.0)
     log = pt.log(create("sharpness_free", priors["sharpness"], ("judge",)))
     return pm.Deterministic("sharpness", pt.exp(log - log.mean()), dims="judge")
 
 
-def _quirks(contest: Contest, priors: Mapping[str, Any], expected: Any, dense: np.ndarray) -> Any:
-    spread = create_except("quirk_spread", priors["quirk_spread"], ("judge",), contest.trusted, 0.0)
+def _quirks(
+    data: ComparisonData, priors: Mapping[str, Any], expected: Any, dense: np.ndarray
+) -> Any:
+    spread = create_except("quirk_spread", priors["quirk_spread"], ("judge",), data.trusted, 0.0)
     quirks = []
-    for j, trusted in enumerate(contest.trusted):
+    for j, trusted in enumerate(data.trusted):
         if trusted:
-            quirks.append(pt.zeros(len(contest.field.items)))
+            quirks.append(pt.zeros(len(data.design.items)))
         elif dense[j]:
             view = pm.Normal(f"view_{j}", expected[j], spread[j], dims="item_id")
             quirks.append(view - view.mean() - expected[j])

@@ -5,51 +5,51 @@ from scipy.sparse import coo_array
 from scipy.sparse.linalg import lsqr
 
 from judgebudget.errors import listing
-from judgebudget.models.comparisons.contest import Contest
+from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.rows import separate_groups
 
 DATA, REFERENCE, PRIOR = "data", "reference", "prior"
 
 
-def _varies_within_items(contest: Contest, rows: np.ndarray, column: np.ndarray) -> bool:
+def _varies_within_items(data: ComparisonData, rows: np.ndarray, column: np.ndarray) -> bool:
     """Tell whether a column of the design differs from every difference of item effects."""
-    field, own = contest.field, contest.rows
+    design, own = data.design, data.rows
     rows = rows[:: max(1, len(rows) // 200_000)]
-    ends = field.owner[np.concatenate([own.first[rows], own.second[rows]])]
+    ends = design.item_index[np.concatenate([own.first[rows], own.second[rows]])]
     count = len(rows)
     signs, where = np.repeat([1.0, -1.0], count), np.tile(np.arange(count), 2)
-    design = coo_array((signs, (where, ends)), (count, len(field.items))).tocsr()
+    design = coo_array((signs, (where, ends)), (count, len(design.items))).tocsr()
     return count > 0 and lsqr(design, column[rows], atol=1e-9, btol=1e-9)[3] > 1e-3 * np.sqrt(count)
 
 
-def covariate_sources(contest: Contest) -> np.ndarray:
+def covariate_sources(data: ComparisonData) -> np.ndarray:
     """Say for each judge and covariate what identifies the bias: data, reference or prior."""
-    rows, field = contest.rows, contest.field
-    a, b = field.owner[rows.first], field.owner[rows.second]
+    rows, design = data.rows, data.design
+    a, b = design.item_index[rows.first], design.item_index[rows.second]
     # A row's own share of a covariate is what item effects cannot explain, except by chance.
-    within = np.abs(rows.difference - field.item_x[a] + field.item_x[b]) > 1e-6
-    anchored = contest.trusted[rows.judge].any()
-    sources = np.full((len(field.judges), len(field.covariates)), PRIOR, dtype=object)
+    within = np.abs(rows.difference - design.item_x[a] + design.item_x[b]) > 1e-6
+    anchored = data.trusted[rows.judge].any()
+    sources = np.full((len(design.judges), len(design.covariates)), PRIOR, dtype=object)
     for j in np.unique(rows.judge):
         own = np.flatnonzero(rows.judge == j)
         for m, column in enumerate(rows.difference.T):
             if anchored:
                 sources[j, m] = REFERENCE
-            elif within[own, m].any() and _varies_within_items(contest, own, column):
+            elif within[own, m].any() and _varies_within_items(data, own, column):
                 sources[j, m] = DATA
     return sources
 
 
-def position_sources(contest: Contest) -> list[str]:
+def position_sources(data: ComparisonData) -> list[str]:
     """Say for each judge whether the orders shown tell position apart from quality."""
-    rows = contest.rows
-    own = (np.flatnonzero(rows.judge == j) for j in range(len(contest.field.judges)))
-    return [DATA if _varies_within_items(contest, r, rows.order_known) else PRIOR for r in own]
+    rows = data.rows
+    own = (np.flatnonzero(rows.judge == j) for j in range(len(data.design.judges)))
+    return [DATA if _varies_within_items(data, r, rows.order_known) else PRIOR for r in own]
 
 
-def never_met(contest: Contest) -> str | None:
+def never_met(data: ComparisonData) -> str | None:
     """Name the groups of items that no verdict connects, if there are several."""
-    groups = separate_groups(contest.rows, contest.field)
+    groups = separate_groups(data.rows, data.design)
     if len(groups) < 2:
         return None
     named = "; ".join(f"[{listing(group, 4)}]" for group in groups[:5])
@@ -59,14 +59,14 @@ def never_met(contest: Contest) -> str | None:
     )
 
 
-def unidentified(contest: Contest) -> str | None:
+def unidentified(data: ComparisonData) -> str | None:
     """Name the covariates whose correction rests on the prior, if there are any."""
-    if not contest.field.covariates:
+    if not data.design.covariates:
         return None
-    by_prior = (covariate_sources(contest) == PRIOR).all(axis=0)
+    by_prior = (covariate_sources(data) == PRIOR).all(axis=0)
     if not by_prior.any():
         return None
-    names = listing(np.array(contest.field.covariates)[by_prior])
+    names = listing(np.array(data.design.covariates)[by_prior])
     return (
         f"The correction for {names} assumes that it is unrelated to true quality. It is fixed for "
         "each item, so no number of these verdicts can test that; if it does signal quality, the "

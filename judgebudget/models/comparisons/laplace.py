@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from judgebudget.models.base import Draws
-from judgebudget.models.comparisons.contest import Contest
+from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.regression import Regression
 from judgebudget.models.comparisons.start import starting_point
 from judgebudget.posterior import Gaussian
@@ -37,18 +37,18 @@ class Fit:
 
     def terms(self, z: np.ndarray, scales: np.ndarray) -> Draws:
         """Map z and the scales, each along its last axis, linearly to the model's terms."""
-        regression, contest = self.regression, self.regression.contest
+        regression, data = self.regression, self.regression.data
         terms = {name: z.take(at, axis=-1) for name, at in regression.index.items()}
-        if contest.anchored:
-            terms["quality"] += terms["quality_coef"] @ contest.field.item_x.T
+        if data.anchored:
+            terms["quality"] += terms["quality_coef"] @ data.design.item_x.T
         terms["quality"] -= terms["quality"].mean(axis=-1, keepdims=True)
-        if contest.quirks:
+        if data.quirks:
             own = terms["quirk"]
-            terms["quirk"] = np.zeros(z.shape[:-1] + contest.shape(contest.terms["quirk"]))
+            terms["quirk"] = np.zeros(z.shape[:-1] + data.shape(data.terms["quirk"]))
             terms["quirk"][..., regression.quirky, :] = own - own.mean(axis=-1, keepdims=True)
         if "bias_coef" in terms:
-            terms["bias_coef"][..., contest.trusted, :] = 0
-        if "sharpness" in contest.terms:
+            terms["bias_coef"][..., data.trusted, :] = 0
+        if "sharpness" in data.terms:
             terms["log_sharpness"] = scales @ regression.to_sharpness.T
         return terms
 
@@ -74,7 +74,7 @@ class Fit:
     def informed(self) -> np.ndarray:
         """Return the share of prior variance that data remove: of quality, then of each quirk."""
         regression = self.regression
-        share = np.zeros(1 + len(regression.contest.trusted))
+        share = np.zeros(1 + len(regression.data.trusted))
         for slot, block in zip([0, *(1 + regression.quirky)], regression.blocks):
             share[slot] = 1 - np.median(self.cov[block, block] * regression.precision[block])
         return share
@@ -103,15 +103,15 @@ class Fit:
         return draws
 
 
-def fit(contest: Contest, priors: Mapping[str, Any], tolerance: float = 1e-3) -> Fit:
+def fit(data: ComparisonData, priors: Mapping[str, Any], tolerance: float = 1e-3) -> Fit:
     """Alternate between the mode of z and a step in the scales, until both have settled.
 
     `tolerance` bounds the squared length of the last steps, in posterior sds.
     """
-    regression = Regression(contest, priors)
+    regression = Regression(data, priors)
     z, scales = starting_point(regression)
     root, response = np.empty((0, 0)), np.empty((0, regression.size))
-    lean = np.zeros(regression.size)
+    skew_correction = np.zeros(regression.size)
     step, gain, damping, settled = 0 * scales, 0.0, 1.0, not len(scales)
     for iteration in range(1, 61):  # noqa: B007
         regression.set_scales(scales)
@@ -119,7 +119,7 @@ def fit(contest: Contest, priors: Mapping[str, Any], tolerance: float = 1e-3) ->
         cov = _inverse(factor)
         if not len(scales):
             break
-        gradient, curvature, response, lean = regression.scale_step(z, cov, scales)
+        gradient, curvature, response, skew_correction = regression.scale_step(z, cov, scales)
         spread, axes = np.linalg.eigh(curvature)
         root = axes / np.sqrt(np.maximum(spread, 0.5))
         if gradient @ step < -0.5 * gain:
@@ -137,7 +137,7 @@ def fit(contest: Contest, priors: Mapping[str, Any], tolerance: float = 1e-3) ->
             break
     # Under the user's own prior on quality the fit stays at the mode, so a flat one gives the MLE.
     if "quality" not in priors:
-        z = z + lean
+        z = z + skew_correction
     return Fit(regression, z, factor, cov, scales, root, response, converged and settled, iteration)
 
 

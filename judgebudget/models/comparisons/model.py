@@ -15,11 +15,11 @@ from judgebudget.data.files import Source, open_table
 from judgebudget.data.readers import warn_if_sorted
 from judgebudget.data.tidy import tidy_comparisons
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.models import roster
+from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Frozen, Model
 from judgebudget.models.comparisons import identification, laplace, predictive
-from judgebudget.models.comparisons.contest import DEFAULT_PRIORS, Contest
-from judgebudget.models.comparisons.field import Field, Verdicts, encode
+from judgebudget.models.comparisons.data import DEFAULT_PRIORS, ComparisonData
+from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 from judgebudget.models.comparisons.rows import merge, prompt_discount, unmerged
 from judgebudget.models.priors import checked
 from judgebudget.posterior import Gaussian
@@ -32,7 +32,7 @@ _QUIRKS_BY_DEFAULT = 3_000
 
 
 @dataclass(frozen=True)
-class BradleyTerry(Model[Contest]):
+class BradleyTerry(Model[ComparisonData]):
     """Qualities from judges who favour covariates, such as length, and the first slot.
 
     This is the model of Xu et al. (arXiv 2607.02104), with terms for each judge. A tie is half a
@@ -96,43 +96,43 @@ class BradleyTerry(Model[Contest]):
 
     def prepare(
         self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
-    ) -> Contest:
+    ) -> ComparisonData:
         """Reduce tidy comparisons to distinct rows, and warn of what they cannot tell."""
-        judge_ids = roster.judge_ids(roster.used(table["judge"]), judges, self.reference)
+        judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
         if isinstance(self.deterministic, tuple) and (
             odd := set(self.deterministic) - set(judge_ids)
         ):
             raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
-        field, verdicts = encode(table, items, judge_ids, self.covariates)
-        contest = replace(self.contest(field, verdicts), failed=roster.failures(table, judge_ids))
+        design, verdicts = encode(table, items, judge_ids, self.covariates)
+        data = replace(self.reduce(design, verdicts), failed=indexing.failures(table, judge_ids))
         if self.position:
             warn_if_sorted(table)
-        if contest.trusted.any() and not contest.trusted[contest.rows.judge].any():
+        if data.trusted.any() and not data.trusted[data.rows.judge].any():
             warn(f"The reference {self.reference!r} has given no verdict, so it anchors nothing.")
-            contest = replace(contest, trusted=np.zeros(len(judge_ids), bool))
-        if message := identification.never_met(contest):
+            data = replace(data, trusted=np.zeros(len(judge_ids), bool))
+        if message := identification.never_met(data):
             warn(message)
-        if unused := set(self.priors or ()) - set(self.all_priors(contest)):
+        if unused := set(self.priors or ()) - set(self.all_priors(data)):
             warn(
                 f"For these data the model has no {listing(sorted(unused))} for a prior to act on."
             )
-        return contest
+        return data
 
-    def contest(self, field: Field, verdicts: Verdicts) -> Contest:
+    def reduce(self, design: ItemDesign, verdicts: Verdicts) -> ComparisonData:
         """Merge verdicts into rows, and settle which terms the model has."""
-        n_items, n_judges = len(field.items), len(field.judges)
+        n_items, n_judges = len(design.items), len(design.judges)
         if n_items < 2:
             raise JudgeBudgetError("A ranking needs at least two items.")
         quirks = n_judges > 1 and (
             n_items * n_judges <= _QUIRKS_BY_DEFAULT if self.quirks is None else self.quirks
         )
-        size = n_items + n_judges * (n_items * quirks + len(field.covariates) + 1)
+        size = n_items + n_judges * (n_items * quirks + len(design.covariates) + 1)
         within_limit("comparison parameters", size, "Set quirks=False, or merge judges.")
-        rows, fixed = merge(verdicts, field, self.deterministic)
+        rows, fixed = merge(verdicts, design, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
-        trusted = np.array([judge == self.reference for judge in field.judges.tolist()])
-        contest = Contest(
-            field,
+        trusted = np.array([judge == self.reference for judge in design.judges.tolist()])
+        data = ComparisonData(
+            design,
             rows,
             trusted,
             fixed,
@@ -142,45 +142,45 @@ class BradleyTerry(Model[Contest]):
             verdicts.prompt is not None,
         )
         if verdicts.prompt is None or not self.group_prompts:
-            return contest
+            return data
         # The pilot fit uses the default priors, so that any prior can follow it.
-        pilot = replace(self, priors=None).gaussian(contest)
+        pilot = replace(self, priors=None).gaussian(data)
         terms = {name: pilot.mean[at] for name, at in pilot.index.items()}
         if "log_sharpness" in terms:
             terms["sharpness"] = np.exp(terms["log_sharpness"])
-        p = expit(predictive.logits(field, unmerged(verdicts, field), terms)).clip(0.02, 0.98)
+        p = expit(predictive.logits(design, unmerged(verdicts, design), terms)).clip(0.02, 0.98)
         residual = (verdicts.p_first - p) / np.sqrt(p * (1 - p))
-        discount, correlation = prompt_discount(verdicts, field, residual)
-        rows, _ = merge(verdicts, field, tuple(field.judges[fixed]), discount)
-        return replace(contest, rows=rows, prompt_correlation=correlation)
+        discount, correlation = prompt_discount(verdicts, design, residual)
+        rows, _ = merge(verdicts, design, tuple(design.judges[fixed]), discount)
+        return replace(data, rows=rows, prompt_correlation=correlation)
 
-    def gaussian(self, data: Contest) -> Gaussian:
+    def gaussian(self, data: ComparisonData) -> Gaussian:
         """Return the Laplace normal alone, quickly enough for every step of a campaign."""
         return laplace.fit(data, self.all_priors(data), tolerance=0.1).gaussian()
 
-    def to_dataset(self, data: Contest) -> xr.Dataset:
+    def to_dataset(self, data: ComparisonData) -> xr.Dataset:
         """Store the rows and the field."""
         return data.to_dataset()
 
-    def from_dataset(self, dataset: xr.Dataset) -> Contest:
+    def from_dataset(self, dataset: xr.Dataset) -> ComparisonData:
         """Undo `to_dataset`."""
-        return Contest.from_dataset(dataset)
+        return ComparisonData.from_dataset(dataset)
 
-    def all_priors(self, data: Contest) -> dict[str, Any]:
+    def all_priors(self, data: ComparisonData) -> dict[str, Any]:
         """Return the priors in force."""
         priors = DEFAULT_PRIORS | dict(self.priors or {})
         present = {*data.terms, *self._spreads(data)}
         return {name: prior for name, prior in priors.items() if name in present}
 
-    def _spreads(self, data: Contest) -> dict[str, tuple[str, ...]]:
+    def _spreads(self, data: ComparisonData) -> dict[str, tuple[str, ...]]:
         spreads: dict[str, tuple[str, ...]] = {"quirk_spread": ("judge",)} if data.quirks else {}
         return spreads if "quality" in (self.priors or ()) else {"quality_spread": ()} | spreads
 
-    def variables(self, data: Contest) -> Dims:
+    def variables(self, data: ComparisonData) -> Dims:
         """Return the posterior's variables and their dims."""
         return {**data.terms, **self._spreads(data)}
 
-    def graph(self, data: Contest) -> "pm.Model":
+    def graph(self, data: ComparisonData) -> "pm.Model":
         """Build the PyMC model."""
         from judgebudget.models.comparisons.graph import build
 
@@ -188,7 +188,7 @@ class BradleyTerry(Model[Contest]):
         return build(data, self.all_priors(data), pilot.informed())
 
     def approximate(
-        self, data: Contest, draws: int, rng: np.random.Generator
+        self, data: ComparisonData, draws: int, rng: np.random.Generator
     ) -> tuple[Draws, xr.Dataset]:
         """Return Laplace draws, and the exact moments."""
         fit = laplace.fit(data, self.all_priors(data))
@@ -199,10 +199,10 @@ class BradleyTerry(Model[Contest]):
             quality_sd=("item_id", np.sqrt(gaussian.cov[at, at])),
         )
         moments.attrs = {"converged": int(fit.converged), "iterations": fit.iterations}
-        return fit.draws(draws, rng), moments.assign_coords(item_id=labels(data.field.items))
+        return fit.draws(draws, rng), moments.assign_coords(item_id=labels(data.design.items))
 
     def log_importance(
-        self, data: Contest, rng: np.random.Generator
+        self, data: ComparisonData, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weigh draws of the regression's terms, with the scales at their mode."""
         fit = laplace.fit(data, self.all_priors(data))
@@ -214,17 +214,17 @@ class BradleyTerry(Model[Contest]):
         return values + 0.5 * (normal**2).sum(axis=1), fit.terms(points, fit.scales)["quality"]
 
     def pointwise(
-        self, data: Contest, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
+        self, data: ComparisonData, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the pointwise groups, with a verdict as the observation."""
-        field = data.field
-        items = pd.DataFrame(field.x * field.unit, columns=list(field.covariates))
-        _, verdicts = encode(table, items.assign(item=field.forms), field.judges, self.covariates)
-        return predictive.pointwise(field, unmerged(verdicts, field), draws, rng)
+        design = data.design
+        items = pd.DataFrame(design.x * design.unit, columns=list(design.covariates))
+        _, verdicts = encode(table, items.assign(item=design.forms), design.judges, self.covariates)
+        return predictive.pointwise(design, unmerged(verdicts, design), draws, rng)
 
-    def assumptions(self, data: Contest) -> list[str]:
+    def assumptions(self, data: ComparisonData) -> list[str]:
         """State whose view is ranked, and what the verdicts alone do not settle."""
-        judges = data.field.judges
+        judges = data.design.judges
         unmodelled = "A bias that is not modelled stays in it."
         if data.trusted.any():
             stated = [f"Quality is the view of {self.reference!r}, who has no covariate bias."]

@@ -7,17 +7,17 @@ import xarray as xr
 from scipy.special import expit
 
 from judgebudget.data.checks import within_limit
-from judgebudget.models.comparisons.field import Field
+from judgebudget.models.comparisons.design import ItemDesign
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.posterior.write import sampled
 
 
-def logits(field: Field, rows: Rows, terms: Mapping[str, np.ndarray]) -> np.ndarray:
+def logits(design: ItemDesign, rows: Rows, terms: Mapping[str, np.ndarray]) -> np.ndarray:
     """Return each row's logit, keeping any leading axes of the terms."""
-    a, b, judge = field.owner[rows.first], field.owner[rows.second], rows.judge
+    a, b, judge = design.item_index[rows.first], design.item_index[rows.second], rows.judge
     result = terms["quality"][..., a] - terms["quality"][..., b]
     if "quality_coef" in terms:
-        result += terms["quality_coef"] @ (rows.difference - field.item_x[a] + field.item_x[b]).T
+        result += terms["quality_coef"] @ (rows.difference - design.item_x[a] + design.item_x[b]).T
     if "sharpness" in terms:
         result *= terms["sharpness"][..., judge]
     if "quirk" in terms:
@@ -30,12 +30,12 @@ def logits(field: Field, rows: Rows, terms: Mapping[str, np.ndarray]) -> np.ndar
 
 
 def pointwise(
-    field: Field, rows: Rows, draws: xr.Dataset, rng: np.random.Generator
+    design: ItemDesign, rows: Rows, draws: xr.Dataset, rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
     """Return the pointwise groups, one verdict to an observation, whatever the model's terms."""
     size = 2 * len(rows.first) * draws.sizes["chain"] * draws.sizes["draw"]
     within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
-    logit = logits(field, rows, {str(name): array.to_numpy() for name, array in draws.items()})
+    logit = logits(design, rows, {str(name): array.to_numpy() for name, array in draws.items()})
     share = rows.wins / np.where(rows.weight > 0, rows.weight, 1)
     data = xr.Dataset({"p_first": ("verdict", share)}, {"verdict": np.arange(len(share))})
     values = {

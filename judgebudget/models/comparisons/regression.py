@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from scipy.special import expit
 
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.models.comparisons.contest import Contest
+from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.priors import Density, normal_moments
 from judgebudget.posterior.gaussian import layout
 
@@ -22,13 +22,13 @@ class Regression:
     `values`, both [entry, row]. The first `n_scaled` entries are multiplied by the sharpness.
     """
 
-    def __init__(self, contest: Contest, priors: Mapping[str, Any]) -> None:
-        self.contest, self.rows = contest, contest.rows
-        terms, n_judges = contest.terms, len(contest.field.judges)
+    def __init__(self, data: ComparisonData, priors: Mapping[str, Any]) -> None:
+        self.data, self.rows = data, data.rows
+        terms, n_judges = data.terms, len(data.design.judges)
         # Only judges other than the reference have quirks.
-        self.quirky = np.flatnonzero(~contest.trusted) if contest.quirks else np.empty(0, int)
-        shapes = {name: contest.shape(dims) for name, dims in terms.items() if name != "sharpness"}
-        if contest.quirks:
+        self.quirky = np.flatnonzero(~data.trusted) if data.quirks else np.empty(0, int)
+        shapes = {name: data.shape(dims) for name, dims in terms.items() if name != "sharpness"}
+        if data.quirks:
             shapes["quirk"] = (len(self.quirky), shapes["quality"][0])
         self.index = layout(shapes)
         self.size = sum(at.size for at in self.index.values())
@@ -54,16 +54,20 @@ class Regression:
         self.to_sharpness = np.zeros((n_judges, self.n_scales))
         if "sharpness" in priors:
             self.to_sharpness[:, -n_judges:] = (
-                np.diag(1.0 * ~contest.trusted)
-                if contest.trusted.any()
+                np.diag(1.0 * ~data.trusted)
+                if data.trusted.any()
                 else np.eye(n_judges) - 1 / n_judges
             )
         self.values = self.unscaled.copy()
 
     def _lay_out(self) -> None:
-        rows, at, field = self.rows, self.index, self.contest.field
-        a, b, ones = field.owner[rows.first], field.owner[rows.second], np.ones(len(rows.first))
-        biased = 1.0 * ~self.contest.trusted[rows.judge]
+        rows, at, design = self.rows, self.index, self.data.design
+        a, b, ones = (
+            design.item_index[rows.first],
+            design.item_index[rows.second],
+            np.ones(len(rows.first)),
+        )
+        biased = 1.0 * ~self.data.trusted[rows.judge]
         entries = [(a, ones), (b, -ones)]
         entries += [(0 * a + c, x) for c, x in zip(at.get("quality_coef", ()), rows.difference.T)]
         self.n_scaled = len(entries)
@@ -174,8 +178,8 @@ class Regression:
                 effect[i], gradient[i] = share * own, share @ by_row
                 shift[i] = self.gather(share * residual, scaled) - self.gather(weight * effect[i])
         response = shift @ cov
-        lean = cov @ self.gather(skew)
-        gradient += shift @ lean
+        skew_correction = cov @ self.gather(skew)
+        gradient += shift @ skew_correction
 
         pulled = np.array([self.gather(weight * row) for row in effect])
         curvature = (effect * weight) @ effect.T - pulled @ cov @ pulled.T
@@ -186,4 +190,4 @@ class Regression:
             _, slope, bend = density(scales[at])
             gradient[at] += slope
             curvature[at, at] += np.diag(np.maximum(-bend, 0.5))
-        return gradient, curvature, response, lean
+        return gradient, curvature, response, skew_correction

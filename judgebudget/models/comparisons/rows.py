@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from judgebudget.models.comparisons.field import Field, Verdicts
+from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 
 # A judge passes for deterministic once this many repeats, of this many questions, hardly vary.
 _REPEATS, _QUESTIONS, _VARIANCE = 20, 5, 0.02
@@ -29,10 +29,12 @@ class Rows:
 
     def take(self, which: np.ndarray) -> "Rows":
         """Return some of the rows."""
-        return Rows(*(getattr(self, field.name)[which] for field in fields(self)))
+        return Rows(*(getattr(self, part.name)[which] for part in fields(self)))
 
 
-def unmerged(verdicts: Verdicts, field: Field, which: np.ndarray | slice = slice(None)) -> Rows:
+def unmerged(
+    verdicts: Verdicts, design: ItemDesign, which: np.ndarray | slice = slice(None)
+) -> Rows:
     """Return one row for each verdict, or for those chosen."""
     first, second = verdicts.first[which], verdicts.second[which]
     ones = np.ones(len(first))
@@ -43,7 +45,7 @@ def unmerged(verdicts: Verdicts, field: Field, which: np.ndarray | slice = slice
         second,
         verdicts.judge[which],
         ones if verdicts.order_known is None else ones * verdicts.order_known[which],
-        field.x[first] - field.x[second] if given is None else given[which],
+        design.x[first] - design.x[second] if given is None else given[which],
         weight * verdicts.p_first[which],
         weight,
         ones,
@@ -75,19 +77,19 @@ def _row_key(verdicts: Verdicts, n_forms: int) -> np.ndarray:
 
 def merge(
     verdicts: Verdicts,
-    field: Field,
+    design: ItemDesign,
     deterministic: Collection[str] | bool | None,
     discount: np.ndarray | None = None,
 ) -> tuple[Rows, np.ndarray]:
     """Merge equal rows, and return them with a mask of the judges whose repeats count once."""
-    row, member = _groups(_row_key(verdicts, len(field.forms)))
+    row, member = _groups(_row_key(verdicts, len(design.forms)))
     question, asked = row, member
     if verdicts.prompt is not None:
         question, asked = _groups(row * (verdicts.prompt.max(initial=0) + 2) + verdicts.prompt + 1)
     count, y = np.bincount(question), verdicts.p_first
     total = np.bincount(question, y)
 
-    judge, n_judges = verdicts.judge[asked], len(field.judges)
+    judge, n_judges = verdicts.judge[asked], len(design.judges)
     if deterministic is None:
         repeats = np.bincount(judge, count - 1, n_judges)
         varied = np.bincount(judge, np.bincount(question, y * y) - total**2 / count, n_judges)
@@ -100,7 +102,7 @@ def merge(
     elif isinstance(deterministic, bool):
         fixed = np.full(n_judges, deterministic)
     else:
-        fixed = np.array([name in deterministic for name in field.judges.tolist()])
+        fixed = np.array([name in deterministic for name in design.judges.tolist()])
 
     weight = verdicts.weight
     if discount is not None:
@@ -110,14 +112,14 @@ def merge(
     )
     share = np.where(fixed[judge], 1 / count, 1.0)
     sums = (np.bincount(row[asked], values) for values in (wins * share, mass * share, count))
-    rows = unmerged(verdicts, field, member)
+    rows = unmerged(verdicts, design, member)
     return Rows(
         rows.first, rows.second, rows.judge, rows.order_known, rows.difference, *sums
     ), fixed
 
 
 def prompt_discount(
-    verdicts: Verdicts, field: Field, residual: np.ndarray
+    verdicts: Verdicts, design: ItemDesign, residual: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Return each verdict's weight, and the correlation of verdicts on the same two answers.
 
@@ -126,11 +128,11 @@ def prompt_discount(
     `residual` holds standardised residuals from a fit that took the verdicts as independent.
     """
     assert verdicts.prompt is not None
-    n_items, size = len(field.items), len(residual)
+    n_items, size = len(design.items), len(residual)
     prompt = np.where(
         verdicts.prompt < 0, verdicts.prompt.max() + 1 + np.arange(size), verdicts.prompt
     )
-    a, b = field.owner[verdicts.first], field.owner[verdicts.second]
+    a, b = design.item_index[verdicts.first], design.item_index[verdicts.second]
     answer, member = _groups(np.concatenate([prompt * n_items + a, prompt * n_items + b]))
     shown, signed = np.bincount(answer), np.concatenate([residual, -residual])
     # An item's residuals sum to zero, which hides one answer's worth of correlation for each item.
@@ -147,11 +149,15 @@ def prompt_discount(
     return 1 / (1 + correlation / 2 * sharing), correlation
 
 
-def separate_groups(rows: Rows, field: Field) -> list[list[str]]:
+def separate_groups(rows: Rows, design: ItemDesign) -> list[list[str]]:
     """Return the groups of compared items that never met each other, largest first."""
     used = rows.weight > 0
-    a, b, n = field.owner[rows.first[used]], field.owner[rows.second[used]], len(field.items)
+    a, b, n = (
+        design.item_index[rows.first[used]],
+        design.item_index[rows.second[used]],
+        len(design.items),
+    )
     label = connected_components(coo_array((np.ones(len(a)), (a, b)), (n, n)), directed=False)[1]
     compared = np.bincount(a, minlength=n) + np.bincount(b, minlength=n) > 0
-    groups = [field.items[label == value].tolist() for value in np.unique(label[compared])]
+    groups = [design.items[label == value].tolist() for value in np.unique(label[compared])]
     return sorted(groups, key=len, reverse=True)

@@ -8,12 +8,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from judgebudget.models.priors import create, create_centred, create_except
-from judgebudget.models.scores.panel import Panel
+from judgebudget.models.scores.data import ScoreData
 
 
-def build(panel: Panel, priors: Mapping[str, Any]) -> pm.Model:
+def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
     """Return the model, which observes each cell's mean and sum of squares."""
-    cells = panel.cells
+    cells = data.cells
     item, judge = np.nonzero(cells.calls)
     calls = cells.calls[item, judge]
     repeated = np.flatnonzero(calls > 1)
@@ -25,7 +25,7 @@ def build(panel: Panel, priors: Mapping[str, Any]) -> pm.Model:
     }
     with pm.Model(coords=coords) as model:
         center, spread, level, item_spread, cell_spread = (
-            create(name, priors[name]) for name, dims in panel.shared.items() if not dims
+            create(name, priors[name]) for name, dims in data.shared.items() if not dims
         )
         latent = pm.Normal("shared_score", center, spread, dims="item_id")
         log_noise = (
@@ -34,11 +34,11 @@ def build(panel: Panel, priors: Mapping[str, Any]) -> pm.Model:
             + cell_spread * pm.Normal("cell_noise_z", dims=("item_id", "judge"))
         )
         noise = pm.Deterministic("noise_sd", level * pt.exp(log_noise), dims=("item_id", "judge"))
-        offset, slope, disagreement = _judges(panel, priors)
+        offset, slope, disagreement = _judges(data, priors)
 
-        expected = panel.pivot + offset[judge] + slope[judge] * (latent[item] - panel.pivot)
+        expected = data.pivot + offset[judge] + slope[judge] * (latent[item] - data.pivot)
         cell_variance = noise[item, judge] ** 2
-        variance = disagreement[judge] ** 2 + panel.rounding[item, judge] + cell_variance / calls
+        variance = disagreement[judge] ** 2 + data.rounding[item, judge] + cell_variance / calls
         mean = pm.Normal(
             "cell_mean", expected, pt.sqrt(variance), observed=cells.means[item, judge], dims="cell"
         )
@@ -54,12 +54,12 @@ def build(panel: Panel, priors: Mapping[str, Any]) -> pm.Model:
         # Each cell's own disagreement is integrated out of the likelihood, where it would make a
         # funnel, and is drawn back here given the cell's mean.
         score = latent
-        if panel.disagree:
-            weight, own = panel.weights[judge], disagreement[judge] ** 2 / variance
+        if data.disagree:
+            weight, own = data.weights[judge], disagreement[judge] ** 2 / variance
             zeros = pt.zeros(len(cells.items))
             seen = zeros[item].inc(weight * own * (mean - expected))
             known = zeros[item].inc(weight**2 * own * disagreement[judge] ** 2)
-            unknown = ((panel.weights * disagreement) ** 2).sum() - known
+            unknown = ((data.weights * disagreement) ** 2).sum() - known
             score = latent + seen + pt.sqrt(unknown) * pm.Normal("disagreement_z", dims="item_id")
         pm.Deterministic("score", score, dims="item_id")
     return model
@@ -71,18 +71,18 @@ def _judge_noise(prior: Any, n_judges: int) -> Any:
     return create_centred("judge_noise", prior, "judge")
 
 
-def _judges(panel: Panel, priors: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+def _judges(data: ScoreData, priors: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     """Add each judge's offset, slope and disagreement."""
-    zeros, dims = pt.zeros(len(panel.cells.judges)), ("judge",)
-    if not panel.disagree:
+    zeros, dims = pt.zeros(len(data.cells.judges)), ("judge",)
+    if not data.disagree:
         return pm.Deterministic("judge_offset", zeros, dims=dims), zeros + 1, zeros
     disagreement = create("disagreement", priors["disagreement"], dims)
-    if not panel.trusted.any():
+    if not data.trusted.any():
         return (
             create_centred("judge_offset", priors["judge_offset"], "judge"),
             zeros + 1,
             disagreement,
         )
-    offset = create_except("judge_offset", priors["judge_offset"], dims, panel.trusted, 0.0)
-    slope = create_except("judge_slope", priors["judge_slope"], dims, panel.trusted, 1.0)
+    offset = create_except("judge_offset", priors["judge_offset"], dims, data.trusted, 0.0)
+    slope = create_except("judge_slope", priors["judge_slope"], dims, data.trusted, 1.0)
     return offset, slope, disagreement

@@ -9,7 +9,7 @@ import xarray as xr
 from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
 from judgebudget.models.priors import POSITIVE, Density
-from judgebudget.models.scores.panel import Panel
+from judgebudget.models.scores.data import ScoreData
 from judgebudget.models.scores.quadrature import Block, Grid, Shared, blocks
 from judgebudget.posterior.gaussian import Gaussian, layout
 from judgebudget.posterior.write import labels
@@ -23,34 +23,34 @@ class Marginal:
     Its argument joins the PyMC model's free variables, with positive ones as logarithms.
     """
 
-    def __init__(self, panel: Panel, priors: Mapping[str, Any]) -> None:
-        self.panel = panel
-        n_judges = len(panel.cells.judges)
-        self.shapes = {name: (n_judges,) * len(dims) for name, dims in panel.shared.items()}
+    def __init__(self, data: ScoreData, priors: Mapping[str, Any]) -> None:
+        self.data = data
+        n_judges = len(data.cells.judges)
+        self.shapes = {name: (n_judges,) * len(dims) for name, dims in data.shared.items()}
         size = sum(int(np.prod(shape)) for shape in self.shapes.values())
         self.index = layout(self.shapes)
         self.priors = {
             name: Density(name, priors[name], shape) for name, shape in self.shapes.items()
         }
         self.fixed = np.zeros(4 * n_judges + 4)
-        self.fixed[2 * n_judges : 3 * n_judges] = 0 if panel.disagree else -np.inf
+        self.fixed[2 * n_judges : 3 * n_judges] = 0 if data.disagree else -np.inf
         # `Shared` is linear in the free variables.
         self.linear = np.zeros((len(self.fixed), size))
         rows, at = Shared.split(np.arange(len(self.fixed))), self.index
-        centring, others = np.eye(n_judges) - 1 / n_judges, np.diag(1.0 * ~panel.trusted)
+        centring, others = np.eye(n_judges) - 1 / n_judges, np.diag(1.0 * ~data.trusted)
         self.linear[rows.log_noise, at["noise_level"]] = 1
         scalars = ("score_center", "score_spread", "item_noise_spread", "cell_noise_spread")
         self.linear[-4:, [at[name] for name in scalars]] = np.eye(4)
         for name, row, matrix in (
             ("judge_noise", rows.log_noise, centring),
-            ("judge_offset", rows.offset, others if panel.trusted.any() else centring),
+            ("judge_offset", rows.offset, others if data.trusted.any() else centring),
             ("judge_slope", rows.log_slope, others),
             ("disagreement", rows.log_disagreement, np.eye(n_judges)),
         ):
             if name in at:
                 self.linear[np.ix_(row, at[name])] = matrix
-        self.observed = np.flatnonzero(panel.cells.calls.any(axis=1))
-        self.blocks = list(blocks(panel.cells, panel.rounding, self.observed))
+        self.observed = np.flatnonzero(data.cells.calls.any(axis=1))
+        self.blocks = list(blocks(data.cells, data.rounding, self.observed))
 
     def shared(self, x: np.ndarray) -> Shared:
         """Return the quadrature's parameters for a point, or for each row of points."""
@@ -59,15 +59,15 @@ class Marginal:
     def value(self, x: np.ndarray) -> float:
         """Return the log density alone."""
         prior = sum(self.priors[name](x[at.ravel()])[0].sum() for name, at in self.index.items())
-        return prior + sum(Grid(b, self.shared(x), self.panel.pivot).value for b in self.blocks)
+        return prior + sum(Grid(b, self.shared(x), self.data.pivot).value for b in self.blocks)
 
     def __call__(self, x: np.ndarray, only: list[Block] | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
-        panel, shared = self.panel, self.shared(x)
+        data, shared = self.data, self.shared(x)
         value, gradient, hessian = 0.0, np.zeros(len(self.fixed)), np.zeros([len(self.fixed)] * 2)
         for block in only or self.blocks:
-            part = Grid(block, shared, panel.pivot).derivatives(
-                bool(panel.trusted.any()), panel.disagree
+            part = Grid(block, shared, data.pivot).derivatives(
+                bool(data.trusted.any()), data.disagree
             )
             value, gradient, hessian = value + part[0], gradient + part[1], hessian + part[2]
         gradient, hessian = self.linear.T @ gradient, self.linear.T @ hessian @ self.linear
@@ -82,22 +82,22 @@ class Marginal:
     def mode(self) -> Mode:
         """Find the mode, starting from moments; with many items, from a fit to some of them."""
         start, reach = np.zeros(self.linear.shape[1]), np.ones(self.linear.shape[1])
-        for name, guess in self.panel.rough_estimates().items():
+        for name, guess in self.data.rough_estimates().items():
             if name in self.index:
                 start[self.index[name]] = np.log(guess) if name in POSITIVE else guess
         for name in {"score_center", "judge_offset"} & set(self.index):
-            reach[self.index[name]] = self.panel.width / 2
+            reach[self.index[name]] = self.data.width / 2
         if (stride := len(self.observed) // _WARM_UP_ITEMS) > 2:
-            some = list(blocks(self.panel.cells, self.panel.rounding, self.observed[::stride]))
+            some = list(blocks(self.data.cells, self.data.rounding, self.observed[::stride]))
             start = maximise(lambda x: self(x, some), start, reach).x
         return maximise(self, start, reach)
 
 
 def approximate(
-    panel: Panel, priors: Mapping[str, Any], n_draws: int, rng: np.random.Generator
+    data: ScoreData, priors: Mapping[str, Any], n_draws: int, rng: np.random.Generator
 ) -> tuple[Draws, xr.Dataset]:
     """Draw the shared parameters from their normal, then each item given them."""
-    marginal = Marginal(panel, priors)
+    marginal = Marginal(data, priors)
     mode = marginal.mode()
     # Mirrored draws keep Monte Carlo error out of the means.
     z = rng.standard_normal(((n_draws + 1) // 2, len(mode.x)))
@@ -108,7 +108,7 @@ def approximate(
     draws["judge_offset"], draws["judge_slope"] = shared.offset, np.exp(shared.log_slope)
     draws["judge_noise"] = shared.log_noise - shared.log_noise.mean(axis=1, keepdims=True)
 
-    n_items, n_judges = panel.cells.calls.shape
+    n_items, n_judges = data.cells.calls.shape
     draws["noise_sd"] = np.empty((n_draws, n_items, n_judges), np.float32)
     draws["score"], draws["shared_score"] = np.empty((2, n_draws, n_items))
     mean, sd = np.empty((2, n_items))
@@ -116,10 +116,10 @@ def approximate(
     parts: list[tuple[np.ndarray, Block | None]] = [(b.items, b) for b in marginal.blocks]
     parts += [(unseen[start : start + 200], None) for start in range(0, len(unseen), 200)]
     for items, block in parts:
-        grid = Grid(block, best, panel.pivot) if block else None
+        grid = Grid(block, best, data.pivot) if block else None
         noise = np.exp(_log_noise(grid, shared, best, len(items), rng))
         draws["noise_sd"][:, items] = noise.transpose(2, 1, 0)
-        latent, score, given_mean, given_var = _given_noise(panel, items, noise, shared, rng)
+        latent, score, given_mean, given_var = _given_noise(data, items, noise, shared, rng)
         draws["shared_score"][:, items], draws["score"][:, items] = latent.T, score.T
         mean[items] = given_mean.mean(axis=1)
         sd[items] = np.sqrt(given_mean.var(axis=1) + given_var.mean(axis=1))
@@ -127,7 +127,7 @@ def approximate(
     moments = Gaussian(marginal.shapes, mode.x, mode.cov).to_dataset()
     moments = moments.assign(score_mean=("item_id", mean), score_sd=("item_id", sd))
     moments.attrs = {"converged": int(mode.converged), "iterations": mode.iterations}
-    return draws, moments.assign_coords(item_id=labels(panel.cells.items))
+    return draws, moments.assign_coords(item_id=labels(data.cells.items))
 
 
 def _log_noise(
@@ -154,26 +154,26 @@ def _log_noise(
 
 
 def _given_noise(
-    panel: Panel, items: np.ndarray, noise: np.ndarray, shared: Shared, rng: np.random.Generator
+    data: ScoreData, items: np.ndarray, noise: np.ndarray, shared: Shared, rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
     """Draw shared scores and scores, normal given the noise; add the scores' moments."""
-    cells = panel.cells
+    cells = data.cells
     calls, means, rounding = (
-        a[items].T[..., None] for a in (cells.calls, cells.means, panel.rounding)
+        a[items].T[..., None] for a in (cells.calls, cells.means, data.rounding)
     )
     offset, slope = shared.offset.T[:, None], np.exp(shared.log_slope).T[:, None]
     disagreement = np.exp(2 * shared.log_disagreement).T[:, None]
     precision = calls / (calls * (disagreement + rounding) + noise**2)
-    target, prior = means - panel.pivot - offset, np.exp(-2 * shared.log_spread)
+    target, prior = means - data.pivot - offset, np.exp(-2 * shared.log_spread)
     gain = precision * slope
     variance = 1 / (prior + (gain * slope).sum(axis=0))
-    mean = variance * (prior * (shared.center - panel.pivot) + (gain * target).sum(axis=0))
+    mean = variance * (prior * (shared.center - data.pivot) + (gain * target).sum(axis=0))
     latent = mean + np.sqrt(variance) * rng.standard_normal(mean.shape)
-    if not panel.disagree:
-        return panel.pivot + latent, panel.pivot + latent, panel.pivot + mean, variance
-    weight, own = panel.weights[:, None, None], disagreement * precision
-    base = panel.pivot + (weight * own * target).sum(axis=0)
+    if not data.disagree:
+        return data.pivot + latent, data.pivot + latent, data.pivot + mean, variance
+    weight, own = data.weights[:, None, None], disagreement * precision
+    base = data.pivot + (weight * own * target).sum(axis=0)
     lever = (weight * (1 - own)).sum(axis=0)
     rest = (weight**2 * disagreement * (1 - own)).sum(axis=0)
     score = base + lever * latent + np.sqrt(rest) * rng.standard_normal(mean.shape)
-    return panel.pivot + latent, score, base + lever * mean, lever**2 * variance + rest
+    return data.pivot + latent, score, base + lever * mean, lever**2 * variance + rest

@@ -13,12 +13,12 @@ from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.tidy import tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.models import roster
+from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Frozen, Model
 from judgebudget.models.priors import checked
 from judgebudget.models.scores import laplace
 from judgebudget.models.scores.cells import Cells
-from judgebudget.models.scores.panel import Panel, shared_variables
+from judgebudget.models.scores.data import ScoreData, shared_variables
 from judgebudget.posterior.write import Dims
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class ScoreModel(Model[Panel]):
+class ScoreModel(Model[ScoreData]):
     """Scores from judges of different noise, leniency and opinion.
 
     By default ``score`` is the panel's consensus: the mean over judges of each judge's long-run
@@ -68,26 +68,26 @@ class ScoreModel(Model[Panel]):
 
     def prepare(
         self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
-    ) -> Panel:
+    ) -> ScoreData:
         """Reduce tidy scores to cells."""
-        item_ids = roster.item_ids(items, table["item"])
-        judge_ids = roster.judge_ids(roster.used(table["judge"]), judges, self.reference)
+        item_ids = indexing.item_ids(items, table["item"])
+        judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
         self.check_size(len(item_ids), len(judge_ids))
         if "criterion" in table and table["criterion"].nunique() > 1:
             warn("The scores mix several values of 'criterion', and are taken as repeats of one.")
         cells = Cells.from_scores(
             item_ids,
             judge_ids,
-            roster.positions(table["item"], item_ids),
-            roster.positions(table["judge"], judge_ids),
+            indexing.positions(table["item"], item_ids),
+            indexing.positions(table["judge"], judge_ids),
             table["score"].to_numpy(),
             self.scale,
-            roster.failures(table, judge_ids),
+            indexing.failures(table, judge_ids),
         )
-        panel = self.panel(cells)
-        if unused := set(self.priors or ()) - set(panel.shared):
+        data = self.with_meaning(cells)
+        if unused := set(self.priors or ()) - set(data.shared):
             warn(f"With one judge there is no {listing(sorted(unused))} for the prior to act on.")
-        return panel
+        return data
 
     @staticmethod
     def check_size(n_items: int, n_judges: int) -> None:
@@ -95,30 +95,30 @@ class ScoreModel(Model[Panel]):
         within_limit("scored items", n_items)
         within_limit("item-judge cells", n_items * n_judges)
 
-    def check_laplace(self, data: Panel) -> None:
+    def check_laplace(self, data: ScoreData) -> None:
         """Refuse priors that the Laplace fit does not cover."""
         laplace.Marginal(data, self.all_priors(data))
 
-    def panel(self, cells: Cells) -> Panel:
+    def with_meaning(self, cells: Cells) -> ScoreData:
         """Attach this model's meaning of `score` to cells."""
-        return Panel(cells, self.judges_agree, self.reference)
+        return ScoreData(cells, self.judges_agree, self.reference)
 
-    def to_dataset(self, data: Panel) -> xr.Dataset:
+    def to_dataset(self, data: ScoreData) -> xr.Dataset:
         """Store the cells, and the constants of the model that a plan needs."""
         return data.cells.to_dataset().assign(
             judge_weight=("judge", data.weights), rounding=(("item_id", "judge"), data.rounding)
         )
 
-    def from_dataset(self, dataset: xr.Dataset) -> Panel:
+    def from_dataset(self, dataset: xr.Dataset) -> ScoreData:
         """Undo `to_dataset`."""
-        return self.panel(Cells.from_dataset(dataset))
+        return self.with_meaning(Cells.from_dataset(dataset))
 
-    def all_priors(self, data: Panel) -> dict[str, Any]:
+    def all_priors(self, data: ScoreData) -> dict[str, Any]:
         """Return the priors in force."""
         priors = data.default_priors() | dict(self.priors or {})
         return {name: priors[name] for name in data.shared}
 
-    def variables(self, data: Panel) -> Dims:
+    def variables(self, data: ScoreData) -> Dims:
         """Return the posterior's variables and their dims."""
         return {
             "score": ("item_id",),
@@ -128,20 +128,20 @@ class ScoreModel(Model[Panel]):
             "shared_score": ("item_id",),
         }
 
-    def graph(self, data: Panel) -> "pm.Model":
+    def graph(self, data: ScoreData) -> "pm.Model":
         """Build the PyMC model."""
         from judgebudget.models.scores.graph import build
 
         return build(data, self.all_priors(data))
 
     def approximate(
-        self, data: Panel, draws: int, rng: np.random.Generator
+        self, data: ScoreData, draws: int, rng: np.random.Generator
     ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and the exact moments."""
         return laplace.approximate(data, self.all_priors(data), draws, rng)
 
     def log_importance(
-        self, data: Panel, rng: np.random.Generator
+        self, data: ScoreData, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weigh draws of the shared parameters; the items are integrated, not approximated."""
         marginal = laplace.Marginal(data, self.all_priors(data))
@@ -152,14 +152,14 @@ class ScoreModel(Model[Panel]):
         return np.array([marginal.value(x) for x in points]) + 0.5 * (z**2).sum(axis=1), points
 
     def pointwise(
-        self, data: Panel, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
+        self, data: ScoreData, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the pointwise groups, with a cell as the observation."""
         from judgebudget.models.scores.predictive import pointwise
 
         return pointwise(data, draws, rng)
 
-    def assumptions(self, data: Panel) -> list[str]:
+    def assumptions(self, data: ScoreData) -> list[str]:
         """State what `score` means."""
         judges = data.cells.judges
         if len(judges) == 1:

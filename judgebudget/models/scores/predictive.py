@@ -5,32 +5,34 @@ import xarray as xr
 from scipy import stats
 
 from judgebudget.data.checks import within_limit
-from judgebudget.models.scores.panel import Panel
+from judgebudget.models.scores.data import ScoreData
 from judgebudget.posterior.write import sampled
 
 
 def cell_distribution(
-    panel: Panel, draws: xr.Dataset, item: np.ndarray, judge: np.ndarray
+    data: ScoreData, draws: xr.Dataset, item: np.ndarray, judge: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean and sd of these cells' means, and the sd of one call, for each draw."""
 
     def by_judge(name: str, absent: float) -> np.ndarray | float:
         return draws[name].to_numpy()[..., judge] if name in draws else absent
 
-    latent = draws["shared_score"].to_numpy()[..., item] - panel.pivot
+    latent = draws["shared_score"].to_numpy()[..., item] - data.pivot
     noise = draws["noise_sd"].to_numpy()[..., item, judge].astype(float)
-    lasting = by_judge("disagreement", 0.0) ** 2 + panel.rounding[item, judge]
-    mean = panel.pivot + by_judge("judge_offset", 0.0) + by_judge("judge_slope", 1.0) * latent
-    return mean, np.sqrt(lasting + noise**2 / panel.cells.calls[item, judge]), noise
+    bias_variance = by_judge("disagreement", 0.0) ** 2 + data.rounding[item, judge]
+    mean = data.pivot + by_judge("judge_offset", 0.0) + by_judge("judge_slope", 1.0) * latent
+    return mean, np.sqrt(bias_variance + noise**2 / data.cells.calls[item, judge]), noise
 
 
-def pointwise(panel: Panel, draws: xr.Dataset, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+def pointwise(
+    data: ScoreData, draws: xr.Dataset, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
     """Return the observed cell means, their replicates, and each cell's whole log likelihood."""
-    cells = panel.cells
+    cells = data.cells
     item, judge = np.nonzero(cells.calls)
     size = 2 * len(item) * draws.sizes["chain"] * draws.sizes["draw"]
     within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
-    mean, sd, noise = cell_distribution(panel, draws, item, judge)
+    mean, sd, noise = cell_distribution(data, draws, item, judge)
     observed, repeats = cells.means[item, judge], cells.calls[item, judge] - 1
     log_likelihood = stats.norm.logpdf(observed, mean, sd)
     log_likelihood[..., repeats > 0] += stats.gamma.logpdf(
@@ -38,10 +40,10 @@ def pointwise(panel: Panel, draws: xr.Dataset, rng: np.random.Generator) -> dict
         repeats[repeats > 0] / 2,
         scale=2 * noise[..., repeats > 0] ** 2,
     )
-    data = xr.Dataset({"cell_mean": ("cell", observed)}, {"cell": np.arange(len(item))})
+    seen = xr.Dataset({"cell_mean": ("cell", observed)}, {"cell": np.arange(len(item))})
     dims = {"cell_mean": ("cell",)}
     return {
-        "observed_data": data,
-        "log_likelihood": sampled({"cell_mean": log_likelihood}, dims, data),
-        "posterior_predictive": sampled({"cell_mean": rng.normal(mean, sd)}, dims, data),
+        "observed_data": seen,
+        "log_likelihood": sampled({"cell_mean": log_likelihood}, dims, seen),
+        "posterior_predictive": sampled({"cell_mean": rng.normal(mean, sd)}, dims, seen),
     }

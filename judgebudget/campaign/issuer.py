@@ -10,14 +10,14 @@ import numpy as np
 from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import Account, Ledger, State
 from judgebudget.campaign.money import UNITS, to_units
-from judgebudget.campaign.setup import BUDGET_SPENT, EXHAUSTED, WAITING, Setup, Step
+from judgebudget.campaign.setup import BUDGET_SPENT, EXHAUSTED, WAITING, PolicyState, Setup
 from judgebudget.campaign.stored import refuse_changes
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
 
 
 @dataclass
-class Staff:
+class AttachedJudges:
     """The judges attached for a run, by position, and what they declare."""
 
     judges: dict[int, Judge] = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Staff:
     owner: str | None = None
 
 
-class Desk:
+class RequestIssuer:
     """The one place where requests are made. `ask` and `run` both come through it."""
 
     def __init__(self, ledger: Ledger, setup: Setup, policy: Any) -> None:
@@ -39,7 +39,7 @@ class Desk:
         self._history.update(self.ledger.changes(self._history.revision))
         return self._history
 
-    def attach(self, judges: Mapping[str, Judge]) -> Staff:
+    def attach(self, judges: Mapping[str, Judge]) -> AttachedJudges:
         """Check judges against those that this campaign has used, and record their settings."""
         if not isinstance(judges, Mapping) or not judges or not all(map(callable, judges.values())):
             raise JudgeBudgetError("judges must map each judge's name to a callable.")
@@ -47,11 +47,11 @@ class Desk:
             raise JudgeBudgetError(
                 f"No price for judge {listing(sorted(unpriced))} in this campaign's costs."
             )
-        staff, known = Staff(), self.ledger.get("judge_settings") or {}
+        attached, known = AttachedJudges(), self.ledger.get("judge_settings") or {}
         answered = set(self.setup.judges[np.unique(self.history().where(State.ANSWERED)["judge"])])
         for name, judge in judges.items():
             position = self.setup.judges.get_loc(name)
-            staff.judges[position] = judge
+            attached.judges[position] = judge
             now = {
                 **getattr(judge, "settings", {}),
                 "deterministic": bool(getattr(judge, "deterministic", False)),
@@ -62,11 +62,11 @@ class Desk:
             if (stock := getattr(judge, "stock", None)) is not None:
                 where = (self.setup.ids.get_indexer([q[side] for q in stock]) for side in (0, -1))
                 rows = np.column_stack([*where, np.array(list(stock.values()), int)])
-                staff.stock[position] = rows[(rows >= 0).all(axis=1)]
+                attached.stock[position] = rows[(rows >= 0).all(axis=1)]
         self.ledger.put("judge_settings", known)
-        return staff
+        return attached
 
-    def issue(self, n: int, staff: Staff) -> list[tuple[int, ...]]:
+    def issue(self, n: int, attached: AttachedJudges) -> list[tuple[int, ...]]:
         """Reserve up to n requests, and return their (id, judge, first, second, repeat, cost).
 
         Call it inside a transaction. If there is no request, `reason` says why.
@@ -75,23 +75,23 @@ class Desk:
         listed = ledger.get("costs")
         prices = np.array([listed.get(name, 0) for name in self.setup.judges.tolist()])
         available = prices > 0
-        if staff.judges:
-            available &= np.isin(np.arange(len(prices)), list(staff.judges))
+        if attached.judges:
+            available &= np.isin(np.arange(len(prices)), list(attached.judges))
         self.reason, short = None, False
         while available.any() and account.free > 0:
             wanted = ledger.planned(n)
             if not wanted or not available[[row[0] for row in wanted]].all():
                 ledger.store_plan([])
-                wanted = self._propose(n, staff, account, prices, available)
+                wanted = self._propose(n, attached, account, prices, available)
             if not wanted:
                 break
             issued = self._afford(
-                wanted, staff, account.free, np.maximum(prices, history.dearest).tolist()
+                wanted, attached, account.free, np.maximum(prices, history.dearest).tolist()
             )
             if issued:
                 ledger.advance_plan(len(issued))
                 ledger.reserve(
-                    ((*new[:4], old[3], new[5]) for new, old in zip(issued, wanted)), staff.owner
+                    ((*new[:4], old[3], new[5]) for new, old in zip(issued, wanted)), attached.owner
                 )
                 return issued
             # This judge is too dear for what is left, but a cheaper one may not be.
@@ -102,7 +102,12 @@ class Desk:
         return []
 
     def _propose(
-        self, n: int, staff: Staff, account: Account, prices: np.ndarray, available: np.ndarray
+        self,
+        n: int,
+        attached: AttachedJudges,
+        account: Account,
+        prices: np.ndarray,
+        available: np.ndarray,
     ) -> list[tuple[int, ...]]:
         history, known = self._history, self.ledger.get("judge_settings") or {}
         costs = self.setup.expected_costs(
@@ -119,7 +124,9 @@ class Desk:
             np.random.default_rng([self.seed, len(history)]),
             (account.budget - account.free) / UNITS,
         )
-        step = Step(self.setup, history, costs, used, free, available, fixed, rng, staff.stock)
+        step = PolicyState(
+            self.setup, history, costs, used, free, available, fixed, rng, attached.stock
+        )
         proposal = self.policy.propose(step, n)
         if proposal.caution and not self._cautioned:
             self._cautioned = True
@@ -132,7 +139,7 @@ class Desk:
         return self.ledger.planned(n)
 
     def _afford(
-        self, wanted: list[tuple[int, ...]], staff: Staff, free: int, prices: list[int]
+        self, wanted: list[tuple[int, ...]], attached: AttachedJudges, free: int, prices: list[int]
     ) -> list[tuple[int, ...]]:
         """Price the wanted calls in order, at their worst, until the money runs out."""
         issued: list[tuple[int, ...]] = []
@@ -141,7 +148,7 @@ class Desk:
             question = judge, first, second
             row = (request_id, *question, self._history.asked[question] + again[question])
             again[question] += 1
-            bound = getattr(staff.judges.get(judge), "worst_cost", None)
+            bound = getattr(attached.judges.get(judge), "worst_cost", None)
             worst = bound(self.setup.request(*row)) if bound else None
             cost = prices[judge] if worst is None else max(1, to_units(worst))
             if (free := free - cost) < 0:

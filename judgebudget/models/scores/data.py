@@ -19,7 +19,7 @@ def shared_variables(agree: bool, reference: bool) -> dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
-class Panel:
+class ScoreData:
     """Everything that the PyMC model and the Laplace fit both start from."""
 
     cells: Cells

@@ -11,11 +11,11 @@ from judgebudget.posterior.read import flat, group, ids, summarise, variable
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class ScoreVariance:
     """The normal theory of a score, at given noise. Matrices are items by judges.
 
     Every judge informs an item's shared score, of this `precision`. A judge's mean over calls is
-    off by a `lasting` variance and by `noise` / calls. The score is the shared score plus the
+    off by a `bias_variance` variance and by `noise` / calls. The score is the shared score plus the
     judges' lasting deviations, each with its `weight`; all weights are zero for judges who agree.
     `common` is variance that comes from the shared parameters, such as a calibration.
     """
@@ -23,22 +23,22 @@ class Knowledge:
     precision: np.ndarray
     calls: np.ndarray
     noise: np.ndarray
-    lasting: np.ndarray
+    bias_variance: np.ndarray
     slope: np.ndarray
     weight: np.ndarray
     common: float = 0.0
 
     def _cell_precision(self, calls: np.ndarray, items: Any) -> np.ndarray:
-        return calls / (calls * self.lasting[items] + self.noise[items])
+        return calls / (calls * self.bias_variance[items] + self.noise[items])
 
     def parts(self, extra: Any, items: Any = slice(None)) -> tuple[np.ndarray, ...]:
         """Return the cells' precisions after `extra` calls, and the three parts of the variance."""
         cell = self._cell_precision(self.calls[items] + extra, items)
         gained = cell - self._cell_precision(self.calls[items], items)
-        own = self.lasting[items] * cell
+        own = self.bias_variance[items] * cell
         precision = self.precision[items] + gained @ self.slope**2
         lever = 1 - own @ (self.weight * self.slope)
-        return cell, precision, lever, (self.lasting[items] * (1 - own)) @ self.weight**2
+        return cell, precision, lever, (self.bias_variance[items] * (1 - own)) @ self.weight**2
 
     def variance(self, extra: Any = 0, items: Any = slice(None)) -> np.ndarray:
         """Return each score's variance after `extra` calls."""
@@ -49,15 +49,15 @@ class Knowledge:
         """Return the variance after `extra` calls, and its drop if one judge makes `step` more."""
         cell, *parts = self.parts(extra, items)
         precision, lever, rest = (part[:, None] for part in parts)
-        lasting, noise = self.lasting[items], self.noise[items]
+        bias_variance, noise = self.bias_variance[items], self.noise[items]
         # A rank-one update: the covariance of the score with the judge's long-run mean, squared,
         # over the variance of the new calls' mean.
-        free = 1 - lasting * cell
-        covariance = free * (self.weight * lasting + self.slope * lever / precision)
-        spread = free * (lasting + free * self.slope**2 / precision)
+        free = 1 - bias_variance * cell
+        covariance = free * (self.weight * bias_variance + self.slope * lever / precision)
+        spread = free * (bias_variance + free * self.slope**2 / precision)
         return rest + lever**2 / precision, covariance**2 * step / (step * spread + noise)
 
-    def after(self, extra: np.ndarray) -> "Knowledge":
+    def after(self, extra: np.ndarray) -> "ScoreVariance":
         """Return the knowledge that `extra` calls, such as those still out, will give."""
         return replace(self, precision=self.parts(extra)[1], calls=self.calls + extra)
 
@@ -71,7 +71,7 @@ class ScorePosterior:
     variance: np.ndarray
     noise_sd: np.ndarray
     calls: np.ndarray
-    lasting: np.ndarray
+    bias_variance: np.ndarray
     slope: np.ndarray
     weight: np.ndarray
     spread: float | None
@@ -92,13 +92,18 @@ class ScorePosterior:
         if not (noise_sd > 0).all():
             raise JudgeBudgetError(f"{noise_var_name!r} must be above zero in every draw.")
         shape = noise_sd.shape[1:]
-        calls, lasting, weight, spread = np.zeros(shape), np.zeros(shape), np.zeros(shape[1]), None
+        calls, bias_variance, weight, spread = (
+            np.zeros(shape),
+            np.zeros(shape),
+            np.zeros(shape[1]),
+            None,
+        )
         if "judge_weight" in data:
             data = data.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
             calls = data["calls"].to_numpy()
-            lasting = data["rounding"].to_numpy() * (calls > 1)
+            bias_variance = data["rounding"].to_numpy() * (calls > 1)
             if "disagreement" in draws:
-                lasting = lasting + (flat(draws["disagreement"]) ** 2).mean(axis=0)
+                bias_variance = bias_variance + (flat(draws["disagreement"]) ** 2).mean(axis=0)
                 weight, spread = (
                     data["judge_weight"].to_numpy(),
                     float(draws["score_spread"].mean()),
@@ -107,21 +112,23 @@ class ScorePosterior:
         slope = np.ones(shape[1])
         if spread and "judge_slope" in draws:
             slope = np.median(flat(draws["judge_slope"]), axis=0)
-        return cls(summary.index, judges, variance, noise_sd, calls, lasting, slope, weight, spread)
+        return cls(
+            summary.index, judges, variance, noise_sd, calls, bias_variance, slope, weight, spread
+        )
 
     def log_noise(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and sd of each cell's log noise variance."""
         values = 2 * np.log(self.noise_sd[:: max(1, len(self.noise_sd) // 400)])
         return values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
 
-    def knowledge(self, noise: np.ndarray | None = None) -> Knowledge:
+    def at_noise(self, noise: np.ndarray | None = None) -> ScoreVariance:
         """Return the knowledge at these noise variances; by default, at the typical ones."""
         noise = np.exp(self.log_noise()[0]) if noise is None else noise
-        state = Knowledge(
-            1 / self.variance, self.calls, noise, self.lasting, self.slope, self.weight
+        state = ScoreVariance(
+            1 / self.variance, self.calls, noise, self.bias_variance, self.slope, self.weight
         )
         if self.spread is None:
             return state
-        cells = self.calls / (self.calls * self.lasting + noise)
+        cells = self.calls / (self.calls * self.bias_variance + noise)
         state = replace(state, precision=self.spread**-2 + cells @ self.slope**2)
         return replace(state, common=max(0.0, float(np.median(self.variance - state.variance()))))

@@ -27,7 +27,7 @@ def graded(found: str, advice: str, warn: Any, fail: Any = False) -> Finding:
 
 
 @dataclass(frozen=True)
-class Subject:
+class FitContext:
     """A posterior, with the model and data that it records."""
 
     posterior: xr.DataTree
@@ -65,7 +65,7 @@ class Subject:
 
     @cached_property
     def data(self) -> Any:
-        """The model's data, as a `Panel` or a `Contest`."""
+        """The model's data, as a `ScoreData` or a `ComparisonData`."""
         if self.model is None:
             raise JudgeBudgetError("This needs a whole posterior from ScoreModel or BradleyTerry.")
         return self.model.from_dataset(group(self.posterior, "constant_data"))

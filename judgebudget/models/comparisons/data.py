@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from judgebudget.models.comparisons.field import Field
+from judgebudget.models.comparisons.design import ItemDesign
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.models.priors import Prior
 from judgebudget.posterior.read import ids
@@ -26,10 +26,10 @@ DEFAULT_PRIORS = {
 
 
 @dataclass(frozen=True)
-class Contest:
+class ComparisonData:
     """Everything that the PyMC model and the Laplace fit both start from."""
 
-    field: Field
+    design: ItemDesign
     rows: Rows
     trusted: np.ndarray
     deterministic: np.ndarray
@@ -42,17 +42,17 @@ class Contest:
     @property
     def anchored(self) -> bool:
         """Whether a reference lets part of a covariate's effect be real quality."""
-        return bool(self.trusted.any() and self.field.covariates)
+        return bool(self.trusted.any() and self.design.covariates)
 
     @cached_property
     def terms(self) -> Dims:
         """The variables of the linear predictor, with their dims."""
-        several = len(self.field.judges) > 1
+        several = len(self.design.judges) > 1
         present = {
             "quality": (True, ("item_id",)),
             "quality_coef": (self.anchored, ("covariate",)),
             "quirk": (self.quirks, ("judge", "item_id")),
-            "bias_coef": (bool(self.field.covariates), ("judge", "covariate")),
+            "bias_coef": (bool(self.design.covariates), ("judge", "covariate")),
             "position_bias": (self.position, ("judge",)),
             "sharpness": (several, ("judge",)),
         }
@@ -60,40 +60,40 @@ class Contest:
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         """Return the shape of an array with these dims."""
-        field = self.field
-        sizes = {"item_id": field.items, "judge": field.judges, "covariate": field.covariates}
+        design = self.design
+        sizes = {"item_id": design.items, "judge": design.judges, "covariate": design.covariates}
         return tuple(len(sizes[dim]) for dim in dims)
 
     def to_dataset(self) -> xr.Dataset:
         """Store everything under the posterior's coordinates."""
-        field = self.field
+        design = self.design
         rows = {part.name: getattr(self.rows, part.name) for part in fields(self.rows)}
         return xr.Dataset(
             {f"row_{name}": (("row", "covariate")[: a.ndim], a) for name, a in rows.items()}
             | {name: ("judge", getattr(self, name)) for name in _BY_JUDGE}
             | {name: getattr(self, name) for name in _SCALARS}
             | {
-                "form_item": ("form", labels(field.items[field.owner])),
-                "form_x": (("form", "covariate"), field.x),
-                "covariate_unit": ("covariate", field.unit),
+                "form_item": ("form", labels(design.items[design.item_index])),
+                "form_x": (("form", "covariate"), design.x),
+                "covariate_unit": ("covariate", design.unit),
             },
             coords={
-                "item_id": labels(field.items),
-                "form": labels(field.forms),
-                "judge": labels(field.judges),
-                "covariate": np.array(field.covariates, dtype=str),
+                "item_id": labels(design.items),
+                "form": labels(design.forms),
+                "judge": labels(design.judges),
+                "covariate": np.array(design.covariates, dtype=str),
             },
         )
 
     @classmethod
-    def from_dataset(cls, data: xr.Dataset) -> "Contest":
+    def from_dataset(cls, dataset: xr.Dataset) -> "ComparisonData":
         """Undo `to_dataset`."""
-        a: dict[Any, Any] = {name: array.to_numpy() for name, array in data.data_vars.items()}
+        a: dict[Any, Any] = {name: array.to_numpy() for name, array in dataset.data_vars.items()}
         items, forms, judges, names = (
-            ids(data, d) for d in ("item_id", "form", "judge", "covariate")
+            ids(dataset, d) for d in ("item_id", "form", "judge", "covariate")
         )
         return cls(
-            Field(
+            ItemDesign(
                 items,
                 forms,
                 items.get_indexer(a["form_item"]),

@@ -37,14 +37,14 @@ def normal_draws(
 
 
 @dataclass(frozen=True)
-class Belief:
+class QualityPosterior:
     """The model's terms as one normal, and the forms that can be shown.
 
-    `owner` is each form's item, and `x` its standardised covariates.
+    `item_index` is each form's item, and `x` its standardised covariates.
     """
 
     terms: Gaussian
-    owner: np.ndarray
+    item_index: np.ndarray
     x: np.ndarray
     n_judges: int
 
@@ -60,21 +60,21 @@ class Belief:
         The qualities come first. Then each judge has a view of each form, and a position bias; a
         verdict's logit is the first form's view, less the second's, plus that bias.
         """
-        at, mean, owner = self.terms.index, self.terms.mean, self.owner[forms]
+        at, mean, item_index = self.terms.index, self.terms.mean, self.item_index[forms]
         stride, own = len(forms) + 1, np.arange(len(forms))
         linear = np.zeros((len(items) + self.n_judges * stride, len(mean)))
         offset = np.zeros(len(linear))
         linear[np.arange(len(items)), items] = 1
         for j in range(self.n_judges):
             rows = len(items) + j * stride + own
-            linear[rows, owner] = 1
+            linear[rows, item_index] = 1
             if "log_sharpness" in at:
                 log = mean[at["log_sharpness"][j]]
-                linear[rows, owner] = np.exp(log)
-                linear[rows, at["log_sharpness"][j]] = np.exp(log) * mean[owner]
-                offset[rows] = -log * np.exp(log) * mean[owner]
+                linear[rows, item_index] = np.exp(log)
+                linear[rows, at["log_sharpness"][j]] = np.exp(log) * mean[item_index]
+                offset[rows] = -log * np.exp(log) * mean[item_index]
             if "quirk" in at:
-                linear[rows, at["quirk"][j, owner]] = 1
+                linear[rows, at["quirk"][j, item_index]] = 1
             if "bias_coef" in at:
                 linear[rows[:, None], at["bias_coef"][j]] = self.x[forms]
             if "position_bias" in at:
@@ -92,7 +92,7 @@ class Belief:
         """Return the recall to expect once endless verdicts have revealed these judges' views."""
         mean, cov = self.quality
         items = np.sort(np.argsort(-mean - 3 * np.sqrt(np.diag(cov)))[: max(200, 2 * k)])
-        forms, n = np.flatnonzero(np.isin(self.owner, items)), len(items)
+        forms, n = np.flatnonzero(np.isin(self.item_index, items)), len(items)
         mean, cov = self.joint(items, forms)
         # Verdicts reveal a judge's views only up to their common level.
         views = n + judges[:, None] * (len(forms) + 1) + np.arange(len(forms))
@@ -106,20 +106,20 @@ class Belief:
         return float((true & guessed).sum(axis=1).mean() / k)
 
 
-def read_belief(posterior: Any, var_name: str) -> tuple[Belief, pd.Index, pd.Index]:
+def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.Index, pd.Index]:
     """Read a belief from any posterior, and return it with the ids of its forms and judges."""
     draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
     quality = variable(posterior, var_name, "item_id")
     forms = ids(quality, "item_id")
     within_limit("ranked items", len(forms))
-    owner, x = np.arange(len(forms)), np.empty((len(forms), 0))
+    item_index, x = np.arange(len(forms)), np.empty((len(forms), 0))
     names = [name for name in _TERMS if name in draws]
     if native := "form_x" in data:
-        owner = forms.get_indexer(data["form_item"].to_numpy())
-        forms, x, owner = (
-            ids(data, "form")[owner >= 0],
-            data["form_x"].to_numpy()[owner >= 0],
-            owner[owner >= 0],
+        item_index = forms.get_indexer(data["form_item"].to_numpy())
+        forms, x, item_index = (
+            ids(data, "form")[item_index >= 0],
+            data["form_x"].to_numpy()[item_index >= 0],
+            item_index[item_index >= 0],
         )
     else:
         if "bias_coef" in names:
@@ -138,4 +138,4 @@ def read_belief(posterior: Any, var_name: str) -> tuple[Belief, pd.Index, pd.Ind
         terms = Gaussian(shapes, laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
     else:
         terms = Gaussian.from_draws(values)
-    return Belief(terms, owner, x, len(judges)), forms, judges
+    return QualityPosterior(terms, item_index, x, len(judges)), forms, judges

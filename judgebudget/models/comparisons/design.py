@@ -10,7 +10,7 @@ import pandas as pd
 from judgebudget.data.checks import within_limit
 from judgebudget.data.text import covariate, item_covariate
 from judgebudget.errors import warn
-from judgebudget.models import roster
+from judgebudget.models import indexing
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Verdicts:
 
 
 @dataclass(frozen=True)
-class Field:
+class ItemDesign:
     """The items and judges of a ranking.
 
     A form is what a judge is shown; usually each item is its own single form. `x` holds each
@@ -37,7 +37,7 @@ class Field:
 
     items: pd.Index
     forms: pd.Index
-    owner: np.ndarray
+    item_index: np.ndarray
     judges: pd.Index
     covariates: tuple[str, ...]
     x: np.ndarray
@@ -47,8 +47,8 @@ class Field:
     def item_x(self) -> np.ndarray:
         """Each item's covariates, averaged over its forms."""
         total = np.zeros((len(self.items), len(self.covariates)))
-        np.add.at(total, self.owner, self.x)
-        return total / np.bincount(self.owner)[:, None]
+        np.add.at(total, self.item_index, self.x)
+        return total / np.bincount(self.item_index)[:, None]
 
 
 def encode(
@@ -56,16 +56,16 @@ def encode(
     items: pd.DataFrame | None,
     judges: pd.Index,
     covariates: Sequence[str],
-) -> tuple[Field, Verdicts]:
+) -> tuple[ItemDesign, Verdicts]:
     """Turn tidy tables into positions and standardised covariates."""
     sides = [] if table is None else [table["first"], table["second"]]
-    forms = roster.item_ids(items, *sides)
+    forms = indexing.item_ids(items, *sides)
     within_limit("ranked items", len(forms), "Rank a shortlist, found by scores for example.")
     owners = pd.Series(forms)
     if items is not None and "form_of" in items:
         owners = items["form_of"].fillna(items["item"])
-    owner, item_ids = pd.factorize(owners)
-    first, second = [roster.positions(side, forms) for side in sides] or np.empty((2, 0), int)
+    item_index, item_ids = pd.factorize(owners)
+    first, second = [indexing.positions(side, forms) for side in sides] or np.empty((2, 0), int)
 
     x, unit = np.zeros((len(forms), len(covariates))), np.ones(len(covariates))
     by_row = {}
@@ -86,19 +86,19 @@ def encode(
         else:
             unit[m] = values.std()
         x[:, m] = (x[:, m] - values.mean()) / unit[m]
-    field = Field(pd.Index(item_ids), forms, owner, judges, tuple(covariates), x, unit)
+    design = ItemDesign(pd.Index(item_ids), forms, item_index, judges, tuple(covariates), x, unit)
     if table is None:
-        return field, Verdicts(first, second, first, np.empty(0))
+        return design, Verdicts(first, second, first, np.empty(0))
 
     difference = None
     if by_row:
         difference = x[first] - x[second]
         for m, values in by_row.items():
             difference[:, m] = values / unit[m]
-    return field, Verdicts(
+    return design, Verdicts(
         first,
         second,
-        roster.positions(table["judge"], judges),
+        indexing.positions(table["judge"], judges),
         table["p_first"].to_numpy(),
         table["weight"].to_numpy() if "weight" in table else None,
         table["order_known"].to_numpy() if "order_known" in table else None,
