@@ -10,7 +10,8 @@ from judgebudget.acquisition.membership import membership
 from judgebudget.acquisition.quality import normal_draws
 from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import State
-from judgebudget.campaign.setup import PolicyState, Setup
+from judgebudget.campaign.setup import PolicyState
+from judgebudget.jobs.comparisons.planning import PairSetup
 
 MODELS = {
     "uncorrected": jb.BradleyTerry(position=False),
@@ -29,7 +30,7 @@ class Trial:
         items = pd.DataFrame(
             {"item": np.arange(len(world.truth)).astype(str), "length": world.length}
         )
-        self.setup = Setup(model, items, pd.Index(self.judges.astype(str)))
+        self.setup = PairSetup(model, policy, items, pd.Index(self.judges.astype(str)))
         self.history = History(len(prices))
 
     def spend_up_to(self, total, batch=1, only=None):
@@ -37,7 +38,6 @@ class Trial:
         available = np.isin(self.judges, self.judges if only is None else only)
         while self.spent + self.prices[available].min() <= total:
             step = PolicyState(
-                self.setup,
                 self.history,
                 costs,
                 self.spent,
@@ -46,7 +46,7 @@ class Trial:
                 available & False,
                 self.rng,
             )
-            proposal = self.policy.propose(step, batch)
+            proposal = self.setup.propose(step, batch)
             if not len(proposal.rows):
                 break
             judge, first, second, _ = proposal.rows.T
@@ -59,7 +59,7 @@ class Trial:
         return self
 
     def result(self):
-        normal, k = self.policy.fit(self.setup, self.history.rows)[0], self.policy.k
+        normal, k = self.setup.fit(self.history.rows)[0], self.policy.k
         p_top = membership(normal_draws(*normal.quality, 2000, self.rng), k)
         top = np.lexsort((-normal.quality[0], -p_top))[:k]
         return {

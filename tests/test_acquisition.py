@@ -89,7 +89,8 @@ def test_pending_pairs_and_repeat_limits(rank_fit):
 def test_a_block_update_equals_single_ones():
     root = np.random.default_rng(0).normal(size=(7, 7))
     one, block = (
-        Candidates(np.arange(7) / 5, root @ root.T, np.zeros(3), np.arange(3)) for _ in range(2)
+        Candidates(np.arange(7) / 5, root @ root.T, np.arange(3), *[None] * 3, np.zeros(3))
+        for _ in range(2)
     )
     pairs = np.array([[0, 1, 0], [2, 1, 0], [0, 1, 0]])
     for pair in pairs:

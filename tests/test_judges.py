@@ -4,8 +4,7 @@ import time
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from mock_server import chat_server, completion
 from simulate import names, ranking, score_table, scoring, vote_table
 

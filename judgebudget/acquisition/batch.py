@@ -7,9 +7,11 @@ import numpy as np
 
 from judgebudget.acquisition.membership import membership
 from judgebudget.acquisition.quality import QualityPosterior, normal_draws
-from judgebudget.acquisition.rules import RULES, Candidates
+from judgebudget.acquisition.rules import Candidates, Rule, global_rule, round_robin_rule
 
+# A pass over all pairs of this many items takes milliseconds.
 _SHORTLIST = 150
+# Enough for probabilities of membership to about 0.02.
 _DRAWS = 600
 
 
@@ -59,7 +61,7 @@ class PairConstraints:
 def choose(
     normal: QualityPosterior,
     constraints: PairConstraints,
-    rule: str,
+    rule: Rule,
     k: int,
     n: int,
     rng: np.random.Generator,
@@ -71,15 +73,8 @@ def choose(
     n_items = len(normal.quality[0])
     size = max(_SHORTLIST, math.isqrt(4 * (n + len(constraints.pending.first))))
     while True:
-        chosen = _choose_among(
-            normal,
-            constraints,
-            rule,
-            k,
-            n,
-            _shortlist(normal, constraints, rule, k, size, rng),
-            rng,
-        )
+        items = _shortlist(normal, constraints, rule, k, size, rng)
+        chosen = _choose_among(normal, constraints, rule, k, n, items, rng)
         if len(chosen.first) or size >= n_items or constraints.budget < constraints.costs.min():
             return chosen
         size *= 4
@@ -88,7 +83,7 @@ def choose(
 def _shortlist(
     normal: QualityPosterior,
     constraints: PairConstraints,
-    rule: str,
+    rule: Rule,
     k: int,
     size: int,
     rng: np.random.Generator,
@@ -97,11 +92,11 @@ def _shortlist(
     if size >= len(mean):
         return np.arange(len(mean))
     sd = np.sqrt(np.diag(cov)) + 1e-12
-    if rule == "round_robin":
+    if rule is round_robin_rule:
         distance = np.bincount(
             normal.item_index, _appearances(constraints.asked, len(normal.item_index))
         )
-    elif rule == "global":
+    elif rule is global_rule:
         distance = -sd
     else:
         cut = np.partition(mean + sd * rng.standard_normal((8, len(mean))), -k)[:, -k].mean()
@@ -117,24 +112,23 @@ def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
     return np.bincount(sides, np.tile(pairs.value, 2), n_forms).astype(float)
 
 
-def _candidates(
-    normal: QualityPosterior, items: np.ndarray, forms: np.ndarray, k: int, rng: np.random.Generator
-) -> Candidates:
-    mean, cov = normal.joint(items, forms)
-    draws = normal_draws(mean[: len(items)], cov[: len(items), : len(items)], _DRAWS, rng)
+def _membership(
+    normal: QualityPosterior, items: np.ndarray, k: int, rng: np.random.Generator
+) -> np.ndarray:
+    every, cov = normal.quality
+    draws = normal_draws(every[items], cov[np.ix_(items, items)], _DRAWS, rng)
     # The items that were left out only help to place the cut, for which their own spread will do.
-    every, spread = normal.quality[0], np.sqrt(np.diag(normal.quality[1]))
+    spread = np.sqrt(np.diag(cov))
     if len(items) < len(every):
         others = np.delete(np.arange(len(every)), items)
         draws = np.hstack([draws, rng.normal(every[others], spread[others], (_DRAWS, len(others)))])
-    p_top = membership(draws, k)[: len(items)].clip(0, 1)
-    return Candidates(mean, cov, p_top, np.searchsorted(items, normal.item_index[forms]))
+    return membership(draws, k)[: len(items)].clip(0, 1)
 
 
 def _choose_among(
     normal: QualityPosterior,
     constraints: PairConstraints,
-    rule: str,
+    rule: Rule,
     k: int,
     n: int,
     items: np.ndarray,
@@ -157,23 +151,19 @@ def _choose_among(
     cost = (constraints.costs[:, forms, None] + constraints.costs[:, None, forms]) / 2
     upper = np.triu(np.ones(allowed.shape[1:], bool))
 
-    scorer, state = RULES[rule], None
-    if scorer:
-        state = _candidates(normal, items, forms, k, rng)
-        if len(pending.first):
-            state.expect(pending.first, pending.second, pending.judge)
     seen = _appearances(constraints.asked, len(slot))[forms]
+    item_index = np.searchsorted(items, normal.item_index[forms])
+    p_top = 0 * items if rule is round_robin_rule else _membership(normal, items, k, rng)
+    state = Candidates(*normal.joint(items, forms), item_index, asked, cost, seen, p_top)
+    if len(pending.first):
+        state.expect(pending.first, pending.second, pending.judge)
     # A large batch is scored afresh a few dozen times, not after each pair.
     per_pass = math.ceil(n / np.clip(2e8 / (shape[0] * shape[1]) ** 3, 8, 100))
     left, picks = constraints.budget, []
     while n:
         orders = 1.0 * allowed + allowed.transpose(0, 2, 1)
-        if scorer and state:
-            value = np.array([scorer(state, j) for j in range(shape[0])]) * allowed
-            value = (value + value.transpose(0, 2, 1)) / np.maximum(orders, 1) / cost
-        else:
-            value = np.zeros(cost.shape) - (asked + asked.transpose(0, 2, 1)).sum(axis=0)
-            value -= (seen[:, None] + seen + cost / cost.max()) / (2 * seen.max() + 2)
+        value = np.array([rule(state, j) for j in range(shape[0])]) * allowed
+        value = (value + value.transpose(0, 2, 1)) / np.maximum(orders, 1) / cost
         # Ties, as at the very start, are broken at random.
         key = value + 1e-9 * np.abs(value) * rng.random(value.shape)
         open_ = np.flatnonzero((orders > 0) & upper & (cost <= left))
@@ -191,6 +181,6 @@ def _choose_among(
         allowed[judge, a, b] = allowed[judge, b, a] = False
         asked[judge, a, b] += 1
         np.add.at(seen, np.concatenate([a, b]), 1)
-        if state and n:
+        if n:
             state.expect(a, b, judge)
     return Pairs(*map(np.concatenate, zip(*picks)))

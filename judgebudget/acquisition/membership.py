@@ -47,6 +47,11 @@ def top_k(
         All items, best first, so that the first k rows are the answer with the highest expected
         recall. Columns p_top_k, mean, sd, lower, upper, rank_lower and rank_upper.
         ``attrs["assumptions"]`` lists what the answer rests on.
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry().fit("votes.csv", random_seed=1)
+    >>> best = jb.top_k(posterior, k=3).index[:3]
     """
     table = summarise(posterior, var_name, ci_prob)
     draws = flat(variable(posterior, var_name, "item_id"))
@@ -95,3 +100,8 @@ def win_rates(comparisons: Source) -> pd.DataFrame:
     counts = pd.concat(sides).groupby("item").sum()
     counts.insert(0, "win_rate", counts["wins"] / counts["comparisons"])
     return counts.sort_values("win_rate", ascending=False, kind="stable")
+
+
+def default_k(posterior: xr.DataTree) -> int:
+    """Return the size of the top to show when the user gave none."""
+    return min(5, variable(posterior, "quality", "item_id").shape[-1] // 2)

@@ -8,8 +8,8 @@ import xarray as xr
 
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import read_quality
-from judgebudget.acquisition.rules import RULES
-from judgebudget.data.checks import generator, one_of, prices, top_size, whole
+from judgebudget.acquisition.rules import Rule, as_rule
+from judgebudget.data.checks import generator, prices, top_size, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
 from judgebudget.errors import JudgeBudgetError, listing
@@ -21,7 +21,7 @@ def next_pairs(
     k: int,
     n: int = 1,
     *,
-    rule: str = "value",
+    rule: str | Rule = "value",
     costs: Mapping[str, float] | None = None,
     pending: pd.DataFrame | None = None,
     max_repeats: int | None = None,
@@ -39,9 +39,11 @@ def next_pairs(
     n : int
         How many pairs. Each allows for those before it, and no judge gets a pair twice, so there
         are fewer if the pairs run out.
-    rule : {"value", "boundary", "global", "round_robin"}
+    rule : {"value", "boundary", "global", "round_robin"} or callable
         "value" weighs what a verdict tells about the items near the cut. "boundary" is the rule of
-        Xu et al. (arXiv 2607.02104), and the other two are their baselines.
+        Xu et al. (arXiv 2607.02104), and the other two are their baselines. Your own rule is
+        called with `acquisition.rules.Candidates` and a judge's position, and returns the worth of
+        each ordered pair.
     costs : mapping, optional
         Each judge's price. The default takes all judges to cost the same.
     pending : DataFrame, optional
@@ -58,8 +60,14 @@ def next_pairs(
     -------
     DataFrame
         Columns first, second, judge and value, the rule's score for each unit of cost.
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry().fit("votes.csv", random_seed=1)
+    >>> def closest(candidates, judge):
+    ...     return 1 / (1 + abs(candidates.logits(judge)))
+    >>> pairs = jb.next_pairs(posterior, k=3, n=10, rule=closest)
     """
-    one_of(rule, "rule", RULES)
     normal, forms, judges = read_quality(posterior, var_name)
     k, n = top_size(k, len(normal.quality[0])), whole(n, "n")
     price = np.ones(len(judges)) if costs is None else prices(costs, judges)
@@ -77,7 +85,7 @@ def next_pairs(
         repeats[:] = whole(max_repeats, "max_repeats")
     out = Pairs() if pending is None or pending.empty else _pending(pending, forms, judges)
     constraints = PairConstraints(np.tile(price[:, None], len(forms)), np.inf, repeats, asked, out)
-    chosen = choose(normal, constraints, rule, k, n, generator(random_seed))
+    chosen = choose(normal, constraints, as_rule(rule), k, n, generator(random_seed))
     shown = {"first": forms[chosen.first], "second": forms[chosen.second]}
     return pd.DataFrame(shown | {"judge": judges[chosen.judge], "value": chosen.value})
 

@@ -1,4 +1,4 @@
-"""A normal belief about qualities, and about the logit of any verdict that could be bought."""
+"""A normal posterior of the qualities, and of the logit of any verdict that could be bought."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,20 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
+from judgebudget import predictor
 from judgebudget.acquisition.membership import membership
 from judgebudget.data.checks import within_limit
 from judgebudget.data.tidy import DEFAULT_JUDGE
 from judgebudget.errors import warn
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.read import exact_moments, flat, group, ids, variable
-
-_TERMS = {
-    "quality_coef": ("covariate",),
-    "quirk": ("judge", "item_id"),
-    "bias_coef": ("judge", "covariate"),
-    "position_bias": ("judge",),
-    "sharpness": ("judge",),
-}
 
 
 def normal_draws(
@@ -60,25 +53,23 @@ class QualityPosterior:
         The qualities come first. Then each judge has a view of each form, and a position bias; a
         verdict's logit is the first form's view, less the second's, plus that bias.
         """
-        at, mean, item_index = self.terms.index, self.terms.mean, self.item_index[forms]
-        stride, own = len(forms) + 1, np.arange(len(forms))
-        linear = np.zeros((len(items) + self.n_judges * stride, len(mean)))
-        offset = np.zeros(len(linear))
-        linear[np.arange(len(items)), items] = 1
-        for j in range(self.n_judges):
-            rows = len(items) + j * stride + own
-            linear[rows, item_index] = 1
-            if "log_sharpness" in at:
-                log = mean[at["log_sharpness"][j]]
-                linear[rows, item_index] = np.exp(log)
-                linear[rows, at["log_sharpness"][j]] = np.exp(log) * mean[item_index]
-                offset[rows] = -log * np.exp(log) * mean[item_index]
-            if "quirk" in at:
-                linear[rows, at["quirk"][j, item_index]] = 1
-            if "bias_coef" in at:
-                linear[rows[:, None], at["bias_coef"][j]] = self.x[forms]
-            if "position_bias" in at:
-                linear[rows[-1] + 1, at["position_bias"][j]] = 1
+        at, mean, n = self.terms.index, self.terms.mean, len(items)
+        judge, slot = np.divmod(np.arange(self.n_judges * (len(forms) + 1)), len(forms) + 1)
+        shown, form = 1.0 * (slot < len(forms)), forms[slot % len(forms)]
+        sides, x = [(self.item_index[form], shown)], self.x[form] * shown[:, None]
+        item_x = predictor.item_means(self.x, self.item_index)
+        log = mean[at["log_sharpness"]][judge] if "log_sharpness" in at else 0 * shown
+        linear, rows = np.zeros((n + len(judge), len(mean))), n + np.arange(len(judge))
+        linear[np.arange(n), items] = 1
+        scaled, offset = np.zeros(len(judge)), np.zeros(len(linear))
+        for entry in predictor.entries(at, judge, sides, x, 1 - shown, item_x):
+            columns, values = at[entry.variable][entry.at], entry.values
+            if entry.scaled:
+                values = values * np.exp(log)
+                scaled += values * mean[columns]
+            linear[rows, columns] = values
+        if "log_sharpness" in at:  # The product with the sharpness is taken to first order.
+            linear[rows, at["log_sharpness"][judge]], offset[rows] = scaled, -log * scaled
         cov, used = self.terms.cov, np.flatnonzero(linear.any(axis=0))
         if len(used) < 0.8 * len(mean):
             linear, mean, cov = linear[:, used], mean[used], cov[np.ix_(used, used)]
@@ -107,20 +98,19 @@ class QualityPosterior:
 
 
 def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.Index, pd.Index]:
-    """Read a belief from any posterior, and return it with the ids of its forms and judges."""
+    """Read the normal from any posterior, and return it with the ids of its forms and judges."""
     draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
     quality = variable(posterior, var_name, "item_id")
     forms = ids(quality, "item_id")
     within_limit("ranked items", len(forms))
     item_index, x = np.arange(len(forms)), np.empty((len(forms), 0))
-    names = [name for name in _TERMS if name in draws]
+    names = [name for name in predictor.DIMS if name in draws and name != "quality"]
     if native := "form_x" in data:
         item_index = forms.get_indexer(data["form_item"].to_numpy())
-        forms, x, item_index = (
-            ids(data, "form")[item_index >= 0],
-            data["form_x"].to_numpy()[item_index >= 0],
-            item_index[item_index >= 0],
-        )
+        kept = item_index >= 0
+        forms = ids(data, "form")[kept]
+        x = data["form_x"].values[kept]
+        item_index = item_index[kept]
     else:
         if "bias_coef" in names:
             warn("The posterior does not hold the covariates' values, so pairs ignore bias_coef.")
@@ -130,7 +120,7 @@ def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.In
 
     values = {"quality": flat(quality)}
     for name in names:
-        array = flat(variable(posterior, name, *_TERMS[name]))
+        array = flat(variable(posterior, name, *predictor.DIMS[name]))
         values |= {"log_sharpness": np.log(array)} if name == "sharpness" else {name: array}
     shapes, laplace = {name: a.shape[1:] for name, a in values.items()}, group(posterior, "laplace")
     size = sum(a[0].size for a in values.values())

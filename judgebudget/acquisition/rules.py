@@ -1,5 +1,8 @@
 """Score every candidate pair for one judge. Choosing among them is the job of `batch`.
 
+A rule is any callable ``rule(candidates, judge)`` that returns the worth of each ordered pair of
+forms, [first, second]. Pairs are then chosen by worth over price.
+
 The boundary and global rules are those of Xu, Zeng, Paisley and Zhao (arXiv 2607.02104).
 """
 
@@ -9,15 +12,37 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, ndtri
 
+from judgebudget.data.checks import one_of
+
+type Rule = Callable[["Candidates", int], np.ndarray]
+
 
 @dataclass
 class Candidates:
-    """The joint normal of `QualityPosterior.joint`, and each item's probability of being in the top k."""
+    """What a rule sees: the items and forms on offer, as positions, and what is known of them.
+
+    Attributes
+    ----------
+    mean, cov : ndarray
+        One joint normal: the items' qualities, then for each judge its view of each form and its
+        position bias. `views` says where those are.
+    item_index : ndarray
+        Each form's item, [form].
+    asked, cost : ndarray
+        How often each ordered pair was asked, and its price, [judge, first, second].
+    seen : ndarray
+        How often each form was shown, [form].
+    p_top : ndarray
+        Each item's probability of being in the top k before this batch, [item].
+    """
 
     mean: np.ndarray
     cov: np.ndarray
-    p_top: np.ndarray
     item_index: np.ndarray
+    asked: np.ndarray
+    cost: np.ndarray
+    seen: np.ndarray
+    p_top: np.ndarray
 
     def views(self, judge: int) -> tuple[slice, int]:
         """Return where a judge's views of the forms are, and where its position bias is."""
@@ -32,10 +57,8 @@ class Candidates:
     def expect(self, first: np.ndarray, second: np.ndarray, judge: np.ndarray) -> None:
         """Shrink the covariance by as much as verdicts on these pairs will, whatever they say."""
         start = len(self.p_top) + judge * (len(self.item_index) + 1)
-        columns, signs = (
-            np.array([start + first, start + second, start + len(self.item_index)]),
-            [1, -1, 1],
-        )
+        columns = np.array([start + first, start + second, start + len(self.item_index)])
+        signs = [1, -1, 1]
         weight = _bernoulli_variance(signs @ self.mean[columns])
         if len(first) == 1:
             cross = signs @ self.cov[columns[:, 0]]
@@ -55,11 +78,8 @@ def _bernoulli_variance(logit: np.ndarray) -> np.ndarray:
 def _of_pairs(matrix: np.ndarray, views: slice, position: int) -> np.ndarray:
     """Return d' M d for the contrast d of every ordered pair."""
     own, cross = np.diag(matrix)[views], 2 * matrix[views, position]
-    return (
-        (own + cross + matrix[position, position])[:, None]
-        + (own - cross)
-        - 2 * matrix[views, views]
-    )
+    first = own + cross + matrix[position, position]
+    return first[:, None] + (own - cross) - 2 * matrix[views, views]
 
 
 def global_rule(state: Candidates, judge: int) -> np.ndarray:
@@ -80,7 +100,11 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
     """Return the rise in the expected number of correct members that one verdict brings.
 
     To first order that is the drop in Var(quality - cut), over its sd, times the normal density
-    at the item's probability of membership, summed over items.
+    at the item's probability of membership, summed over items:
+
+        sum_i density_i / (2 sd_i) * Cov(quality_i - cut, logit)^2 * w / (1 + w Var(logit))
+
+    where w = p(1 - p) is the information in one verdict. 0.2 is 1 / (2 sqrt(2 pi)).
     """
     n, (views, position) = len(state.p_top), state.views(judge)
     own = slice(views.start, position + 1)
@@ -98,9 +122,21 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
     return drop * weight / (1 + weight * _of_pairs(state.cov, views, position))
 
 
-RULES: dict[str, Callable[[Candidates, int], np.ndarray] | None] = {
+def round_robin_rule(state: Candidates, judge: int) -> np.ndarray:
+    """Prefer the least asked pair, then the least shown forms, then the cheapest judge."""
+    asked, cost, seen = state.asked.sum(axis=0), state.cost[judge], state.seen
+    tie_break = (seen[:, None] + seen + cost / state.cost.max()) / (2 * seen.max() + 2)
+    return -(asked + asked.T + tie_break) * cost
+
+
+RULES: dict[str, Rule] = {
     "value": value_rule,
     "boundary": boundary_rule,
     "global": global_rule,
-    "round_robin": None,
+    "round_robin": round_robin_rule,
 }
+
+
+def as_rule(rule: str | Rule) -> Rule:
+    """Return the rule that a name stands for, or the user's own."""
+    return rule if callable(rule) else RULES[one_of(rule, "rule", RULES)]

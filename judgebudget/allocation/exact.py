@@ -5,6 +5,7 @@ import numpy as np
 from judgebudget.allocation.greedy import LARGEST_P
 from judgebudget.allocation.variance import ScoreVariance
 
+# Up to these sizes the search takes under a second; a bin is 0.1% of the budget.
 _MOST_PLANS = 60_000
 _MOST_ITEMS = 30
 _COST_BINS = 1_000

@@ -54,11 +54,8 @@ def greedy(
             judge = np.argmax(rate, axis=1)
         at = np.arange(len(items)), judge
         with np.errstate(divide="ignore"):
-            return (
-                np.log(rate[at]) + power * np.log(variance[:, 0]),
-                judge,
-                step[at].astype(np.int64),
-            )
+            gain = np.log(rate[at]) + power * np.log(variance[:, 0])
+        return gain, judge, step[at].astype(np.int64)
 
     priority = np.full(len(costs), np.inf)
     while (top := priority.max()) > -np.inf:

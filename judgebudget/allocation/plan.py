@@ -1,7 +1,6 @@
 """Allocate a budget over items and judges in one step."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -102,6 +101,11 @@ def allocate(
     -------
     DataFrame
         Columns item, judge, calls and cost, for the cells that get calls.
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> plan = jb.allocate(posterior, {"mini": 0.001, "large": 0.02, "human": 0.5}, budget=20)
     """
     budget, p = positive(budget, "The budget"), norm_order(p)
     state = ScorePosterior.read(posterior, var_name, noise_var_name)
@@ -109,12 +113,7 @@ def allocate(
     calls = best_plan(state.at_noise(), matrix, budget, p)
     if not calls.any():
         warn(f"A budget of {budget:g} buys no call: the cheapest costs {matrix.min():g}.")
-    at: Any = np.nonzero(calls)
-    return pd.DataFrame(
-        {
-            "item": state.items[at[0]],
-            "judge": state.judges[at[1]],
-            "calls": calls[at],
-            "cost": np.round(calls[at] * matrix[at], 13 - int(np.floor(np.log10(budget)))),
-        }
-    )
+    item, judge = np.nonzero(calls)
+    cost = np.round((calls * matrix)[item, judge], 13 - int(np.floor(np.log10(budget))))
+    cells = {"item": state.items[item], "judge": state.judges[judge]}
+    return pd.DataFrame(cells | {"calls": calls[item, judge], "cost": cost})

@@ -14,6 +14,7 @@ from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import norm_order, positive
 from judgebudget.errors import warn
 
+# Errors are averaged over many items too, so a few draws of the noise settle them to about 1%.
 _NOISE_DRAWS = 20
 
 

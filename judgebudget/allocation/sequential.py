@@ -6,6 +6,7 @@ from judgebudget.allocation.greedy import greedy
 from judgebudget.allocation.plan import SLACK, calibration_bonus
 from judgebudget.allocation.variance import ScorePosterior
 
+# In sds of a cell's log noise; tuned in the paper and tiered worlds, on seeds not reported.
 _OPTIMISM = 0.9
 # Variances are only estimates, so chasing the very largest of them would chase noise.
 _LARGEST_P = 8

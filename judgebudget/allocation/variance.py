@@ -92,22 +92,18 @@ class ScorePosterior:
         if not (noise_sd > 0).all():
             raise JudgeBudgetError(f"{noise_var_name!r} must be above zero in every draw.")
         shape = noise_sd.shape[1:]
-        calls, bias_variance, weight, spread = (
-            np.zeros(shape),
-            np.zeros(shape),
-            np.zeros(shape[1]),
-            None,
-        )
+        calls = np.zeros(shape)
+        bias_variance = np.zeros(shape)
+        weight = np.zeros(shape[1])
+        spread = None
         if "judge_weight" in data:
             data = data.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
             calls = data["calls"].to_numpy()
             bias_variance = data["rounding"].to_numpy() * (calls > 1)
             if "disagreement" in draws:
                 bias_variance = bias_variance + (flat(draws["disagreement"]) ** 2).mean(axis=0)
-                weight, spread = (
-                    data["judge_weight"].to_numpy(),
-                    float(draws["score_spread"].mean()),
-                )
+                weight = data["judge_weight"].to_numpy()
+                spread = float(draws["score_spread"].mean())
         variance = np.maximum(summary["sd"].to_numpy() ** 2, 1e-100)
         slope = np.ones(shape[1])
         if spread and "judge_slope" in draws:

@@ -11,7 +11,6 @@ from judgebudget.campaign.money import LARGEST, UNITS
 from judgebudget.campaign.setup import Setup
 from judgebudget.data.export import unescape
 from judgebudget.data.table import Table
-from judgebudget.data.tidy import outcomes
 from judgebudget.errors import JudgeBudgetError, warn
 
 
@@ -23,7 +22,11 @@ def new_outcomes(table: Table, setup: Setup, history: History, skip_blank: bool)
     table.refuse(~known, "request_id", "is no request of this campaign")
     asked = history.rows[ids.astype(int) - 1]
     table = _with_asked_ids(table, setup, asked)
-    value = _values(table, setup)
+    if not any(name in table for name in (*setup.question.columns, "error")):
+        raise JudgeBudgetError(
+            f"The answers need a column {' or '.join(map(repr, setup.question.columns))}."
+        )
+    value = setup.question.read(table, setup.scale)
     cost, read, written = (
         table.numbers(name) if name in table else np.full(size, np.nan)
         for name in ("cost", "input_tokens", "output_tokens")
@@ -45,14 +48,10 @@ def new_outcomes(table: Table, setup: Setup, history: History, skip_blank: bool)
             )
     # A row must agree with the ledger, and with the first row for the same request.
     _, where, inverse = np.unique(np.where(told, ids, -1), return_index=True, return_inverse=True)
-    first, done = (
-        where[inverse],
-        (asked["state"] == State.ANSWERED) | (asked["state"] == State.FAILED),
-    )
-    before, paid = (
-        np.where(done, asked["value"], value[first]),
-        np.where(done, asked["cost"], units[first]),
-    )
+    first = where[inverse]
+    done = (asked["state"] == State.ANSWERED) | (asked["state"] == State.FAILED)
+    before = np.where(done, asked["value"], value[first])
+    paid = np.where(done, asked["cost"], units[first])
     same = np.isclose(value, before, rtol=1e-12, atol=0, equal_nan=True) & (
         np.isnan(cost) | (units == paid)
     )
@@ -78,8 +77,8 @@ def _texts(table: Table, name: str) -> np.ndarray:
 def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray) -> Table:
     """Refuse rows about another item than was asked; repair ids that a spreadsheet mangled."""
     frame = table.frame
-    for column, side in (("item", "first"), ("first", "first"), ("second", "second")):
-        if column not in table or (column == "item") != setup.scores:
+    for column, side in setup.sides.items():
+        if column not in table:
             continue
         expected = setup.id_array[asked[side]]
         if frame[column].tolist() == expected.tolist():
@@ -97,18 +96,3 @@ def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray) -> Table:
         )
         frame = frame.assign(**{column: expected})
     return table if frame is table.frame else table.with_frame(frame)
-
-
-def _values(table: Table, setup: Setup) -> np.ndarray:
-    names = ["score"] if setup.scores else ["winner", "p_first"]
-    if not any(name in table for name in [*names, "error"]):
-        raise JudgeBudgetError(f"The answers need a column {' or '.join(map(repr, names))}.")
-    if not setup.scores:
-        return outcomes(table)
-    if "score" not in table:
-        return np.full(len(table.frame), np.nan)
-    score = table.numbers("score")
-    low, high = setup.model.scale or (-np.inf, np.inf)
-    problem = f"is outside the scale {low:g} to {high:g}; for a failed call, leave it empty"
-    table.refuse((score < low) | (score > high), "score", problem)
-    return score

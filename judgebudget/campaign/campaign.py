@@ -10,21 +10,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.acquisition import top_k
-from judgebudget.allocation import estimates
 from judgebudget.campaign import money, stored, tables
 from judgebudget.campaign.answers import new_outcomes
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
-from judgebudget.campaign.ledger import Ledger, State
-from judgebudget.campaign.min_error import MinError
+from judgebudget.campaign.ledger import Call, Ledger, State
+from judgebudget.campaign.policies import Policy
 from judgebudget.campaign.runner import Runner, RunResult, clear_crashed_runs
-from judgebudget.campaign.top_k import TopK
+from judgebudget.campaign.setup import Setup
 from judgebudget.data.checks import positive, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
-from judgebudget.models import BradleyTerry, ScoreModel
+from judgebudget.models.base import Model
 
 type PathLike = str | os.PathLike[str]
 
@@ -39,12 +37,21 @@ class Campaign:
     ----------
     model : ScoreModel or BradleyTerry
     policy : MinError or TopK
+
+    Examples
+    --------
+    >>> campaign = jb.Campaign.create(
+    ...     None, items=["x", "y"], model=jb.ScoreModel(), policy=jb.MinError(),
+    ...     costs={"mini": 1}, budget=4,
+    ... )
+    >>> while len(requests := campaign.ask(2)):
+    ...     count = campaign.tell(requests.assign(score=3))
     """
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        setup, self.policy = stored.rebuild({name: ledger.get(name) for name in stored.NAMES})
-        self.model, self._issuer = setup.model, RequestIssuer(ledger, setup, self.policy)
+    def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
+        setup = setup or stored.rebuild({name: ledger.get(name) for name in stored.NAMES})
+        self._ledger, self._issuer = ledger, RequestIssuer(ledger, setup)
+        self.model, self.policy = setup.model, setup.policy
 
     @classmethod
     def create(
@@ -52,8 +59,8 @@ class Campaign:
         path: PathLike | None,
         *,
         items: Source,
-        model: ScoreModel | BradleyTerry,
-        policy: MinError | TopK,
+        model: Model,
+        policy: Policy,
         costs: Mapping[str, float],
         budget: float,
         random_seed: int | None = None,
@@ -86,12 +93,14 @@ class Campaign:
         units = money.checked(budget, "The budget")
         settings = stored.describe(items, model, policy, costs, data, random_seed)
         prices = np.array(list(settings["costs"].values())) / money.UNITS
-        policy.check(stored.rebuild(settings)[0], prices, units / money.UNITS)
-        return cls(
-            Ledger.create(
-                None if path is None else Path(path).expanduser().resolve(), settings, units
-            )
-        )
+        if path is not None and callable(policy.rule):
+            raise JudgeBudgetError("A ledger cannot store a rule of your own: use path=None.")
+        if model.overrides("graph", "build"):
+            warn("Calls are planned with the package's own graph; yours is used by `fit` alone.")
+        setup = stored.rebuild(settings, model, policy)
+        setup.check(prices, units / money.UNITS)
+        file = None if path is None else Path(path).expanduser().resolve()
+        return cls(Ledger.create(file, settings, units), setup)
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -169,8 +178,8 @@ class Campaign:
         self,
         *,
         items: Source,
-        model: ScoreModel | BradleyTerry,
-        policy: MinError | TopK,
+        model: Model,
+        policy: Policy,
         costs: Mapping[str, float],
         budget: float,
         data: Source | None = None,
@@ -199,7 +208,7 @@ class Campaign:
         """
         ledger = Ledger(None)
         self._ledger.db.backup(ledger.db)
-        return type(self)(ledger)
+        return type(self)(ledger, self._issuer.setup)
 
     def ask(self, n: int = 1) -> pd.DataFrame:
         """Get requests to answer, and reserve their cost.
@@ -218,7 +227,7 @@ class Campaign:
         n = min(whole(n, "n"), 10**7)
         with self._ledger.transaction():
             issued = self._issuer.issue(n, AttachedJudges())
-        start = issued[0][0] - 1 if issued else 0
+        start = issued[0].id - 1 if issued else 0
         return self._issuer.setup.frame(self._issuer.history().rows[start : start + len(issued)])
 
     def preview(self, n: int = 10, judges: Mapping[str, Judge] | None = None) -> pd.DataFrame:
@@ -240,9 +249,7 @@ class Campaign:
                 whole(n, "n"), self._issuer.attach(judges) if judges else AttachedJudges()
             )
             self._ledger.db.rollback()
-        rows = np.array(
-            issued, [(name, int) for name in ("id", "judge", "first", "second", "repeat", "cost")]
-        )
+        rows = np.array(issued, [(name, int) for name in Call._fields])
         return self._issuer.setup.frame(rows).assign(cost=rows["cost"] / money.UNITS)
 
     def tell(
@@ -284,6 +291,20 @@ class Campaign:
                 "recorded, and no more requests will be made."
             )
         return len(outcomes)
+
+    def sheet(self, requests: pd.DataFrame) -> pd.DataFrame:
+        """Add the texts to requests, and an empty column for the answers.
+
+        Parameters
+        ----------
+        requests : DataFrame
+            From `ask` or `pending`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return tables.sheet(self._issuer, requests)
 
     def pending(self) -> pd.DataFrame:
         """List the requests that are still out.
@@ -364,7 +385,7 @@ class Campaign:
         workers, retries = whole(workers, "workers"), whole(retries, "retries", 0)
         backoff = positive(backoff, "backoff") if backoff else 0.0
         batch_size = whole(
-            batch_size or workers * (32 if self._issuer.setup.scores else 1), "batch_size"
+            batch_size or workers * self._issuer.setup.calls_per_worker, "batch_size"
         )
         with self._ledger.transaction():
             attached = self._issuer.attach(judges)
@@ -437,14 +458,8 @@ class Campaign:
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )
         setup = self._issuer.setup
-        return self.model.fit(
-            data,
-            setup.items,
-            method=method,
-            random_seed=random_seed,
-            judges=setup.judges,
-            **options,
-        )
+        options |= {"method": method, "random_seed": random_seed, "judges": setup.judges}
+        return self.model.fit(data, setup.items, **options)
 
     def answer(self, posterior: xr.DataTree | None = None) -> pd.DataFrame:
         """Return the current answer.
@@ -459,11 +474,7 @@ class Campaign:
         DataFrame
             From `top_k` or `estimates`. Under EST-IVWE, the column ivwe is that method's estimate.
         """
-        posterior = self.fit(random_seed=self._issuer.seed) if posterior is None else posterior
-        if isinstance(self.policy, TopK):
-            return top_k(posterior, self.policy.k)
-        table = estimates(posterior)
-        if self.policy.rule == "est_ivwe":
-            answered = self._issuer.history().where(State.ANSWERED)
-            table["ivwe"] = self.policy.published_estimates(self._issuer.setup, answered)
-        return table
+        if posterior is None:
+            method = "nuts" if self.model.overrides("graph", "build") else "laplace"
+            posterior = self.fit(method, self._issuer.seed)
+        return self._issuer.setup.answer(posterior, self._issuer.history().where(State.ANSWERED))

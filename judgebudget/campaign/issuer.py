@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from judgebudget.campaign.history import History
-from judgebudget.campaign.ledger import Account, Ledger, State
+from judgebudget.campaign.ledger import Account, Call, Ledger, State
 from judgebudget.campaign.money import UNITS, to_units
 from judgebudget.campaign.setup import BUDGET_SPENT, EXHAUSTED, WAITING, PolicyState, Setup
 from judgebudget.campaign.stored import refuse_changes
@@ -28,8 +27,8 @@ class AttachedJudges:
 class RequestIssuer:
     """The one place where requests are made. `ask` and `run` both come through it."""
 
-    def __init__(self, ledger: Ledger, setup: Setup, policy: Any) -> None:
-        self.ledger, self.setup, self.policy = ledger, setup, policy
+    def __init__(self, ledger: Ledger, setup: Setup) -> None:
+        self.ledger, self.setup = ledger, setup
         self.seed = ledger.get("random_seed")
         self.reason: str | None = None
         self._history, self._cautioned = History(len(setup.judges)), False
@@ -66,8 +65,8 @@ class RequestIssuer:
         self.ledger.put("judge_settings", known)
         return attached
 
-    def issue(self, n: int, attached: AttachedJudges) -> list[tuple[int, ...]]:
-        """Reserve up to n requests, and return their (id, judge, first, second, repeat, cost).
+    def issue(self, n: int, attached: AttachedJudges) -> list[Call]:
+        """Reserve up to n requests, and return them.
 
         Call it inside a transaction. If there is no request, `reason` says why.
         """
@@ -80,7 +79,7 @@ class RequestIssuer:
         self.reason, short = None, False
         while available.any() and account.free > 0:
             wanted = ledger.planned(n)
-            if not wanted or not available[[row[0] for row in wanted]].all():
+            if not wanted or not available[[call.judge for call in wanted]].all():
                 ledger.store_plan([])
                 wanted = self._propose(n, attached, account, prices, available)
             if not wanted:
@@ -90,12 +89,10 @@ class RequestIssuer:
             )
             if issued:
                 ledger.advance_plan(len(issued))
-                ledger.reserve(
-                    ((*new[:4], old[3], new[5]) for new, old in zip(issued, wanted)), attached.owner
-                )
+                ledger.reserve(issued, attached.owner)
                 return issued
             # This judge is too dear for what is left, but a cheaper one may not be.
-            available[wanted[0][0]], short = False, True
+            available[wanted[0].judge], short = False, True
         if self.reason in (None, EXHAUSTED):
             short = short or not available.any() or account.free < prices[available].max()
             self.reason = WAITING if account.reserved else BUDGET_SPENT if short else EXHAUSTED
@@ -108,7 +105,7 @@ class RequestIssuer:
         account: Account,
         prices: np.ndarray,
         available: np.ndarray,
-    ) -> list[tuple[int, ...]]:
+    ) -> list[Call]:
         history, known = self._history, self.ledger.get("judge_settings") or {}
         costs = self.setup.expected_costs(
             history, np.where(prices > 0, prices, prices.max()) / UNITS
@@ -120,38 +117,36 @@ class RequestIssuer:
         fixed = np.array(
             [known.get(name, {}).get("deterministic", False) for name in self.setup.judges.tolist()]
         )
-        rng, used = (
-            np.random.default_rng([self.seed, len(history)]),
-            (account.budget - account.free) / UNITS,
-        )
-        step = PolicyState(
-            self.setup, history, costs, used, free, available, fixed, rng, attached.stock
-        )
-        proposal = self.policy.propose(step, n)
+        rng = np.random.default_rng([self.seed, len(history)])
+        used = (account.budget - account.free) / UNITS
+        step = PolicyState(history, costs, used, free, available, fixed, rng, attached.stock)
+        proposal = self.setup.propose(step, n)
         if proposal.caution and not self._cautioned:
             self._cautioned = True
             warn(proposal.caution)
         if not len(proposal.rows):
             self.reason = proposal.reason
-        if not self.setup.scores:
-            return proposal.rows.tolist()
+        if not proposal.is_round:
+            return [Call(*row) for row in proposal.rows.tolist()]
         self.ledger.store_plan(proposal.rows.tolist())
         return self.ledger.planned(n)
 
     def _afford(
-        self, wanted: list[tuple[int, ...]], attached: AttachedJudges, free: int, prices: list[int]
-    ) -> list[tuple[int, ...]]:
+        self, wanted: list[Call], attached: AttachedJudges, free: int, prices: list[int]
+    ) -> list[Call]:
         """Price the wanted calls in order, at their worst, until the money runs out."""
-        issued: list[tuple[int, ...]] = []
+        issued: list[Call] = []
         again: Counter[tuple[int, ...]] = Counter()
-        for request_id, (judge, first, second, _) in enumerate(wanted, len(self._history) + 1):
-            question = judge, first, second
-            row = (request_id, *question, self._history.asked[question] + again[question])
+        for request_id, call in enumerate(wanted, len(self._history) + 1):
+            question = judge, _, _ = call.judge, call.first, call.second
+            call = call._replace(
+                id=request_id, repeat=self._history.asked[question] + again[question]
+            )
             again[question] += 1
             bound = getattr(attached.judges.get(judge), "worst_cost", None)
-            worst = bound(self.setup.request(*row)) if bound else None
+            worst = bound(self.setup.request(call)) if bound else None
             cost = prices[judge] if worst is None else max(1, to_units(worst))
             if (free := free - cost) < 0:
                 break
-            issued.append((*row, cost))
+            issued.append(call._replace(cost=cost))
         return issued

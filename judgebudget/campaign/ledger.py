@@ -75,6 +75,18 @@ class Account(NamedTuple):
         return self.budget - self.spent - self.reserved
 
 
+class Call(NamedTuple):
+    """A call to make, as positions. It gets its id, repeat and cost when it is issued."""
+
+    judge: int
+    first: int
+    second: int
+    phase: int
+    id: int = 0
+    repeat: int = 0
+    cost: int = 0
+
+
 class Outcome(NamedTuple):
     """What one call gave. It failed if it has no value."""
 
@@ -205,12 +217,15 @@ class Ledger:
             since,
         )
 
-    def reserve(self, requests: Iterable[tuple[int, ...]], owner: str | None) -> None:
-        """Open requests, given as (id, judge, first, second, phase, cost)."""
+    def reserve(self, calls: Iterable[Call], owner: str | None) -> None:
+        """Open a request for each call."""
         revision = self._revise()
         self.db.executemany(
             "INSERT INTO requests VALUES (?, ?, ?, ?, ?, 0, ?, ?, NULL, ?, ?)",
-            ((*request, request[-1], owner, revision) for request in requests),
+            (
+                (c.id, c.judge, c.first, c.second, c.phase, c.cost, c.cost, owner, revision)
+                for c in calls
+            ),
         )
 
     def close_requests(self, ids: Iterable[int], state: State) -> None:
@@ -242,39 +257,27 @@ class Ledger:
     def record(self, outcomes: list[Outcome], final: bool = True) -> None:
         """Record outcomes, settling calls that were sent. Unless `final`, requests stay open."""
         sent, now = self.in_flight(), time.time()
-        rows: list[Any] = [
-            (
-                o.request_id,
-                "failed" if o.value is None else "answered",
-                *o[1:5],
-                *map(_storable, o[5:]),
-            )
-            for o in outcomes
-        ]
+        rows = [o._replace(raw=_storable(o.raw), error=_storable(o.error)) for o in outcomes]
+        status = {True: "failed", False: "answered"}
+        columns = f"status, {', '.join(Outcome._fields)}"
         self.db.executemany(
-            "UPDATE calls SET (request_id, status, cost, value, input_tokens, output_tokens, raw, "
-            "error) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
-            ((*row, sent[row[0]]) for row in rows if row[0] in sent),
+            f"UPDATE calls SET ({columns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+            (
+                (status[o.value is None], *o, sent[o.request_id])
+                for o in rows
+                if o.request_id in sent
+            ),
         )
         self.db.executemany(
-            "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            ((*row, now) for row in rows if row[0] not in sent),
+            f"INSERT INTO calls ({columns}, time) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            ((status[o.value is None], *o, now) for o in rows if o.request_id not in sent),
         )
         if final:
-            revision = self._revise()
+            revision, state = self._revise(), {True: State.FAILED, False: State.ANSWERED}
             self.db.executemany(
                 "UPDATE requests SET state = ?, reserved = 0, cost = ?, value = ?, revision = ? "
                 "WHERE id = ?",
-                (
-                    (
-                        State.FAILED if o.value is None else State.ANSWERED,
-                        o.cost,
-                        o.value,
-                        revision,
-                        o.request_id,
-                    )
-                    for o in outcomes
-                ),
+                ((state[o.value is None], o.cost, o.value, revision, o.request_id) for o in rows),
             )
 
     def owners(self) -> list[str]:
@@ -296,13 +299,13 @@ class Ledger:
         self.rows("DELETE FROM plan")
         self.db.executemany("INSERT INTO plan VALUES (NULL, ?, ?, ?, ?)", cells)
 
-    def planned(self, n: int) -> list[tuple[int, ...]]:
-        """Return the plan's next n calls as (judge, item, -1, phase)."""
-        calls: list[tuple[int, ...]] = []
+    def planned(self, n: int) -> list[Call]:
+        """Return the plan's next n calls."""
+        calls: list[Call] = []
         for judge, item, count, phase in self.rows(
             "SELECT judge, item, calls, phase FROM plan ORDER BY id LIMIT ?", n
         ):
-            calls += [(judge, item, -1, phase)] * min(count, n - len(calls))
+            calls += [Call(judge, item, -1, phase)] * min(count, n - len(calls))
         return calls
 
     def advance_plan(self, n: int) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Ledger, Outcome, State
@@ -20,6 +20,7 @@ from judgebudget.errors import warn
 from judgebudget.judges.protocol import Reply, Request, checked_reply
 
 INTERRUPTED = "interrupted"
+# Even a judge that fails half of its requests does this by chance once in a thousand.
 _FAILURES_IN_A_ROW = 10
 
 
@@ -81,12 +82,10 @@ class Runner:
         retries: int,
         backoff: float,
     ) -> None:
-        self.issuer, self.ledger, self.attached, self.executor = (
-            issuer,
-            issuer.ledger,
-            attached,
-            executor,
-        )
+        self.issuer = issuer
+        self.ledger = issuer.ledger
+        self.attached = attached
+        self.executor = executor
         self.workers, self.retries, self.backoff = workers, retries, backoff
         # Requests by the time from which they may be sent, with their judge and reservation.
         self.waiting: list[tuple[float, int, Request, int, int]] = []
@@ -103,7 +102,7 @@ class Runner:
         self.bar = tqdm(
             total=account.budget / UNITS,
             initial=min(account.spent, account.budget) / UNITS,
-            disable=not progressbar,
+            disable=None if progressbar else True,
             bar_format="{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g}{postfix}",
         )
         with self.bar, _alive(self.ledger, self.attached.owner):
@@ -127,9 +126,7 @@ class Runner:
     def _ask(self, n: int) -> bool:
         with self.ledger.transaction():
             issued = self.issuer.issue(n, self.attached)
-        self.waiting = [
-            (0.0, row[0], self.issuer.setup.request(*row[:5]), row[1], row[5]) for row in issued
-        ]
+        self.waiting = [(0.0, c.id, self.issuer.setup.request(c), c.judge, c.cost) for c in issued]
         return bool(issued)
 
     def _send(self) -> None:
@@ -144,11 +141,8 @@ class Runner:
                     )
                     self.failed += bool(request.attempt)
                     continue
-            self.flying[self.executor.submit(self.attached.judges[judge], request)] = (
-                request,
-                judge,
-                cost,
-            )
+            future = self.executor.submit(self.attached.judges[judge], request)
+            self.flying[future] = request, judge, cost
 
     def _collect(self) -> None:
         """Wait a moment for calls to end, and record those that did."""
@@ -175,22 +169,15 @@ class Runner:
         result = (
             future.result() if error is None else Reply(error=f"{type(error).__name__}: {error}")
         )
-        reply = checked_reply(result, request, getattr(self.issuer.setup.model, "scale", None))
+        reply = checked_reply(result, request, self.issuer.setup.scale)
         cost = reserved if reply.cost is None else to_units(reply.cost)
         failed = reply.value is None
         if reply.fatal:
             self.halt = f"judge {request.judge!r} cannot be used: {reply.error}"
         again = failed and reply.retry and request.attempt < self.retries
         value = None if reply.value is None else float(reply.value)
-        outcome = Outcome(
-            request.request_id,
-            cost,
-            value,
-            reply.input_tokens,
-            reply.output_tokens,
-            reply.raw,
-            reply.error,
-        )
+        details = reply.input_tokens, reply.output_tokens, reply.raw, reply.error
+        outcome = Outcome(request.request_id, cost, value, *details)
         with self.ledger.transaction():
             if request.request_id not in self.ledger.in_flight():
                 return  # Recorded already, just before a Ctrl-C.

@@ -1,20 +1,20 @@
 """What a campaign is about, and what a policy sees and returns at one step."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from judgebudget.campaign.history import History
-from judgebudget.campaign.ledger import State
+from judgebudget.campaign.ledger import Call, State
 from judgebudget.campaign.money import UNITS
+from judgebudget.campaign.questions import Question
 from judgebudget.data.text import covariate
 from judgebudget.judges import Request
-from judgebudget.models import BradleyTerry, ScoreModel, indexing
-from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 
 BUDGET_SPENT = "the budget is spent"
 WAITING = "waiting for the answers to open requests"
@@ -22,18 +22,46 @@ EXHAUSTED = "these judges have no question left to answer"
 
 
 @dataclass(frozen=True)
-class Setup:
-    """The model, the items, the judges, and the earlier data as a tidy table."""
+class Setup(ABC):
+    """The model, the policy, the items, the judges, and the earlier data as a tidy table.
+
+    Each job's subclass plans the calls. It keeps no state, so a reopened campaign asks the same.
+    """
 
     model: Any
+    policy: Any
     items: pd.DataFrame
     judges: pd.Index
     earlier: pd.DataFrame | None = None
+    question: ClassVar[Question]
+    # Requests planned together for each worker; more where a batch loses nothing to single ones.
+    calls_per_worker: ClassVar[int] = 1
+
+    @abstractmethod
+    def check(self, prices: np.ndarray, budget: float) -> None:
+        """Refuse a campaign that could not take its first step."""
+
+    @abstractmethod
+    def propose(self, step: "PolicyState", n: int) -> "Proposal":
+        """Return the next calls."""
+
+    @abstractmethod
+    def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+        """Return how good the answer is expected to be, given these rows of the history."""
+
+    @abstractmethod
+    def answer(self, posterior: Any, answered: np.ndarray) -> pd.DataFrame:
+        """Return the answer to the campaign's question."""
 
     @property
-    def scores(self) -> bool:
-        """Whether the job is scores, not comparisons."""
-        return isinstance(self.model, ScoreModel)
+    def scale(self) -> tuple[float, float] | None:
+        """The lowest and highest score, if the model has them."""
+        return getattr(self.model, "scale", None)
+
+    @property
+    def sides(self) -> dict[str, str]:
+        """The history's column for each id that a request shows."""
+        return dict(zip(self.question.sides, ("first", "second")))
 
     @cached_property
     def ids(self) -> pd.Index:
@@ -50,31 +78,9 @@ class Setup:
         return np.zeros(len(self.ids)) if lengths is None else lengths
 
     @cached_property
-    def encoded(self) -> tuple[ItemDesign, Verdicts]:
-        """The field, with the items' covariates, and the earlier verdicts."""
-        assert isinstance(self.model, BradleyTerry)
-        own = encode(None, self.items, self.judges, self.model.covariates)
-        return (
-            own
-            if self.earlier is None
-            else (own[0], encode(self.earlier, self.items, self.judges, ())[1])
-        )
-
-    @cached_property
     def id_array(self) -> np.ndarray:
         """The ids as Python strings, which are quicker to pick from than an index."""
         return self.ids.to_numpy(object)
-
-    @cached_property
-    def earlier_scores(self) -> tuple[np.ndarray, ...]:
-        """The earlier scores' items, judges and values."""
-        if (table := self.earlier) is None:
-            return np.empty(0, int), np.empty(0, int), np.empty(0)
-        where = (
-            indexing.positions(table["item"], self.ids),
-            indexing.positions(table["judge"], self.judges),
-        )
-        return *where, table["score"].to_numpy()
 
     @cached_property
     def _columns(self) -> dict[str, list[Any]]:
@@ -84,22 +90,23 @@ class Setup:
             for n in ("item", "text", "prompt")
         }
 
-    def request(self, request_id: int, judge: int, first: int, second: int, repeat: int) -> Request:
+    def request(self, call: Call) -> Request:
         """Write out a request for a judge."""
         names, texts, prompts = self._columns.values()
-        if self.scores:
-            shown = {"item": names[first], "text": texts[first]}
-        else:
-            shown = {"first": names[first], "first_text": texts[first]}
-            shown |= {"second": names[second], "second_text": texts[second]}
+        shown: dict[str, Any] = {}
+        for (side, text), at in zip(self.question.sides.items(), (call.first, call.second)):
+            shown |= {side: names[at], text: texts[at]}
         return Request(
-            request_id, self.judges[judge], prompt=prompts[first], repeat=repeat, **shown
+            call.id,
+            self.judges[call.judge],
+            prompt=prompts[call.first],
+            repeat=call.repeat,
+            **shown,
         )
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
         """Write out rows of the history with their ids."""
-        sides = {"item": "first"} if self.scores else {"first": "first", "second": "second"}
-        shown = {name: self.ids.array.take(rows[side]) for name, side in sides.items()}
+        shown = {name: self.ids.array.take(rows[side]) for name, side in self.sides.items()}
         judges = self.judges.array.take(rows["judge"])
         return pd.DataFrame({"request_id": rows["id"].copy(), "judge": judges, **shown}, copy=False)
 
@@ -112,9 +119,9 @@ class Setup:
             answered["judge"][np.abs(paid - prices[answered["judge"]]) > 1 / UNITS]
         ):
             own = answered["judge"] == judge
-            size = self.lengths[answered["first"][own]]
-            if not self.scores:
-                size = (size + self.lengths[answered["second"][own]]) / 2
+            size = np.mean(
+                [self.lengths[answered[side][own]] for side in self.sides.values()], axis=0
+            )
             centred, mean = size - size.mean(), paid[own].mean()
             slope = (
                 max(0.0, centred @ paid[own] / (centred @ centred))
@@ -134,7 +141,6 @@ class PolicyState:
     `stock` holds, for each judge that declares one, rows of (first, second, answers).
     """
 
-    setup: Setup
     history: History
     costs: np.ndarray
     used: float
@@ -160,11 +166,13 @@ class PolicyState:
 
 @dataclass(frozen=True)
 class Proposal:
-    """Rows of (judge, first, second, phase) to ask now or, for scores, (judge, item, calls, phase).
+    """Rows of (judge, first, second, phase) to ask now.
 
+    The rows of a round are (judge, item, calls, phase), and are handed out a few at a time.
     If there are none, `reason` says why. A `caution` is shown to the user once.
     """
 
     rows: np.ndarray = field(default_factory=lambda: np.empty((0, 4), int))
     reason: str = EXHAUSTED
     caution: str | None = None
+    is_round: bool = False

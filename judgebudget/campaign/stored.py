@@ -2,22 +2,21 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
 from judgebudget.campaign import money
 from judgebudget.campaign.ledger import Ledger
-from judgebudget.campaign.min_error import MinError
+from judgebudget.campaign.policies import POLICIES
 from judgebudget.campaign.setup import Setup
-from judgebudget.campaign.top_k import TopK
 from judgebudget.data.checks import generator, prices
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.models import BradleyTerry, ScoreModel, indexing, restore
+from judgebudget.models import indexing, restore
+from judgebudget.models.base import Model
+from judgebudget.registry import JOBS
 
 NAMES = ("model", "policy", "items", "earlier", "judges")
-_POLICIES: dict[str, Any] = {"TopK": TopK, "MinError": MinError}
 _EARLIER = (
     "item",
     "first",
@@ -46,14 +45,21 @@ def _checked_costs(costs: Mapping[str, float]) -> dict[str, int]:
     }
 
 
+def _setup_class(model: Any, policy: Any) -> type[Setup]:
+    """Return the job's setup for this policy, or say which pairs there are."""
+    setups = JOBS[model.job].part("planning").SETUPS if isinstance(model, Model) else {}
+    if type(policy) not in setups:
+        plans = [job.part("planning") for job in JOBS.values()]
+        pairs = (f"{k.__name__} needs a {p.MODEL.__name__}" for p in plans for k in p.SETUPS)
+        raise JudgeBudgetError(f"The model and the policy do not go together: {'; '.join(pairs)}.")
+    return setups[type(policy)]
+
+
 def describe(
     items: Any, model: Any, policy: Any, costs: Mapping[str, float], data: Any, random_seed: Any
 ) -> dict[str, Any]:
     """Check the arguments of `Campaign.create`, and return them as the ledger stores them."""
-    if not isinstance(model, ScoreModel | BradleyTerry) or not isinstance(policy, MinError | TopK):
-        raise JudgeBudgetError(
-            "A campaign needs a ScoreModel with MinError, or a BradleyTerry with TopK."
-        )
+    _setup_class(model, policy)
     if (table := indexing.items_table(items)) is None:
         raise JudgeBudgetError("A campaign needs items.")
     units, seen, earlier = _checked_costs(costs), set(), None
@@ -65,7 +71,7 @@ def describe(
         seen, earlier = indexing.used(tidy["judge"]), _columns(tidy.filter(_EARLIER))
     return {
         "model": model.settings(),
-        "policy": asdict(policy) | {"class": type(policy).__name__},
+        "policy": vars(policy) | {"class": type(policy).__name__},
         "items": _columns(table),
         "earlier": earlier,
         "judges": indexing.judge_ids(seen, units, model.reference).tolist(),
@@ -74,14 +80,16 @@ def describe(
     }
 
 
-def rebuild(settings: Mapping[str, Any]) -> tuple[Setup, Any]:
-    """Return the setup and the policy that stored settings describe."""
-    model, arguments = restore(settings["model"]), dict(settings["policy"])
-    policy = _POLICIES[arguments.pop("class")](**arguments)
+def rebuild(settings: Mapping[str, Any], model: Any = None, policy: Any = None) -> Setup:
+    """Return the setup that stored settings describe, with the user's own objects if given."""
+    arguments = dict(settings["policy"])
+    model = model or restore(settings["model"])
+    policy = policy or POLICIES[arguments.pop("class")](**arguments)
+    if (wanted := settings["model"].get("subclass")) not in (None, type(model).__name__):
+        raise JudgeBudgetError(f"Define or import the model {wanted} before opening its campaign.")
     earlier = settings["earlier"] and model.tidy(pd.DataFrame(settings["earlier"]))
-    return Setup(
-        model, pd.DataFrame(settings["items"]), pd.Index(settings["judges"]), earlier
-    ), policy
+    items, judges = pd.DataFrame(settings["items"]), pd.Index(settings["judges"])
+    return _setup_class(model, policy)(model, policy, items, judges, earlier)
 
 
 def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -4,33 +4,25 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.campaign.issuer import RequestIssuer
-from judgebudget.campaign.ledger import State
+from judgebudget.campaign.ledger import Outcome, State
 from judgebudget.campaign.money import UNITS
-from judgebudget.data.tidy import winner_labels
+from judgebudget.data.tidy import plain
 
 
 def data(issuer: RequestIssuer) -> pd.DataFrame:
     """Return the earlier data and the answers as one tidy table."""
     setup, answered = issuer.setup, issuer.history().where(State.ANSWERED)
-    table, value = setup.frame(answered), "score" if setup.scores else "p_first"
+    table, value = setup.frame(answered), setup.question.columns[-1]
     table[value] = answered["value"]
-    leading = ["item", "judge", "score"] if setup.scores else ["first", "second", "judge", "winner"]
+    leading = [*setup.sides, "judge", setup.question.columns[0]]
     if setup.earlier is not None:
-        new = {
-            name: default
-            for name, default in (("weight", 1.0), ("order_known", True))
-            if name in setup.earlier
-        }
-        earlier = setup.earlier.astype(
-            dict.fromkeys(setup.earlier.select_dtypes("category"), "str")
-        )
+        new = {n: v for n, v in (("weight", 1.0), ("order_known", True)) if n in setup.earlier}
+        earlier = plain(setup.earlier)
         table = pd.concat(
             [earlier, table.assign(**new).astype({"request_id": "Int64"})], ignore_index=True
         )
-    if not setup.scores:
-        table["winner"] = pd.Series(winner_labels(table[value].to_numpy())).astype("str")
-        if table[value].isin([0, 0.5, 1]).all():
-            table = table.drop(columns=value)
+    written = setup.question.write(table[value].to_numpy())
+    table = table.assign(**written).drop(columns={value} - set(written))
     table = table[[*leading, *table.columns.drop(leading)]]
     failed = np.bincount(issuer.history().where(State.FAILED)["judge"], minlength=len(setup.judges))
     table.attrs["failed"] = {judge: int(n) for judge, n in zip(setup.judges, failed) if n}
@@ -39,17 +31,7 @@ def data(issuer: RequestIssuer) -> pd.DataFrame:
 
 def calls(issuer: RequestIssuer) -> pd.DataFrame:
     """Return every call in the order in which it was charged."""
-    names = [
-        "request_id",
-        "status",
-        "cost",
-        "value",
-        "input_tokens",
-        "output_tokens",
-        "raw",
-        "error",
-        "time",
-    ]
+    names = ["request_id", "status", *Outcome._fields[1:], "time"]
     table = pd.DataFrame(
         issuer.ledger.rows(f"SELECT {', '.join(names)} FROM calls ORDER BY id"), columns=names
     )
@@ -62,27 +44,20 @@ def calls(issuer: RequestIssuer) -> pd.DataFrame:
 
 def status(issuer: RequestIssuer) -> pd.DataFrame:
     """Return each judge's requests, calls and spend."""
-    totals = issuer.ledger.rows(
-        "SELECT judge, count(*), sum(status = 'failed'), sum(calls.cost), "
-        "max(CASE WHEN status = 'failed' THEN printf('%012d%s', calls.id, error) END) "
-        "FROM calls JOIN requests ON requests.id = request_id GROUP BY judge"
-    )
-    rows, judges = issuer.history().rows, issuer.setup.judges
-    table = pd.DataFrame(totals, columns=["judge", "calls", "failed_calls", "spent", "last_error"])
-    table = table.set_index("judge").reindex(range(len(judges)))
-    states = (State.ANSWERED, State.FAILED, State.LOST, State.OPEN)
-    counts = {
-        s.name.lower(): np.bincount(rows["judge"][rows["state"] == s], minlength=len(judges))
-        for s in states
+    rows, judges = issuer.history().rows, issuer.setup.judges.rename("judge")
+    table = pd.DataFrame(index=judges)
+    for state in (State.ANSWERED, State.FAILED, State.LOST, State.OPEN):
+        table[state.name.lower()] = np.bincount(rows["judge"], rows["state"] == state, len(judges))
+    made = calls(issuer).assign(failed=lambda made: made["status"] == "failed")
+    totals = {
+        "calls": ("cost", "size"),
+        "failed_calls": ("failed", "sum"),
+        "spent": ("cost", "sum"),
     }
-    numbers = table[["calls", "failed_calls", "spent"]].astype(float).fillna(0)
-    table = pd.DataFrame(counts).assign(
-        calls=numbers["calls"].astype(int),
-        failed_calls=numbers["failed_calls"].astype(int),
-        spent=numbers["spent"] / UNITS,
-        last_error=table["last_error"].fillna("").astype(str).str[12:],
-    )
-    return table.set_axis(judges.rename("judge"))
+    table = table.join(made.groupby("judge").agg(**totals)).fillna(0)
+    table = table.astype(dict.fromkeys(table.columns.drop("spent"), int)).round(9)
+    errors = made[made["failed"]].groupby("judge")["error"].last()
+    return table.assign(last_error=errors.reindex(judges).fillna("").astype(str))
 
 
 def progress(issuer: RequestIssuer, points: int) -> pd.DataFrame:
@@ -95,11 +70,16 @@ def progress(issuer: RequestIssuer, points: int) -> pd.DataFrame:
     order, spent = request[answered > 0] - 1, cost.cumsum()[answered > 0] / UNITS
     rows, rng = issuer.history().rows, np.random.default_rng(issuer.seed)
     counts = np.unique(np.ceil(np.linspace(0, len(order), points + 1)).astype(int))[1:]
-    return pd.DataFrame(
-        {
-            "spent": spent[n - 1],
-            "answers": n,
-            **issuer.policy.measure(issuer.setup, rows[order[:n]], rng),
-        }
-        for n in counts
+    measures = [issuer.setup.measure(rows[order[:n]], rng) for n in counts]
+    return pd.DataFrame({"spent": spent[counts - 1], "answers": counts}).join(
+        pd.DataFrame(measures)
     )
+
+
+def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
+    """Return requests with their texts, and an empty column for the answer."""
+    setup, rows = issuer.setup, issuer.history().rows[requests["request_id"].to_numpy() - 1]
+    wanted = [("prompt", "prompt", "first")]
+    wanted += [(setup.question.sides[side], "text", at) for side, at in setup.sides.items()]
+    texts = {n: setup.items[own].array[rows[at]] for n, own, at in wanted if own in setup.items}
+    return requests.assign(**texts, **{setup.question.columns[0]: None})

@@ -22,8 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    module = "tables" if options.command in ("rank", "score", "report") else "campaigns"
-    command = getattr(import_module(f"judgebudget.cli.{module}"), options.command)
+    command = getattr(import_module(options.module), options.command)
     with warnings.catch_warnings():
         warnings.simplefilter("default", JudgeBudgetWarning)
         warnings.showwarning = lambda message, *_, **__: say("warning", message)

@@ -7,6 +7,7 @@ from judgebudget.campaign.runner import INTERRUPTED
 from judgebudget.cli import say, show
 from judgebudget.cli.config import open_campaign, read_config
 from judgebudget.data.export import printable
+from judgebudget.registry import JOBS
 
 
 def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
@@ -22,10 +23,8 @@ def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
         print("There is no answer yet.")
         return
     posterior = campaign.fit(random_seed=0)
-    if isinstance(campaign.policy, jb.TopK):
-        show.ranking(posterior, campaign.answer(posterior), campaign.policy.k)
-    else:
-        show.scores(posterior, campaign.answer(posterior))
+    command = JOBS[campaign.model.job].part("command")
+    command.describe_answer(posterior, campaign.answer(posterior), **vars(campaign.policy))
 
 
 def run(options: Namespace) -> int:
@@ -73,17 +72,7 @@ def ask(options: Namespace) -> None:
         if requests.empty:
             say("no requests", campaign.stop_reason or "none is open")
             return
-        items = campaign.items.set_index("item")
-    sides = (
-        {"item": "text"} if "item" in requests else {"first": "first_text", "second": "second_text"}
-    )
-    if "prompt" in items:
-        requests["prompt"] = requests[next(iter(sides))].map(items["prompt"])
-    if "text" in items:
-        requests = requests.assign(
-            **{column: requests[side].map(items["text"]) for side, column in sides.items()}
-        )
-    show.export(requests.assign(**{"score" if "item" in requests else "winner": None}), out)
+        show.export(campaign.sheet(requests), out)
     if out:
         print(f"Wrote {len(requests):,} requests to {out}.")
 

@@ -9,20 +9,10 @@ import judgebudget as jb
 from judgebudget.data.checks import positive
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.judges import OpenAIJudge, Request
+from judgebudget.registry import JOBS
 
 _RUN = ("workers", "batch_size", "retries", "backoff")
-_TOP = (
-    "ledger",
-    "items",
-    "data",
-    "encoding",
-    "budget",
-    "random_seed",
-    "comparisons",
-    "scores",
-    "judges",
-    *_RUN,
-)
+_TOP = ("ledger", "items", "data", "encoding", "budget", "random_seed", *JOBS, "judges", *_RUN)
 
 
 @dataclass(frozen=True)
@@ -85,41 +75,31 @@ def _names(kind: Any) -> list[str]:
 def read_config(path: Path) -> Config:
     """Read and check a campaign.toml. Its paths are relative to itself."""
     given = _keys(_load(path), path.name, _TOP, ("items", "budget", "judges"))
-    if ("scores" in given) == ("comparisons" in given):
-        raise JudgeBudgetError(
-            f"{path.name} needs either a [comparisons] table or a [scores] table."
-        )
-    scores = "scores" in given
-    name, kinds = (
-        ("scores", (jb.ScoreModel, jb.MinError))
-        if scores
-        else ("comparisons", (jb.BradleyTerry, jb.TopK))
-    )
-    job = _keys(
-        given[name],
-        f"[{name}]",
-        [*_names(kinds[0]), *_names(kinds[1])],
-        ["scale" if scores else "k"],
-    )
-    model, policy = (
-        kind(**{key: v for key, v in job.items() if key in _names(kind)}) for kind in kinds
-    )
+    if len(named := [name for name in JOBS if name in given]) != 1:
+        raise JudgeBudgetError(f"{path.name} needs exactly one of the tables {listing(JOBS)}.")
+    planning = JOBS[named[0]].part("planning")
+    ((policy_kind, setup),) = planning.SETUPS.items()
+    kinds = planning.MODEL, policy_kind
+    known = [name for kind in kinds for name in _names(kind)]
+    job = _keys(given[named[0]], f"[{named[0]}]", known, planning.REQUIRED)
+    model, policy = (kind(**{k: v for k, v in job.items() if k in _names(kind)}) for kind in kinds)
     encoding = str(given.get("encoding", "utf-8"))
     items = jb.read_items(path.parent / str(given["items"]), encoding=encoding)
-    read = jb.read_scores if scores else jb.read_comparisons
-    data = read(path.parent / str(given["data"]), encoding=encoding) if "data" in given else None
+    data = (
+        planning.READ(path.parent / str(given["data"]), encoding=encoding)
+        if "data" in given
+        else None
+    )
 
     judges, costs = {}, {}
     for judge, table in _keys(given["judges"], "[judges]", given["judges"]).items():
-        where, called = (
-            f"[judges.{judge}]",
-            isinstance(table, dict) and table.keys() - {"price_per_call"},
-        )
+        where = f"[judges.{judge}]"
+        called = isinstance(table, dict) and table.keys() - {"price_per_call"}
         _keys(table, where, _names(OpenAIJudge), ("model", "base_url") if called else ())
         price = table.get("price_per_call")
         if called:
             judges[judge] = OpenAIJudge(**{"scale": job.get("scale")} | table)
-            price = judges[judge].worst_cost(_typical_request(items, scores))
+            price = judges[judge].worst_cost(_typical_request(items, setup.question.sides))
         if price is None:
             raise JudgeBudgetError(
                 f"{where} needs price_per_call, or input_price and output_price."
@@ -132,13 +112,12 @@ def read_config(path: Path) -> Config:
     )
 
 
-def _typical_request(items: Any, scores: bool) -> Request:
+def _typical_request(items: Any, sides: dict[str, str]) -> Request:
     """Return a request about the item of median length, whose worst case is the listed price."""
     row = (
         items.loc[items["text"].str.len().sort_values().index[len(items) // 2]]
         if "text" in items
         else items.iloc[0]
     )
-    sides = {"item": "text"} if scores else {"first": "first_text", "second": "second_text"}
     shown = dict.fromkeys(sides, row["item"]) | dict.fromkeys(sides.values(), row.get("text"))
     return Request(0, "", prompt=row.get("prompt"), **shown)

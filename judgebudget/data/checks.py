@@ -59,11 +59,12 @@ def whole(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
-def one_of(value: Any, name: str, options: Iterable[str]) -> None:
-    """Refuse a value that is not among the options."""
+def one_of(value: Any, name: str, options: Iterable[str]) -> str:
+    """Return a value that is among the options."""
     options = list(options)
     if value not in options:
         raise JudgeBudgetError(f"Unknown {name} {value!r}. Known: {listing(options, 20)}.")
+    return value
 
 
 def norm_order(p: Any) -> float:

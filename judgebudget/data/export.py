@@ -40,9 +40,8 @@ def is_json_lines(path: Path) -> bool:
 def printable(text: object, width: int = 60) -> str:
     """Return text on one line, with no control characters, cut in the middle if it is long."""
     text = "".join(c if c.isprintable() else " " for c in str(text))
-    return (
-        text if len(text) <= width else f"{text[: width - width // 3 - 1]}…{text[-(width // 3) :]}"
-    )
+    tail = width // 3
+    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 
 
 def number(column: pd.Series) -> pd.Series:

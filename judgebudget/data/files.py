@@ -10,6 +10,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -25,6 +26,7 @@ from judgebudget.errors import JudgeBudgetError
 
 type Source = str | os.PathLike[str] | pd.DataFrame
 
+# A title above the header is a few lines long; further down, data could pass for a header.
 _HEAD_LINES = 50
 _NOT_SPACE = re.compile(r"\S")
 _UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error)
@@ -205,10 +207,10 @@ def _json(text: str, schema: Schema, name: str) -> Table:
     return Table(frame, name)
 
 
-def holds_comparisons(path: Path, columns: Mapping[str, str] | None, encoding: str) -> bool:
-    """Tell whether a file holds comparisons; if not, it is taken to hold scores."""
-    try:
-        open_table(path, Schema("comparisons", columns or {}), encoding)
-    except JudgeBudgetError:
-        return False
-    return True
+def kind_of(path: Path, kinds: list[str], columns: Mapping[str, str] | None, encoding: str) -> str:
+    """Return the first kind of table that a file can be read as, or else the last."""
+    for kind in kinds[:-1]:
+        with suppress(JudgeBudgetError):
+            open_table(path, Schema(kind, columns or {}), encoding)
+            return kind
+    return kinds[-1]

@@ -7,12 +7,8 @@ import pandas as pd
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.text import item_covariate
-from judgebudget.data.tidy import tidy_comparisons, tidy_items, tidy_scores
+from judgebudget.data.tidy import plain, tidy_comparisons, tidy_items, tidy_scores
 from judgebudget.errors import warn
-
-
-def _plain(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))
 
 
 def read_scores(
@@ -49,7 +45,7 @@ def read_scores(
         ``attrs["failed"]`` counts them by judge.
     """
     table = open_table(source, Schema("scores", columns or {}), encoding, decimal)
-    return _plain(tidy_scores(table, scale, failed))
+    return plain(tidy_scores(table, scale, failed))
 
 
 def read_comparisons(
@@ -83,7 +79,7 @@ def read_comparisons(
     table = open_table(source, Schema("comparisons", columns or {}), encoding, decimal)
     frame = tidy_comparisons(table, order_known, failed)
     warn_if_sorted(frame)
-    return _plain(frame if "p_first" in table else frame.drop(columns="p_first"))
+    return plain(frame if "p_first" in table else frame.drop(columns="p_first"))
 
 
 def warn_if_sorted(comparisons: pd.DataFrame) -> None:

@@ -222,3 +222,8 @@ def tidy_items(table: Table) -> pd.DataFrame:
         else:
             columns[name] = table.extra(name)
     return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def plain(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turn categorical ids back into text."""
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))

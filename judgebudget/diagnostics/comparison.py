@@ -7,14 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.acquisition import top_k
-from judgebudget.allocation.plan import best_plan, cost_matrix
-from judgebudget.allocation.variance import ScorePosterior
-from judgebudget.data.checks import positive
 from judgebudget.diagnostics.computation import chains
 from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import answer_name, flat, summarise
+from judgebudget.posterior.read import flat, job, summarise
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ def compare_fits(
             raise JudgeBudgetError(
                 f"The two fits are of different {what}, so they cannot be compared."
             )
-    main = answer_name(laplace)
+    main = job(laplace).answer
     summary = summarise(laplace, main, 0.9)
     if not summary.index.equals(summarise(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
@@ -92,10 +88,11 @@ def compare_fits(
     rows = {n: _shifts(fast.draws[n], slow.draws[n], summary if n == main else None) for n in names}
     variables = pd.DataFrame({n: row for n, row in rows.items() if row}).T
     own = variables.loc[main]
-    if main == "quality":
-        decision, changes = _top_changes(laplace, nuts, k, own["mc_error"])
-    else:
-        decision, changes = _plan_changes(laplace, nuts, costs, budget)
+    decision, changes = (
+        job(laplace)
+        .part("checks")
+        .decision_changes(laplace, nuts, mc_error=own["mc_error"], k=k, costs=costs, budget=budget)
+    )
 
     faults = {
         "its means are shifted": own["median_shift"] > 0.1 + own["mc_error"]
@@ -109,14 +106,16 @@ def compare_fits(
         verdict = (
             f"No verdict: the NUTS fit fails its own checks ({', '.join(stuck)}). Sample longer."
         )
+    elif slow.laplace:
+        verdict = (
+            f"No verdict on the method: these two Laplace fits {'differ' if found else 'agree'}."
+        )
     elif found:
         verdict = f"Laplace is not good enough here: {'; '.join(found)}. Use NUTS."
     else:
         verdict = f"Laplace is good enough here: NUTS gives the same {main} and decision."
-    seconds = {
-        name: float(fit.attrs.get("seconds", np.nan))
-        for name, fit in (("laplace", laplace), ("nuts", nuts))
-    }
+    names = ["laplace", "second laplace" if slow.laplace else "nuts"]
+    seconds = {n: float(fit.attrs.get("seconds", np.nan)) for n, fit in zip(names, (laplace, nuts))}
     return FitComparison(
         verdict, not (found or stuck), variables.rename_axis("variable"), decision, changes, seconds
     )
@@ -149,45 +148,3 @@ def _shifts(
         "max_sd_ratio": ratio.max(),
         "mc_error": np.sqrt(1 / len(a) + 1 / ess),
     }
-
-
-def _top_changes(
-    laplace: xr.DataTree, nuts: xr.DataTree, k: int | None, mc_error: float
-) -> tuple[str, bool]:
-    k = default_k(laplace) if k is None else k
-    fast, slow = (top_k(fit, k)["p_top_k"] for fit in (laplace, nuts))
-    # A probability's Monte Carlo error is at most half of `mc_error`; three times that is allowed.
-    gap, allowed = float((fast - slow).abs().max()), 0.03 + 1.5 * mc_error
-    regret = slow.iloc[:k].sum() - slow[fast.index[:k]].sum()
-    same = set(fast.index[:k]) == set(slow.index[:k])
-    top = (
-        "is the same" if same else "differs only by a near tie" if regret <= allowed else "differs"
-    )
-    text = f"The top {k} {top}; probabilities differ by up to {gap:.2f} (allowed: {allowed:.2f})."
-    return text, bool(gap > allowed or regret > allowed)
-
-
-def _plan_changes(
-    laplace: xr.DataTree, nuts: xr.DataTree, costs: Mapping[str, float] | None, budget: float | None
-) -> tuple[str, bool]:
-    fast, slow = (ScorePosterior.read(fit, "score", "noise_sd") for fit in (laplace, nuts))
-    prices = cost_matrix(dict.fromkeys(slow.judges, 1.0) if costs is None else costs, slow)
-    total = (
-        max((slow.calls * prices).sum(), prices.sum())
-        if budget is None
-        else positive(budget, "The budget")
-    )
-    errors = [
-        slow.at_noise().variance(best_plan(s.at_noise(), prices, total, 2)).mean()
-        for s in (fast, slow)
-    ]
-    loss = np.sqrt(errors[0] / errors[1]) - 1
-    return (
-        f"Judged by NUTS, the plan from Laplace leaves {max(loss, 0):.1%} more error than its own.",
-        bool(loss > 0.02),
-    )
-
-
-def default_k(posterior: xr.DataTree) -> int:
-    """Return the size of the top to show when the user gave none."""
-    return min(5, len(summarise(posterior, "quality", 0.9)) // 2)

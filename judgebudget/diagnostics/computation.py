@@ -31,10 +31,8 @@ def chains(context: FitContext) -> dict[str, Finding]:
     )
     stats = group(context.posterior, "sample_stats")
     if "diverging" in stats:
-        count, advice = (
-            int(stats["diverging"].sum()),
-            "Raise target_accept=, or tighten the spreads' priors.",
-        )
+        count = int(stats["diverging"].sum())
+        advice = "Raise target_accept=, or tighten the spreads' priors."
         found["divergences"] = graded(
             f"{count} divergences.", advice, count, stats["diverging"].mean() > 0.01
         )

@@ -9,7 +9,18 @@ import xarray as xr
 
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models import restore
-from judgebudget.posterior.read import group, settings
+from judgebudget.posterior.read import arrays, group, job, settings
+
+# A predictive check keeps this many draws and rows, which settles a p-value near 0.01 quickly.
+_DRAWS, MOST_ROWS = 200, 30_000
+
+
+class Evidence(NamedTuple):
+    """The ids with no data, each judge's answers, and a sentence on groups that never met."""
+
+    unseen: Any
+    answered: np.ndarray
+    split: str | None = None
 
 
 class Finding(NamedTuple):
@@ -65,15 +76,20 @@ class FitContext:
 
     @cached_property
     def data(self) -> Any:
-        """The model's data, as a `ScoreData` or a `ComparisonData`."""
+        """The model's data."""
         if self.model is None:
-            raise JudgeBudgetError("This needs a whole posterior from ScoreModel or BradleyTerry.")
+            raise JudgeBudgetError("This needs a whole posterior from the package's `fit`.")
         return self.model.from_dataset(group(self.posterior, "constant_data"))
 
-    def thinned(self, count: int) -> xr.Dataset:
-        """Return about `count` evenly spaced draws."""
+    @property
+    def checks(self) -> Any:
+        """The job's own checks."""
+        return job(self.posterior).part("checks")
+
+    def thinned(self) -> dict[str, np.ndarray]:
+        """Return some evenly spaced draws of each variable."""
         total = self.draws.sizes["chain"] * self.draws.sizes["draw"]
-        return self.draws.isel(draw=slice(None, None, max(1, total // count)))
+        return arrays(self.draws.isel(draw=slice(None, None, max(1, total // _DRAWS))))
 
 
 def evenly(size: int, most: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Checks on how much of the answer comes from the data."""
+"""Checks that every job shares, on how well the data support the answer."""
 
 import warnings
 
@@ -7,13 +7,8 @@ import xarray as xr
 
 from judgebudget.diagnostics.context import Finding, FitContext, evenly, graded
 from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.models import ScoreModel
-from judgebudget.models.comparisons import identification
 from judgebudget.models.priors import POSITIVE, Density
-from judgebudget.posterior.read import answer_name, flat, group, ids
-
-_ONLY_COMPARISONS = Finding("n/a", "This applies to comparisons.")
-_ONE_JUDGE = Finding("n/a", "There is one judge.")
+from judgebudget.posterior.read import group, ids, job
 
 
 def _log_prior(context: FitContext) -> xr.DataArray:
@@ -44,7 +39,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
         log_prior = _log_prior(context)
     except JudgeBudgetError:
         return not_stored
-    answer = context.draws[answer_name(context.posterior)]
+    answer = context.draws[job(context.posterior).answer]
     answer = answer.isel(item_id=evenly(answer.sizes["item_id"], 40))
     tree = xr.DataTree.from_dict(
         {"posterior": answer.to_dataset(), "log_prior": log_prior.to_dataset(name="all")}
@@ -63,102 +58,32 @@ def prior_sensitivity(context: FitContext) -> Finding:
     )
 
 
+def predictive(context: FitContext) -> Finding:
+    """Compare discrepancies of the data with those of replicates."""
+    tests = context.checks.predictive_tests(context)
+    advice = " ".join(text for text, p in tests.items() if p < 0.01)
+    found = f"The smallest posterior predictive p-value is {min(tests.values()):.3f}."
+    return graded(found, advice, advice)
+
+
 def connectivity(context: FitContext) -> Finding:
     """Check that every item has data, and that all are connected through it."""
-    if isinstance(context.model, ScoreModel):
-        items, seen, split = context.data.cells.items, context.data.cells.calls.any(axis=1), None
-    else:
-        design, rows = context.data.design, context.data.rows
-        items, split = design.items, identification.never_met(context.data)
-        seen = np.isin(
-            np.arange(len(items)), design.item_index[np.concatenate([rows.first, rows.second])]
-        )
+    unseen, _, split = context.checks.evidence(context)
     if split:
         return Finding("fail", f"{split} Ask the pairs that next_pairs gives.")
-    if not seen.all():
+    if len(unseen):
         return Finding(
             "warn",
-            f"No data on {listing(items[~seen], 5)}, so they show the prior. Ask about them.",
+            f"No data on {listing(unseen, 5)}, so they show the prior. Ask about them.",
         )
     return Finding("ok", "Every item has data, and no group of items is cut off.")
-
-
-def bias_identification(context: FitContext) -> Finding:
-    """Check that the data, not only the prior, tell bias from quality."""
-    if isinstance(context.model, ScoreModel):
-        return _ONLY_COMPARISONS
-    data = context.data
-    if not (data.position or data.design.covariates):
-        return Finding("n/a", "The model has no bias terms.")
-    problems = [identification.unidentified(data)]
-    if data.position:
-        by_prior = np.array(identification.position_sources(data)) == identification.PRIOR
-        if (by_prior := by_prior & np.isin(np.arange(len(by_prior)), data.rows.judge)).any():
-            problems.append(
-                f"The orders shown to {listing(data.design.judges[by_prior])} cannot "
-                "tell position "
-                "from quality. Show pairs in both orders."
-            )
-    text = " ".join(filter(None, problems))
-    return Finding("warn", text) if text else Finding("ok", "The data identify the bias terms.")
-
-
-def judge_agreement(context: FitContext) -> Finding:
-    """Check whether judges differ on items by more than their noise explains."""
-    if isinstance(context.model, ScoreModel):
-        return _score_agreement(context)
-    if "quirk_spread" not in context.draws:
-        return Finding("n/a", "The model has one judge, or no quirks.")
-    spread = flat(context.draws["quirk_spread"])
-    quirky = context.data.design.judges[np.quantile(spread, 0.05, axis=0) > 0.2]
-    return graded(
-        "Judges' own opinions of an item spread by up to "
-        f"{np.median(spread, axis=0).max():.2f} logits.",
-        f"More verdicts from {listing(quirky)} will not remove that: add judges, or "
-        "trusted verdicts.",
-        len(quirky),
-    )
-
-
-def _score_agreement(context: FitContext) -> Finding:
-    cells = context.data.cells
-    if len(cells.judges) == 1:
-        return _ONE_JUDGE
-    repeated = cells.calls > 1
-    usable = repeated.sum(axis=1) > 1
-    if usable.sum() < 5:
-        return Finding(
-            "n/a", "Telling disagreement from noise needs repeats by two judges on five items."
-        )
-    means = cells.means - flat(context.draws["judge_offset"]).mean(axis=0)
-    between = np.ma.array(means, mask=~repeated)[usable].var(axis=1, ddof=1)
-    sampling = cells.squares / np.maximum(cells.calls * (cells.calls - 1), 1)
-    within = np.ma.array(sampling, mask=~repeated)[usable].mean(axis=1)
-    excess = between - within
-    beyond = excess.mean() > max(3 * excess.std() / np.sqrt(len(excess)), 0.25 * within.mean())
-    advice = (
-        "They do not agree, so the intervals are too narrow: drop judges_agree=True."
-        if context.model.judges_agree
-        else "The model allows for it, but repeats of one judge soon stop paying, and the scores "
-        "depend on who is on the panel."
-    )
-    return graded(
-        f"Judges' means for an item spread by {np.sqrt(between.mean()):.3g}, where noise alone "
-        f"would give {np.sqrt(within.mean()):.3g}.",
-        advice,
-        beyond,
-        beyond and context.model.judges_agree,
-    )
 
 
 def failure_rate(context: FitContext) -> Finding:
     """Check the share of each judge's calls that gave no answer."""
     data = group(context.posterior, "constant_data")
     failed = data["failed"].to_numpy()
-    if "calls" in data:
-        answered = data["calls"].sum("item_id").to_numpy()
-    else:
-        answered = np.bincount(data["row_judge"], data["row_count"], len(failed))
+    answered = context.checks.evidence(context).answered
     if not failed.any():
         return Finding("ok", "The data record no failed call.")
     rate = failed / np.maximum(failed + answered, 1)

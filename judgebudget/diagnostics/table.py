@@ -3,19 +3,24 @@
 import pandas as pd
 import xarray as xr
 
-from judgebudget.diagnostics import computation, evidence, predictive
+from judgebudget.diagnostics import computation, evidence
 from judgebudget.diagnostics.context import Finding, FitContext
 
-_MODEL_CHECKS = (
+_SHARED = (
     computation.laplace_convergence,
     computation.laplace_importance,
-    predictive.predictive,
+    evidence.predictive,
     evidence.prior_sensitivity,
     evidence.connectivity,
-    evidence.bias_identification,
-    evidence.judge_agreement,
     evidence.failure_rate,
 )
+# These rows are in every table, in this order; a job may add others below them.
+_ROWS = [
+    *(check.__name__ for check in _SHARED[:-1]),
+    "bias_identification",
+    "judge_agreement",
+    "failure_rate",
+]
 
 
 def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
@@ -32,10 +37,14 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
         Columns check, status (ok, warn, fail or n/a) and detail, which says what to do.
     """
     context = FitContext(posterior)
-    findings = computation.chains(context)
-    for check in _MODEL_CHECKS:
-        unknown = Finding("n/a", "This needs a whole posterior from ScoreModel or BradleyTerry.")
-        findings[check.__name__] = check(context) if context.model else unknown
+    reason = (
+        "It does not apply to this model."
+        if context.model
+        else "This needs a whole posterior from `fit`."
+    )
+    findings = computation.chains(context) | dict.fromkeys(_ROWS, Finding("n/a", reason))
+    for check in (*_SHARED, *context.checks.CHECKS) if context.model else ():
+        findings[check.__name__] = check(context)
     return pd.DataFrame(
         [(name, *found) for name, found in findings.items()], columns=["check", "status", "detail"]
     )

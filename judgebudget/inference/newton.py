@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# A last step of this squared length, in posterior sds, is taken without a further check.
+_SETTLED = 0.02
+
 type Derivatives = tuple[float, np.ndarray, np.ndarray]
 
 
@@ -33,7 +36,7 @@ def maximise(
         axes = axes * reach[:, None]
         cov = (axes / np.maximum(np.abs(curvature), 0.1)) @ axes.T
         step = cov @ gradient
-        if gradient @ step < 0.02:
+        if gradient @ step < _SETTLED:
             return Mode(x + step, cov, bool(curvature[0] > 0), iteration)
         damping = 0.1
         while np.abs(step / reach).max() > 1:

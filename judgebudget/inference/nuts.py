@@ -12,6 +12,7 @@ from judgebudget.errors import JudgeBudgetError, warn
 if TYPE_CHECKING:
     import pymc as pm
 
+# The bounds that Vehtari et al. (2021) recommend for four chains.
 MAX_RHAT = 1.01
 MIN_ESS = 400
 

@@ -1,14 +1,15 @@
-"""What the two models share: `build`, `fit`, and their stored form."""
+"""What all models share: `build`, `fit`, and their stored form."""
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from frozendict import frozendict
 
 from judgebudget.data.checks import generator, one_of, whole, within_limit
 from judgebudget.data.files import Source
@@ -24,30 +25,25 @@ if TYPE_CHECKING:
 type Draws = dict[str, np.ndarray]
 
 
-class Frozen(dict):
-    """A dict that cannot change, so that a model stays immutable and hashable."""
+class Reduced(Protocol):
+    """A table reduced to the arrays that a model needs."""
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
-        raise TypeError("A model is immutable: make a new one.")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self))
-
-    def __reduce__(self) -> Any:
-        return Frozen, (dict(self),)
+    def to_dataset(self) -> xr.Dataset:
+        """Store the arrays, as the group constant_data."""
 
 
-class Model[Data](ABC):
+class Model[Data: Reduced](ABC):
     """A model, whose `Data` is a table reduced to the arrays that it needs."""
 
     priors: Mapping[str, Any] | None
     reference: str | None
+    job: ClassVar[str]
     nuts_defaults: ClassVar[Mapping[str, Any]]
 
-    def _normalise(self, *flags: str) -> None:
-        """Make the reference text, like every id, and these flags plain booleans."""
+    def _normalise(self, known_priors: list[str], *flags: str) -> None:
+        """Check and freeze the priors; make the reference text and these flags plain booleans."""
+        priors = frozendict(prior_tools.checked(self.priors, known_priors))
+        object.__setattr__(self, "priors", priors)
         if self.reference is not None:
             object.__setattr__(self, "reference", str(self.reference))
         for name in flags:
@@ -56,7 +52,12 @@ class Model[Data](ABC):
             object.__setattr__(self, name, None if value is None else bool(value))
 
     def build(
-        self, data: Source, items: Source | None = None, *, judges: Iterable[str] = ()
+        self,
+        data: Source,
+        items: Source | None = None,
+        *,
+        judges: Iterable[str] = (),
+        merge: bool = True,
     ) -> "pm.Model":
         """Return the PyMC model that defines the fit.
 
@@ -64,12 +65,20 @@ class Model[Data](ABC):
         ----------
         data, items, judges
             As in `fit`.
+        merge : bool
+            Merge equal verdicts into one row, which samples faster. Without it, the model observes
+            what ``fit(log_likelihood=True)`` records.
 
         Returns
         -------
         pymc.Model
         """
-        return self.graph(self.prepare(self.tidy(data), items_table(items), judges))
+        prepared = self.prepare(self.tidy(data), items_table(items), judges)
+        return self.graph(prepared if merge else self.observations(prepared))
+
+    def overrides(self, *methods: str) -> bool:
+        """Tell whether a subclass has replaced any of these methods of the package's model."""
+        return any(getattr(type(self), m) is not getattr(_stock(type(self)), m) for m in methods)
 
     def fit(
         self,
@@ -118,14 +127,15 @@ class Model[Data](ABC):
         if draws is not None:
             whole(draws, "draws", 2)
         rng, start = generator(random_seed), time.perf_counter()
-        table = self.tidy(data)
-        prepared = self.prepare(table, items_table(items), judges)
-        constant, dims = self.to_dataset(prepared), self.variables(prepared)
+        prepared = self.prepare(self.tidy(data), items_table(items), judges)
+        constant, dims = prepared.to_dataset(), self.variables(prepared)
         width = sum(int(np.prod([constant.sizes[d] for d in own])) for own in dims.values())
         groups = {"constant_data": constant}
         if method == "laplace":
             if sampler:
                 raise JudgeBudgetError(f"{listing(sampler)} is no option of method='laplace'.")
+            if self.overrides("graph", "build"):
+                raise JudgeBudgetError("The Laplace fit cannot see your graph: use method='nuts'.")
             draws = draws or int(np.clip(2e7 // width, 100, 1000))
             within_limit("stored draws", draws * width, "Lower draws=.")
             values, groups["laplace"] = self.approximate(prepared, draws, rng)
@@ -137,13 +147,15 @@ class Model[Data](ABC):
             options["draws"] = draws or int(np.clip(5e6 // width, 1000, options["draws"]))
             total = whole(options["chains"], "chains") * options["draws"]
             within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
-            values, stats = nuts.sample(self.graph(prepared), list(dims), rng, **options)
+            own = self.overrides("build")
+            graph = self.build(data, items, judges=judges) if own else self.graph(prepared)
+            values, stats = nuts.sample(graph, list(dims), rng, **options)
             groups |= {"posterior": sampled(values, dims, constant), "sample_stats": stats}
             nuts.check(groups["posterior"], stats)
         seconds = time.perf_counter() - start
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         if any(wanted.values()):
-            extra = self.pointwise(prepared, table, groups["posterior"], rng)
+            extra = self.pointwise(self.observations(prepared), groups["posterior"], rng)
             groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
         return assemble(
             groups,
@@ -158,10 +170,17 @@ class Model[Data](ABC):
         """Return the model as JSON values, from which `restore` rebuilds it."""
         own = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
         own = {name: list(v) if isinstance(v, tuple) else v for name, v in own.items()}
-        return own | {
-            "class": type(self).__name__,
+        own |= {
+            "class": _stock(type(self)).__name__,
             "priors": prior_tools.to_json(self.priors or {}),
         }
+        return own | (
+            {"subclass": type(self).__name__} if type(self).__name__ != own["class"] else {}
+        )
+
+    def observations(self, data: Data) -> Data:
+        """Return the data in the units that LOO leaves out."""
+        return data
 
     @abstractmethod
     def tidy(self, data: Source) -> pd.DataFrame:
@@ -174,12 +193,8 @@ class Model[Data](ABC):
         """Reduce a tidy table to arrays."""
 
     @abstractmethod
-    def to_dataset(self, data: Data) -> xr.Dataset:
-        """Store the arrays, as the group constant_data."""
-
-    @abstractmethod
     def from_dataset(self, dataset: xr.Dataset) -> Data:
-        """Undo `to_dataset`."""
+        """Read the arrays back from the group constant_data."""
 
     @abstractmethod
     def all_priors(self, data: Data) -> dict[str, Any]:
@@ -205,7 +220,7 @@ class Model[Data](ABC):
 
     @abstractmethod
     def pointwise(
-        self, data: Data, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
+        self, data: Data, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the groups observed_data, log_likelihood and posterior_predictive."""
 
@@ -214,9 +229,16 @@ class Model[Data](ABC):
         """State what the answer rests on."""
 
 
+def _stock(kind: type) -> Any:
+    """Return the package's own model that a class is, or descends from."""
+    return next(parent for parent in kind.__mro__ if Model in parent.__bases__)
+
+
 def restore(settings: Mapping[str, Any]) -> Any:
-    """Rebuild a model from its `settings`."""
-    arguments = dict(settings)
-    name = arguments.pop("class")
-    kind = next(kind for kind in Model.__subclasses__() if kind.__name__ == name)
-    return kind(**arguments | {"priors": prior_tools.from_json(arguments["priors"])})
+    """Rebuild a model from its `settings`. A subclass that is not defined here gives its parent."""
+    kinds, names = Model.__subclasses__(), (settings["class"], settings.get("subclass"))
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    kind = [kind for kind in kinds if kind.__name__ in names][-1]
+    arguments = {f.name: settings[f.name] for f in fields(kind) if f.name in settings}  # type: ignore[arg-type]
+    return kind(**arguments | {"priors": prior_tools.from_json(settings["priors"])})

@@ -18,6 +18,12 @@ _ON_POSITIVES: dict[str, dict[str, Any]] = {
     "Gamma": {"alpha": np.nan, "beta": np.nan},
     "InverseGamma": {"alpha": np.nan, "beta": np.nan},
 }
+# Elsewhere alpha and beta may be negative, as in SkewNormal; PyMC checks those itself.
+_ABOVE_ZERO: dict[str, Any] = dict.fromkeys(
+    ("Gamma", "InverseGamma", "Beta"), ("alpha", "beta", "sigma")
+)
+_ABOVE_ZERO |= {"Horseshoe": ("scale", "slab")}
+# In logits this is flat to every digit shown, and still keeps the Hessian invertible.
 _FLAT_SD = 1e3
 
 # The variables of either model that cannot be negative.
@@ -53,7 +59,7 @@ class Prior:
             array = np.asarray(value)
             if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
                 raise JudgeBudgetError(f"{distribution}'s {name} must be a number, not {value!r}.")
-            if name in ("sigma", "lam", "alpha", "beta", "scale", "slab") and (array <= 0).any():
+            if name in _ABOVE_ZERO.get(distribution, ("sigma", "lam")) and (array <= 0).any():
                 raise JudgeBudgetError(f"{distribution}'s {name} must be above zero, not {value}.")
             parameters[name] = array.tolist()
         object.__setattr__(self, "distribution", distribution)

@@ -10,7 +10,7 @@ from judgebudget.acquisition.membership import ranks
 from judgebudget.allocation import estimates
 from judgebudget.data.checks import whole
 from judgebudget.plots import style
-from judgebudget.posterior.read import answer_name, flat, variable
+from judgebudget.posterior.read import flat, job, variable
 
 
 def plot_estimates(
@@ -40,7 +40,7 @@ def plot_estimates(
     -------
     Axes
     """
-    name = var_name or answer_name(posterior)
+    name = var_name or job(posterior).answer
     table = estimates(posterior, ci_prob, var_name=name).sort_values("mean", ascending=False)
     total = len(table)
     if k is not None:

@@ -5,9 +5,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from judgebudget.diagnostics.context import FitContext
-from judgebudget.diagnostics.predictive import calibration
 from judgebudget.plots import style
-from judgebudget.posterior.read import answer_name, job, summarise
+from judgebudget.posterior.read import job, summarise
 
 
 def plot_fit_comparison(
@@ -26,22 +25,15 @@ def plot_fit_comparison(
     -------
     Axes
     """
-    name = var_name or answer_name(laplace)
+    name = var_name or job(laplace).answer
     fast, slow = (summarise(fit, name, 0.9) for fit in (laplace, nuts))
     shift, ratio = (fast["mean"] - slow["mean"]) / slow["sd"], fast["sd"] / slow["sd"]
     ax, many = style.axes(ax), len(shift) > 100
     ax.fill_between(
         [-0.1, 0.1], 0.9, 1.1, color=style.GREY, alpha=0.2, lw=0, label="within 0.1 sd and 10%"
     )
-    ax.plot(
-        shift,
-        ratio,
-        "o",
-        color=style.BLUE,
-        ms=2.5 if many else 5,
-        alpha=0.4 if many else 0.8,
-        label="one item",
-    )
+    size, alpha = (2.5, 0.4) if many else (5, 0.8)
+    ax.plot(shift, ratio, "o", color=style.BLUE, ms=size, alpha=alpha, label="one item")
     wide, tall = max(0.3, 1.1 * shift.abs().max()), max(0.25, 1.1 * (ratio - 1).abs().max())
     ax.set(xlim=(-wide, wide), ylim=(max(0, 1 - tall), 1 + tall), ylabel="Laplace sd / NUTS sd")
     ax.set_xlabel(f"shift of the mean {style.label(name)}, in NUTS sds")
@@ -61,7 +53,8 @@ def plot_calibration(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    table = calibration(FitContext(posterior))
+    checks = job(posterior).part("checks")
+    table = checks.calibration(FitContext(posterior))
     predicted, ax = table["predicted"], style.axes(ax)
     margin = 1.645 * np.sqrt(predicted * (1 - predicted) / table["count"])
     ax.plot([0, 1], [0, 1], color=style.GREY, lw=0.8)
@@ -70,9 +63,6 @@ def plot_calibration(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         predicted, *band, color=style.GREY, alpha=0.2, lw=0, label="90% range by chance"
     )
     ax.plot(predicted, table["observed"], "o", color=style.BLUE, label="observed")
-    if job(posterior) == "scores":
-        ax.set(xlabel="probability of the interval", ylabel="share of judges' means inside it")
-    else:
-        ax.set(xlabel="predicted P(first wins)", ylabel="share that the first won")
+    ax.set(**dict(zip(("xlabel", "ylabel"), checks.CALIBRATION_AXES)))
     ax.legend(loc="upper left", frameon=False)
     return ax

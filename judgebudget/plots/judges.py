@@ -8,11 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from judgebudget.data.checks import prices
-from judgebudget.data.export import printable
-from judgebudget.diagnostics import audit_bias
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.plots import style
-from judgebudget.posterior.read import describe, flat, ids, job, variable
+from judgebudget.posterior.read import flat, ids, job, variable
 
 
 def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -28,20 +26,8 @@ def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None
     -------
     Axes
     """
-    if job(posterior) == "scores":
-        offset = variable(posterior, "judge_offset", "judge")
-        table, unit = (
-            describe(flat(offset), ids(offset, "judge"), ci_prob),
-            "leniency, in score points",
-        )
-        names, by_prior = list(table.index), np.zeros(len(table), bool)
-    else:
-        table, unit = (
-            audit_bias(posterior, ci_prob=ci_prob).effects,
-            "logits (for one sd of a covariate)",
-        )
-        names = [f"{printable(judge, 16)}: {printable(term, 10)}" for judge, term in table.index]
-        by_prior = (table["identified_by"] == "prior").to_numpy()
+    table, unit = job(posterior).part("checks").biases(posterior, ci_prob)
+    by_prior = (table.reindex(columns=["identified_by"])["identified_by"] == "prior").to_numpy()
     if table.empty:
         raise JudgeBudgetError("This model has no bias terms to plot.")
     ax, rows = style.axes(ax, len(table)), np.arange(1, len(table) + 1)
@@ -52,7 +38,7 @@ def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None
             ax, rows[by_prior], table[by_prior], style.ORANGE, "identified by the prior alone"
         )
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
-    style.label_rows(ax, names, "judges' terms")
+    style.label_rows(ax, table.index, "judges' terms")
     ax.set_xlabel(f"{unit}, with {ci_prob:.0%} interval")
     return ax
 
@@ -86,22 +72,12 @@ def plot_noise(
     ax.plot(
         span, np.sqrt(typical / span), "--", color=style.GREY, lw=1, label="equal value for money"
     )
-    ax.set(
-        xscale="log",
-        yscale="log",
-        xlabel="price of a call",
-        ylabel="noise sd (median item; 10% to 90%)",
-    )
+    ax.set(xscale="log", xlabel="price of a call")
+    ax.set(yscale="log", ylabel="noise sd (median item; 10% to 90%)")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=6))
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axis.set_minor_formatter(NullFormatter())
     if len(judges) <= 10:
-        ax.legend(
-            *ax.get_legend_handles_labels(),
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            fontsize=8,
-        )
+        style.legend_beside(ax, *ax.get_legend_handles_labels())
     return ax

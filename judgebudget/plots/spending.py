@@ -34,14 +34,7 @@ def plot_allocation(plan: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ax.barh(middle, own, height, left)
         for own, left in zip(bands.T, (bands.cumsum(axis=1) - bands).T)
     ]
-    ax.legend(
-        bars[:10],
-        [style.label(judge) for judge in spend.columns[:10]],
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        frameon=False,
-        fontsize=8,
-    )
+    style.legend_beside(ax, bars[:10], [style.label(judge) for judge in spend.columns[:10]])
     style.label_rows(ax, spend.index, "items, by spend")
     ax.set_xlabel(xlabel if named else f"{xlabel} for an item")
     return ax

@@ -1,6 +1,7 @@
 """Axes, colours, and labels that show users' text as text."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -24,6 +25,11 @@ def axes(ax: Axes | None, rows: int = 0) -> Axes:
 def size(rows: int = 0) -> tuple[float, float]:
     """Return a figure's size in inches."""
     return 6.4, max(2.6, 1.3 + 0.2 * rows) if 0 < rows <= MOST_LABELS else 4.0
+
+
+def legend_beside(ax: Axes, handles: Any, names: Any) -> None:
+    """Put a legend to the right of the axes."""
+    ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
 
 
 def label(text: object, width: int = 28) -> str:
@@ -50,12 +56,6 @@ def intervals(
     dense: bool = False,
 ) -> None:
     """Draw a point and an interval on each row."""
-    ax.hlines(
-        list(rows),
-        table["lower"],
-        table["upper"],
-        color,
-        lw=0.6 if dense else 1.6,
-        alpha=0.35 if dense else 0.8,
-    )
+    line = {"lw": 0.6, "alpha": 0.35} if dense else {"lw": 1.6, "alpha": 0.8}
+    ax.hlines(list(rows), table["lower"], table["upper"], color, **line)  # type: ignore[arg-type]
     ax.plot(table["mean"], list(rows), "o", color=color, ms=1.5 if dense else 4.5, label=name)

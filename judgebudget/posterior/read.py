@@ -12,15 +12,22 @@ from scipy.special import ndtri
 from judgebudget.data.checks import probability
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.write import FORMAT_VERSION
+from judgebudget.registry import JOBS, Job
 
 SAMPLE_DIMS = ("chain", "draw")
+# Stored moments are stale once the draws are this many Monte Carlo errors away from them.
+_ERRORS = 5
+# Enough items to notice an edit, and few enough to cost nothing beside a fit.
+_ITEMS_CHECKED = 500
 
 
 def group(posterior: Any, name: str) -> xr.Dataset:
     """Return a group of a posterior, or an empty dataset if there is none."""
     if isinstance(posterior, xr.DataTree):
-        if name in posterior.children:
-            return posterior.children[name].to_dataset()
+        # Draws from the prior alone stand in for a posterior.
+        for own in (name, "prior") if name == "posterior" else (name,):
+            if own in posterior.children:
+                return posterior.children[own].to_dataset()
         posterior = posterior.to_dataset()
     if not isinstance(posterior, xr.Dataset):
         raise JudgeBudgetError(
@@ -49,6 +56,11 @@ def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
     return array.transpose(*SAMPLE_DIMS, *dims)
 
 
+def arrays(dataset: xr.Dataset) -> dict[Any, Any]:
+    """Return a group's variables as plain arrays."""
+    return {name: array.to_numpy() for name, array in dataset.data_vars.items()}
+
+
 def ids(array: xr.DataArray | xr.Dataset, dim: str) -> pd.Index:
     """Return a coordinate as text."""
     names = [str(name) for name in array[dim].to_numpy().tolist()]
@@ -70,8 +82,15 @@ def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | 
         return None
     mean, sd = laplace[f"{name}_mean"].to_numpy(), laplace[f"{name}_sd"].to_numpy()
     # A user may have rescaled or negated the draws since, and the draws are what they mean.
-    values = flat(array)
-    moved = np.abs(values.mean(axis=0) - mean) > 5 * sd / np.sqrt(len(values)) + 1e-6 * np.abs(mean)
+    some = slice(None, None, 1 + len(mean) // _ITEMS_CHECKED)
+    z = (flat(array[..., some]) - mean[some]) / np.maximum(
+        sd[some], 1e-6 * np.abs(mean[some]) + 1e-300
+    )
+    moved = np.abs(z.mean(axis=0)) > _ERRORS / np.sqrt(len(z))
+    # Draws come in mirrored pairs, so only half of them inform the spread.
+    moved |= np.abs((z**2).mean(axis=0) - 1) > _ERRORS * np.sqrt(
+        np.maximum((z**2).var(axis=0), 2) * 2 / len(z)
+    )
     return None if moved.mean() > 0.05 else (mean, sd)
 
 
@@ -104,19 +123,15 @@ def settings(posterior: Any) -> dict[str, Any]:
     return json.loads(posterior.attrs["model"])
 
 
-def job(posterior: Any) -> str:
-    """Tell whether a posterior is about "scores" or "comparisons"."""
+def job(posterior: Any) -> Job:
+    """Return the job that a posterior is about, by the variable that holds its answer."""
     variables = group(posterior, "posterior").data_vars
-    if "quality" in variables or "score" in variables:
-        return "comparisons" if "quality" in variables else "scores"
+    if found := [job for job in JOBS.values() if job.answer in variables]:
+        return found[0]
+    wanted = " or ".join(repr(job.answer) for job in JOBS.values())
     raise JudgeBudgetError(
-        f"The posterior has no variable 'score' or 'quality', only {listing(variables, 12)}."
+        f"The posterior has no variable {wanted}, only {listing(variables, 12)}."
     )
-
-
-def answer_name(posterior: Any) -> str:
-    """Return the name of the variable that holds the answer."""
-    return "score" if job(posterior) == "scores" else "quality"
 
 
 def assumptions(posterior: xr.DataTree) -> list[str]:

@@ -1,4 +1,4 @@
-"""One self-contained HTML page for either job."""
+"""One self-contained HTML page for any job."""
 
 from judgebudget.report.page import write_report
 

@@ -39,15 +39,8 @@ class Section:
         header = [
             (str(name).replace("_", " "), is_number) for name, is_number in zip(frame, numeric)
         ]
-        self.blocks.append(
-            {
-                "kind": "table",
-                "header": header,
-                "rows": rows[:most],
-                "more": rows[most:],
-                "cut": len(frame) - len(shown),
-            }
-        )
+        parts = {"rows": rows[:most], "more": rows[most:], "cut": len(frame) - len(shown)}
+        self.blocks.append({"kind": "table", "header": header, **parts})
 
     def figure(
         self, description: str, plot: Callable[..., Any], *arguments: Any, rows: int = 0
@@ -63,10 +56,5 @@ class Section:
             )
             plot(*arguments, ax=figure.add_subplot())
             figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        self.blocks.append(
-            {
-                "kind": "figure",
-                "text": description,
-                "data": base64.b64encode(svg.getvalue()).decode(),
-            }
-        )
+        data = base64.b64encode(svg.getvalue()).decode()
+        self.blocks.append({"kind": "figure", "text": description, "data": data})

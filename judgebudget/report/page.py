@@ -8,13 +8,11 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader
 
 from judgebudget import plots
-from judgebudget.campaign import Campaign, TopK
+from judgebudget.campaign import Campaign
 from judgebudget.diagnostics import compare_fits, diagnose
-from judgebudget.diagnostics.comparison import default_k
 from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import assumptions, group, ids, job
-from judgebudget.report import sections
 from judgebudget.report.blocks import Section
 
 
@@ -53,19 +51,17 @@ def write_report(
     -------
     Path
     """
-    context, ranking = FitContext(posterior), job(posterior) == "comparisons"
+    context = FitContext(posterior)
     if campaign is not None:
         # A judge that gave only earlier data has no price; it is shown as the dearest.
         unpriced = dict.fromkeys(
             ids(group(posterior, "constant_data"), "judge"), max(campaign.costs.values())
         )
         costs = unpriced | campaign.costs if costs is None else costs
-        k = campaign.policy.k if k is None and isinstance(campaign.policy, TopK) else k
-    if ranking:
-        k = default_k(posterior) if k is None else k
-        parts = sections.comparisons(posterior, k, costs)
-    else:
-        parts = sections.scores(posterior, costs, budget)
+        k = getattr(campaign.policy, "k", None) if k is None else k
+    heading, parts = (
+        job(posterior).part("report").sections(posterior, k=k, costs=costs, budget=budget)
+    )
 
     stated, checks, table = Section("Assumptions"), Section("Diagnostics"), diagnose(posterior)
     for text in assumptions(posterior) or ["This posterior records no assumptions."]:
@@ -81,15 +77,11 @@ def write_report(
     parts += [stated, checks]
     if compare_with is not None:
         fits = (posterior, compare_with) if context.laplace else (compare_with, posterior)
-        result, methods = (
-            compare_fits(*fits, k=k, costs=costs, budget=budget),
-            Section("Laplace against NUTS"),
-        )
+        result = compare_fits(*fits, k=k, costs=costs, budget=budget)
+        methods = Section("Laplace against NUTS")
         methods.text(result.verdict, "text" if result.agree else "warning")
-        methods.text(
-            f"{result.decision} Laplace took {result.seconds['laplace']:.2f} s, NUTS "
-            f"{result.seconds['nuts']:.0f} s."
-        )
+        times = ", ".join(f"{name} {seconds:.2g} s" for name, seconds in result.seconds.items())
+        methods.text(f"{result.decision} Time: {times}.")
         methods.table(result.variables)
         methods.figure("Each item under the two methods", plots.plot_fit_comparison, *fits)
         parts.append(methods)
@@ -100,7 +92,7 @@ def write_report(
         loader=PackageLoader("judgebudget.report", "."), autoescape=True, trim_blocks=True
     )
     page = environment.get_template("report.html.jinja").render(
-        title=title or (f"The top {k}" if ranking else "Scores"),
+        title=title or heading,
         method="Laplace" if context.laplace else "sampling",
         sections=parts,
     )

@@ -1,5 +1,6 @@
 """The rows, together with the terms that the model has for them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from judgebudget.models.comparisons.design import ItemDesign
+from judgebudget import predictor
+from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.models.priors import Prior
-from judgebudget.posterior.read import ids
+from judgebudget.posterior.read import arrays, ids
 from judgebudget.posterior.write import Dims, labels
 
 _BY_JUDGE = ("trusted", "deterministic", "failed")
@@ -27,7 +29,11 @@ DEFAULT_PRIORS = {
 
 @dataclass(frozen=True)
 class ComparisonData:
-    """Everything that the PyMC model and the Laplace fit both start from."""
+    """Everything that the PyMC model and the Laplace fit both start from.
+
+    `trusted`, `deterministic` and `failed` are [judge]. The `verdicts` behind the rows are not
+    stored in a posterior.
+    """
 
     design: ItemDesign
     rows: Rows
@@ -38,6 +44,7 @@ class ComparisonData:
     quirks: bool
     by_prompt: bool = False
     prompt_correlation: float = 0.0
+    verdicts: Verdicts | None = None
 
     @property
     def anchored(self) -> bool:
@@ -47,16 +54,26 @@ class ComparisonData:
     @cached_property
     def terms(self) -> Dims:
         """The variables of the linear predictor, with their dims."""
-        several = len(self.design.judges) > 1
-        present = {
-            "quality": (True, ("item_id",)),
-            "quality_coef": (self.anchored, ("covariate",)),
-            "quirk": (self.quirks, ("judge", "item_id")),
-            "bias_coef": (bool(self.design.covariates), ("judge", "covariate")),
-            "position_bias": (self.position, ("judge",)),
-            "sharpness": (several, ("judge",)),
+        absent = {
+            "quality_coef": not self.anchored,
+            "quirk": not self.quirks,
+            "bias_coef": not self.design.covariates,
+            "position_bias": not self.position,
+            "sharpness": len(self.design.judges) == 1,
         }
-        return {name: dims for name, (wanted, dims) in present.items() if wanted}
+        return {name: dims for name, dims in predictor.DIMS.items() if not absent.get(name)}
+
+    def entries(self, rows: Rows) -> list[predictor.Entry]:
+        """Return the design matrix of some rows."""
+        item, ones = self.design.item_index, np.ones(len(rows.first))
+        sides = [(item[rows.first], ones), (item[rows.second], -ones)]
+        return predictor.entries(
+            self.terms, rows.judge, sides, rows.difference, rows.order_known, self.design.item_x
+        )
+
+    def logits(self, rows: Rows, variables: Mapping[Any, Any]) -> Any:
+        """Return the logit of each of some rows."""
+        return predictor.logits(self.entries(rows), rows.judge, variables)
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         """Return the shape of an array with these dims."""
@@ -88,20 +105,11 @@ class ComparisonData:
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> "ComparisonData":
         """Undo `to_dataset`."""
-        a: dict[Any, Any] = {name: array.to_numpy() for name, array in dataset.data_vars.items()}
-        items, forms, judges, names = (
-            ids(dataset, d) for d in ("item_id", "form", "judge", "covariate")
-        )
+        a = arrays(dataset)
+        items, forms, judges = (ids(dataset, dim) for dim in ("item_id", "form", "judge"))
+        index, names = items.get_indexer(a["form_item"]), tuple(ids(dataset, "covariate"))
         return cls(
-            ItemDesign(
-                items,
-                forms,
-                items.get_indexer(a["form_item"]),
-                judges,
-                tuple(names),
-                a["form_x"],
-                a["covariate_unit"],
-            ),
+            ItemDesign(items, forms, index, judges, names, a["form_x"], a["covariate_unit"]),
             Rows(*(a[f"row_{part.name}"] for part in fields(Rows))),
             **{name: a[name] for name in _BY_JUDGE} | {name: a[name].item() for name in _SCALARS},
         )

@@ -11,11 +11,16 @@ from judgebudget.data.checks import within_limit
 from judgebudget.data.text import covariate, item_covariate
 from judgebudget.errors import warn
 from judgebudget.models import indexing
+from judgebudget.predictor import item_means
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """Verdicts as arrays of positions. An optional array that is absent has no effect."""
+    """Verdicts as arrays of positions. An optional array that is absent has no effect.
+
+    `difference` is the first form's covariates less the second's, [verdict, covariate], and
+    `discount` a further weight for verdicts that share an answer.
+    """
 
     first: np.ndarray
     second: np.ndarray
@@ -25,14 +30,16 @@ class Verdicts:
     order_known: np.ndarray | None = None
     prompt: np.ndarray | None = None
     difference: np.ndarray | None = None
+    discount: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class ItemDesign:
     """The items and judges of a ranking.
 
-    A form is what a judge is shown; usually each item is its own single form. `x` holds each
-    form's standardised covariates, averaged over its rows where they change from row to row.
+    A form is what a judge is shown; usually each item is its own single form. `item_index` is
+    each form's item. `x` holds its standardised covariates, [form, covariate], averaged over its
+    rows where they change from row to row, and `unit` is one sd of each covariate.
     """
 
     items: pd.Index
@@ -46,9 +53,7 @@ class ItemDesign:
     @cached_property
     def item_x(self) -> np.ndarray:
         """Each item's covariates, averaged over its forms."""
-        total = np.zeros((len(self.items), len(self.covariates)))
-        np.add.at(total, self.item_index, self.x)
-        return total / np.bincount(self.item_index)[:, None]
+        return item_means(self.x, self.item_index)
 
 
 def encode(

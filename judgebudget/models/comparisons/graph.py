@@ -12,7 +12,7 @@ from judgebudget.models.priors import create, create_centred, create_except
 
 
 def build(data: ComparisonData, priors: Mapping[str, Any], informed: np.ndarray) -> pm.Model:
-    """Return the model, which observes the first form's share of the wins in each distinct row.
+    """Return the model, which observes the first form's share of the wins in each row.
 
     `informed` changes only the parametrisation. An effect that the data pin down samples well as it
     is, and one that its prior dominates as a multiple of its spread.
@@ -24,35 +24,29 @@ def build(data: ComparisonData, priors: Mapping[str, Any], informed: np.ndarray)
         "covariate": list(design.covariates),
         "row": np.arange(len(rows.first)),
     }
-    a, b, judge = design.item_index[rows.first], design.item_index[rows.second], rows.judge
     with pm.Model(coords=coords) as model:
         name = "quality_base" if data.anchored else "quality"
         quality = _quality(name, priors, informed[0] > 0.5)
         sharpness = _sharpness(data, priors)
-        logit: Any = 0
         if data.anchored:
             coef = create("quality_coef", priors["quality_coef"], ("covariate",))
             real = (design.item_x - design.item_x.mean(axis=0)) @ coef
             quality = pm.Deterministic("quality", quality + real, dims="item_id")
-            within = rows.difference - (design.item_x[a] - design.item_x[b])
-            logit = sharpness[judge] * (within @ coef)
-        view = sharpness[:, None] * quality
         if data.quirks:
-            view = view + _quirks(data, priors, view, informed[1:] > 0.5)
-        view = view.ravel()
-        logit += view[judge * len(design.items) + a] - view[judge * len(design.items) + b]
+            _quirks(data, priors, sharpness[:, None] * quality, informed[1:] > 0.5)
         if design.covariates:
-            bias = create_except(
-                "bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0
-            )
-            for m, difference in enumerate(rows.difference.T):
-                logit += bias[:, m][judge] * difference
+            create_except("bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0)
         if data.position:
-            position = create("position_bias", priors["position_bias"], ("judge",))
-            logit += position[judge] * rows.order_known
-        share = rows.wins / np.where(rows.weight > 0, rows.weight, 1)
+            create("position_bias", priors["position_bias"], ("judge",))
+        logit = data.logits(rows, model.named_vars)
         pm.CustomDist(
-            "p_first", logit, rows.weight, logp=_logp, random=_random, observed=share, dims="row"
+            "p_first",
+            logit,
+            rows.weight,
+            logp=_logp,
+            random=_random,
+            observed=rows.share,
+            dims="row",
         )
     return model
 

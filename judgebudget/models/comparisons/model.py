@@ -1,7 +1,7 @@
 """`BradleyTerry`: its settings, and the steps that `Model.fit` asks of it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -16,18 +16,18 @@ from judgebudget.data.readers import warn_if_sorted
 from judgebudget.data.tidy import tidy_comparisons
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.models import indexing
-from judgebudget.models.base import Draws, Frozen, Model
+from judgebudget.models.base import Draws, Model
 from judgebudget.models.comparisons import identification, laplace, predictive
 from judgebudget.models.comparisons.data import DEFAULT_PRIORS, ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 from judgebudget.models.comparisons.rows import merge, prompt_discount, unmerged
-from judgebudget.models.priors import checked
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.write import Dims, labels
 
 if TYPE_CHECKING:
     import pymc as pm
 
+# Each quirk is a row of a dense Hessian; above this many, a fit takes several seconds.
 _QUIRKS_BY_DEFAULT = 3_000
 
 
@@ -59,15 +59,27 @@ class BradleyTerry(Model[ComparisonData]):
         is to recognise them from their repeats.
     group_prompts : bool
         If the comparisons have a column prompt, discount verdicts that share an answer.
+
+    References
+    ----------
+    Xu, Zeng, Paisley and Zhao, "Ask the Right Comparison: Bias-Aware Bayesian Active Top-k Ranking
+    with LLM Judges", arXiv 2607.02104.
+
+    Examples
+    --------
+    >>> model = jb.BradleyTerry(covariates=["length"], reference="human")
+    >>> posterior = model.fit("votes.csv", items="answers.csv", random_seed=1)
+    >>> table = jb.top_k(posterior, k=5)
     """
 
     covariates: Sequence[str] = ()
     position: bool = True
     reference: str | None = None
-    priors: Mapping[str, Any] | None = None
+    priors: Mapping[str, Any] | None = field(default=None, hash=False)
     quirks: bool | None = None
     deterministic: Collection[str] | bool | None = None
     group_prompts: bool = True
+    job: ClassVar = "comparisons"
     nuts_defaults: ClassVar = {
         "draws": 2500,
         "tune": 800,
@@ -79,7 +91,6 @@ class BradleyTerry(Model[ComparisonData]):
         object.__setattr__(self, "covariates", _names(self.covariates or ()))
         if not isinstance(self.deterministic, bool | None):
             object.__setattr__(self, "deterministic", _names(self.deterministic))
-        self._normalise("position", "quirks", "group_prompts")
         absent = {
             "bias_coef": not self.covariates,
             "quality_coef": not self.covariates or self.reference is None,
@@ -88,7 +99,7 @@ class BradleyTerry(Model[ComparisonData]):
             "quality_spread": "quality" in (self.priors or ()),
         }
         known = [name for name in ("quality", *DEFAULT_PRIORS) if not absent.get(name)]
-        object.__setattr__(self, "priors", Frozen(checked(self.priors, known)))
+        self._normalise(known, "position", "quirks", "group_prompts")
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
@@ -131,16 +142,9 @@ class BradleyTerry(Model[ComparisonData]):
         rows, fixed = merge(verdicts, design, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
         trusted = np.array([judge == self.reference for judge in design.judges.tolist()])
-        data = ComparisonData(
-            design,
-            rows,
-            trusted,
-            fixed,
-            np.zeros(n_judges, int),
-            bool(position),
-            quirks,
-            verdicts.prompt is not None,
-        )
+        by_judge = trusted, fixed, np.zeros(n_judges, int)
+        flags = bool(position), quirks, verdicts.prompt is not None
+        data = ComparisonData(design, rows, *by_judge, *flags, verdicts=verdicts)
         if verdicts.prompt is None or not self.group_prompts:
             return data
         # The pilot fit uses the default priors, so that any prior can follow it.
@@ -148,19 +152,16 @@ class BradleyTerry(Model[ComparisonData]):
         terms = {name: pilot.mean[at] for name, at in pilot.index.items()}
         if "log_sharpness" in terms:
             terms["sharpness"] = np.exp(terms["log_sharpness"])
-        p = expit(predictive.logits(design, unmerged(verdicts, design), terms)).clip(0.02, 0.98)
+        p = expit(data.logits(unmerged(verdicts, design), terms)).clip(0.02, 0.98)
         residual = (verdicts.p_first - p) / np.sqrt(p * (1 - p))
         discount, correlation = prompt_discount(verdicts, design, residual)
-        rows, _ = merge(verdicts, design, tuple(design.judges[fixed]), discount)
-        return replace(data, rows=rows, prompt_correlation=correlation)
+        verdicts = replace(verdicts, discount=discount)
+        rows, _ = merge(verdicts, design, tuple(design.judges[fixed]))
+        return replace(data, rows=rows, prompt_correlation=correlation, verdicts=verdicts)
 
     def gaussian(self, data: ComparisonData) -> Gaussian:
         """Return the Laplace normal alone, quickly enough for every step of a campaign."""
         return laplace.fit(data, self.all_priors(data), tolerance=0.1).gaussian()
-
-    def to_dataset(self, data: ComparisonData) -> xr.Dataset:
-        """Store the rows and the field."""
-        return data.to_dataset()
 
     def from_dataset(self, dataset: xr.Dataset) -> ComparisonData:
         """Undo `to_dataset`."""
@@ -213,14 +214,17 @@ class BradleyTerry(Model[ComparisonData]):
         values = np.array([fit.regression.value(z) for z in points])
         return values + 0.5 * (normal**2).sum(axis=1), fit.terms(points, fit.scales)["quality"]
 
+    def observations(self, data: ComparisonData) -> ComparisonData:
+        """Give each verdict a row, but one in all to a deterministic judge's repeats."""
+        assert data.verdicts is not None
+        once = tuple(data.design.judges[data.deterministic])
+        return replace(data, rows=merge(data.verdicts, data.design, once, apart=True)[0])
+
     def pointwise(
-        self, data: ComparisonData, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
+        self, data: ComparisonData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
-        """Return the pointwise groups, with a verdict as the observation."""
-        design = data.design
-        items = pd.DataFrame(design.x * design.unit, columns=list(design.covariates))
-        _, verdicts = encode(table, items.assign(item=design.forms), design.judges, self.covariates)
-        return predictive.pointwise(design, unmerged(verdicts, design), draws, rng)
+        """Return the pointwise groups."""
+        return predictive.pointwise(data, draws, rng)
 
     def assumptions(self, data: ComparisonData) -> list[str]:
         """State whose view is ranked, and what the verdicts alone do not settle."""

@@ -1,7 +1,7 @@
 """The comparison model's density and derivatives in NumPy, as a logistic regression."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,7 +12,21 @@ from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.priors import Density, normal_moments
 from judgebudget.posterior.gaussian import layout
 
+# Pairs of entries handled at once, which bounds the memory of the Hessian's sum.
 _CHUNK = 2_000_000
+
+
+class ScaleStep(NamedTuple):
+    """The marginal posterior's gradient and curvature in the log scales.
+
+    `response` is dz/dscales, [scale, z]. `skew_correction` is the gap from the mode of z to its
+    mean, to first order in the skewness.
+    """
+
+    gradient: np.ndarray
+    curvature: np.ndarray
+    response: np.ndarray
+    skew_correction: np.ndarray
 
 
 class Regression:
@@ -61,24 +75,27 @@ class Regression:
         self.values = self.unscaled.copy()
 
     def _lay_out(self) -> None:
-        rows, at, design = self.rows, self.index, self.data.design
-        a, b, ones = (
-            design.item_index[rows.first],
-            design.item_index[rows.second],
-            np.ones(len(rows.first)),
-        )
-        biased = 1.0 * ~self.data.trusted[rows.judge]
-        entries = [(a, ones), (b, -ones)]
-        entries += [(0 * a + c, x) for c, x in zip(at.get("quality_coef", ()), rows.difference.T)]
-        self.n_scaled = len(entries)
-        if "quirk" in at:
-            slot = np.minimum(np.searchsorted(self.quirky, rows.judge), len(self.quirky) - 1)
-            entries += [(at["quirk"][slot, a], biased), (at["quirk"][slot, b], -biased)]
-        if "bias_coef" in at:
-            entries += list(zip(at["bias_coef"][rows.judge].T, rows.difference.T * biased))
-        if "position_bias" in at:
-            entries.append((at["position_bias"][rows.judge], rows.order_known))
-        self.columns, self.unscaled = (np.array(part) for part in zip(*entries))
+        """Turn the predictor's entries into positions in z.
+
+        z holds quality less the covariates' share of it, and nothing for the reference's quirks.
+        """
+        data, at = self.data, dict(self.index)
+        if data.quirks:
+            slot = np.searchsorted(self.quirky, np.arange(len(data.trusted)))
+            at["quirk"] = at["quirk"][np.minimum(slot, len(self.quirky) - 1)]
+        entries = data.entries(self.rows)
+        self.n_scaled = sum(entry.scaled for entry in entries)
+        self.columns = np.array([at[entry.variable][entry.at] for entry in entries])
+        self.unscaled = np.array([entry.values for entry in entries])
+        variable = np.array([entry.variable for entry in entries])
+        for entry in (entry for entry in entries if data.anchored and entry.variable == "quality"):
+            self.unscaled[variable == "quality_coef"] += (
+                data.design.item_x[entry.at].T * entry.values
+            )
+        if data.trusted.any():
+            self.unscaled[np.isin(variable, ["quirk", "bias_coef"])] *= ~data.trusted[
+                self.rows.judge
+            ]
 
     def set_scales(self, scales: np.ndarray) -> None:
         """Fix the log scales."""
@@ -145,13 +162,8 @@ class Regression:
                 step = step / 2
         return step
 
-    def scale_step(
-        self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        """Return the marginal posterior's gradient and curvature in the scales, and dz/dscales.
-
-        The last result is the gap from the mode of z to its mean, to first order in the skewness.
-        """
+    def scale_step(self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray) -> ScaleStep:
+        """Differentiate the marginal, log p(y, z) - log det(curvature) / 2, in the scales."""
         rows, scaled = self.rows, slice(self.n_scaled)
         p = expit(self.logits(z))
         residual, weight = rows.wins - rows.weight * p, rows.weight * p * (1 - p)
@@ -190,4 +202,4 @@ class Regression:
             _, slope, bend = density(scales[at])
             gradient[at] += slope
             curvature[at, at] += np.diag(np.maximum(-bend, 0.5))
-        return gradient, curvature, response, skew_correction
+        return ScaleStep(gradient, curvature, response, skew_correction)

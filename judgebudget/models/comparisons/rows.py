@@ -1,7 +1,7 @@
 """Verdicts reduced to distinct rows, with repeats counted only as far as they are evidence."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,11 @@ class Rows:
     wins: np.ndarray
     weight: np.ndarray
     count: np.ndarray
+
+    @property
+    def share(self) -> np.ndarray:
+        """The first form's share of the wins."""
+        return self.wins / np.where(self.weight > 0, self.weight, 1)
 
     def take(self, which: np.ndarray) -> "Rows":
         """Return some of the rows."""
@@ -79,9 +84,12 @@ def merge(
     verdicts: Verdicts,
     design: ItemDesign,
     deterministic: Collection[str] | bool | None,
-    discount: np.ndarray | None = None,
+    apart: bool = False,
 ) -> tuple[Rows, np.ndarray]:
-    """Merge equal rows, and return them with a mask of the judges whose repeats count once."""
+    """Merge equal rows, and return them with a mask of the judges whose repeats count once.
+
+    With `apart`, only those judges' repeats are merged, so that a row is one piece of evidence.
+    """
     row, member = _groups(_row_key(verdicts, len(design.forms)))
     question, asked = row, member
     if verdicts.prompt is not None:
@@ -104,18 +112,14 @@ def merge(
     else:
         fixed = np.array([name in deterministic for name in design.judges.tolist()])
 
-    weight = verdicts.weight
-    if discount is not None:
-        weight = discount if weight is None else weight * discount
-    wins, mass = (
-        (total, count) if weight is None else (np.bincount(question, weight * v) for v in (y, 1))
-    )
-    share = np.where(fixed[judge], 1 / count, 1.0)
-    sums = (np.bincount(row[asked], values) for values in (wins * share, mass * share, count))
-    rows = unmerged(verdicts, design, member)
-    return Rows(
-        rows.first, rows.second, rows.judge, rows.order_known, rows.difference, *sums
-    ), fixed
+    if apart:
+        row, member = _groups(np.where(fixed[verdicts.judge], asked[question], np.arange(len(y))))
+    once = np.where(fixed[judge], 1 / count, 1.0)[question] if fixed.any() else None
+    factors = [a for a in (verdicts.weight, verdicts.discount, once) if a is not None]
+    weight = np.prod(factors, axis=0) if factors else None
+    sums = {"wins": y if weight is None else y * weight, "weight": weight, "count": None}
+    totals = {name: np.bincount(row, values).astype(float) for name, values in sums.items()}
+    return replace(unmerged(verdicts, design, member), **totals), fixed
 
 
 def prompt_discount(
@@ -152,11 +156,9 @@ def prompt_discount(
 def separate_groups(rows: Rows, design: ItemDesign) -> list[list[str]]:
     """Return the groups of compared items that never met each other, largest first."""
     used = rows.weight > 0
-    a, b, n = (
-        design.item_index[rows.first[used]],
-        design.item_index[rows.second[used]],
-        len(design.items),
-    )
+    a = design.item_index[rows.first[used]]
+    b = design.item_index[rows.second[used]]
+    n = len(design.items)
     label = connected_components(coo_array((np.ones(len(a)), (a, b)), (n, n)), directed=False)[1]
     compared = np.bincount(a, minlength=n) + np.bincount(b, minlength=n) > 0
     groups = [design.items[label == value].tolist() for value in np.unique(label[compared])]

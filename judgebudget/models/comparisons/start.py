@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from judgebudget.models.comparisons.regression import Regression
 
+# Below this many parameters, a dense Newton step is cheaper than conjugate gradients.
 _LARGE = 500
 
 

@@ -1,10 +1,12 @@
 """The cells, together with what `score` is to mean for them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from judgebudget.models.priors import Prior
 from judgebudget.models.scores.cells import Cells
@@ -71,6 +73,29 @@ class ScoreData:
             return cells.step**2 / 24 * (cells.calls == 1)
         spread = cells.squares / np.maximum(cells.calls - 1, 1) / cells.step**2
         return cells.step**2 / 12 * np.exp(-12 * spread) * (cells.calls > 0)
+
+    def to_dataset(self) -> xr.Dataset:
+        """Store the cells, and the constants of the model that a plan needs."""
+        return self.cells.to_dataset().assign(
+            judge_weight=("judge", self.weights), rounding=(("item_id", "judge"), self.rounding)
+        )
+
+    def cell_distribution(
+        self, variables: Mapping[Any, Any], item: np.ndarray, judge: np.ndarray
+    ) -> tuple[Any, Any, Any]:
+        """Return the mean and sd of these cells' means, and the sd of one call, each [..., cell].
+
+        The variables are PyTensor's, or arrays of draws.
+        """
+
+        def by_judge(name: str, absent: float) -> Any:
+            return variables[name][..., judge] if name in variables else absent
+
+        latent = variables["shared_score"][..., item] - self.pivot
+        noise = variables["noise_sd"][..., item, judge].astype("float64")
+        bias_variance = by_judge("disagreement", 0.0) ** 2 + self.rounding[item, judge]
+        mean = self.pivot + by_judge("judge_offset", 0.0) + by_judge("judge_slope", 1.0) * latent
+        return mean, (bias_variance + noise**2 / self.cells.calls[item, judge]) ** 0.5, noise
 
     def default_priors(self) -> dict[str, Prior]:
         """Return priors that follow the score scale."""

@@ -33,20 +33,15 @@ def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
             + item_spread * pm.Normal("item_noise_z", dims="item_id")[:, None]
             + cell_spread * pm.Normal("cell_noise_z", dims=("item_id", "judge"))
         )
-        noise = pm.Deterministic("noise_sd", level * pt.exp(log_noise), dims=("item_id", "judge"))
-        offset, slope, disagreement = _judges(data, priors)
-
-        expected = data.pivot + offset[judge] + slope[judge] * (latent[item] - data.pivot)
-        cell_variance = noise[item, judge] ** 2
-        variance = disagreement[judge] ** 2 + data.rounding[item, judge] + cell_variance / calls
-        mean = pm.Normal(
-            "cell_mean", expected, pt.sqrt(variance), observed=cells.means[item, judge], dims="cell"
-        )
+        pm.Deterministic("noise_sd", level * pt.exp(log_noise), dims=("item_id", "judge"))
+        _judges(data, priors)
+        expected, sd, noise = data.cell_distribution(model.named_vars, item, judge)
+        mean = pm.Normal("cell_mean", expected, sd, observed=cells.means[item, judge], dims="cell")
         if len(repeated):
             pm.Gamma(
                 "cell_squares",
                 alpha=(calls[repeated] - 1) / 2,
-                beta=0.5 / cell_variance[repeated],
+                beta=0.5 / noise[repeated] ** 2,
                 observed=cells.spread[item, judge][repeated],
                 dims="repeated_cell",
             )
@@ -55,7 +50,8 @@ def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
         # funnel, and is drawn back here given the cell's mean.
         score = latent
         if data.disagree:
-            weight, own = data.weights[judge], disagreement[judge] ** 2 / variance
+            disagreement = model["disagreement"]
+            weight, own = data.weights[judge], (disagreement[judge] / sd) ** 2
             zeros = pt.zeros(len(cells.items))
             seen = zeros[item].inc(weight * own * (mean - expected))
             known = zeros[item].inc(weight**2 * own * disagreement[judge] ** 2)
@@ -71,18 +67,15 @@ def _judge_noise(prior: Any, n_judges: int) -> Any:
     return create_centred("judge_noise", prior, "judge")
 
 
-def _judges(data: ScoreData, priors: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+def _judges(data: ScoreData, priors: Mapping[str, Any]) -> None:
     """Add each judge's offset, slope and disagreement."""
-    zeros, dims = pt.zeros(len(data.cells.judges)), ("judge",)
+    dims = ("judge",)
     if not data.disagree:
-        return pm.Deterministic("judge_offset", zeros, dims=dims), zeros + 1, zeros
-    disagreement = create("disagreement", priors["disagreement"], dims)
-    if not data.trusted.any():
-        return (
-            create_centred("judge_offset", priors["judge_offset"], "judge"),
-            zeros + 1,
-            disagreement,
-        )
-    offset = create_except("judge_offset", priors["judge_offset"], dims, data.trusted, 0.0)
-    slope = create_except("judge_slope", priors["judge_slope"], dims, data.trusted, 1.0)
-    return offset, slope, disagreement
+        pm.Deterministic("judge_offset", pt.zeros(len(data.cells.judges)), dims=dims)
+        return
+    create("disagreement", priors["disagreement"], dims)
+    if data.trusted.any():
+        create_except("judge_offset", priors["judge_offset"], dims, data.trusted, 0.0)
+        create_except("judge_slope", priors["judge_slope"], dims, data.trusted, 1.0)
+    else:
+        create_centred("judge_offset", priors["judge_offset"], "judge")

@@ -14,6 +14,7 @@ from judgebudget.models.scores.quadrature import Block, Grid, Shared, blocks
 from judgebudget.posterior.gaussian import Gaussian, layout
 from judgebudget.posterior.write import labels
 
+# This many items put the search within a step or two of the mode for all of them.
 _WARM_UP_ITEMS = 1500
 
 

@@ -1,7 +1,7 @@
 """`ScoreModel`: its settings, and the steps that `Model.fit` asks of it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,8 +14,7 @@ from judgebudget.data.files import Source, open_table
 from judgebudget.data.tidy import tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.models import indexing
-from judgebudget.models.base import Draws, Frozen, Model
-from judgebudget.models.priors import checked
+from judgebudget.models.base import Draws, Model
 from judgebudget.models.scores import laplace
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData, shared_variables
@@ -45,22 +44,32 @@ class ScoreModel(Model[ScoreData]):
     priors : mapping, optional
         A `Prior` for any of score_center, score_spread, judge_offset, judge_slope, disagreement,
         noise_level, judge_noise, item_noise_spread and cell_noise_spread, in the scores' units.
+
+    References
+    ----------
+    Lee, Kim, Jedra, Proutière and Yun, "Instance-Optimal Estimation with Multiple LLM Judges on a
+    Budget", arXiv 2605.23362.
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> table = jb.estimates(posterior)
     """
 
     scale: tuple[float, float] | None = None
     judges_agree: bool = False
     reference: str | None = None
-    priors: Mapping[str, Any] | None = None
+    priors: Mapping[str, Any] | None = field(default=None, hash=False)
+    job: ClassVar = "scores"
     nuts_defaults: ClassVar = {"draws": 4000, "tune": 600, "target_accept": 0.9}
 
     def __post_init__(self) -> None:
-        self._normalise("judges_agree")
         if self.scale is not None:
             object.__setattr__(self, "scale", score_scale(self.scale))
         if self.judges_agree and self.reference is not None:
             raise JudgeBudgetError("Judges who agree need no reference: choose one or the other.")
         known = list(shared_variables(self.judges_agree, self.reference is not None))
-        object.__setattr__(self, "priors", Frozen(checked(self.priors, known)))
+        self._normalise(known, "judges_agree")
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
@@ -102,12 +111,6 @@ class ScoreModel(Model[ScoreData]):
     def with_meaning(self, cells: Cells) -> ScoreData:
         """Attach this model's meaning of `score` to cells."""
         return ScoreData(cells, self.judges_agree, self.reference)
-
-    def to_dataset(self, data: ScoreData) -> xr.Dataset:
-        """Store the cells, and the constants of the model that a plan needs."""
-        return data.cells.to_dataset().assign(
-            judge_weight=("judge", data.weights), rounding=(("item_id", "judge"), data.rounding)
-        )
 
     def from_dataset(self, dataset: xr.Dataset) -> ScoreData:
         """Undo `to_dataset`."""
@@ -152,7 +155,7 @@ class ScoreModel(Model[ScoreData]):
         return np.array([marginal.value(x) for x in points]) + 0.5 * (z**2).sum(axis=1), points
 
     def pointwise(
-        self, data: ScoreData, table: pd.DataFrame, draws: xr.Dataset, rng: np.random.Generator
+        self, data: ScoreData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the pointwise groups, with a cell as the observation."""
         from judgebudget.models.scores.predictive import pointwise

@@ -6,22 +6,8 @@ from scipy import stats
 
 from judgebudget.data.checks import within_limit
 from judgebudget.models.scores.data import ScoreData
+from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import sampled
-
-
-def cell_distribution(
-    data: ScoreData, draws: xr.Dataset, item: np.ndarray, judge: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean and sd of these cells' means, and the sd of one call, for each draw."""
-
-    def by_judge(name: str, absent: float) -> np.ndarray | float:
-        return draws[name].to_numpy()[..., judge] if name in draws else absent
-
-    latent = draws["shared_score"].to_numpy()[..., item] - data.pivot
-    noise = draws["noise_sd"].to_numpy()[..., item, judge].astype(float)
-    bias_variance = by_judge("disagreement", 0.0) ** 2 + data.rounding[item, judge]
-    mean = data.pivot + by_judge("judge_offset", 0.0) + by_judge("judge_slope", 1.0) * latent
-    return mean, np.sqrt(bias_variance + noise**2 / data.cells.calls[item, judge]), noise
 
 
 def pointwise(
@@ -32,7 +18,7 @@ def pointwise(
     item, judge = np.nonzero(cells.calls)
     size = 2 * len(item) * draws.sizes["chain"] * draws.sizes["draw"]
     within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
-    mean, sd, noise = cell_distribution(data, draws, item, judge)
+    mean, sd, noise = data.cell_distribution(arrays(draws), item, judge)
     observed, repeats = cells.means[item, judge], cells.calls[item, judge] - 1
     log_likelihood = stats.norm.logpdf(observed, mean, sd)
     log_likelihood[..., repeats > 0] += stats.gamma.logpdf(

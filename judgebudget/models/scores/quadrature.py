@@ -19,7 +19,6 @@ from judgebudget.inference.newton import Derivatives
 from judgebudget.models.scores.cells import Cells
 
 PER_JUDGE = ("offset", "log_slope", "log_disagreement", "log_noise")
-SCALARS = ("center", "log_spread", "log_item_noise", "log_cell_noise")
 
 
 class Shared(NamedTuple):
@@ -184,10 +183,8 @@ class Grid:
         # Derivatives of log A and log B: first ones by name, second ones by pair of names.
         pull = self.residual[:, None] * self.precision
         lever = (self.slope * self.s[:, block.item])[:, None]
-        of_a, of_b = (
-            {"offset": pull},
-            {"log_noise": self.z / cell_sd, "log_cell_noise": self.z**2 - 1},
-        )
+        of_a = {"offset": pull}
+        of_b = {"log_noise": self.z / cell_sd, "log_cell_noise": self.z**2 - 1}
         second = {
             ("offset", "offset"): -self.precision,
             ("log_noise", "log_noise"): -(cell_sd**-2),

@@ -38,11 +38,7 @@ class BiasAudit:
     warning: str | None = None
 
     def __repr__(self) -> str:
-        tables = (
-            table.round(4).to_string()
-            for table in (self.effects, self.ranking)
-            if table is not None
-        )
+        tables = [t.round(4).to_string() for t in (self.effects, self.ranking) if t is not None]
         return "\n\n".join(filter(None, [*tables, self.warning]))
 
 
@@ -102,32 +98,17 @@ def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.Data
             terms.append((j, design.covariates[m], values[:, j, m], design.unit[m], by[j, m]))
     tails = [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
     rows = [
-        (
-            design.judges[j],
-            term,
-            values.mean(),
-            *np.quantile(values, tails),
-            values.mean() / unit,
-            source,
-        )
-        for j, term, values, unit, source in terms
+        (design.judges[j], term, v.mean(), *np.quantile(v, tails), v.mean() / unit, source)
+        for j, term, v, unit, source in terms
     ]
-    return (
-        pd.DataFrame(rows, columns=_COLUMNS)
-        .set_index(["judge", "term"])
-        .sort_index(level=0, sort_remaining=False)
-    )
+    table = pd.DataFrame(rows, columns=_COLUMNS).set_index(["judge", "term"])
+    return table.sort_index(level=0, sort_remaining=False)
 
 
 def _uncorrected(data: ComparisonData, draws: xr.Dataset) -> xr.Dataset:
     """Return qualities as the judges see them, each judge weighed by its verdicts."""
     share = np.bincount(data.rows.judge, data.rows.weight, len(data.trusted))
-    sway = (
-        draws["bias_coef"]
-        / draws.get("sharpness", 1.0)
-        * xr.DataArray(share / share.sum(), dims="judge")
-    )
+    weight = xr.DataArray(share / share.sum(), dims="judge")
+    sway = (draws["bias_coef"] / draws.get("sharpness", 1.0) * weight).sum("judge")
     x = xr.DataArray(data.design.item_x, dims=("item_id", "covariate"))
-    return (draws["quality"] + xr.dot(sway.sum("judge"), x, dim="covariate")).to_dataset(
-        name="quality"
-    )
+    return (draws["quality"] + xr.dot(sway, x, dim="covariate")).to_dataset(name="quality")

@@ -1,70 +1,56 @@
-"""The policy for comparisons."""
+"""How a campaign of comparisons chooses its pairs."""
 
-from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
+from judgebudget.acquisition import top_k
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import QualityPosterior
-from judgebudget.acquisition.rules import RULES
+from judgebudget.acquisition.rules import as_rule
 from judgebudget.campaign.ledger import State
+from judgebudget.campaign.policies import TopK
+from judgebudget.campaign.questions import PAIR
 from judgebudget.campaign.setup import PolicyState, Proposal, Setup
-from judgebudget.data.checks import one_of, probability, top_size, whole
-from judgebudget.errors import JudgeBudgetError
+from judgebudget.data import read_comparisons
+from judgebudget.data.checks import top_size
 from judgebudget.models import BradleyTerry
 from judgebudget.models.comparisons.data import ComparisonData
-from judgebudget.models.comparisons.design import Verdicts
+from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 
 # How near the reachable recall counts as having got there.
 _MARGIN = 0.03
 
 
-@dataclass(frozen=True)
-class TopK:
-    """Spend on the pairs that settle the top k.
+class PairSetup(Setup):
+    """A campaign that compares items."""
 
-    Parameters
-    ----------
-    k : int
-        The size of the top.
-    rule : {"value", "boundary", "global", "round_robin"}
-        As in `next_pairs`.
-    target_recall : float, optional
-        Stop once this share of the true top k is expected in the answer. If endless verdicts from
-        these judges could not reach it, warn, and stop near what they can reach.
-    max_repeats : int, optional
-        How often a judge may be asked one ordered pair. The default is 1 for a deterministic
-        judge, such as one at temperature 0, and no limit for others.
-    """
+    question = PAIR
 
-    k: int
-    rule: str = "value"
-    _: KW_ONLY
-    target_recall: float | None = None
-    max_repeats: int | None = None
+    @cached_property
+    def encoded(self) -> tuple[ItemDesign, Verdicts]:
+        """The design, with the items' covariates, and the earlier verdicts."""
+        own = encode(None, self.items, self.judges, self.model.covariates)
+        return (
+            own
+            if self.earlier is None
+            else (own[0], encode(self.earlier, self.items, self.judges, ())[1])
+        )
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "k", whole(self.k, "k"))
-        one_of(self.rule, "rule", RULES)
-        if self.target_recall is not None:
-            object.__setattr__(
-                self, "target_recall", probability(self.target_recall, "target_recall")
-            )
-        if self.max_repeats is not None:
-            object.__setattr__(self, "max_repeats", whole(self.max_repeats, "max_repeats"))
+    def answer(self, posterior: xr.DataTree, answered: np.ndarray) -> pd.DataFrame:
+        """Return the top k."""
+        return top_k(posterior, self.policy.k)
 
-    def check(self, setup: Setup, prices: np.ndarray, budget: float) -> None:
+    def check(self, prices: np.ndarray, budget: float) -> None:
         """Refuse a campaign that could not take its first step."""
-        if not isinstance(setup.model, BradleyTerry):
-            raise JudgeBudgetError(
-                "TopK needs a BradleyTerry model; a ScoreModel goes with MinError."
-            )
-        top_size(self.k, len(setup.encoded[0].items))
-        setup.model.gaussian(setup.model.reduce(*setup.encoded))
+        top_size(self.policy.k, len(self.encoded[0].items))
+        self.model.gaussian(self.model.reduce(*self.encoded))
 
-    def fit(self, setup: Setup, answered: np.ndarray) -> tuple[QualityPosterior, ComparisonData]:
+    def fit(self, answered: np.ndarray) -> tuple[QualityPosterior, ComparisonData]:
         """Fit the earlier verdicts and these answers."""
-        design, earlier = setup.encoded
+        design, earlier = self.encoded
         size = len(answered)
         own = (answered[name] for name in ("first", "second", "judge", "value"))
         old = (earlier.first, earlier.second, earlier.judge, earlier.p_first)
@@ -73,27 +59,25 @@ class TopK:
             *map(np.concatenate, zip(old, own)),
             *(None if a is None else np.append(a, np.full(size, new)) for a, new in optional),
         )
-        data = setup.model.reduce(design, verdicts)
+        data = self.model.reduce(design, verdicts)
         return QualityPosterior(
-            setup.model.gaussian(data), design.item_index, design.x, len(design.judges)
+            self.model.gaussian(data), design.item_index, design.x, len(design.judges)
         ), data
 
-    def measure(
-        self, setup: Setup, answered: np.ndarray, rng: np.random.Generator
-    ) -> dict[str, float]:
+    def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
-        return {"expected_recall": self.fit(setup, answered)[0].recall(self.k, rng)}
+        return {"expected_recall": self.fit(answered)[0].recall(self.policy.k, rng)}
 
     def propose(self, step: PolicyState, n: int) -> Proposal:
         """Return the next n pairs."""
         answered = step.history.where(State.ANSWERED)
-        normal, data = self.fit(step.setup, answered)
+        normal, data = self.fit(answered)
         caution = None
-        if (target := self.target_recall) is not None and len(data.rows.first):
-            recall = normal.recall(self.k, step.rng, 2000)
+        if (target := self.policy.target_recall) is not None and len(data.rows.first):
+            recall = normal.recall(self.policy.k, step.rng, 2000)
             if recall >= target:
                 return Proposal(reason=f"the goal is met: the expected recall is {recall:.2f}")
-            most = normal.reachable_recall(self.k, np.flatnonzero(step.available), step.rng)
+            most = normal.reachable_recall(self.policy.k, np.flatnonzero(step.available), step.rng)
             if most < target - _MARGIN and len(answered) >= 2 * len(normal.item_index):
                 caution = (
                     f"More verdicts from these judges cannot reach a recall of {target:g}: endless "
@@ -101,14 +85,21 @@ class TopK:
                 )
                 if recall > most - _MARGIN:
                     return Proposal(reason=caution, caution=caution)
-        chosen = choose(normal, self._constraints(step, data), self.rule, self.k, n, step.rng)
+        chosen = choose(
+            normal,
+            self._constraints(step, data),
+            as_rule(self.policy.rule),
+            self.policy.k,
+            n,
+            step.rng,
+        )
         rows = np.column_stack([chosen.judge, chosen.first, chosen.second, 0 * chosen.judge])
         return Proposal(rows, caution=caution)
 
     def _constraints(self, step: PolicyState, data: ComparisonData) -> PairConstraints:
-        history, earlier = step.history, step.setup.encoded[1]
+        history, earlier = step.history, self.encoded[1]
         once = np.where(step.deterministic | data.deterministic, 1, np.inf)
-        repeats = np.where(step.available, self.max_repeats or once, 0)
+        repeats = np.where(step.available, self.policy.max_repeats or once, 0)
         asked = _pairs(history.where(State.OPEN, State.ANSWERED))
         if earlier.prompt is None:
             asked += Pairs(
@@ -129,3 +120,7 @@ class TopK:
 
 def _pairs(rows: np.ndarray, value: float = 1.0) -> Pairs:
     return Pairs(rows["first"], rows["second"], rows["judge"], np.full(len(rows), value))
+
+
+# For campaign.toml: the model, the reader of earlier data, each policy's setup, and needed keys.
+MODEL, READ, SETUPS, REQUIRED = BradleyTerry, read_comparisons, {TopK: PairSetup}, ("k",)

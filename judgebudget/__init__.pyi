@@ -1,0 +1,42 @@
+from . import (
+    acquisition as acquisition,
+    allocation as allocation,
+    campaign as campaign,
+    data as data,
+    datasets as datasets,
+    diagnostics as diagnostics,
+    errors as errors,
+    judges as judges,
+    models as models,
+    plots as plots,
+    posterior as posterior,
+    report as report,
+)
+from .acquisition import (
+    expected_recall as expected_recall,
+    next_pairs as next_pairs,
+    top_k as top_k,
+    win_rates as win_rates,
+)
+from .allocation import (
+    allocate as allocate,
+    budget_for_error as budget_for_error,
+    compare_groups as compare_groups,
+    error_for_budget as error_for_budget,
+    estimates as estimates,
+    group_means as group_means,
+)
+from .campaign import Campaign as Campaign, MinError as MinError, TopK as TopK
+from .data import (
+    read_comparisons as read_comparisons,
+    read_items as read_items,
+    read_scores as read_scores,
+)
+from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
+from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
+from .jobs.comparisons.audit import audit_bias as audit_bias
+from .models import BradleyTerry as BradleyTerry, Prior as Prior, ScoreModel as ScoreModel
+from .posterior import assumptions as assumptions, load_posterior as load_posterior
+from .report import write_report as write_report
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The jobs. Each folder holds all that campaigns, checks, reports and commands know of one."""

@@ -1,0 +1,1 @@
+"""Each item's score, and where further calls should go."""

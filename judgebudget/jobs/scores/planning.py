@@ -1,0 +1,183 @@
+"""How a campaign of scores chooses its calls."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.allocation import estimates, published, sequential
+from judgebudget.allocation.planner import expected_error
+from judgebudget.allocation.variance import ScorePosterior
+from judgebudget.campaign.ledger import State
+from judgebudget.campaign.policies import MinError
+from judgebudget.campaign.questions import SCORE
+from judgebudget.campaign.setup import WAITING, PolicyState, Proposal, Setup
+from judgebudget.data import read_scores
+from judgebudget.models import ScoreModel, indexing
+from judgebudget.models.scores.cells import Cells
+from judgebudget.posterior.write import sampled
+
+_PILOT, _MAIN = 0, 1
+
+
+class ScoreSetup(Setup):
+    """A campaign that scores items."""
+
+    question = SCORE
+    calls_per_worker = 32
+
+    @property
+    def _est_ivwe(self) -> published.EstIvwe:
+        return published.EstIvwe(self.policy.p, self.policy.variant, self.policy.pooled)
+
+    def check(self, prices: np.ndarray, budget: float) -> None:
+        """Refuse a campaign that could not take its first step."""
+        model = self.model
+        model.check_size(len(self.ids), len(self.judges))
+        if self.policy.rule == "est_ivwe":
+            self._est_ivwe.pilot_calls(len(self.ids), prices, budget)
+        if self.policy.rule == "posterior":
+            model.check_laplace(model.with_meaning(self._cells(None)))
+
+    def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+        """Return how good the answer is expected to be."""
+        return {"expected_error": expected_error(self._fit(answered, rng).variance, self.policy.p)}
+
+    def propose(self, step: PolicyState, n: int) -> Proposal:
+        """Return the next round, whatever n is; the campaign hands it out n calls at a time."""
+        history = step.history
+        answered, pending = history.where(State.ANSWERED), self._counts(history.where(State.OPEN))
+        have = self._cells(answered).calls + pending
+        capacity, costs = self._capacity(step, have), step.costs.T
+        if self.policy.rule == "uniform":
+            used = np.flatnonzero(step.available)
+            total = step.free + (have * costs)[:, used].sum()
+            calls = np.zeros(have.shape, int)
+            calls[:, used] = published.uniform_allocation(len(have), costs[:, used], total)
+            return _proposal(np.clip(calls - have, 0, capacity), step)
+        if self.policy.rule == "est_ivwe":
+            return self._published_round(step, have, capacity)
+        size = sequential.round_budget(costs[:, step.available], step.used, step.free)
+        if not (have - pending).any():
+            return _proposal(sequential.opening_round(costs, size, have, capacity, step.rng), step)
+        state = self._fit(answered, step.rng)
+        caution = None
+        if (target := self.policy.target_error) is not None:
+            error = expected_error(state.variance, self.policy.p)
+            if error <= target:
+                return Proposal(reason=f"the goal is met: the expected error is {error:.3g}")
+            least = expected_error(state.at_noise().variance(capacity.clip(max=1e6)), self.policy.p)
+            if least > target and have.any(axis=1).all():
+                caution = (
+                    f"More calls to these judges cannot reach an error of {target:g}: "
+                    f"endless ones would leave about {least:.3g}. Add a judge, or trusted scores."
+                )
+                if error < 1.1 * least:
+                    return Proposal(reason=caution, caution=caution)
+            # Error falls about as the root of the spend; go half of the way, to avoid overshooting.
+            share = max(((error / target) ** 2 - 1) / 2, 0.03)
+            size = min(size, max(share * (have * costs).sum(), costs.max()))
+        calls = sequential.posterior_round(
+            state, pending, costs, size, step.free - size, self.policy.p, capacity
+        )
+        return replace(_proposal(calls, step), caution=caution)
+
+    def _published_round(
+        self, step: PolicyState, have: np.ndarray, capacity: np.ndarray
+    ) -> Proposal:
+        rows, costs = step.history.rows, step.costs.T
+        if not (rows["phase"] == _MAIN).any():
+            each = self._est_ivwe.pilot_calls(len(have), costs, step.used + step.free, strict=False)
+            if (calls := np.clip(each - have, 0, capacity)).any():
+                return _proposal(calls, step, _PILOT)
+            if (rows["state"] == State.OPEN).any():
+                return Proposal(reason=WAITING)
+        variances = self._phases(step.history.where(State.ANSWERED))[2]
+        possible = (capacity > 0) & (costs <= step.free)
+        items = np.flatnonzero(possible.any(axis=1))
+        calls = np.zeros(have.shape, int)
+        if len(items):
+            variances = np.where(possible, variances, np.inf)[items]
+            calls[items] = published.oracle_allocation(
+                variances, costs[items], step.free, self.policy.p
+            )
+        return _proposal(np.minimum(calls, capacity), step)
+
+    def _phases(self, answered: np.ndarray) -> tuple[Cells, Cells, np.ndarray]:
+        """Return the cells of phase I and of both phases, and the variances that phase I gives."""
+        pilot = self._cells(answered[answered["phase"] == _PILOT])
+        width = pilot.scale[1] - pilot.scale[0]
+        variances = self._est_ivwe.variances(pilot.calls, pilot.squares, width)
+        return pilot, self._cells(answered), variances
+
+    def answer(self, posterior: xr.DataTree, answered: np.ndarray) -> pd.DataFrame:
+        """Return the estimates, with EST-IVWE's own where that is the rule."""
+        if self.policy.rule != "est_ivwe":
+            return estimates(posterior)
+        pilot, both, variances = self._phases(answered)
+        first = pilot.calls, pilot.calls * pilot.means
+        second = (
+            both.calls - first[0],
+            (both.calls * both.means - first[1]) * (both.calls > first[0]),
+        )
+        return estimates(posterior).assign(ivwe=self._est_ivwe.estimate(first, second, variances))
+
+    def _cells(self, answered: np.ndarray | None) -> Cells:
+        """Reduce the earlier scores and these answers."""
+        columns = self.earlier_scores
+        if answered is not None:
+            columns = tuple(
+                np.append(old, answered[n]) for old, n in zip(columns, ("first", "judge", "value"))
+            )
+        item, judge, score = columns
+        return Cells.from_scores(self.ids, self.judges, item, judge, score, self.model.scale)
+
+    def _fit(self, answered: np.ndarray, rng: np.random.Generator) -> ScorePosterior:
+        model = self.model
+        data = model.with_meaning(self._cells(answered))
+        draws, moments = model.approximate(data, 200 if data.cells.calls.size < 1e5 else 50, rng)
+        constant, dims = data.to_dataset(), model.variables(data)
+        posterior = sampled({name: draws[name][None] for name in dims}, dims, constant)
+        tree = xr.DataTree.from_dict(
+            {"posterior": posterior, "laplace": moments, "constant_data": constant}
+        )
+        return ScorePosterior.read(tree, "score", "noise_sd")
+
+    def _counts(self, rows: np.ndarray) -> np.ndarray:
+        counts = np.zeros((len(self.ids), len(self.judges)), int)
+        np.add.at(counts, (rows["first"], rows["judge"]), 1)
+        return counts
+
+    def _capacity(self, step: PolicyState, have: np.ndarray) -> np.ndarray:
+        """Return how many more calls each cell can take."""
+        capacity = np.where(step.deterministic, 1 - have, np.inf)
+        for judge, rows in step.stock.items():
+            stock = np.bincount(rows[:, 0], rows[:, 2], len(have))
+            capacity[:, judge] = stock - self._counts(step.history.rows)[:, judge]
+        judges, items, _ = step.hopeless().T
+        capacity[items, judges] = 0
+        return np.where(step.available, capacity.clip(0), 0)
+
+    @cached_property
+    def earlier_scores(self) -> tuple[np.ndarray, ...]:
+        """The earlier scores' items, judges and values."""
+        if (table := self.earlier) is None:
+            return np.empty(0, int), np.empty(0, int), np.empty(0)
+        where = (
+            indexing.positions(table["item"], self.ids),
+            indexing.positions(table["judge"], self.judges),
+        )
+        return *where, table["score"].to_numpy()
+
+
+def _proposal(calls: np.ndarray, step: PolicyState, phase: int = _MAIN) -> Proposal:
+    """List a round's cells in random order, so that a round cut short is still a fair sample."""
+    item, judge = np.nonzero(calls)
+    rows = np.column_stack([judge, item, calls[item, judge].astype(int), np.full(len(item), phase)])
+    return Proposal(rows[step.rng.permutation(len(rows))], is_round=True)
+
+
+# For campaign.toml: the model, the reader of earlier data, each policy's setup, and needed keys.
+MODEL, READ, SETUPS, REQUIRED = ScoreModel, read_scores, {MinError: ScoreSetup}, ("scale",)
