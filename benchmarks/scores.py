@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from common import TIDY, main, mean_and_se, over, ratio
+import worlds
+from common import FRESH, TIDY, main, mean_and_se, over, ratio
 from worlds import SCORE_WORLDS, paper_world
 
 import judgebudget as jb
@@ -101,19 +102,26 @@ def paper_experiment(seeds=8):
     return table.reset_index()
 
 
-def _policy_seed(world, budget, p, agree, seed):
+def _policy_seed(world, budget, p, agree, likelihood, seed):
     rng = np.random.default_rng([seed, budget])
     drawn = SCORE_WORLDS[world](rng)
     total = budget * 300 * (drawn.costs.sum() if world == "quarrelling" else 1)
-    result = spend(drawn, total, jb.ScoreModel(drawn.scale, agree), jb.MinError(p), rng)
+    model = jb.ScoreModel(drawn.scale, agree, likelihood=likelihood)
+    result = spend(drawn, total, model, jb.MinError(p), rng)
     covered = (result["lower"] <= drawn.truth) & (drawn.truth <= result["upper"])
     own = {"ours": loss(result["mean"].to_numpy(), drawn.truth, p), "coverage": covered.mean()}
-    return [own | baselines(drawn, total, p, rng)]
+    others = baselines(drawn, total, p, rng)
+    # The same estimator on uniform calls, so that the allocation's own gain shows.
+    calls = published.uniform_allocation(300, drawn.costs, total)
+    item, judge = np.divmod(np.repeat(np.arange(calls.size), calls.ravel()), calls.shape[1])
+    table = pd.DataFrame({"item": item, "judge": judge, "score": drawn.draw(item, judge, rng)})
+    even = jb.estimates(model.fit(table, range(300), draws=200, random_seed=seed))["mean"]
+    return [own | {"uniform, our estimator": loss(even.to_numpy(), drawn.truth, p)} | others]
 
 
-def _policy_study(settings, seeds):
+def _policy_study(settings, seeds, likelihood="auto"):
     cases = [
-        dict(zip(("world", "budget", "p", "agree", "seed"), (*s, i)))
+        dict(zip(("world", "budget", "p", "agree", "likelihood", "seed"), (*s, likelihood, i)))
         for s in settings
         for i in range(seeds)
     ]
@@ -130,14 +138,24 @@ def _policy_study(settings, seeds):
 
 
 def agreeing(seeds=30):
-    """RMSE over the oracle's, with judges_agree=True."""
-    return _policy_study([(w, b, 2, True) for w in ("paper", "tiered") for b in BUDGETS[w]], seeds)
+    """RMSE over the oracle's, with judges_agree=True and the normal likelihood."""
+    return _policy_study(
+        [(w, b, 2, True) for w in ("paper", "tiered") for b in BUDGETS[w]], seeds, "normal"
+    )
 
 
 def other_norms(seeds=10):
     """The same at p = 1 and p = inf."""
     settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 100))
-    return _policy_study([(w, b, p, True) for p in (1, np.inf) for w, b in settings], seeds)
+    return _policy_study(
+        [(w, b, p, True) for p in (1, np.inf) for w, b in settings], seeds, "normal"
+    )
+
+
+def default_likelihood(seeds=10):
+    """The same with the likelihood left to the model."""
+    settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 30), ("tiered", 100))
+    return _policy_study([(w, b, 2, True) for w, b in settings], seeds)
 
 
 def default_model(seeds=6):
@@ -207,5 +225,59 @@ def hanna(seeds=20):
     return mean_and_se(over(_hanna_seed, [{"seed": s} for s in range(seeds)]), ["method"], ["rmse"])
 
 
+LOPSIDED = {
+    "fives": worlds.fives,
+    "fives, judges agree": lambda rng: worlds.fives(rng, 0),
+    "passes": worlds.passes,
+    "skewed": worlds.skewed,
+    "1 to 10": lambda rng: worlds.graded(rng, 1, 10, 1),
+    "half points": lambda rng: worlds.graded(rng, 1, 5, 0.5),
+    "0 to 100 in fives": lambda rng: worlds.graded(rng, 0, 100, 5),
+    "probabilities": lambda rng: worlds.graded(rng, 0, 1, 0),
+}
+
+
+def _lopsided_seed(world, seed):
+    table, truth, scale = LOPSIDED[world](np.random.default_rng([FRESH, seed]))
+    rows, plain = [], loss(table.groupby("item")["score"].mean().to_numpy(), truth, 2)
+    for likelihood in ("auto", "normal"):
+        model = jb.ScoreModel(scale, "agree" in world, likelihood=likelihood)
+        result = jb.estimates(model.fit(table, range(len(truth)), random_seed=seed))
+        covered = ((result["lower"] <= truth) & (truth <= result["upper"])).to_numpy()
+        # The worst items are those furthest from the pile.
+        worst = np.argsort(-truth if world == "skewed" else truth)[:10]
+        rows.append(
+            {
+                "likelihood": likelihood,
+                "error": loss(result["mean"].to_numpy(), truth, 2),
+                "plain": plain,
+            }
+            | {
+                "bias": (result["mean"] - truth).mean() / np.ptp(scale),
+                "coverage": covered.mean(),
+                "worst ten": covered[worst].mean(),
+            }
+        )
+    return rows
+
+
+def lopsided(seeds=20):
+    """RMSE over the plain mean's, bias as a share of the scale, and coverage."""
+    runs = over(_lopsided_seed, [{"world": w, "seed": s} for w in LOPSIDED for s in range(seeds)])
+    table = runs.groupby(["world", "likelihood"], sort=False).mean().drop(columns="seed")
+    table.insert(0, "rmse over plain", np.sqrt(table.pop("error") / table.pop("plain")))
+    return table.reset_index()
+
+
 if __name__ == "__main__":
-    main(paper_experiment, agreeing, other_norms, default_model, quarrelling, planner, hanna)
+    main(
+        lopsided,
+        paper_experiment,
+        agreeing,
+        other_norms,
+        default_likelihood,
+        default_model,
+        quarrelling,
+        planner,
+        hanna,
+    )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, ndtr
 
 
@@ -60,6 +61,45 @@ class QuarrellingWorld:
 
     def draw(self, item, judge, rng):
         return np.round(rng.normal(self.means[item, judge], self.sds[item, judge])).clip(1, 5)
+
+
+def _grid(values):
+    """Return the table of an array of [item, judge, repeat]."""
+    item, judge, _ = np.indices(values.shape).reshape(3, -1)
+    return pd.DataFrame({"item": item, "judge": judge, "score": values.ravel()})
+
+
+def fives(rng, disagreement=0.3, n_items=100, repeats=10, center=6.1):
+    """Return whole scores, nine in ten of them 5, with the truth and the scale."""
+    means = center + rng.normal(size=(n_items, 1)) + disagreement * rng.normal(size=(n_items, 3))
+    scores = np.round(rng.normal(means[..., None], 0.7, (n_items, 3, repeats))).clip(1, 5)
+    truth = 1 + sum(ndtr((means - edge) / 0.7) for edge in (1.5, 2.5, 3.5, 4.5)).mean(axis=1)
+    return _grid(scores), truth, (1, 5)
+
+
+def passes(rng, n_items=200):
+    rate = rng.beta(4, 0.5, n_items)
+    return _grid(1.0 * (rng.random((n_items, 2, 4)) < rate[:, None, None])), rate, (0, 1)
+
+
+def skewed(rng, n_items=200):
+    mean = rng.beta(1, 8, (n_items, 1, 1))
+    return _grid(rng.beta(mean, 1 - mean, (n_items, 2, 4))), mean.ravel(), (0, 1)
+
+
+def graded(rng, low, high, step, n_items=150):
+    """Three judges who differ, with three repeats, on any grid; a step of 0 is a probability."""
+    views = (
+        1
+        + 1.2 * rng.normal(size=(n_items, 1))
+        + [-0.3, 0, 0.3]
+        + 0.3 * rng.normal(size=(n_items, 3))
+    )
+    values = (high - low) * expit(
+        (1 if step else 3) * rng.normal(views[..., None], 0.4, (n_items, 3, 2003))
+    )
+    values = low + (np.round(values / step) * step if step else values)
+    return _grid(values[..., :3]), values[..., 3:].mean(axis=(1, 2)), (low, high)
 
 
 SCORE_WORLDS = {"paper": paper_world, "tiered": tiered_world, "quarrelling": QuarrellingWorld}

@@ -100,7 +100,7 @@ def test_disagreeing_judges_are_all_asked(score_fit):
 
 @pytest.mark.parametrize(
     ("costs", "budget", "p", "message"),
-    [({"a": 1, "b": 1}, 5, 2, "No price for judge 'c'"), (COSTS, 5, 0.5, "p must")]
+    [({"z": 1}, 5, 2, "No price for judge 'a'"), (COSTS, 5, 0.5, "p must")]
     + [(COSTS | {"b": bad}, 5, 2, "judge 'b'") for bad in (0, -1, math.nan)]
     + [(COSTS, bad, 2, "budget") for bad in (0, -1, math.nan, math.inf)],
 )
@@ -172,7 +172,7 @@ def test_the_planner_inverts_a_closed_form():
 
 def test_the_planner_says_when_calls_cannot_reach_the_target():
     table = score_table(0, 10, disagreement=0, offset=0)[0].assign(score=4.0)
-    posterior = jb.ScoreModel((1, 5), judges_agree=True).fit(table, random_seed=0)
+    posterior = jb.ScoreModel((1, 5), True, likelihood="normal").fit(table, random_seed=0)
     with pytest.warns(jb.JudgeBudgetWarning, match="cannot reach"):
         assert jb.budget_for_error(posterior, COSTS, 0.01) == math.inf
 

@@ -72,7 +72,7 @@ def test_rank_warns_when_the_correction_matters_and_saves(cli):
         "rank missing.csv",
         "rank scores.csv",
         "score scores.csv --scale 1 2",
-        "score scores.csv --budget 5 --costs a=1",
+        "score scores.csv --budget 5 --costs z=1",
         "score scores.csv --budget 5 --costs a=1,b=x,c=1",
         "score scores.csv --csv scores.csv",
         "score scores.csv --save nowhere/fit.nc",

@@ -8,13 +8,17 @@ from simulate import score_table, vote_table
 import judgebudget as jb
 
 
-@pytest.mark.parametrize("name", ["llmfao", "frontier"])
+@pytest.mark.parametrize("name", ["llmfao", "frontier", "continuous"])
 def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
     if name == "llmfao":
         table = jb.read_comparisons(data / "tidy" / "llmfao" / "comparisons.csv.gz").query(
             "judge == 'gpt-4'"
         )
         model = jb.BradleyTerry(["length"])
+    elif name == "continuous":
+        table = score_table(0, 30)[0]
+        table = table.assign(length=table["item"].str[1:].astype(int) % 7)
+        model = jb.ScoreModel(reference="a", covariates=["length"])
     else:
         model, table = jb.ScoreModel((1, 5)), data / "tidy" / "frontier" / "scores.csv"
     laplace, nuts = (

@@ -5,14 +5,13 @@ from scipy.special import logsumexp
 from simulate import names, score_table
 
 import judgebudget as jb
-from judgebudget.models.scores.laplace import Marginal
 
 MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
 
 
 def marginal_of(model, table):
     data = model.prepare(model.tidy(table), None, ())
-    return Marginal(data, model.all_priors(data))
+    return data.marginal(model.all_priors(data))
 
 
 @pytest.mark.parametrize("meaning", MEANINGS)

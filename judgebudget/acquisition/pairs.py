@@ -45,7 +45,8 @@ def next_pairs(
         called with `acquisition.rules.Candidates` and a judge's position, and returns the worth of
         each ordered pair.
     costs : mapping, optional
-        Each judge's price. The default takes all judges to cost the same.
+        Each judge's price. The default takes all judges to cost the same; one that is left
+        out is not asked.
     pending : DataFrame, optional
         Pairs that are out already, with columns first, second and judge.
     max_repeats : int, optional
@@ -83,6 +84,7 @@ def next_pairs(
             repeats[data["deterministic"].sel(judge=judges.to_numpy()).to_numpy()] = 1
     if max_repeats is not None:
         repeats[:] = whole(max_repeats, "max_repeats")
+    repeats[np.isnan(price)], price = 0, np.nan_to_num(price, nan=np.nanmax(price))
     out = Pairs() if pending is None or pending.empty else _pending(pending, forms, judges)
     constraints = PairConstraints(np.tile(price[:, None], len(forms)), np.inf, repeats, asked, out)
     chosen = choose(normal, constraints, as_rule(rule), k, n, generator(random_seed))

@@ -19,7 +19,7 @@ SLACK = 1 + 1e-13
 
 
 def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
-    """Return the price of a call for each item and judge."""
+    """Return the price of a call for each item and judge; NaN for a judge with no price."""
     if not isinstance(costs, pd.DataFrame):
         row = prices(costs, state.judges)
         if unseen := sorted({str(judge) for judge, _ in costs.items()} - set(state.judges)):
@@ -27,7 +27,8 @@ def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
         return np.tile(row, (len(state.items), 1))
     table = costs.rename(index=str, columns=str).reindex(index=state.items, columns=state.judges)
     matrix = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
-    for item, judge in np.argwhere(~(np.isfinite(matrix) & (matrix > 0)))[:1]:
+    priced = ~np.isnan(prices(dict.fromkeys(costs.columns, 1), state.judges))
+    for item, judge in np.argwhere(~(np.isfinite(matrix) & (matrix > 0)) & priced)[:1]:
         positive(
             matrix[item, judge], f"The price of {state.judges[judge]!r} for {state.items[item]!r}"
         )
@@ -58,9 +59,13 @@ def calibration_bonus(theory: ScoreVariance) -> np.ndarray | None:
 
 def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
     """Return the calls, by item and judge, that leave the least loss."""
+    capacity, costs = (
+        np.where(np.isnan(costs), 0, np.inf),
+        np.nan_to_num(costs, nan=np.nanmax(costs)),
+    )
     if budget / costs.min() > 1e15:
         raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
-    capacity, budget = np.full(costs.shape, np.inf), budget * SLACK
+    budget *= SLACK
     if (bonus := calibration_bonus(theory)) is not None:
         return greedy(theory, costs, budget, p, capacity, bonus=bonus)
     plans = [greedy(theory, costs, budget, p, capacity, patient=way) for way in (True, False)]
@@ -89,7 +94,8 @@ def allocate(
     posterior : DataTree
         Any ArviZ posterior with each item's score and the noise of one call.
     costs : mapping or DataFrame
-        Each judge's price for a call, or a table of prices with items as rows.
+        Each judge's price for a call, or a table of prices with items as rows. A judge with no
+        price gets no calls.
     budget : float
         Money for new calls. The plan never costs more.
     p : float
@@ -112,7 +118,7 @@ def allocate(
     matrix = cost_matrix(costs, state)
     calls = best_plan(state.at_noise(), matrix, budget, p)
     if not calls.any():
-        warn(f"A budget of {budget:g} buys no call: the cheapest costs {matrix.min():g}.")
+        warn(f"A budget of {budget:g} buys no call: the cheapest costs {np.nanmin(matrix):g}.")
     item, judge = np.nonzero(calls)
     cost = np.round((calls * matrix)[item, judge], 13 - int(np.floor(np.log10(budget))))
     cells = {"item": state.items[item], "judge": state.judges[judge]}

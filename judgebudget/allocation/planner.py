@@ -54,7 +54,7 @@ class _Planner:
         return expected_error(own * shrink + (state.variance - own) * shrink.mean(), self.p)
 
     def floor(self, budget: float) -> float:
-        if self.typical.weight.any():
+        if self.typical.weight.any() or np.isnan(self.costs).any():
             return math.nan
         total, count = budget + (self.state.calls * self.costs).sum(), len(self.costs)
         norm = np.mean([complexity(noise, self.costs, self.p) for noise in self.noises]) / total
@@ -124,7 +124,7 @@ def budget_for_error(
     planner = _Planner(posterior, costs, p, (var_name, noise_var_name))
     if planner.error(0) <= target:
         return 0.0
-    low, high = planner.costs.min() / 2, 1e6 * planner.costs.mean(axis=1).sum()
+    low, high = np.nanmin(planner.costs) / 2, 1e6 * np.nanmean(planner.costs, axis=1).sum()
     if (least := planner.error(high)) > target:
         warn(
             f"More calls cannot reach an error of {target:g}: a million for each item leave "

@@ -11,6 +11,9 @@ import xarray as xr
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.read import describe, flat, group, ids, settings, summarise, variable
 
+# An interval that comes this near to an end of the scale, as a share of it, includes that end.
+_AT_THE_END = 0.005
+
 type Groups = Mapping[Any, Any] | pd.Series
 
 
@@ -35,17 +38,40 @@ def estimates(
         record them). Means and intervals stay within a scale that the model was given.
     """
     table = summarise(posterior, var_name, ci_prob)
-    if var_name == "score" and (scale := settings(posterior).get("scale")):
+    data = group(posterior, "constant_data")
+    if var_name == "score" and "twin" in data and ids(data, "item_id").equals(table.index):
+        table = _shared_by_twins(
+            table, data["twin"].to_numpy(), group(posterior, "posterior").sizes["draw"]
+        )
+    if var_name == "score" and "counts" in data:
+        # An equal-tailed interval never holds an end of the scale, where many true scores are.
+        low, high = data["scale"].to_numpy()
+        near = _AT_THE_END * (high - low)
+        table["lower"] = np.minimum(
+            table["lower"].mask(table["lower"].between(low, low + near), low), table["mean"]
+        )
+        table["upper"] = np.maximum(
+            table["upper"].mask(table["upper"].between(high - near, high), high), table["mean"]
+        )
+    elif var_name == "score" and (scale := settings(posterior).get("scale")):
         # An interval that is pushed back inside the scale keeps at least half of its width.
         half = (table["upper"] - table["lower"]) / 2
         table["mean"] = table["mean"].clip(*scale)
         table["lower"] = table["lower"].clip(upper=scale[1] - half).clip(*scale)
         table["upper"] = table["upper"].clip(lower=scale[0] + half).clip(*scale)
-    data = group(posterior, "constant_data")
     table["calls"] = np.nan
     if "judge_weight" in data:
         table["calls"] = pd.Series(data["calls"].sum("judge"), ids(data, "item_id"))
     return table
+
+
+def _shared_by_twins(table: pd.DataFrame, twin: np.ndarray, n_draws: int) -> pd.DataFrame:
+    """Give items with the same data one summary, unless more than chance has set them apart."""
+    if not 0 <= twin.min() <= twin.max() < len(table):
+        return table
+    mean, sd = table["mean"].to_numpy(), table["sd"].to_numpy()
+    alike = np.abs(mean - mean[twin]) <= 10 * np.hypot(sd, sd[twin]) / np.sqrt(n_draws)
+    return table.iloc[np.where(alike, twin, np.arange(len(twin)))].set_axis(table.index)
 
 
 def _group_draws(
@@ -134,7 +160,7 @@ def judge_summary(posterior: xr.DataTree) -> pd.DataFrame:
     )
     if "judge_weight" in data:
         table.insert(0, "calls", pd.Series(data["calls"].sum("item_id"), ids(data, "judge")))
-    for name in ("judge_offset", "judge_slope", "disagreement"):
+    for name in ("judge_offset", "judge_slope", "disagreement", "sensitivity", "specificity"):
         if name in draws:
             table[name.removeprefix("judge_")] = flat(draws[name]).mean(axis=0)
     return table

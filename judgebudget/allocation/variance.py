@@ -15,7 +15,7 @@ class ScoreVariance:
     """The normal theory of a score, at given noise. Matrices are items by judges.
 
     Every judge informs an item's shared score, of this `precision`. A judge's mean over calls is
-    off by a `bias_variance` variance and by `noise` / calls. The score is the shared score plus the
+    off by `bias_variance` and by `noise` / calls. The score is the shared score plus the
     judges' lasting deviations, each with its `weight`; all weights are zero for judges who agree.
     `common` is variance that comes from the shared parameters, such as a calibration.
     """
@@ -75,6 +75,7 @@ class ScorePosterior:
     slope: np.ndarray
     weight: np.ndarray
     spread: float | None
+    concentration: np.ndarray | None = None
 
     @classmethod
     def read(cls, posterior: Any, var_name: str, noise_var_name: str) -> "ScorePosterior":
@@ -99,7 +100,8 @@ class ScorePosterior:
         if "judge_weight" in data:
             data = data.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
             calls = data["calls"].to_numpy()
-            bias_variance = data["rounding"].to_numpy() * (calls > 1)
+            if "rounding" in data:
+                bias_variance = data["rounding"].to_numpy() * (calls > 1)
             if "disagreement" in draws:
                 bias_variance = bias_variance + (flat(draws["disagreement"]) ** 2).mean(axis=0)
                 weight = data["judge_weight"].to_numpy()
@@ -108,8 +110,19 @@ class ScorePosterior:
         slope = np.ones(shape[1])
         if spread and "judge_slope" in draws:
             slope = np.median(flat(draws["judge_slope"]), axis=0)
+        ordinal = spread and "concentration" in draws
+        size = np.median(flat(draws["concentration"]), axis=0) if ordinal else None
         return cls(
-            summary.index, judges, variance, noise_sd, calls, bias_variance, slope, weight, spread
+            summary.index,
+            judges,
+            variance,
+            noise_sd,
+            calls,
+            bias_variance,
+            slope,
+            weight,
+            spread,
+            size,
         )
 
     def log_noise(self) -> tuple[np.ndarray, np.ndarray]:
@@ -125,6 +138,14 @@ class ScorePosterior:
         )
         if self.spread is None:
             return state
+        if self.concentration is not None:
+            # A Dirichlet's prior is worth `concentration` calls. How much the judges tell of each
+            # other depends on where the item is on the scale, and is read from its variance.
+            state = replace(state, bias_variance=noise / self.concentration)
+            _, _, lever, rest = state.parts(0)
+            return replace(
+                state, precision=lever**2 / np.maximum(self.variance - rest, self.variance / 20)
+            )
         cells = self.calls / (self.calls * self.bias_variance + noise)
         state = replace(state, precision=self.spread**-2 + cells @ self.slope**2)
         return replace(state, common=max(0.0, float(np.median(self.variance - state.variance()))))

@@ -24,7 +24,7 @@ class Question(NamedTuple):
 
 
 def _read_scores(table: Table, scale: Any) -> np.ndarray:
-    score = table.numbers("score") if "score" in table else np.full(len(table.frame), np.nan)
+    score = table.grades("score") if "score" in table else np.full(len(table.frame), np.nan)
     low, high = scale or (-np.inf, np.inf)
     problem = f"is outside the scale {low:g} to {high:g}; for a failed call, leave it empty"
     table.refuse((score < low) | (score > high), "score", problem)

@@ -94,7 +94,7 @@ def rebuild(settings: Mapping[str, Any], model: Any = None, policy: Any = None) 
 
 def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to go on if settings differ from those in the ledger, naming each difference."""
-    now = json.loads(json.dumps(now, default=str))
+    stored, now = json.loads(json.dumps([stored, now], default=str))
     changes = [
         f"{name} (was {repr(stored.get(name))[:60]}, is {repr(now.get(name))[:60]})"
         for name in sorted({*stored, *now})
@@ -109,7 +109,9 @@ def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any])
 
 def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
     """Refuse settings that describe another campaign than the ledger's."""
-    for name in ("model", "policy", "items"):
+    # A ledger lacks the settings that a model gained after it was written.
+    refuse_changes("the model", restore(ledger.get("model")).settings(), settings["model"])
+    for name in ("policy", "items"):
         refuse_changes(f"the {name}", ledger.get(name), settings[name])
     refuse_changes("the earlier data", ledger.get("earlier") or {}, settings["earlier"] or {})
     refuse_changes("the panel", {"judges": ledger.get("judges")}, {"judges": settings["judges"]})

@@ -48,6 +48,11 @@ def fit(options: Namespace, model: Any, data: pd.DataFrame, method: str) -> xr.D
     )
 
 
+def covariates(options: Namespace) -> list[str]:
+    """Return the covariates that the options name."""
+    return [name for given in options.covariates for name in given.split(",")]
+
+
 def costs(options: Namespace) -> dict[str, float] | None:
     """Return the prices that the options give."""
     given = _mapping(options.costs)

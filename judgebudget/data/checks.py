@@ -14,6 +14,7 @@ LIMITS = {
     "comparison parameters": 8_000,
     "scored items": 250_000,
     "item-judge cells": 2_500_000,
+    "counts of levels": 30_000_000,
     "judges": 200,
     "rows": 20_000_000,
     "bytes in a file": 4_000_000_000,
@@ -100,12 +101,12 @@ def generator(random_seed: Any) -> np.random.Generator:
 
 
 def prices(costs: Any, judges: Iterable[str]) -> np.ndarray:
-    """Return each judge's price, in the judges' order."""
+    """Return each judge's price, in the judges' order; NaN for one that is not to be asked."""
     if not hasattr(costs, "items"):
         raise JudgeBudgetError("costs must map each judge to a price, such as {'mini': 0.001}.")
     given: Mapping[str, Any] = {str(judge): price for judge, price in costs.items()}
     judges = list(judges)
-    if missing := [judge for judge in judges if judge not in given]:
-        raise JudgeBudgetError(f"No price for judge {listing(missing)}: add it to costs.")
+    if judges and not given.keys() & judges:
+        raise JudgeBudgetError(f"No price for judge {listing(judges)}: add it to costs.")
     checked = {judge: positive(given[judge], f"The price of judge {judge!r}") for judge in given}
-    return np.array([checked[judge] for judge in judges])
+    return np.array([checked.get(judge, np.nan) for judge in judges])

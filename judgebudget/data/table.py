@@ -11,6 +11,14 @@ from judgebudget.errors import JudgeBudgetError
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{}]\d{{3}})+"
 
+_GRADES = dict.fromkeys(("pass", "passed", "yes", "true", "correct"), 1.0)
+_GRADES |= dict.fromkeys(("fail", "failed", "no", "false", "incorrect"), 0.0)
+
+
+def grade(word: object) -> float:
+    """Return 1 for a word that means pass, 0 for one that means fail, and NaN for any other."""
+    return _GRADES.get(str(word).strip().casefold(), np.nan)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -80,6 +88,22 @@ class Table:
             values = np.append(text.where(parsed).astype(float), np.nan)[labels.codes]
         self.refuse(np.isinf(values), column, "is not finite")
         return values
+
+    def grades(self, column: str) -> np.ndarray:
+        """Read a column of scores, in which words such as pass and fail are 1 and 0."""
+        if pd.api.types.is_numeric_dtype(self.frame[column]):
+            return self.numbers(column)
+        labels = self.labels(column)
+        words = np.array([*map(grade, labels.categories), np.nan])[labels.codes]
+        if np.isnan(words).all():
+            return self.numbers(column)
+        rest = self.with_frame(
+            self.frame[[column]].astype(object).where(np.isnan(words)[:, None])
+        ).numbers(column)
+        self.refuse(
+            (rest < 0) | (rest > 1), column, "is among words for pass and fail, which are 1 and 0"
+        )
+        return np.where(np.isnan(words), rest, words)
 
     def _with_points(self, text: pd.Series, codes: np.ndarray, column: str) -> pd.Series:
         """Rewrite numbers with a decimal point, refusing those that could be read two ways."""

@@ -47,8 +47,8 @@ def item_covariate(items: pd.DataFrame | None, name: str) -> np.ndarray:
     values = None if items is None else covariate(items, name)
     if values is None:
         raise JudgeBudgetError(
-            f"No covariate {name!r}: it needs a column {name!r} in the items, or 'first_{name}' "
-            f"and 'second_{name}' in the comparisons. From the items' 'text' the package "
-            f"computes {listing(FEATURES)}."
+            f"No covariate {name!r}: it needs a column {name!r} in the items or the scores, or "
+            f"'first_{name}' and 'second_{name}' in the comparisons. From the items' 'text' the "
+            f"package computes {listing(FEATURES)}."
         )
     return values

@@ -134,7 +134,7 @@ def tidy_scores(table: Table, scale: Any = None, failed: Any = ()) -> pd.DataFra
     if "score" not in table:
         table = _melt(table, failed)
     table = mark_failed(table, ["score"], failed)
-    score = table.numbers("score")
+    score = table.grades("score")
     if scale is not None:
         low, high = score_scale(scale)
         table.refuse(
@@ -168,7 +168,7 @@ def _melt(table: Table, failed: Any) -> Table:
         warn(f"Read {listing(judges)} in {table.name} as judges, and not {unused}.")
     parts = []
     for judge in judges:
-        score = marked.numbers(judge)
+        score = marked.grades(judge)
         declared = marked.labels(judge).isna() & ~table.labels(judge).isna()
         part = pd.DataFrame({"item": table.frame["item"], "judge": judge, "score": score})
         parts.append(part[~np.isnan(score) | declared])

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from judgebudget.data.checks import as_float
+from judgebudget.data.table import grade
 from judgebudget.data.tidy import outcome
 
 type Judge = Callable[["Request"], Any]
@@ -108,6 +109,7 @@ def checked_reply(result: Any, request: Request, scale: tuple[float, float] | No
     value = as_float(reply.value)
     if request.item is not None:
         low, high = scale or (-np.inf, np.inf)
+        value = grade(reply.value) if np.isnan(value) else value
         problem = "a score" + (f" from {low:g} to {high:g}" if scale else "")
     else:
         low, high, problem = 0, 1, "first, second, tie or a probability"

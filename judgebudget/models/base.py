@@ -38,7 +38,6 @@ class Model[Data: Reduced](ABC):
     priors: Mapping[str, Any] | None
     reference: str | None
     job: ClassVar[str]
-    nuts_defaults: ClassVar[Mapping[str, Any]]
 
     def _normalise(self, known_priors: list[str], *flags: str) -> None:
         """Check and freeze the priors; make the reference text and these flags plain booleans."""
@@ -143,13 +142,21 @@ class Model[Data: Reduced](ABC):
             if not groups["laplace"].attrs["converged"]:
                 warn("The Laplace fit did not find a clear mode. Check it with method='nuts'.")
         else:
-            options = {**self.nuts_defaults, "chains": 4, "progress_bar": progressbar, **sampler}
+            options = {
+                **self.sampler_defaults(prepared),
+                "chains": 4,
+                "progress_bar": progressbar,
+                **sampler,
+            }
             options["draws"] = draws or int(np.clip(5e6 // width, 1000, options["draws"]))
             total = whole(options["chains"], "chains") * options["draws"]
             within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
             own = self.overrides("build")
             graph = self.build(data, items, judges=judges) if own else self.graph(prepared)
-            values, stats = nuts.sample(graph, list(dims), rng, **options)
+            later = () if self.overrides("graph", "build") else self.derived_names(prepared)
+            values, stats = nuts.sample(graph, [n for n in dims if n not in later], rng, **options)
+            values |= self.derived(prepared, values) if later else {}
+            values = {name: values[name] for name in dims}
             groups |= {"posterior": sampled(values, dims, constant), "sample_stats": stats}
             nuts.check(groups["posterior"], stats)
         seconds = time.perf_counter() - start
@@ -181,6 +188,18 @@ class Model[Data: Reduced](ABC):
     def observations(self, data: Data) -> Data:
         """Return the data in the units that LOO leaves out."""
         return data
+
+    def derived_names(self, data: Data) -> Iterable[str]:
+        """Name the graph's variables that are quicker to compute from the draws than to compile."""
+        return ()
+
+    def derived(self, data: Data, draws: Draws) -> Draws:
+        """Compute those variables."""
+        return {}
+
+    @abstractmethod
+    def sampler_defaults(self, data: Data) -> dict[str, Any]:
+        """Return the options of NUTS."""
 
     @abstractmethod
     def tidy(self, data: Source) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Which items and judges a fit is about."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,8 @@ def items_table(items: Source | Iterable[str] | None) -> pd.DataFrame | None:
 
 def used(column: pd.Series) -> set[str]:
     """Return the ids that occur in a categorical column."""
-    names = column.cat.categories
-    return set(names[np.bincount(column.array.codes, minlength=len(names)) > 0])
+    known = column.cat.categories
+    return set(known[np.bincount(column.array.codes, minlength=len(known)) > 0])
 
 
 def item_ids(items: pd.DataFrame | None, *columns: pd.Series) -> pd.Index:
@@ -58,3 +59,16 @@ def positions(column: pd.Series, index: pd.Index) -> np.ndarray:
 def failures(table: pd.DataFrame, judges: pd.Index) -> np.ndarray:
     """Return each judge's count of failed calls."""
     return np.array([table.attrs.get("failed", {}).get(judge, 0) for judge in judges])
+
+
+def names(given: Any) -> tuple[str, ...]:
+    """Return one name, or several, as a tuple without repeats."""
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(map(str, given)))
+
+
+def unit(name: str, values: np.ndarray) -> float:
+    """Return the sd by which a covariate is standardised."""
+    if np.ptp(values) > 0:
+        return float(values.std())
+    warn(f"The covariate {name!r} has one value throughout, so it can explain nothing.")
+    return 1.0

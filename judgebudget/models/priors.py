@@ -26,10 +26,17 @@ _ABOVE_ZERO |= {"Horseshoe": ("scale", "slab")}
 # In logits this is flat to every digit shown, and still keeps the Hessian invertible.
 _FLAT_SD = 1e3
 
-# The variables of either model that cannot be negative.
+# The variables of any model that cannot be negative.
 POSITIVE = {
     *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread", "judge_slope"),
-    *("disagreement", "quality_spread", "quirk_spread", "sharpness"),
+    *(
+        "disagreement",
+        "quality_spread",
+        "quirk_spread",
+        "sharpness",
+        "discrimination",
+        "concentration",
+    ),
 }
 
 
@@ -224,3 +231,13 @@ def create_except(
         pm.Potential(f"{name}_unused", -0.5 * (free[np.flatnonzero(fixed)] ** 2).sum())
     fixed = fixed.reshape(-1, *[1] * (len(dims) - 1))
     return pm.Deterministic(name, pm.math.switch(fixed, value, free), dims=dims)
+
+
+def create_coefficients(
+    dims: Mapping[str, Any], priors: Mapping[str, Any], unbiased: np.ndarray
+) -> None:
+    """Add whichever covariates' coefficients are in `dims`; the `unbiased` judges have no bias."""
+    if "quality_coef" in dims:
+        create("quality_coef", priors["quality_coef"], dims["quality_coef"])
+    if "bias_coef" in dims:
+        create_except("bias_coef", priors["bias_coef"], dims["bias_coef"], unbiased, 0.0)

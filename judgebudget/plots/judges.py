@@ -63,6 +63,7 @@ def plot_noise(
     noise = variable(posterior, "noise_sd", "item_id", "judge")
     judges = ids(noise, "judge")
     price = prices(costs, judges)
+    noise, judges, price = noise[..., price > 0], judges[price > 0], price[price > 0]
     low, middle, high = np.quantile(flat(noise).mean(axis=0), [0.1, 0.5, 0.9], axis=0)
     ax = style.axes(ax)
     for judge, x, y, below, above in zip(judges, price, middle, middle - low, high - middle):

@@ -94,10 +94,14 @@ def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | 
     return None if moved.mean() > 0.05 else (mean, sd)
 
 
+def _interval(draws: np.ndarray, ci_prob: float) -> np.ndarray:
+    tail = (1 - probability(ci_prob, "ci_prob")) / 2
+    return np.quantile(np.ascontiguousarray(draws.T), [tail, 1 - tail], axis=-1)
+
+
 def describe(draws: np.ndarray, index: pd.Index, ci_prob: float) -> pd.DataFrame:
     """Return the mean, sd and equal-tailed interval of each column of draws."""
-    tail = (1 - probability(ci_prob, "ci_prob")) / 2
-    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
+    lower, upper = _interval(draws, ci_prob)
     mean, sd = draws.mean(axis=0, dtype=float), draws.std(axis=0, dtype=float)
     return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper}, index)
 
@@ -110,6 +114,8 @@ def summarise(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
         half = sd * ndtri((1 + probability(ci_prob, "ci_prob")) / 2)
         columns = {"mean": mean, "sd": sd, "lower": mean - half, "upper": mean + half}
         table = pd.DataFrame(columns, ids(array, "item_id"))
+        if group(posterior, "laplace").attrs.get("skewed"):
+            table[["lower", "upper"]] = _interval(flat(array), ci_prob).T
     else:
         table = describe(flat(array), ids(array, "item_id"), ci_prob)
     table.attrs["assumptions"] = assumptions(posterior)

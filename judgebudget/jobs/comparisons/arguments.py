@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from judgebudget.cli.arguments import MANY, output_options
+from judgebudget.cli.arguments import output_options
 
 
 def model_options(command: Any) -> None:
     """Add the options that `report` takes too."""
     add = command.add_argument
     add("--k", type=int, help="the size of the top (default: 5, or half of fewer than ten items)")
-    add("--covariates", metavar="NAME", help="correct for these, such as length", **MANY)
     add("--no-position", action="store_true", help="the columns are not the order shown")
 
 

@@ -20,9 +20,11 @@ def fit(options: Namespace, method: str) -> xr.DataTree:
     data = tables.read(options, jb.read_comparisons, order_known=not options.no_position)
     if options.k is not None and not options.items:
         top_size(options.k, pd.concat([data["first"], data["second"]]).nunique())
-    covariates = [name for given in options.covariates for name in given.split(",")]
     return tables.fit(
-        options, jb.BradleyTerry(covariates, reference=options.reference), data, method
+        options,
+        jb.BradleyTerry(tables.covariates(options), reference=options.reference),
+        data,
+        method,
     )
 
 

@@ -10,6 +10,7 @@ def model_options(command: Any) -> None:
     add = command.add_argument
     add("--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the ends of the scale")
     add("--judges-agree", action="store_true", help="assume one long-run mean for all judges")
+    add("--likelihood", choices=["auto", "ordinal", "normal"], default="auto")
     add("--budget", type=float, help="plan calls for this much; without --costs, a call costs 1")
 
 

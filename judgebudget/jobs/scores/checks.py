@@ -5,57 +5,105 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
 
+from judgebudget.allocation import estimates
 from judgebudget.allocation.plan import best_plan, cost_matrix
 from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import positive
-from judgebudget.diagnostics.context import MOST_ROWS, Evidence, Finding, FitContext, evenly, graded
+from judgebudget.diagnostics.context import Evidence, Finding, FitContext, evenly, graded
+from judgebudget.errors import listing
+from judgebudget.models.scores.model import correction
 from judgebudget.posterior.read import describe, flat, ids, variable
 
+# Enough cells to see a misfit of a twentieth of an sd.
+_MOST_CELLS = 3000
 CALIBRATION_AXES = "probability of the interval", "share of judges' means inside it"
 
 
-def _score_residuals(context: FitContext) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return standardised residuals as [draw, cell], with the cells' predictions and judges."""
-    cells = context.data.cells
-    item, judge = np.nonzero(cells.calls)
-    item, judge = (a[evenly(len(a), MOST_ROWS)] for a in (item, judge))
-    mean, sd, _ = (
-        a.reshape(-1, len(item))
-        for a in context.data.cell_distribution(context.thinned(), item, judge)
-    )
-    return (cells.means[item, judge] - mean) / sd, mean, judge
+def _residuals(context: FitContext) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return standardised residuals as [data or replicate, draw, cell], predictions and judges."""
+    cells = context.data.observed
+    cells = cells.take(evenly(len(cells.item), _MOST_CELLS))
+    predicted = context.data.predict(context.thinned(), cells, np.random.default_rng(0))
+    mean, sd, replicate = (values.reshape(-1, len(cells.item)) for values in predicted)
+    return np.array([cells.mean - mean, replicate - mean]) / sd, mean, cells.column
 
 
 def calibration(context: FitContext) -> pd.DataFrame:
-    """Return predicted and observed frequencies, with the count behind each."""
-    residual = np.abs(_score_residuals(context)[0])
-    levels = np.array([*np.arange(1, 10) / 10, 0.95, 0.99])
-    inside = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
-    return pd.DataFrame({"predicted": levels, "observed": inside, "count": residual.shape[1]})
+    """Return how many cells are within bounds, in replicates and in the data."""
+    residual = np.abs(_residuals(context)[0])
+    bounds = np.quantile(residual[1], [*np.arange(1, 10) / 10, 0.95, 0.99])
+    observed, predicted = np.array([(residual <= bound).mean(axis=(1, 2)) for bound in bounds]).T
+    return pd.DataFrame({"predicted": predicted, "observed": observed, "count": residual.shape[2]})
 
 
 def predictive_tests(context: FitContext) -> dict[str, float]:
     """Return the advice for each kind of misfit, with its posterior predictive p-value."""
-    residual, mean, judge = _score_residuals(context)
-    trend, freedom = np.zeros(len(residual)), 0
+    residual, mean, judge = _residuals(context)
+    trend = np.zeros(residual.shape[:2])
     for own in (judge == j for j in np.unique(judge)):
         level = mean[:, own] - mean[:, own].mean(axis=1, keepdims=True)
         level /= level.std(axis=1, keepdims=True) + 1e-300
-        for shape in (np.ones_like(level), level):
-            trend += (residual[:, own] * shape).sum(axis=1) ** 2 / own.sum()
-            freedom += 1
-    extreme = stats.binom.sf(
-        (np.abs(residual) > 3).sum(axis=1) - 1, len(judge), 2 * stats.norm.sf(3)
-    )
-    return {
+        # Near an end of the scale a rare grade is dozens of sds out, and would decide the test.
+        bounded = residual[..., own].clip(-4, 4)
+        trend += (bounded.sum(axis=-1) ** 2 + (bounded * level).sum(axis=-1) ** 2) / own.sum()
+    tests = {
         "Some judge is more lenient, or uses more of the scale, than the model allows: drop "
-        "judges_agree, or name a reference= to give the judges slopes.": stats.chi2.sf(
-            trend, freedom
-        ).mean(),
-        "There are too many outliers: look for failed parses among the scores.": extreme.mean(),
+        "judges_agree, or name a reference= to give the judges slopes.": trend,
+        "There are too many outliers: look for failed parses among the scores.": (
+            np.abs(residual) > 3
+        ).sum(axis=-1),
     }
+    return {advice: (replicate >= real).mean() for advice, (real, replicate) in tests.items()}
+
+
+def plain_means(context: FitContext) -> Finding:
+    """Check the estimates against the plain means of the scores that they came from."""
+    data, cells, table = context.data, context.data.cells, estimates(context.posterior)
+    calls = np.maximum(cells.calls, 1)
+    weight = (
+        cells.calls / calls.sum(axis=1, keepdims=True)
+        if data.agree
+        else data.weights * (cells.calls > 0)
+    )
+    if data.agree:
+        weight /= np.maximum(weight.sum(axis=1, keepdims=True), 1e-9)
+    if not (usable := np.isclose(weight.sum(axis=1), 1)).any():
+        return Finding("n/a", "No item has scores from every judge who counts towards it.")
+    raw = (weight * cells.means).sum(axis=1)
+    # A cell's own spread is taken to be at least its judge's usual one, so the check errs quiet.
+    repeats, unrepeated = (
+        (calls - 1).sum(axis=0),
+        np.ma.array(cells.means, mask=cells.calls == 0).var(axis=0).filled(0),
+    )
+    usual = np.where(repeats >= 10, cells.squares.sum(axis=0) / np.maximum(repeats, 1), unrepeated)
+    noise = np.maximum(cells.squares / np.maximum(calls - 1, 1), usual)
+    variance = ((weight**2 * noise / calls).sum(axis=1) + table["sd"].to_numpy() ** 2)[usable]
+    gap, x = (table["mean"].to_numpy() - raw)[usable], cells.x[usable]
+    if cells.covariates and not data.anchored:  # The correction is meant to move the estimates.
+        gap = gap - x @ np.linalg.lstsq(x, gap)[0]
+    # The bounds are far beyond chance, even for the worst of 250,000 items.
+    distance = np.abs(gap) / np.sqrt(variance)
+    worst = np.flatnonzero(usable)[distance.argmax()]
+    overall = abs(gap.mean()) > max(3.3 * np.sqrt(variance.mean() / len(gap)), data.width / 100)
+    return graded(
+        f"The estimates average {table['mean'][usable].mean():.3g}, and the plain means "
+        f"{raw[usable].mean():.3g}. They are furthest apart for {listing([table.index[worst]])}: "
+        f"{table['mean'].iloc[worst]:.3g} against {raw[worst]:.3g}.",
+        "The model contradicts its data, so do not use it: see likelihood= and priors=.",
+        False,
+        overall or distance.max() > 5.5,
+    )
+
+
+def bias_identification(context: FitContext) -> Finding:
+    """Check that a reference, not only the prior, tells a covariate's bias from quality."""
+    data = context.data
+    if not data.cells.covariates:
+        return Finding("n/a", "The model has no covariates.")
+    if data.anchored and data.cells.calls[:, data.unbiased].any():
+        return Finding("ok", "The reference tells each covariate's bias from quality.")
+    return Finding("warn", correction(data.cells.covariates))
 
 
 def evidence(context: FitContext) -> Evidence:
@@ -109,7 +157,7 @@ def decision_changes(
     fast, slow = (ScorePosterior.read(fit, "score", "noise_sd") for fit in (laplace, nuts))
     prices = cost_matrix(dict.fromkeys(slow.judges, 1.0) if costs is None else costs, slow)
     total = (
-        max((slow.calls * prices).sum(), prices.sum())
+        max(np.nansum(slow.calls * prices), np.nansum(prices))
         if budget is None
         else positive(budget, "The budget")
     )
@@ -124,4 +172,4 @@ def decision_changes(
     )
 
 
-CHECKS = (judge_agreement,)
+CHECKS = (bias_identification, judge_agreement, plain_means)

@@ -14,7 +14,13 @@ from judgebudget.posterior.read import group, ids
 
 def fit(options: Namespace, method: str) -> xr.DataTree:
     """Read the table that the options name, and fit the model that they describe."""
-    model = jb.ScoreModel(options.scale, options.judges_agree, options.reference)
+    model = jb.ScoreModel(
+        options.scale,
+        options.judges_agree,
+        options.reference,
+        likelihood=options.likelihood,
+        covariates=tables.covariates(options),
+    )
     return tables.fit(
         options, model, tables.read(options, jb.read_scores, scale=options.scale), method
     )

@@ -17,6 +17,7 @@ from judgebudget.campaign.setup import WAITING, PolicyState, Proposal, Setup
 from judgebudget.data import read_scores
 from judgebudget.models import ScoreModel, indexing
 from judgebudget.models.scores.cells import Cells
+from judgebudget.models.scores.data import ScoreData
 from judgebudget.posterior.write import sampled
 
 _PILOT, _MAIN = 0, 1
@@ -39,7 +40,8 @@ class ScoreSetup(Setup):
         if self.policy.rule == "est_ivwe":
             self._est_ivwe.pilot_calls(len(self.ids), prices, budget)
         if self.policy.rule == "posterior":
-            model.check_laplace(model.with_meaning(self._cells(None)))
+            data = self._reduce(None)
+            data.marginal(model.all_priors(data))
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
@@ -124,19 +126,24 @@ class ScoreSetup(Setup):
         )
         return estimates(posterior).assign(ivwe=self._est_ivwe.estimate(first, second, variances))
 
-    def _cells(self, answered: np.ndarray | None) -> Cells:
-        """Reduce the earlier scores and these answers."""
-        columns = self.earlier_scores
-        if answered is not None:
-            columns = tuple(
-                np.append(old, answered[n]) for old, n in zip(columns, ("first", "judge", "value"))
-            )
-        item, judge, score = columns
+    def _scores(self, answered: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """Return the items, judges and values of the earlier scores and these answers."""
+        if answered is None:
+            return self.earlier_scores
+        new = (answered[name] for name in ("first", "judge", "value"))
+        return tuple(map(np.append, self.earlier_scores, new))
+
+    def _cells(self, answered: np.ndarray) -> Cells:
+        item, judge, score = self._scores(answered)
         return Cells.from_scores(self.ids, self.judges, item, judge, score, self.model.scale)
+
+    def _reduce(self, answered: np.ndarray | None) -> ScoreData:
+        x = self.model.item_covariates(self.items, pd.DataFrame(), np.empty(0, int), len(self.ids))
+        return self.model.reduce(self.ids, self.judges, *self._scores(answered), x)
 
     def _fit(self, answered: np.ndarray, rng: np.random.Generator) -> ScorePosterior:
         model = self.model
-        data = model.with_meaning(self._cells(answered))
+        data = self._reduce(answered)
         draws, moments = model.approximate(data, 200 if data.cells.calls.size < 1e5 else 50, rng)
         constant, dims = data.to_dataset(), model.variables(data)
         posterior = sampled({name: draws[name][None] for name in dims}, dims, constant)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from judgebudget.data.checks import within_limit
 from judgebudget.data.text import covariate, item_covariate
-from judgebudget.errors import warn
 from judgebudget.models import indexing
 from judgebudget.predictor import item_means
 
@@ -86,10 +85,7 @@ def encode(
             x[:, m] = np.bincount(where, values, len(forms)) / np.maximum(count, 1)
             x[count == 0, m] = values.mean()
             by_row[m] = shown[0] - shown[1]
-        if np.ptp(values) == 0:
-            warn(f"The covariate {name!r} has one value throughout, so it can explain nothing.")
-        else:
-            unit[m] = values.std()
+        unit[m] = indexing.unit(name, values)
         x[:, m] = (x[:, m] - values.mean()) / unit[m]
     design = ItemDesign(pd.Index(item_ids), forms, item_index, judges, tuple(covariates), x, unit)
     if table is None:

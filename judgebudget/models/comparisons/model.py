@@ -80,17 +80,11 @@ class BradleyTerry(Model[ComparisonData]):
     deterministic: Collection[str] | bool | None = None
     group_prompts: bool = True
     job: ClassVar = "comparisons"
-    nuts_defaults: ClassVar = {
-        "draws": 2500,
-        "tune": 800,
-        "target_accept": 0.9,
-        "adaptation": "low_rank",
-    }
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "covariates", _names(self.covariates or ()))
+        object.__setattr__(self, "covariates", indexing.names(self.covariates or ()))
         if not isinstance(self.deterministic, bool | None):
-            object.__setattr__(self, "deterministic", _names(self.deterministic))
+            object.__setattr__(self, "deterministic", indexing.names(self.deterministic))
         absent = {
             "bias_coef": not self.covariates,
             "quality_coef": not self.covariates or self.reference is None,
@@ -100,6 +94,10 @@ class BradleyTerry(Model[ComparisonData]):
         }
         known = [name for name in ("quality", *DEFAULT_PRIORS) if not absent.get(name)]
         self._normalise(known, "position", "quirks", "group_prompts")
+
+    def sampler_defaults(self, data: ComparisonData) -> dict[str, Any]:
+        """Return the options of NUTS."""
+        return {"draws": 2500, "tune": 800, "target_accept": 0.9, "adaptation": "low_rank"}
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
@@ -252,7 +250,3 @@ class BradleyTerry(Model[ComparisonData]):
                 f"{data.rows.count.sum():,.0f} verdicts count as {data.rows.weight.sum():,.0f}."
             )
         return stated
-
-
-def _names(names: Any) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names)))

@@ -1,7 +1,6 @@
 """Scores reduced to what the model needs: a count, a mean and a spread for each item and judge."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ class Cells:
     """Sufficient statistics, as arrays of items by judges.
 
     `squares` is the sum of squared deviations from the cell's mean. `step` is the gap between
-    the scores that each judge can give.
+    the scores that each judge can give. `x` holds the standardised covariates, [item, covariate].
     """
 
     items: pd.Index
@@ -29,6 +28,8 @@ class Cells:
     step: np.ndarray
     failed: np.ndarray
     scale: tuple[float, float]
+    covariates: tuple[str, ...]
+    x: np.ndarray
 
     @classmethod
     def from_scores(
@@ -57,33 +58,22 @@ class Cells:
             scale = (low - pad, high + pad)
         step = np.array([_step(score[judge == j], scale) for j in range(len(judges))])
         failed = np.zeros(len(judges), int) if failed is None else failed
-        return cls(items, judges, calls, means, squares, step, failed, scale)
-
-    @cached_property
-    def spread(self) -> np.ndarray:
-        """The squares, raised where a few scores can hide a judge's noise.
-
-        Identical repeats are read as if one differed by half a step: a spread of zero would make
-        the likelihood unbounded, and a floor on the variance would not fall as repeats keep
-        agreeing. Scores that pile up at an end of the scale are skewed, with rare large deviations
-        that a few repeats miss, so they are read as if one had deviated as this judge's usually do.
-        """
-        repeats, (low, high) = np.maximum(self.calls - 1, 0), self.scale
-        rounding = self.step**2 / 4 * repeats / (repeats + 1)
-        usual = (self.squares / np.maximum(repeats, 1)).sum(axis=0)
-        usual /= np.maximum(np.count_nonzero(repeats, axis=0), 1)
-        from_end = np.minimum(self.means - low, high - self.means) / (high - low)
-        skewed = 1.5 * usual * np.exp(-((from_end / 0.1) ** 2)) * (repeats > 0)
-        return np.maximum(self.squares, np.maximum(rounding, skewed))
+        return cls(
+            items, judges, calls, means, squares, step, failed, scale, (), np.empty((len(items), 0))
+        )
 
     def to_dataset(self) -> xr.Dataset:
         """Store the arrays under the posterior's coordinates."""
-        return xr.Dataset(
-            {stored: (("item_id", "judge"), getattr(self, own)) for own, stored in _ARRAYS.items()}
+        stored = xr.Dataset(
+            {name: (("item_id", "judge"), getattr(self, own)) for own, name in _ARRAYS.items()}
             | {"step": ("judge", self.step), "failed": ("judge", self.failed)}
             | {"scale": ("end", np.array(self.scale))},
             coords={"item_id": labels(self.items), "judge": labels(self.judges)},
         )
+        if self.covariates:
+            stored["item_x"] = ("item_id", "covariate"), self.x
+            stored.coords["covariate"] = labels(self.covariates)
+        return stored
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Cells":
@@ -91,7 +81,12 @@ class Cells:
         arrays = {own: data[stored].to_numpy() for own, stored in _ARRAYS.items()}
         arrays |= {name: data[name].to_numpy() for name in ("step", "failed")}
         low, high = data["scale"].to_numpy().tolist()
-        return cls(ids(data, "item_id"), ids(data, "judge"), scale=(low, high), **arrays)
+        items, names = (
+            ids(data, "item_id"),
+            tuple(ids(data, "covariate")) if "item_x" in data else (),
+        )
+        arrays["x"] = data["item_x"].to_numpy() if names else np.empty((len(items), 0))
+        return cls(items, ids(data, "judge"), scale=(low, high), covariates=names, **arrays)
 
 
 def _step(scores: np.ndarray, scale: tuple[float, float]) -> float:

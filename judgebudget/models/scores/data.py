@@ -1,28 +1,50 @@
-"""The cells, together with what `score` is to mean for them."""
+"""What the two likelihoods of the score model share, and what each must provide."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from judgebudget.models.base import Draws
 from judgebudget.models.priors import Prior
 from judgebudget.models.scores.cells import Cells
+from judgebudget.posterior.write import Dims
 
 
-def shared_variables(agree: bool, reference: bool) -> dict[str, tuple[str, ...]]:
-    """Return the variables that take a prior, with their dims."""
-    scalars = ("score_center", "score_spread", "noise_level", "item_noise_spread")
-    by_judge = ["judge_noise"] + ["judge_offset", "disagreement"] * (not agree)
-    by_judge += ["judge_slope"] * reference
-    return dict.fromkeys([*scalars, "cell_noise_spread"], ()) | dict.fromkeys(by_judge, ("judge",))
+class Observed(NamedTuple):
+    """The cells that the likelihood sees, each [cell]. Judges who are pooled are all column 0."""
+
+    item: np.ndarray
+    column: np.ndarray
+    calls: np.ndarray
+    mean: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Observed":
+        """Return some of the cells."""
+        return Observed(*(values[which] for values in self))
+
+
+class Prediction(NamedTuple):
+    """The mean and sd of cells' means, and one replicate of them, each [..., cell]."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    replicate: np.ndarray
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first of each set of equal rows, and each row's set."""
+    whole = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+    return np.unique(whole, return_index=True, return_inverse=True)[1:]
 
 
 @dataclass(frozen=True)
-class ScoreData:
-    """Everything that the PyMC model and the Laplace fit both start from."""
+class ScoreData(ABC):
+    """Cells, with what `score` is to mean for them. A subclass is a likelihood."""
 
     cells: Cells
     agree: bool
@@ -35,7 +57,7 @@ class ScoreData:
 
     @property
     def disagree(self) -> bool:
-        """Whether judges have offsets and disagreements. One judge alone has neither."""
+        """Whether judges have opinions of their own. One judge alone has none."""
         return not self.agree and len(self.cells.judges) > 1
 
     @cached_property
@@ -43,98 +65,78 @@ class ScoreData:
         """Marks the reference, if there are other judges to calibrate against it."""
         return np.asarray(self.cells.judges == self.reference) & self.disagree
 
-    @property
-    def shared(self) -> dict[str, tuple[str, ...]]:
-        """The variables that take a prior, with their dims."""
-        return shared_variables(not self.disagree, bool(self.trusted.any()))
-
     @cached_property
     def weights(self) -> np.ndarray:
         """The weight of each judge's long-run mean in `score`."""
         counted = self.trusted if self.trusted.any() else np.ones(len(self.trusted))
         return counted / counted.sum()
 
-    @cached_property
-    def pivot(self) -> float:
-        """The score at which offsets are measured, when judges also have slopes."""
-        means = self.cells.means[:, self.trusted][self.cells.calls[:, self.trusted] > 0]
-        return float(means.mean() if means.size else np.mean(self.cells.scale))
+    @property
+    def anchored(self) -> bool:
+        """Whether a reference's view of the covariates counts as real quality."""
+        return self.reference is not None and bool(self.cells.covariates)
 
     @cached_property
-    def rounding(self) -> np.ndarray:
-        """The variance that rounding adds to a cell's mean, beyond what its spread shows.
+    def unbiased(self) -> np.ndarray:
+        """Marks the reference, which has no covariate bias."""
+        return np.asarray(self.cells.judges == self.reference)
 
-        A judge who always rounds 3.7 to 4 is off by the same amount each time. The error is up to
-        half a step, and fades quickly once repeats differ. Where judges may disagree it is part of
-        their disagreement, and only a lone score, which has no spread to show it, is given some.
-        """
-        cells = self.cells
-        if not self.agree:
-            return cells.step**2 / 24 * (cells.calls == 1)
-        spread = cells.squares / np.maximum(cells.calls - 1, 1) / cells.step**2
-        return cells.step**2 / 12 * np.exp(-12 * spread) * (cells.calls > 0)
+    def covariate_dims(self, column: str = "judge") -> dict[str, tuple[str, ...]]:
+        """Return the covariates' coefficients, with their dims."""
+        dims: dict[str, tuple[str, ...]] = {"quality_coef": ("covariate",)} if self.anchored else {}
+        return dims | ({"bias_coef": (column, "covariate")} if self.cells.covariates else {})
+
+    def covariate_effects(self, variables: Mapping[Any, Any]) -> Any:
+        """Return what one sd of a covariate adds in a judge's eyes, [..., judge, covariate]."""
+        real = variables["quality_coef"][..., None, :] if self.anchored else 0
+        return variables["bias_coef"] + real
+
+    @cached_property
+    def twin(self) -> np.ndarray:
+        """For each item, the first item with the very same data, and so the same posterior."""
+        first, group = distinct_rows(np.round(self._evidence(), 9) + 0.0)
+        return first[group]
 
     def to_dataset(self) -> xr.Dataset:
         """Store the cells, and the constants of the model that a plan needs."""
-        return self.cells.to_dataset().assign(
-            judge_weight=("judge", self.weights), rounding=(("item_id", "judge"), self.rounding)
-        )
+        own = {"judge_weight": ("judge", self.weights), "twin": ("item_id", self.twin)}
+        return self.cells.to_dataset().assign(own)
 
-    def cell_distribution(
-        self, variables: Mapping[Any, Any], item: np.ndarray, judge: np.ndarray
-    ) -> tuple[Any, Any, Any]:
-        """Return the mean and sd of these cells' means, and the sd of one call, each [..., cell].
+    @abstractmethod
+    def _evidence(self) -> np.ndarray:
+        """Return all that the likelihood sees of each item, [item, anything]."""
 
-        The variables are PyTensor's, or arrays of draws.
-        """
+    @property
+    @abstractmethod
+    def observed(self) -> Observed:
+        """The cells with data."""
 
-        def by_judge(name: str, absent: float) -> Any:
-            return variables[name][..., judge] if name in variables else absent
+    @property
+    @abstractmethod
+    def shared(self) -> Dims:
+        """The variables that take a prior, with their dims."""
 
-        latent = variables["shared_score"][..., item] - self.pivot
-        noise = variables["noise_sd"][..., item, judge].astype("float64")
-        bias_variance = by_judge("disagreement", 0.0) ** 2 + self.rounding[item, judge]
-        mean = self.pivot + by_judge("judge_offset", 0.0) + by_judge("judge_slope", 1.0) * latent
-        return mean, (bias_variance + noise**2 / self.cells.calls[item, judge]) ** 0.5, noise
+    @property
+    @abstractmethod
+    def variables(self) -> Dims:
+        """The posterior's variables, with their dims."""
 
+    @abstractmethod
     def default_priors(self) -> dict[str, Prior]:
-        """Return priors that follow the score scale."""
-        width = self.width
-        return {
-            "score_center": Prior("Normal", mu=np.mean(self.cells.scale), sigma=width / 2),
-            "score_spread": Prior("LogNormal", mu=np.log(width / 5), sigma=0.75),
-            "judge_offset": Prior("Normal", mu=0, sigma=width / 5),
-            "judge_slope": Prior("LogNormal", mu=0, sigma=0.5),
-            "disagreement": Prior("HalfNormal", sigma=width / 8),
-            "noise_level": Prior("LogNormal", mu=np.log(width / 8), sigma=1),
-            "judge_noise": Prior("Normal", mu=0, sigma=0.6),
-            "item_noise_spread": Prior("LogNormal", mu=np.log(0.3), sigma=0.6),
-            "cell_noise_spread": Prior("LogNormal", mu=np.log(0.35), sigma=0.4),
-        }
+        """Return a prior for each shared variable."""
 
-    def rough_estimates(self) -> dict[str, Any]:
-        """Return moment estimates, each with one imagined observation, to start a search from."""
-        cells, seen = self.cells, self.cells.calls > 0
+    @abstractmethod
+    def graph(self, priors: Mapping[str, Any]) -> Any:
+        """Build the PyMC model."""
 
-        def average(values: np.ndarray, weight: np.ndarray, axis: Any, guess: Any) -> Any:
-            return ((values * weight).sum(axis=axis) + guess) / (weight.sum(axis=axis) + 1)
+    @abstractmethod
+    def marginal(self, priors: Mapping[str, Any]) -> Any:
+        """Return the shared variables' posterior, with `mode`, `value` and `approximate`."""
 
-        center = average(cells.means, seen, None, self.pivot)
-        offset = average(cells.means - center, seen, 0, 0) * self.disagree
-        level = ((cells.means - offset) * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
-        spread = np.sqrt(average((level - center) ** 2, seen.any(axis=1), 0, self.width**2 / 25))
-        shared = seen & (seen.sum(axis=1, keepdims=True) > 1)
-        misfit = average((cells.means - offset - level[:, None]) ** 2, shared, 0, spread**2 / 4)
-        variance = np.log(cells.spread / np.maximum(cells.calls - 1, 1) + 1e-300)
-        log_noise = average(variance, np.clip(cells.calls - 1, 0, 5), 0, np.log(misfit)) / 2
-        sampling = np.exp(2 * log_noise) * average(1 / np.maximum(cells.calls, 1), seen, 0, 1)
-        return {
-            "score_center": center + offset @ self.weights,
-            "score_spread": spread,
-            "judge_offset": (offset - offset @ self.weights) * ~self.trusted,
-            "disagreement": np.sqrt(np.maximum(misfit - sampling, misfit / 10)),
-            "noise_level": np.exp(log_noise.mean()),
-            "judge_noise": log_noise - log_noise.mean(),
-            "item_noise_spread": 0.3,
-            "cell_noise_spread": 0.4,
-        }
+    @abstractmethod
+    def predict(self, draws: Draws, cells: Observed, rng: np.random.Generator) -> Prediction:
+        """Predict some cells' means under each draw."""
+
+    @abstractmethod
+    def log_likelihood(self, draws: Draws) -> np.ndarray:
+        """Return the log likelihood of each observed cell, [..., cell]."""

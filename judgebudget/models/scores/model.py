@@ -1,24 +1,28 @@
 """`ScoreModel`: its settings, and the steps that `Model.fit` asks of it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.checks import score_scale, within_limit
+from judgebudget.data.checks import one_of, score_scale, within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
+from judgebudget.data.text import covariate, item_covariate
 from judgebudget.data.tidy import tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
-from judgebudget.models.scores import laplace
 from judgebudget.models.scores.cells import Cells
-from judgebudget.models.scores.data import ScoreData, shared_variables
-from judgebudget.posterior.write import Dims
+from judgebudget.models.scores.data import ScoreData
+from judgebudget.models.scores.normal.data import NormalScores, shared_variables
+from judgebudget.models.scores.ordinal import levels
+from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores
+from judgebudget.posterior.read import arrays
+from judgebudget.posterior.write import Dims, sampled
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -44,6 +48,14 @@ class ScoreModel(Model[ScoreData]):
     priors : mapping, optional
         A `Prior` for any of score_center, score_spread, judge_offset, judge_slope, disagreement,
         noise_level, judge_noise, item_noise_spread and cell_noise_spread, in the scores' units.
+        Those belong to the normal likelihood; the ordinal has level_logit, discrimination and
+        concentration. Both have bias_coef and quality_coef.
+    likelihood : {"auto", "ordinal", "normal"}
+        "auto" is ordinal for up to 21 evenly spaced grades, and for scores that pile up at an end
+        of the scale. A prior that only one likelihood has chooses that one.
+    covariates : sequence of str
+        Properties of an item that judges may favour, such as length: columns of the items or of
+        the scores. Without a reference, ``score`` is corrected to their average.
 
     References
     ----------
@@ -60,16 +72,52 @@ class ScoreModel(Model[ScoreData]):
     judges_agree: bool = False
     reference: str | None = None
     priors: Mapping[str, Any] | None = field(default=None, hash=False)
+    likelihood: str = "auto"
+    covariates: Sequence[str] = ()
     job: ClassVar = "scores"
-    nuts_defaults: ClassVar = {"draws": 4000, "tune": 600, "target_accept": 0.9}
 
     def __post_init__(self) -> None:
         if self.scale is not None:
             object.__setattr__(self, "scale", score_scale(self.scale))
         if self.judges_agree and self.reference is not None:
             raise JudgeBudgetError("Judges who agree need no reference: choose one or the other.")
-        known = list(shared_variables(self.judges_agree, self.reference is not None))
+        object.__setattr__(self, "covariates", indexing.names(self.covariates or ()))
+        one_of(self.likelihood, "likelihood", ("auto", "ordinal", "normal"))
+        own = {
+            "normal": [*shared_variables(self.judges_agree, self.reference is not None)],
+            "ordinal": [*PRIORS],
+        }
+        known = own[self._settled] if self._settled else [*own["normal"], *own["ordinal"]]
+        known += ["bias_coef", "quality_coef"][: bool(self.covariates) * (1 + bool(self.reference))]
         self._normalise(known, "judges_agree")
+
+    @property
+    def _settled(self) -> str | None:
+        """The likelihood that the settings call for, whatever the data."""
+        if self.likelihood != "auto":
+            return self.likelihood
+        named = set(self.priors) if isinstance(self.priors, Mapping) else set()
+        return (
+            "ordinal"
+            if named & {*PRIORS}
+            else "normal"
+            if named & {*shared_variables(False, True)}
+            else None
+        )
+
+    def sampler_defaults(self, data: ScoreData) -> dict[str, Any]:
+        """Return the options of NUTS."""
+        if isinstance(data, OrdinalScores):
+            return {"draws": 2000, "tune": 800, "target_accept": 0.9, "adaptation": "low_rank"}
+        return {"draws": 4000, "tune": 600, "target_accept": 0.9}
+
+    def derived_names(self, data: ScoreData) -> Iterable[str]:
+        """Name the ordinal model's summaries."""
+        return data.summaries if isinstance(data, OrdinalScores) else ()
+
+    def derived(self, data: Any, draws: Draws) -> Draws:
+        """Compute them."""
+        return data.summarise(draws)
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
@@ -84,19 +132,59 @@ class ScoreModel(Model[ScoreData]):
         self.check_size(len(item_ids), len(judge_ids))
         if "criterion" in table and table["criterion"].nunique() > 1:
             warn("The scores mix several values of 'criterion', and are taken as repeats of one.")
-        cells = Cells.from_scores(
-            item_ids,
-            judge_ids,
-            indexing.positions(table["item"], item_ids),
-            indexing.positions(table["judge"], judge_ids),
-            table["score"].to_numpy(),
-            self.scale,
-            indexing.failures(table, judge_ids),
-        )
-        data = self.with_meaning(cells)
+        if "system" in table and "prompt" in table:
+            warn(
+                "These scores are of several systems on the same prompts. To compare the systems, "
+                "use SystemModel and leaderboard (judgebudget leaderboard)."
+            )
+        item = indexing.positions(table["item"], item_ids)
+        scores = item, indexing.positions(table["judge"], judge_ids), table["score"].to_numpy()
+        x = self.item_covariates(items, table, item, len(item_ids))
+        data = self.reduce(item_ids, judge_ids, *scores, x, indexing.failures(table, judge_ids))
         if unused := set(self.priors or ()) - set(data.shared):
             warn(f"With one judge there is no {listing(sorted(unused))} for the prior to act on.")
         return data
+
+    def item_covariates(
+        self, items: pd.DataFrame | None, table: pd.DataFrame, item: np.ndarray, n_items: int
+    ) -> np.ndarray:
+        """Return standardised covariates, [item, covariate], from the items or else the scores."""
+        x = np.zeros((n_items, len(self.covariates)))
+        for name, column in zip(self.covariates, x.T):
+            by_row = covariate(table, name)
+            if by_row is None or (items is not None and covariate(items, name) is not None):
+                column[:] = item_covariate(items, name)
+            else:
+                column[:], column[item] = by_row.mean(), by_row
+                if (column[item] != by_row).any():
+                    raise JudgeBudgetError(
+                        f"The covariate {name!r} must have one value for each item."
+                    )
+            column[:] = (column - column.mean()) / indexing.unit(name, column)
+        return x
+
+    def reduce(
+        self,
+        items: pd.Index,
+        judges: pd.Index,
+        item: np.ndarray,
+        judge: np.ndarray,
+        score: np.ndarray,
+        x: np.ndarray,
+        failed: np.ndarray | None = None,
+    ) -> ScoreData:
+        """Reduce scores, given with the positions of their item and judge, for a likelihood."""
+        cells = Cells.from_scores(items, judges, item, judge, score, self.scale, failed)
+        cells, (low, high) = replace(cells, covariates=tuple(self.covariates), x=x), cells.scale
+        unit = (score - low) / (high - low)
+        size = levels.grid_size(unit, high - low)
+        if (
+            self._settled or ("ordinal" if size or levels.piled_up(cells) else "normal")
+        ) == "normal":
+            return NormalScores(cells, self.judges_agree, self.reference)
+        within_limit("counts of levels", cells.calls.size * (size or 0), "Use likelihood='normal'.")
+        counts = levels.count_levels(cells, item, judge, unit, size)
+        return OrdinalScores(cells, self.judges_agree, self.reference, counts)
 
     @staticmethod
     def check_size(n_items: int, n_judges: int) -> None:
@@ -104,17 +192,12 @@ class ScoreModel(Model[ScoreData]):
         within_limit("scored items", n_items)
         within_limit("item-judge cells", n_items * n_judges)
 
-    def check_laplace(self, data: ScoreData) -> None:
-        """Refuse priors that the Laplace fit does not cover."""
-        laplace.Marginal(data, self.all_priors(data))
-
-    def with_meaning(self, cells: Cells) -> ScoreData:
-        """Attach this model's meaning of `score` to cells."""
-        return ScoreData(cells, self.judges_agree, self.reference)
-
     def from_dataset(self, dataset: xr.Dataset) -> ScoreData:
-        """Undo `to_dataset`."""
-        return self.with_meaning(Cells.from_dataset(dataset))
+        """Read the arrays back from the group constant_data."""
+        shared = Cells.from_dataset(dataset), self.judges_agree, self.reference
+        if "counts" in dataset:
+            return OrdinalScores(*shared, dataset["counts"].to_numpy())
+        return NormalScores(*shared)
 
     def all_priors(self, data: ScoreData) -> dict[str, Any]:
         """Return the priors in force."""
@@ -123,31 +206,23 @@ class ScoreModel(Model[ScoreData]):
 
     def variables(self, data: ScoreData) -> Dims:
         """Return the posterior's variables and their dims."""
-        return {
-            "score": ("item_id",),
-            "noise_sd": ("item_id", "judge"),
-            "judge_offset": ("judge",),
-            **data.shared,
-            "shared_score": ("item_id",),
-        }
+        return data.variables
 
     def graph(self, data: ScoreData) -> "pm.Model":
         """Build the PyMC model."""
-        from judgebudget.models.scores.graph import build
-
-        return build(data, self.all_priors(data))
+        return data.graph(self.all_priors(data))
 
     def approximate(
         self, data: ScoreData, draws: int, rng: np.random.Generator
     ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and the exact moments."""
-        return laplace.approximate(data, self.all_priors(data), draws, rng)
+        return data.marginal(self.all_priors(data)).approximate(draws, rng)
 
     def log_importance(
         self, data: ScoreData, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weigh draws of the shared parameters; the items are integrated, not approximated."""
-        marginal = laplace.Marginal(data, self.all_priors(data))
+        marginal = data.marginal(self.all_priors(data))
         mode = marginal.mode()
         count = int(np.clip(1e6 // np.count_nonzero(data.cells.calls), 60, 600))
         z = rng.standard_normal((count, len(mode.x)))
@@ -158,9 +233,18 @@ class ScoreModel(Model[ScoreData]):
         self, data: ScoreData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the pointwise groups, with a cell as the observation."""
-        from judgebudget.models.scores.predictive import pointwise
-
-        return pointwise(data, draws, rng)
+        cells, values = data.observed, arrays(draws)
+        size = 2 * len(cells.item) * draws.sizes["chain"] * draws.sizes["draw"]
+        within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
+        seen = xr.Dataset({"cell_mean": ("cell", cells.mean)}, {"cell": np.arange(len(cells.item))})
+        groups = {
+            "log_likelihood": data.log_likelihood(values),
+            "posterior_predictive": data.predict(values, cells, rng).replicate,
+        }
+        dims = {"cell_mean": ("cell",)}
+        return {n: sampled({"cell_mean": v}, dims, seen) for n, v in groups.items()} | {
+            "observed_data": seen
+        }
 
     def assumptions(self, data: ScoreData) -> list[str]:
         """State what `score` means."""
@@ -183,7 +267,43 @@ class ScoreModel(Model[ScoreData]):
                 f"A score is the consensus of {listing(judges)}: the mean of their long-run means. "
                 "A bias that they all share stays in it."
             ]
+        if self.covariates and self.reference is None:
+            stated.append(correction(self.covariates))
+        stated.append(self._why(data))
         if self.scale is None:
-            low, high = data.cells.scale
-            stated.append(f"No scale was given, so the priors take it to be {low:g} to {high:g}.")
+            stated.append(
+                "No scale was given, so it is taken to be {:g} to {:g}.".format(*data.cells.scale)
+            )
         return stated
+
+    def _why(self, data: ScoreData) -> str:
+        """Say which likelihood was used, and why."""
+        piled = levels.piled_up(data.cells)
+        if not isinstance(data, OrdinalScores):
+            name, reason = (
+                "normal",
+                "the scores are continuous, and few are near an end of the scale",
+            )
+        elif not data.split:
+            name, reason = "ordinal", f"the scores are on {len(data.levels)} evenly spaced levels"
+        else:
+            name, reason = "ordinal", "the scores pile up at an end of the scale"
+        if self._settled:
+            reason = (
+                "a prior of that one was given"
+                if self.likelihood == "auto"
+                else "that was asked for"
+            )
+        caution = " Many scores are at an end of the scale, where it overrates the worst items."
+        return f"The likelihood is {name}, because {reason}." + caution * (
+            piled and name == "normal"
+        )
+
+
+def correction(covariates: Sequence[str]) -> str:
+    """State what a correction without a reference rests on."""
+    return (
+        f"The correction for {listing(covariates)} assumes that it is unrelated to true quality. "
+        "It is fixed for each item, so no number of these scores can test that; if it does signal "
+        "quality, the correction makes the scores worse. A reference= can settle it."
+    )

@@ -8,36 +8,32 @@ import xarray as xr
 
 from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
-from judgebudget.models.priors import POSITIVE, Density
-from judgebudget.models.scores.data import ScoreData
-from judgebudget.models.scores.quadrature import Block, Grid, Shared, blocks
-from judgebudget.posterior.gaussian import Gaussian, layout
+from judgebudget.models.priors import POSITIVE
+from judgebudget.models.scores.normal.data import NormalScores
+from judgebudget.models.scores.normal.quadrature import Block, Grid, Shared, blocks
+from judgebudget.models.scores.shared import SharedPosterior
+from judgebudget.posterior.gaussian import Gaussian
 from judgebudget.posterior.write import labels
 
 # This many items put the search within a step or two of the mode for all of them.
 _WARM_UP_ITEMS = 1500
 
 
-class Marginal:
-    """The posterior of the shared parameters, with every item integrated out.
+class Marginal(SharedPosterior):
+    """The posterior of the shared parameters, with every item integrated out."""
 
-    Its argument joins the PyMC model's free variables, with positive ones as logarithms.
-    """
-
-    def __init__(self, data: ScoreData, priors: Mapping[str, Any]) -> None:
+    def __init__(self, data: NormalScores, priors: Mapping[str, Any]) -> None:
         self.data = data
         n_judges = len(data.cells.judges)
-        self.shapes = {name: (n_judges,) * len(dims) for name, dims in data.shared.items()}
-        size = sum(int(np.prod(shape)) for shape in self.shapes.values())
-        self.index = layout(self.shapes)
-        self.priors = {
-            name: Density(name, priors[name], shape) for name, shape in self.shapes.items()
-        }
-        self.fixed = np.zeros(4 * n_judges + 4)
+        sizes = {"judge": n_judges, "covariate": len(data.cells.covariates)}
+        super().__init__(
+            {n: tuple(sizes[d] for d in dims) for n, dims in data.shared.items()}, priors
+        )
+        self.fixed = np.zeros((4 + sizes["covariate"]) * n_judges + 4)
         self.fixed[2 * n_judges : 3 * n_judges] = 0 if data.disagree else -np.inf
         # `Shared` is linear in the free variables.
-        self.linear = np.zeros((len(self.fixed), size))
-        rows, at = Shared.split(np.arange(len(self.fixed))), self.index
+        self.linear = np.zeros((len(self.fixed), self.size))
+        rows, at = Shared.split(np.arange(len(self.fixed)), n_judges), self.index
         centring, others = np.eye(n_judges) - 1 / n_judges, np.diag(1.0 * ~data.trusted)
         self.linear[rows.log_noise, at["noise_level"]] = 1
         scalars = ("score_center", "score_spread", "item_noise_spread", "cell_noise_spread")
@@ -50,17 +46,18 @@ class Marginal:
         ):
             if name in at:
                 self.linear[np.ix_(row, at[name])] = matrix
+        self.link_coefficients(self.linear, rows.coef, data.unbiased)
         self.observed = np.flatnonzero(data.cells.calls.any(axis=1))
-        self.blocks = list(blocks(data.cells, data.rounding, self.observed))
+        self.blocks = list(blocks(data, self.observed))
 
     def shared(self, x: np.ndarray) -> Shared:
         """Return the quadrature's parameters for a point, or for each row of points."""
-        return Shared.split(x @ self.linear.T + self.fixed)
+        return Shared.split(x @ self.linear.T + self.fixed, len(self.data.cells.judges))
 
     def value(self, x: np.ndarray) -> float:
         """Return the log density alone."""
-        prior = sum(self.priors[name](x[at.ravel()])[0].sum() for name, at in self.index.items())
-        return prior + sum(Grid(b, self.shared(x), self.data.pivot).value for b in self.blocks)
+        items = sum(Grid(block, self.shared(x), self.data.pivot).value for block in self.blocks)
+        return items + self.prior(x)[0]
 
     def __call__(self, x: np.ndarray, only: list[Block] | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
@@ -71,14 +68,9 @@ class Marginal:
                 bool(data.trusted.any()), data.disagree
             )
             value, gradient, hessian = value + part[0], gradient + part[1], hessian + part[2]
-        gradient, hessian = self.linear.T @ gradient, self.linear.T @ hessian @ self.linear
-        for name, at in self.index.items():
-            at = at.ravel()
-            density, slope, curvature = self.priors[name](x[at])
-            value += density.sum()
-            gradient[at] += slope
-            hessian[at, at] += curvature
-        return value, gradient, hessian
+        return self.with_prior(
+            x, value, self.linear.T @ gradient, self.linear.T @ hessian @ self.linear
+        )
 
     def mode(self) -> Mode:
         """Find the mode, starting from moments; with many items, from a fit to some of them."""
@@ -86,49 +78,55 @@ class Marginal:
         for name, guess in self.data.rough_estimates().items():
             if name in self.index:
                 start[self.index[name]] = np.log(guess) if name in POSITIVE else guess
-        for name in {"score_center", "judge_offset"} & set(self.index):
+        for name in {"score_center", "judge_offset", "bias_coef", "quality_coef"} & set(self.index):
             reach[self.index[name]] = self.data.width / 2
         if (stride := len(self.observed) // _WARM_UP_ITEMS) > 2:
-            some = list(blocks(self.data.cells, self.data.rounding, self.observed[::stride]))
+            some = list(blocks(self.data, self.observed[::stride]))
             start = maximise(lambda x: self(x, some), start, reach).x
         return maximise(self, start, reach)
 
+    def approximate(self, n_draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
+        """Draw the shared parameters from their normal, then each item given them."""
+        data, mode = self.data, self.mode()
+        # Mirrored draws keep Monte Carlo error out of the means.
+        z = rng.standard_normal(((n_draws + 1) // 2, len(mode.x)))
+        points = mode.x + np.vstack([z, -z])[:n_draws] @ np.linalg.cholesky(mode.cov).T
+        shared, best = self.shared(points), self.shared(mode.x)
+        draws = {name: points[:, at] for name, at in self.index.items()}
+        draws = {
+            name: np.exp(value) if name in POSITIVE else value for name, value in draws.items()
+        }
+        draws["judge_offset"], draws["judge_slope"] = shared.offset, np.exp(shared.log_slope)
+        draws["judge_noise"] = shared.log_noise - shared.log_noise.mean(axis=1, keepdims=True)
 
-def approximate(
-    data: ScoreData, priors: Mapping[str, Any], n_draws: int, rng: np.random.Generator
-) -> tuple[Draws, xr.Dataset]:
-    """Draw the shared parameters from their normal, then each item given them."""
-    marginal = Marginal(data, priors)
-    mode = marginal.mode()
-    # Mirrored draws keep Monte Carlo error out of the means.
-    z = rng.standard_normal(((n_draws + 1) // 2, len(mode.x)))
-    points = mode.x + np.vstack([z, -z])[:n_draws] @ np.linalg.cholesky(mode.cov).T
-    shared, best = marginal.shared(points), marginal.shared(mode.x)
-    draws = {name: points[:, at] for name, at in marginal.index.items()}
-    draws = {name: np.exp(value) if name in POSITIVE else value for name, value in draws.items()}
-    draws["judge_offset"], draws["judge_slope"] = shared.offset, np.exp(shared.log_slope)
-    draws["judge_noise"] = shared.log_noise - shared.log_noise.mean(axis=1, keepdims=True)
+        if "bias_coef" in draws:
+            draws["bias_coef"][:, data.unbiased] = 0
 
-    n_items, n_judges = data.cells.calls.shape
-    draws["noise_sd"] = np.empty((n_draws, n_items, n_judges), np.float32)
-    draws["score"], draws["shared_score"] = np.empty((2, n_draws, n_items))
-    mean, sd = np.empty((2, n_items))
-    unseen = np.setdiff1d(np.arange(n_items), marginal.observed)
-    parts: list[tuple[np.ndarray, Block | None]] = [(b.items, b) for b in marginal.blocks]
-    parts += [(unseen[start : start + 200], None) for start in range(0, len(unseen), 200)]
-    for items, block in parts:
-        grid = Grid(block, best, data.pivot) if block else None
-        noise = np.exp(_log_noise(grid, shared, best, len(items), rng))
-        draws["noise_sd"][:, items] = noise.transpose(2, 1, 0)
-        latent, score, given_mean, given_var = _given_noise(data, items, noise, shared, rng)
-        draws["shared_score"][:, items], draws["score"][:, items] = latent.T, score.T
-        mean[items] = given_mean.mean(axis=1)
-        sd[items] = np.sqrt(given_mean.var(axis=1) + given_var.mean(axis=1))
+        n_items, n_judges = data.cells.calls.shape
+        draws["noise_sd"] = np.empty((n_draws, n_items, n_judges), np.float32)
+        draws["score"], draws["shared_score"] = np.empty((2, n_draws, n_items))
+        mean, sd = np.empty((2, n_items))
+        unseen = np.setdiff1d(np.arange(n_items), self.observed)
+        parts: list[tuple[np.ndarray, Block | None]] = [(b.items, b) for b in self.blocks]
+        parts += [(unseen[start : start + 200], None) for start in range(0, len(unseen), 200)]
+        for items, block in parts:
+            grid = Grid(block, best, data.pivot) if block else None
+            noise = np.exp(_log_noise(grid, shared, best, len(items), rng))
+            draws["noise_sd"][:, items] = noise.transpose(2, 1, 0)
+            latent, score, given_mean, given_var = _given_noise(data, items, noise, shared, rng)
+            if data.anchored:
+                real = data.cells.x[items] @ draws["quality_coef"].T
+                score, given_mean = score + real, given_mean + real
+            draws["shared_score"][:, items], draws["score"][:, items] = latent.T, score.T
+            mean[items] = given_mean.mean(axis=1)
+            sd[items] = np.sqrt(given_mean.var(axis=1) + given_var.mean(axis=1))
 
-    moments = Gaussian(marginal.shapes, mode.x, mode.cov).to_dataset()
-    moments = moments.assign(score_mean=("item_id", mean), score_sd=("item_id", sd))
-    moments.attrs = {"converged": int(mode.converged), "iterations": mode.iterations}
-    return draws, moments.assign_coords(item_id=labels(data.cells.items))
+        moments = Gaussian(self.shapes, mode.x, mode.cov).to_dataset()
+        moments = moments.assign(
+            score_mean=("item_id", mean[data.twin]), score_sd=("item_id", sd[data.twin])
+        )
+        moments.attrs = {"converged": int(mode.converged), "iterations": mode.iterations}
+        return draws, moments.assign_coords(item_id=labels(data.cells.items))
 
 
 def _log_noise(
@@ -155,7 +153,11 @@ def _log_noise(
 
 
 def _given_noise(
-    data: ScoreData, items: np.ndarray, noise: np.ndarray, shared: Shared, rng: np.random.Generator
+    data: NormalScores,
+    items: np.ndarray,
+    noise: np.ndarray,
+    shared: Shared,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, ...]:
     """Draw shared scores and scores, normal given the noise; add the scores' moments."""
     cells = data.cells
@@ -165,7 +167,8 @@ def _given_noise(
     offset, slope = shared.offset.T[:, None], np.exp(shared.log_slope).T[:, None]
     disagreement = np.exp(2 * shared.log_disagreement).T[:, None]
     precision = calls / (calls * (disagreement + rounding) + noise**2)
-    target, prior = means - data.pivot - offset, np.exp(-2 * shared.log_spread)
+    sway = np.einsum("djm,im->jid", shared.coef, cells.x[items]) if cells.covariates else 0
+    target, prior = means - data.pivot - offset - sway, np.exp(-2 * shared.log_spread)
     gain = precision * slope
     variance = 1 / (prior + (gain * slope).sum(axis=0))
     mean = variance * (prior * (shared.center - data.pivot) + (gain * target).sum(axis=0))

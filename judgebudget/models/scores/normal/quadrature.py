@@ -10,13 +10,14 @@ follow from Louis's identity (1982). Arrays keep the cell as their last axis, fo
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.inference.newton import Derivatives
-from judgebudget.models.scores.cells import Cells
+from judgebudget.models.scores.normal.data import NormalScores
 
 PER_JUDGE = ("offset", "log_slope", "log_disagreement", "log_noise")
 
@@ -28,15 +29,18 @@ class Shared(NamedTuple):
     log_slope: np.ndarray
     log_disagreement: np.ndarray
     log_noise: np.ndarray
+    coef: np.ndarray
     center: np.ndarray
     log_spread: np.ndarray
     log_item_noise: np.ndarray
     log_cell_noise: np.ndarray
 
     @classmethod
-    def split(cls, vector: np.ndarray) -> "Shared":
+    def split(cls, vector: np.ndarray, n_judges: int) -> "Shared":
         """Name the parts of a vector, or of each row of a matrix."""
-        return cls(*np.split(vector[..., :-4], 4, axis=-1), *np.moveaxis(vector[..., -4:], -1, 0))
+        by_judge, coef, scalars = np.split(vector, [4 * n_judges, -4], axis=-1)
+        coef = coef.reshape(*coef.shape[:-1], n_judges, coef.shape[-1] // n_judges)
+        return cls._make([*np.split(by_judge, 4, axis=-1), coef, *np.moveaxis(scalars, -1, 0)])
 
 
 def _stretched(half: int, spacing: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -79,26 +83,31 @@ class Block:
     mean: np.ndarray
     spread: np.ndarray
     rounding: np.ndarray
+    x: np.ndarray
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Sum over each item's cells."""
         return np.add.reduceat(values, self.starts, axis=-1)
 
 
-def blocks(cells: Cells, rounding: np.ndarray, items: np.ndarray) -> Iterator[Block]:
+def blocks(data: NormalScores, items: np.ndarray) -> Iterator[Block]:
     """Split items that have data into blocks small enough for the processor's cache."""
+    cells = data.cells
     size = max(8, 800 // len(cells.judges))
     for start in range(0, len(items), size):
         own = items[start : start + size]
         item, judge = np.nonzero(cells.calls[own])
-        arrays = (a[own[item], judge] for a in (cells.calls, cells.means, cells.spread, rounding))
-        yield Block(own, np.searchsorted(item, np.arange(len(own))), item, judge, *arrays)
+        arrays = (
+            a[own[item], judge] for a in (cells.calls, cells.means, data.spread, data.rounding)
+        )
+        starts = np.searchsorted(item, np.arange(len(own)))
+        yield Block(own, starts, item, judge, *arrays, x=cells.x[own[item]])  # type: ignore[misc]
 
 
 class Grid:
     """One block's posterior on its quadrature nodes.
 
-    A cell's mean is normal around ``pivot + offset + slope * (s - pivot)``.
+    A cell's mean is normal around ``pivot + offset + slope * (s - pivot) + coef · x``.
     """
 
     def __init__(self, block: Block, shared: Shared, pivot: float) -> None:
@@ -106,7 +115,9 @@ class Grid:
         item, judge = block.item, block.judge
         self.slope = np.exp(shared.log_slope)[judge]
         self.disagreement = np.exp(2 * shared.log_disagreement)[judge]
-        self.target = block.mean - pivot - shared.offset[judge]
+        self.target = (
+            block.mean - pivot - shared.offset[judge] - (shared.coef[judge] * block.x).sum(axis=1)
+        )
         (s, s_sd), (h, h_sd), (q, q_sd, q_sd_given_h) = self._locate()
         q_nodes, q_weights = _noise_rule((q_sd / q_sd_given_h).max())
         self.s, self.h, self.q = s + s_sd * _S_NODES, h + h_sd * _H_NODES, q + q_sd * q_nodes
@@ -175,7 +186,7 @@ class Grid:
     def derivatives(self, slopes: bool, disagreements: bool) -> Derivatives:
         """Return the block's log likelihood, with its gradient and Hessian in `Shared`."""
         block, n_judges = self.block, len(self.shared.offset)
-        size = 4 * n_judges + 4
+        size = 4 * n_judges + self.shared.coef.size + 4
         weight = self.weight[..., block.item]
         ratio = weight / self.L
         cell_sd = np.exp(self.shared.log_cell_noise)
@@ -203,8 +214,13 @@ class Grid:
             second[name, name] = (2 - 4 * share) * of_a[name] - 2 * share**2
 
         names = [*of_a, *of_b]
-        column = {name: PER_JUDGE.index(name) * n_judges + block.judge for name in names[:-1]}
-        column["log_cell_noise"] = np.full(len(block.judge), size - 1)
+        # Where each derivative goes, and its factor: a coefficient is an offset times a covariate.
+        columns: dict[str, list[tuple[np.ndarray, Any]]] = {
+            name: [(PER_JUDGE.index(name) * n_judges + block.judge, 1.0)] for name in names[:-1]
+        }
+        columns["log_cell_noise"] = [(np.full(len(block.judge), size - 1), 1.0)]
+        first_coef = 4 * n_judges + block.judge * block.x.shape[1]
+        columns["offset"] += [(first_coef + m, x) for m, x in enumerate(block.x.T)]
         a_times = {name: self.A * value for name, value in of_a.items()}
         b_times = {name: self.B * value for name, value in of_b.items()}
         raw = {name: _over_q(value, self.B) for name, value in a_times.items()}
@@ -226,19 +242,22 @@ class Grid:
                         "xyc,xyc->c", mass, first[one] * first[other] + second[one, other]
                     )
                 term -= np.einsum("shc,shc,shc->c", ratio, raw[one], score[other])
-                np.add.at(hessian, (column[one], column[other]), term / (1 + (one == other)))
+                for (row, a), (column, b) in product(columns[one], columns[other]):
+                    np.add.at(hessian, (row, column), term * a * b / (1 + (one == other)))
         hessian += hessian.T
 
         # Across an item: the covariance over its grid of the summed first derivatives.
         s_scale = np.exp(-self.shared.log_spread)
         total = np.zeros((size, len(block.items), *self.weight.shape[:2]))
         for name in names[:-1]:
-            total[column[name], block.item] = np.moveaxis(score[name], -1, 0)
+            for column, factor in columns[name]:
+                total[column, block.item] = np.moveaxis(score[name] * factor, -1, 0)
         total[-4] = (self.s_z * s_scale).T[:, :, None]
         total[-3] = (self.s_z**2 - 1).T[:, :, None]
         total[-2] = (self.h_z**2 - 1).T[:, None, :]
         total[-1] = np.moveaxis(block.total(score["log_cell_noise"]), -1, 0)
-        live = np.unique([*np.concatenate(list(column.values())), *range(size - 4, size)])
+        used = [column for own in columns.values() for column, _ in own]
+        live = np.union1d(np.concatenate(used), np.arange(size - 4, size))
         mass = np.moveaxis(self.weight, -1, 0).reshape(len(block.items), -1)
         total = total[live].reshape(len(live), *mass.shape)
         expected = np.einsum("pig,ig->pi", total, mass)

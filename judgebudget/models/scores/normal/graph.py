@@ -7,11 +7,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from judgebudget.models.priors import create, create_centred, create_except
-from judgebudget.models.scores.data import ScoreData
+from judgebudget.models.priors import create, create_centred, create_coefficients, create_except
+from judgebudget.models.scores.normal.data import NormalScores
 
 
-def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
+def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
     """Return the model, which observes each cell's mean and sum of squares."""
     cells = data.cells
     item, judge = np.nonzero(cells.calls)
@@ -20,6 +20,7 @@ def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
     coords = {
         "item_id": list(cells.items),
         "judge": list(cells.judges),
+        "covariate": list(cells.covariates),
         "cell": np.arange(len(item)),
         "repeated_cell": repeated,
     }
@@ -35,6 +36,7 @@ def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
         )
         pm.Deterministic("noise_sd", level * pt.exp(log_noise), dims=("item_id", "judge"))
         _judges(data, priors)
+        create_coefficients(data.covariate_dims(), priors, data.unbiased)
         expected, sd, noise = data.cell_distribution(model.named_vars, item, judge)
         mean = pm.Normal("cell_mean", expected, sd, observed=cells.means[item, judge], dims="cell")
         if len(repeated):
@@ -42,7 +44,7 @@ def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
                 "cell_squares",
                 alpha=(calls[repeated] - 1) / 2,
                 beta=0.5 / noise[repeated] ** 2,
-                observed=cells.spread[item, judge][repeated],
+                observed=data.spread[item, judge][repeated],
                 dims="repeated_cell",
             )
 
@@ -57,6 +59,8 @@ def build(data: ScoreData, priors: Mapping[str, Any]) -> pm.Model:
             known = zeros[item].inc(weight**2 * own * disagreement[judge] ** 2)
             unknown = ((data.weights * disagreement) ** 2).sum() - known
             score = latent + seen + pt.sqrt(unknown) * pm.Normal("disagreement_z", dims="item_id")
+        if data.anchored:
+            score = score + cells.x @ model["quality_coef"]
         pm.Deterministic("score", score, dims="item_id")
     return model
 
@@ -67,7 +71,7 @@ def _judge_noise(prior: Any, n_judges: int) -> Any:
     return create_centred("judge_noise", prior, "judge")
 
 
-def _judges(data: ScoreData, priors: Mapping[str, Any]) -> None:
+def _judges(data: NormalScores, priors: Mapping[str, Any]) -> None:
     """Add each judge's offset, slope and disagreement."""
     dims = ("judge",)
     if not data.disagree:

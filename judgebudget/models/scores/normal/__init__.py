@@ -1,0 +1,1 @@
+"""The normal likelihood, for continuous scores away from the ends of their scale."""

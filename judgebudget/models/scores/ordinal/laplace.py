@@ -1,0 +1,201 @@
+"""The nested Laplace fit: a normal for the judges' parameters, a quadrature for each item."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.linalg import block_diag
+
+from judgebudget.inference.newton import Derivatives, Mode, maximise
+from judgebudget.models.base import Draws
+from judgebudget.models.priors import POSITIVE
+from judgebudget.models.scores.ordinal import formulas
+from judgebudget.models.scores.ordinal.data import OrdinalScores
+from judgebudget.models.scores.ordinal.quadrature import Block, Grid, Judges, blocks
+from judgebudget.models.scores.shared import SharedPosterior
+from judgebudget.posterior.gaussian import Gaussian
+from judgebudget.posterior.write import labels
+
+# The grid covers this many sds of z. It is halved until it is as fine as the items' posteriors.
+_REACH, _NODES, _MOST_NODES = 4.8, 33, 257
+# Draws share this many values of the judges' parameters: about a second's work, within bounds.
+_WORK, _FEWEST_POINTS, _MOST_POINTS = 1.5e7, 20, 250
+# This many items put the search within a step or two of the mode for all of them.
+_WARM_UP_ITEMS = 1500
+
+
+def _differentiated(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], Any]:
+    """Differentiate a small map of [..., column, parameter] to [..., parameter, column, result]."""
+
+    def slopes(at: np.ndarray) -> np.ndarray:
+        at, step = at[..., None, :, :], 1e-4 * np.eye(at.shape[-1])[:, None]
+        return (function(at + step) - function(at - step)) / 2e-4
+
+    return slopes
+
+
+class Marginal(SharedPosterior):
+    """The posterior of the shared parameters, with every item integrated out."""
+
+    def __init__(self, data: OrdinalScores, priors: Mapping[str, Any]) -> None:
+        self.data, self.z = data, np.linspace(-_REACH, _REACH, _NODES)
+        n_items, n_columns, self.n_levels = data.column_counts.shape
+        sizes: dict[str, int] = {"level": self.n_levels, "covariate": len(data.cells.covariates)}
+        shapes = {
+            n: tuple(int(sizes.get(d) or n_columns) for d in dims)
+            for n, dims in data.shared.items()
+        }
+        super().__init__(shapes, priors)
+        # A linear map gives each column its level logits, two logarithms and coefficients.
+        own = np.column_stack(
+            [self.index[n] for n in ("level_logit", "discrimination", "concentration")]
+        )
+        rows = np.arange(n_columns * (own.shape[1] + sizes["covariate"])).reshape(n_columns, -1)
+        self.linear = np.zeros((rows.size, self.size))
+        self.linear[rows[:, : own.shape[1]], own] = 1
+        self.link_coefficients(self.linear, rows[:, own.shape[1] :], data.column_unbiased)
+        self.blocks = list(blocks(data, np.arange(n_items)))
+
+    def _by_column(self, x: np.ndarray) -> np.ndarray:
+        return (self.linear @ x).reshape(self.data.column_counts.shape[1], -1)
+
+    def _natural(self, free: np.ndarray) -> np.ndarray:
+        """Map each column's free parameters to the fields of `Judges`, joined."""
+        logit, log_slope, log_size, coef = np.split(free, self.n_levels + np.arange(3), axis=-1)
+        slope = np.exp(log_slope)
+        cuts = formulas.cut_points(logit, slope[..., 0])
+        return np.concatenate([cuts, slope, slope * coef, log_size], axis=-1)
+
+    def judges(self, x: np.ndarray) -> Judges:
+        """Return the quadrature's parameters for a point."""
+        natural, n_cuts = self._natural(self._by_column(x)), self.n_levels - 1
+        return Judges(natural[:, :n_cuts], natural[:, n_cuts:-1], natural[:, -1])
+
+    def value(self, x: np.ndarray) -> float:
+        """Return the log density alone."""
+        judges = self.judges(x)
+        return sum(Grid(block, judges, self.z).value for block in self.blocks) + self.prior(x)[0]
+
+    def __call__(self, x: np.ndarray, only: list[Block] | None = None) -> Derivatives:
+        """Return the log density up to a constant, its gradient and its Hessian."""
+        judges, free = self.judges(x), self._by_column(x)
+        parts = [Grid(block, judges, self.z).derivatives() for block in only or self.blocks]
+        value, gradient, hessian = (np.sum(part, axis=0) for part in zip(*parts))
+        first = _differentiated(self._natural)
+        jacobian = block_diag(*first(free).transpose(1, 2, 0)) @ self.linear
+        bend = np.einsum(
+            "abjq,jq->jab", _differentiated(first)(free), gradient.reshape(len(free), -1)
+        )
+        hessian = jacobian.T @ hessian @ jacobian + self.linear.T @ block_diag(*bend) @ self.linear
+        return self.with_prior(x, float(value), gradient @ jacobian, hessian)
+
+    def mode(self) -> Mode:
+        """Find the mode, starting from each judge's shares of the levels, and refine the grid."""
+        x, reach = np.zeros(self.size), np.ones(self.size)
+        logit = np.log(self.data.column_counts.sum(axis=0) + 0.5)
+        x[self.index["level_logit"]] = logit - logit.mean(axis=1, keepdims=True)
+        x[self.index["discrimination"]] = x[self.index["concentration"]] = 1
+        if len(self.blocks) > 3:
+            seen = np.unique(self.data.observed.item)
+            some = list(blocks(self.data, seen[:: 1 + len(seen) // _WARM_UP_ITEMS]))
+            x = maximise(lambda x: self(x, some), x, reach).x if some else x
+        while True:
+            mode = maximise(self, x, reach)
+            weight = Grid(self.blocks[0], self.judges(mode.x), self.z).weight
+            sd = np.sqrt(np.abs(weight @ self.z**2 - (weight @ self.z) ** 2))
+            if np.quantile(sd, 0.1) > 0.8 * (self.z[1] - self.z[0]) or len(self.z) >= _MOST_NODES:
+                return mode
+            x, self.z = mode.x, np.linspace(-_REACH, _REACH, 2 * len(self.z) - 1)
+
+    def _points(self, mode: Mode, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Return mirrored draws of the shared parameters, as many as the work allows."""
+        work = len(self.z) * sum(block.counts.size + block.cell.size for block in self.blocks)
+        half = (
+            min(int(np.clip(_WORK * n_draws / 1000 / work, _FEWEST_POINTS, _MOST_POINTS)), n_draws)
+            // 2
+        )
+        # Orthogonal draws have the right covariance as nearly as so few can.
+        left, _, right = np.linalg.svd(rng.standard_normal((half, self.size)), full_matrices=False)
+        away = np.sqrt(max(half, self.size)) * left @ right @ np.linalg.cholesky(mode.cov).T
+        return mode.x + np.vstack([away, -away])
+
+    def approximate(self, n_draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
+        """Draw the shared parameters from their normal, then each item given them."""
+        data, mode = self.data, self.mode()
+        points, (n_items, n_columns, _) = self._points(mode, n_draws, rng), data.column_counts.shape
+        point_of = np.arange(n_draws) * len(points) // n_draws
+        draws = {name: points[:, at] for name, at in self.index.items()}
+        draws = {name: np.exp(v) if name in POSITIVE else v for name, v in draws.items()}
+        if "bias_coef" in draws:
+            draws["bias_coef"][:, data.column_unbiased] = 0
+        draws = {name: values[point_of] for name, values in (draws | data.summarise(draws)).items()}
+
+        score = np.empty((n_draws, n_items))
+        latent, shared = np.empty((2, n_draws, n_items), np.float32)
+        noise = np.empty((n_draws, n_items, n_columns), np.float32)
+        first, second = np.zeros((2, n_items))
+        edges = np.searchsorted(point_of, np.arange(len(points) + 1))
+        for x, start, stop in zip(points, edges, edges[1:]):
+            judges = self.judges(x)
+            for block in self.blocks:
+                grid, at = Grid(block, judges, self.z), (slice(start, stop), block.items)
+                mean, variance, expected, cell_noise = self._given_latent(grid)
+                first[block.items] += (grid.weight * mean).sum(axis=1)[block.pattern]
+                second[block.items] += (grid.weight * (mean**2 + variance)).sum(axis=1)[
+                    block.pattern
+                ]
+                picked = _pick(grid.weight, block.pattern, stop - start, rng)
+                node = picked % len(self.z)
+                score[at] = rng.beta(
+                    *(a.ravel()[picked] for a in formulas.beta_parameters(mean, variance))
+                )
+                latent[at], shared[at] = self.z[node], expected.ravel()[picked]
+                noise[at] = (
+                    cell_noise[block.cell]
+                    .transpose(0, 2, 1)
+                    .reshape(-1, n_columns)
+                    .take(picked, axis=0)
+                )
+        draws["noise_sd"] = np.sqrt(noise * (data.width**2 * data.noise_share).astype(np.float32))
+        draws |= {
+            "score": data.on_scale(score),
+            "shared_score": data.on_scale(shared),
+            "latent": latent,
+        }
+
+        mean = np.clip(first / len(points), 0, 1)
+        sd = data.width * np.sqrt(np.abs(second - first**2 / len(points)) / len(points))
+        moments = Gaussian(self.shapes, mode.x, mode.cov).to_dataset()
+        moments = moments.assign(
+            score_mean=("item_id", data.on_scale(mean)), score_sd=("item_id", sd)
+        )
+        moments.attrs = {
+            "converged": int(mode.converged),
+            "iterations": mode.iterations,
+            "skewed": 1,
+        }
+        return draws, moments.assign_coords(item_id=labels(data.cells.items))
+
+    def _given_latent(self, grid: Grid) -> tuple[np.ndarray, ...]:
+        """Return the score's mean, variance and expectation from z alone, each [pattern, node].
+
+        The last result is the variance of one call, [cell, node].
+        """
+        data, block, weights = self.data, grid.block, self.data.column_weights
+        cell = formulas.moments(grid.prior + block.counts[:, None], data.levels)
+        own = weights @ cell.mean[block.cell]
+        expected = weights @ (grid.prior @ data.levels / grid.concentration[:, None])[block.cell]
+        if data.cells.covariates and not data.anchored:
+            corrected = np.broadcast_to(weights @ (grid.at_average()[1] @ data.levels), own.shape)
+            own, expected = np.clip(own + corrected - expected, 0, 1), corrected
+        return own, weights**2 @ cell.variance[block.cell], expected, cell.noise.astype(np.float32)
+
+
+def _pick(
+    weight: np.ndarray, pattern: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw a node for each item, as a flat position in `weight`, [draw, item]."""
+    edges, n_nodes = weight.ravel().cumsum(), weight.shape[1]
+    picked = np.searchsorted(edges, pattern + rng.random((count, len(pattern))))
+    return picked.clip(pattern * n_nodes, (pattern + 1) * n_nodes - 1)

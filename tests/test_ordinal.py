@@ -1,0 +1,177 @@
+"""Scores on the grades that judges really give."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+import worlds
+from scipy import stats
+from scipy.special import expit, logsumexp, softmax
+from simulate import names, score_table, scoring
+
+import judgebudget as jb
+from judgebudget.allocation.summary import judge_summary
+from judgebudget.judges import SimulatedJudge
+
+MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
+
+
+def grades(n=20, **options):
+    table = score_table(1, n, whole=True, **options)[0]
+    length = table["item"].str[1:].astype(int) % 5
+    return table.assign(score=(table["score"] - 2).clip(1, 5), length=length)
+
+
+def marginal_of(model, table):
+    data = model.prepare(model.tidy(table), None, ())
+    return data.marginal(model.all_priors(data))
+
+
+@pytest.mark.parametrize("likelihood", ["ordinal", "normal"])
+@pytest.mark.parametrize("meaning", MEANINGS)
+def test_derivatives_with_covariates_match_finite_differences(meaning, likelihood):
+    model = jb.ScoreModel(likelihood=likelihood, covariates=["length"], **meaning)
+    marginal = marginal_of(model, grades().sample(frac=0.7, random_state=0))
+    x = marginal.mode().x + 0.05
+    _, gradient, hessian = marginal(x)
+    up, down = ([marginal(x + sign * step) for step in 1e-4 * np.eye(len(x))] for sign in (1, -1))
+    slope, bend = (np.array([(a[i] - b[i]) / 2e-4 for a, b in zip(up, down)]) for i in (0, 1))
+    scale, tolerance = np.sqrt(np.abs(np.diag(hessian))), 0.06 if likelihood == "normal" else 2e-3
+    assert np.abs((gradient - slope) / scale).max() < tolerance
+    assert np.abs((hessian - bend) / np.outer(scale, scale)).max() < tolerance
+
+
+def test_the_graph_and_the_quadrature_match_scipy():
+    table = grades(2)
+    model = jb.ScoreModel((1, 5), reference="a", covariates=["length"])
+    graph, marginal = model.build(table), marginal_of(model, table)
+    counts = pd.crosstab([table["item"], table["judge"]], table["score"])
+    counts = counts.reindex(columns=range(1, 6), fill_value=0).to_numpy().reshape(2, 3, 5)
+
+    def by_scipy(v, z):
+        """Each item's log likelihood, as docs/models.md states it."""
+        slope, odds = v["discrimination"][:, None], softmax(v["level_logit"], axis=1).cumsum(1)
+        cuts = np.sqrt(1 + np.pi / 8 * slope**2) * np.log(odds / (1 - odds + 1e-300))[:, :-1]
+        result = []
+        for own, latent, x in zip(counts, z, (-1, 1)):
+            below = expit(cuts - slope * (latent + x * (v["quality_coef"] + v["bias_coef"])))
+            prior = v["concentration"][:, None] * (np.diff(below, prepend=0, append=1) + 1e-9)
+            ways = stats.multinomial.logpmf(own, 3, [0.2] * 5) + 3 * np.log(5)
+            result.append((stats.dirichlet_multinomial.logpmf(own, prior, 3) - ways).sum())
+        return np.array(result)
+
+    with np.errstate(all="ignore"):
+        logp = pm.logp(graph["cell_counts"], pt.as_tensor(counts.reshape(6, 5)))
+        wanted = {name: graph[name] for name in [*marginal.index, "latent"]} | {"logp": logp}
+        v = dict(zip(wanted, pm.draw(list(wanted.values()), random_seed=1, mode="FAST_COMPILE")))
+        assert v["logp"].sum() == pytest.approx(by_scipy(v, v["latent"]).sum(), rel=1e-5)
+        logs = v | {name: np.log(v[name]) for name in ("discrimination", "concentration")}
+        x = np.concatenate([logs[name].ravel() for name in marginal.index])
+        marginal.z = z = np.linspace(-5, 5, 201)
+        grid = [by_scipy(v, [node, node]) - node**2 / 2 + np.log(0.05) for node in z]
+    likelihood = marginal.value(x) - marginal.prior(x)[0]
+    assert likelihood == pytest.approx(logsumexp(grid, axis=0).sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("world", ["fives", "agree", "passes", "skewed"])
+def test_lopsided_scores_beat_the_plain_mean_and_are_covered(world):
+    errors, covered = [], []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        table, truth, scale = worlds.fives(rng, 0) if world == "agree" else vars(worlds)[world](rng)
+        model = jb.ScoreModel(scale, judges_agree=world == "agree")
+        result = jb.estimates(model.fit(table, range(len(truth)), draws=400, random_seed=seed))
+        errors.append([result["mean"] - truth, table.groupby("item")["score"].mean() - truth])
+        covered.append((result["lower"] <= truth) & (truth <= result["upper"]))
+        assert scale[0] <= result["lower"].min() <= result["upper"].max() <= scale[1]
+    ours, plain = np.sqrt(np.square(errors).mean(axis=(0, 2)))
+    assert ours < 1.03 * plain
+    assert abs(np.mean(errors, axis=(0, 2))[0]) < 0.01 * np.ptp(scale)
+    assert np.mean(covered) > 0.86
+
+
+@pytest.mark.parametrize("world", [worlds.fives, worlds.passes])
+def test_diagnose_fails_when_estimates_contradict_the_data(world):
+    table, _, scale = world(np.random.default_rng(0))
+    for likelihood, status in (("normal", "fail"), ("auto", "ok")):
+        fit = jb.ScoreModel(scale, likelihood=likelihood).fit(table, draws=400, random_seed=0)
+        assert jb.diagnose(fit).set_index("check").loc["plain_means", "status"] == status
+
+
+def test_the_choice_of_likelihood_is_stated_and_keeps_the_released_variables():
+    prior = {"noise_level": jb.Prior("HalfNormal")}
+    fits = {
+        "ordinal, because the scores are on 5": jb.ScoreModel((1, 5)).fit(grades()),
+        "normal, because a prior": jb.ScoreModel((1, 5), priors=prior).fit(grades()),
+        "normal, because the scores are continuous": jb.ScoreModel().fit(score_table(0)[0]),
+    }
+    for reason, fit in fits.items():
+        assert reason in " ".join(jb.assumptions(fit))
+    ordinal, normal, _ = (fit["posterior"].dataset for fit in fits.values())
+    assert all(ordinal[name].dims == normal[name].dims for name in normal)
+    for name in ("score_center", "score_spread", "judge_offset"):
+        means = (draws[name].mean(("chain", "draw")) for draws in (ordinal, normal))
+        np.testing.assert_allclose(*means, atol=0.15)
+    with pytest.raises(jb.JudgeBudgetError, match="no prior 'noise_level'"):
+        jb.ScoreModel(likelihood="ordinal", priors=prior)
+
+
+def test_items_that_are_all_alike():
+    score = np.random.default_rng(0).choice([6, 5, 4, 3], 900, p=[0.87, 0.07, 0.035, 0.025])
+    table = pd.DataFrame({"item": names(300).repeat(3), "score": score})
+    result = jb.estimates(jb.ScoreModel((1, 6)).fit(table, random_seed=0))
+    assert result["mean"].mean() == pytest.approx(score.mean(), abs=0.02)
+    sixes = result[table.groupby("item")["score"].min() == 6]
+    assert len(sixes.drop_duplicates()) == 1
+
+
+def test_pass_and_fail_against_people():
+    people = ["Pass"] * 36 + ["FAIL"] * 4
+    judge = ["no"] + ["yes"] * 36 + ["incorrect"] * 3 + ["True"] * 144 + ["false"] * 16
+    table = pd.concat(
+        pd.DataFrame({"item": names(len(own)), "judge": name, "score": own})
+        for name, own in (("human", people), ("mini", judge))
+    )
+    fit = jb.ScoreModel(reference="human").fit(table, random_seed=0)
+    rate = jb.group_means(fit, dict.fromkeys(names(200), "all")).iloc[0]
+    assert 0.8 < rate["lower"] < 0.9 < rate["upper"] < 1
+    assert rate["mean"] == pytest.approx(0.9, abs=0.015)
+    assert jb.estimates(fit).loc["i038", "mean"] < 0.15
+    mini = judge_summary(fit).loc["mini"]
+    assert (mini["sensitivity"], mini["specificity"]) == (
+        pytest.approx(35 / 36, abs=0.03),
+        pytest.approx(3 / 4, abs=0.2),
+    )
+    plan = jb.allocate(fit, {"human": 1}, 60)
+    assert (set(plan["judge"]), plan["calls"].sum()) == ({"human"}, 60)
+    now, then = jb.error_for_budget(fit, {"human": 1}, 60)["error"]
+    assert then < now
+
+
+@pytest.mark.parametrize("likelihood", ["ordinal", "normal"])
+def test_a_length_bias_is_removed_unless_the_reference_shares_it(likelihood):
+    rng = np.random.default_rng(0)
+    quality, length = rng.normal(size=(2, 150))
+    view = 3 + 0.6 * quality + 0.5 * length
+    table = worlds._grid(np.round(rng.normal(view[:, None, None], 0.5, (150, 2, 3))).clip(1, 5))
+    items = pd.DataFrame({"item": range(150), "length": length})
+    for reference, truth, status in ((None, 3 + 0.6 * quality, "warn"), ("0", view, "ok")):
+        model = jb.ScoreModel((1, 5), False, reference, None, likelihood, ["length"])
+        fit = model.fit(table, items, draws=200, random_seed=0)
+        assert np.std(jb.estimates(fit)["mean"] - truth) < 0.3
+        assert jb.diagnose(fit).set_index("check").loc["bias_identification", "status"] == status
+        assert ("unrelated to true quality" in " ".join(jb.assumptions(fit))) == (status == "warn")
+
+
+def test_a_campaign_spends_on_the_items_whose_grades_vary(tmp_path):
+    truth = pd.Series([9.0] * 10 + [3.0] * 10, names(20))
+    campaign, _ = scoring(n=20, budget=3)
+    judge = SimulatedJudge(truth, noise_sd=1.2, scale=(1, 5), whole=True)
+    campaign.run({"cheap": judge}, progressbar=False)
+    calls = campaign.answer()["calls"]
+    assert calls[10:].sum() > 2 * calls[:10].sum()
+    fit = campaign.fit(log_likelihood=True, posterior_predictive=True, random_seed=0)
+    fit.to_netcdf(tmp_path / "fit.nc")
+    page = jb.write_report(jb.load_posterior(tmp_path / "fit.nc"), tmp_path / "report.html")
+    assert "ordinal" in page.read_text()
