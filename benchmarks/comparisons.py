@@ -6,12 +6,12 @@ from common import main, mean_and_se, over
 from worlds import PairWorld
 
 import judgebudget as jb
-from judgebudget.acquisition.membership import membership
 from judgebudget.acquisition.quality import normal_draws
 from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import State
 from judgebudget.campaign.setup import PolicyState
 from judgebudget.jobs.comparisons.planning import PairSetup
+from judgebudget.posterior.ranks import membership
 
 MODELS = {
     "uncorrected": jb.BradleyTerry(position=False),

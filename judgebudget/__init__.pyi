@@ -11,6 +11,7 @@ from . import (
     plots as plots,
     posterior as posterior,
     report as report,
+    standings as standings,
 )
 from .acquisition import (
     expected_recall as expected_recall,
@@ -31,12 +32,24 @@ from .data import (
     read_comparisons as read_comparisons,
     read_items as read_items,
     read_scores as read_scores,
+    read_systems as read_systems,
 )
 from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
 from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
 from .jobs.comparisons.audit import audit_bias as audit_bias
-from .models import BradleyTerry as BradleyTerry, Prior as Prior, ScoreModel as ScoreModel
+from .jobs.systems.audit import audit_judges as audit_judges
+from .models import (
+    BradleyTerry as BradleyTerry,
+    Prior as Prior,
+    ScoreModel as ScoreModel,
+    SystemModel as SystemModel,
+)
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
 from .report import write_report as write_report
+from .standings import (
+    compare_systems as compare_systems,
+    leaderboard as leaderboard,
+    next_labels as next_labels,
+)
 
 __version__: str

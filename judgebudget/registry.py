@@ -16,4 +16,11 @@ class Job(NamedTuple):
 
 
 # A table is offered to the jobs in this order, so the one that asks least of it comes last.
-JOBS = {job.name: job for job in (Job("comparisons", "quality"), Job("scores", "score"))}
+JOBS = {
+    job.name: job
+    for job in (
+        Job("comparisons", "quality"),
+        Job("systems", "system_score"),
+        Job("scores", "score"),
+    )
+}

@@ -54,6 +54,31 @@ def vote_table(seed, n=15, size=600, sway=1.0, position=0.5, link=0.0, judge="ch
     return votes, items, pd.Series(quality - quality.mean(), names(n))
 
 
+def eval_table(seed, systems=6, prompts=200, labels=15, kind="passes"):
+    """Return scores by two judges on different scales and by people, and the true means."""
+    rng, ids = np.random.default_rng(seed), np.array([f"s{s}" for s in range(systems)])
+    level = 0.4 * rng.normal(size=(systems, 1)) + (2.2 if kind == "ceiling" else 0.5)
+    quality = level + 0.7 * (rng.normal(size=20_000) + rng.normal(size=(systems, 20_000)))
+    people = {
+        "likert": np.round(2.5 + quality + 0.3 * rng.normal(size=quality.shape)).clip(1, 5),
+        "heavy tails": -np.exp(-0.8 * quality),
+    }.get(kind, 1.0 * (quality > 0))
+    views = quality[:, :prompts] + 0.15 * rng.normal(size=(2, systems, 1))
+    views += 0.4 * rng.normal(size=views.shape)
+    scores = {
+        "mini": np.round(2.5 + views[0]).clip(1, 5) if kind == "likert" else 1.0 * (views[0] > 0),
+        "large": np.round(5 + 2 * views[1]).clip(1, 10),
+        "human": people[:, :prompts],
+    }
+    system, prompt = np.indices((systems, prompts)).reshape(2, -1)
+    columns = {"system": ids[system], "prompt": names(prompts)[prompt]}
+    parts = [pd.DataFrame(columns | {"judge": j, "score": s.ravel()}) for j, s in scores.items()]
+    parts[2] = parts[2].groupby("system").sample(labels, random_state=rng)
+    if kind == "gaps":
+        parts[:2] = (own.sample(frac=f, random_state=rng) for own, f in zip(parts, (0.8, 0.4)))
+    return pd.concat(parts, ignore_index=True), pd.Series(people.mean(axis=1), ids)
+
+
 def votes_of(*rows):
     return pd.DataFrame(rows, columns=["first", "second", "winner"])
 

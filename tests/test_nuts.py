@@ -3,18 +3,20 @@
 import numpy as np
 import pymc as pm
 import pytest
-from simulate import score_table, vote_table
+from simulate import eval_table, score_table, vote_table
 
 import judgebudget as jb
 
 
-@pytest.mark.parametrize("name", ["llmfao", "frontier", "continuous"])
+@pytest.mark.parametrize("name", ["llmfao", "frontier", "continuous", "systems"])
 def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
     if name == "llmfao":
         table = jb.read_comparisons(data / "tidy" / "llmfao" / "comparisons.csv.gz").query(
             "judge == 'gpt-4'"
         )
         model = jb.BradleyTerry(["length"])
+    elif name == "systems":
+        model, table = jb.SystemModel("human"), eval_table(0, prompts=60, kind="gaps")[0]
     elif name == "continuous":
         table = score_table(0, 30)[0]
         table = table.assign(length=table["item"].str[1:].astype(int) % 7)
@@ -35,6 +37,7 @@ def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
     assert 0.9 < comparison.variables["median_sd_ratio"].iloc[0] < 1.1
     assert comparison.agree
     answer = (lambda fit: jb.top_k(fit, 5)) if name == "llmfao" else jb.estimates
+    answer = jb.leaderboard if name == "systems" else answer
     ratio = answer(laplace)["sd"] / answer(nuts)["sd"]
     assert comparison.variables["max_sd_ratio"].iloc[0] == pytest.approx(ratio.max(), rel=1e-4)
     nuts.to_netcdf(tmp_path / "nuts.nc")

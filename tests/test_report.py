@@ -49,7 +49,8 @@ def test_plots_draw_the_numbers_of_the_tables(rank_fit, score_fit):
     assert plots.plot_estimates(rank_fit, 3, ax=ax) is ax
     np.testing.assert_allclose(ax.lines[0].get_xdata(), sorted(table["mean"][:3], reverse=True))
     shares = plots.plot_rank_probabilities(rank_fit, 3, ax=new_axes()).collections[0].get_array()
-    np.testing.assert_allclose(shares[:, :3].sum(axis=1), table["p_top_k"])
+    by_mean = table.sort_values("mean", ascending=False)
+    np.testing.assert_allclose(shares[:, :3].sum(axis=1), by_mean["p_top_k"])
     plan = jb.allocate(score_fit, {"a": 1, "b": 2, "c": 3}, 500)
     bars = plots.plot_allocation(plan, ax=new_axes()).patches
     assert sum(bar.get_width() * bar.get_height() for bar in bars) == pytest.approx(

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from judgebudget.acquisition.membership import membership
 from judgebudget.acquisition.quality import QualityPosterior, normal_draws
 from judgebudget.acquisition.rules import Candidates, Rule, global_rule, round_robin_rule
+from judgebudget.posterior.ranks import membership
 
 # A pass over all pairs of this many items takes milliseconds.
 _SHORTLIST = 150

@@ -8,21 +8,8 @@ from judgebudget.data.checks import top_size
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.tidy import tidy_comparisons
+from judgebudget.posterior.ranks import membership, rank_interval
 from judgebudget.posterior.read import flat, summarise, variable
-
-
-def membership(draws: np.ndarray, k: int) -> np.ndarray:
-    """Return the share of draws in which each item is in the top k. Equal draws share a place."""
-    cut = np.partition(draws, -k, axis=1)[:, [-k]]
-    above, level = draws > cut, draws == cut
-    return (above.sum(axis=0) + ((k - above.sum(axis=1)) / level.sum(axis=1)) @ level) / len(draws)
-
-
-def ranks(draws: np.ndarray) -> np.ndarray:
-    """Return each item's rank in each draw, with 1 the best."""
-    result, order = np.empty(draws.shape, np.int32), np.argsort(np.negative(draws, order="C"))
-    np.put_along_axis(result, order, np.arange(1, draws.shape[1] + 1), axis=1)
-    return result
 
 
 def top_k(
@@ -56,8 +43,7 @@ def top_k(
     table = summarise(posterior, var_name, ci_prob)
     draws = flat(variable(posterior, var_name, "item_id"))
     table.insert(0, "p_top_k", membership(draws, top_size(k, len(table))))
-    tail = int((1 - ci_prob) / 2 * len(draws))
-    table["rank_lower"], table["rank_upper"] = np.sort(ranks(draws), axis=0)[[tail, -1 - tail]]
+    table["rank_lower"], table["rank_upper"] = rank_interval(draws, ci_prob)
     return table.iloc[np.lexsort((-table["mean"], -table["p_top_k"]))]
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.linalg import lapack
 
 from judgebudget import predictor
-from judgebudget.acquisition.membership import membership
 from judgebudget.data.checks import within_limit
 from judgebudget.data.tidy import DEFAULT_JUDGE
 from judgebudget.errors import warn
 from judgebudget.posterior import Gaussian
+from judgebudget.posterior.ranks import membership
 from judgebudget.posterior.read import exact_moments, flat, group, ids, variable
 
 

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.posterior.read import describe, flat, group, ids, settings, summarise, variable
 
 # An interval that comes this near to an end of the scale, as a share of it, includes that end.
 _AT_THE_END = 0.005
+
+_USE_SYSTEMS = "If the groups answered the same prompts, use SystemModel and leaderboard."
 
 type Groups = Mapping[Any, Any] | pd.Series
 
@@ -82,12 +84,16 @@ def _group_draws(
         raise JudgeBudgetError(
             "groups must map each item to its group, such as items.set_index('item')['system']."
         )
+    if "system_score" in group(posterior, "posterior"):
+        raise JudgeBudgetError("This is a fit of SystemModel: use leaderboard and compare_systems.")
     array, member = variable(posterior, var_name, "item_id"), pd.Series(groups).dropna().rename(str)
     where = ids(array, "item_id").get_indexer(member.index)
     if (where < 0).any() or member.empty:
         raise JudgeBudgetError(
             f"The posterior lacks the groups' items {listing(member.index[where < 0])}."
         )
+    if getattr(groups, "name", None) in ("system", "model"):
+        warn(f"Group means understate the differences between systems. {_USE_SYSTEMS}")
     values, rows = flat(array), member.groupby(member.to_numpy()).indices
     draws = pd.DataFrame({name: values[:, where[own]].mean(axis=1) for name, own in rows.items()})
     return draws, pd.Series({name: len(own) for name, own in rows.items()})
@@ -95,14 +101,19 @@ def _group_draws(
 
 def _describe(draws: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
     table = describe(draws.to_numpy(), draws.columns, ci_prob)
-    table.attrs["assumptions"] = ["A group's mean is over these very items, not over new ones."]
+    table.attrs["assumptions"] = [
+        "A group's mean is over these very items, not over new ones.",
+        _USE_SYSTEMS,
+    ]
     return table
 
 
 def group_means(
     posterior: xr.DataTree, groups: Groups, ci_prob: float = 0.9, *, var_name: str = "score"
 ) -> pd.DataFrame:
-    """Estimate the mean score of groups of items, such as the answers of each system.
+    """Estimate the mean score of groups of items.
+
+    For systems that answered the same prompts, use `SystemModel` and `leaderboard`.
 
     The mean is over these very items. Scores are pooled towards the mean of all items, so where
     most of a group has few calls or none, differences between groups are understated.

@@ -62,7 +62,9 @@ def parser() -> argparse.ArgumentParser:
     commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, file: str, module: str = "cli.campaigns") -> Any:
-        own = commands.add_parser(name, help=summary, description=summary)
+        own = commands.add_parser(
+            name, help=summary, description=summary, conflict_handler="resolve"
+        )
         own.add_argument("file", type=Path, metavar="FILE", help=file)
         own.set_defaults(module=f"judgebudget.{module}")
         return own

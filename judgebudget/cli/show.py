@@ -6,15 +6,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from judgebudget.data.export import is_json_lines, number, printable, write_table
+from judgebudget.data.export import is_json_lines, number, printable, write_table, yes_no
 
 
 def table(title: str, frame: pd.DataFrame, most: int = 100, index: bool = True) -> None:
     """Print a table's first rows, with text to the left and numbers to the right."""
-    shown, columns = frame.head(most).reset_index(drop=not index), []
+    shown, columns = yes_no(frame.head(most)).reset_index(drop=not index), []
     for name, cells in shown.items():
         numeric = pd.api.types.is_numeric_dtype(cells)
-        text = [name, *(number(cells) if numeric else (printable(cell, 48) for cell in cells))]
+        text = [
+            printable(name, 48),
+            *(number(cells) if numeric else (printable(cell, 48) for cell in cells)),
+        ]
         width = max(map(len, text))
         columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in text])
     print(title, *("  ".join(row).rstrip() for row in zip(*columns)), sep="\n")

@@ -3,8 +3,9 @@
 import contextlib
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import xarray as xr
@@ -13,7 +14,8 @@ import judgebudget as jb
 from judgebudget.cli import say, show
 from judgebudget.cli.config import open_campaign
 from judgebudget.data.checks import one_of, prices
-from judgebudget.data.files import kind_of
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import open_table
 from judgebudget.registry import JOBS
 
 # Above this, a fit may take long enough for silence to look like a hang.
@@ -36,15 +38,20 @@ def read(options: Namespace, reader: Any, **more: Any) -> pd.DataFrame:
     return data
 
 
-def fit(options: Namespace, model: Any, data: pd.DataFrame, method: str) -> xr.DataTree:
+def items(options: Namespace) -> pd.DataFrame | None:
+    """Read the items that the options name."""
+    return options.items and jb.read_items(
+        options.items, encoding=options.encoding, decimal=options.decimal
+    )
+
+
+def fit(options: Namespace, model: Any, data: pd.DataFrame, method: str, known: Any) -> xr.DataTree:
     """Fit a model as the options say, with a word of warning if it will take a while."""
-    text = {"encoding": options.encoding, "decimal": options.decimal}
-    items = jb.read_items(options.items, **text) if options.items else None
     if method == "nuts" or len(data) > _MANY_ROWS:
         slow = "; compiling can take a minute" * (method == "nuts")
         say("fitting", f"{len(data):,} rows by {method}{slow}")
     return model.fit(
-        data, items, method=method, random_seed=options.seed, progressbar=sys.stderr.isatty()
+        data, known, method=method, random_seed=options.seed, progressbar=sys.stderr.isatty()
     )
 
 
@@ -87,19 +94,45 @@ def write(
         show.export(plan, options.plan_csv)
 
 
+class Source(NamedTuple):
+    """A posterior, a way to fit it again by another method, and the campaign that it is from."""
+
+    posterior: xr.DataTree
+    fit: Callable[[str], xr.DataTree] | None = None
+    campaign: Any = None
+
+
+def source(options: Namespace, jobs: list[str]) -> Source:
+    """Get a posterior from a saved one, a campaign, or a table for the first job that takes it."""
+    with options.file.open("rb") as file:
+        magic = file.read(6)
+    if magic.startswith(b"\x89HDF"):
+        return Source(jb.load_posterior(options.file))
+    if magic == b"SQLite" or options.file.suffix == ".toml":
+        campaign = open_campaign(options.file)
+        refit = partial(campaign.fit, random_seed=options.seed)
+        return Source(refit(options.method), refit, campaign)
+    command = next((c for job in jobs[:-1] if (c := _command_for(job, options))), None)
+    refit = partial((command or JOBS[jobs[-1]].part("command")).fit, options)
+    return Source(refit(options.method), refit)
+
+
+def _command_for(job: str, options: Namespace) -> Any:
+    """Return a job's command module if the table is for it."""
+    command = JOBS[job].part("command")
+    try:
+        table = open_table(
+            options.file, Schema(job, _mapping(options.column) or {}), options.encoding
+        )
+    except jb.JudgeBudgetError:
+        return None
+    return command if command.recognises(table) else None
+
+
 def report(options: Namespace) -> None:
     """Write a report from a table, a saved posterior or a ledger."""
     check_outputs(options, options.out)
-    with options.file.open("rb") as file:
-        magic = file.read(6)
-    campaign, fit, other = None, None, None
-    if magic == b"SQLite" or options.file.suffix == ".toml":
-        campaign = open_campaign(options.file)
-        fit = partial(campaign.fit, random_seed=options.seed)
-    elif not magic.startswith(b"\x89HDF"):
-        kind = kind_of(options.file, list(JOBS), _mapping(options.column), options.encoding)
-        fit = partial(JOBS[kind].part("command").fit, options)
-    posterior = fit(options.method) if fit else jb.load_posterior(options.file)
+    (posterior, fit, campaign), other = source(options, list(JOBS)), None
     if isinstance(options.compare, str):
         other = jb.load_posterior(options.compare)
     elif options.compare:

@@ -15,6 +15,8 @@ LIMITS = {
     "scored items": 250_000,
     "item-judge cells": 2_500_000,
     "counts of levels": 30_000_000,
+    "systems": 300,
+    "system-prompt-judge cells": 12_000_000,
     "judges": 200,
     "rows": 20_000_000,
     "bytes in a file": 4_000_000_000,
@@ -43,6 +45,13 @@ def positive(value: Any, name: str) -> float:
     """Return a finite number above zero."""
     if not 0 < as_float(value) < math.inf:
         raise JudgeBudgetError(f"{name} must be a finite number above zero, not {value!r}.")
+    return float(value)
+
+
+def not_negative(value: Any, name: str) -> float:
+    """Return a finite number of zero or more."""
+    if not 0 <= as_float(value) < math.inf:
+        raise JudgeBudgetError(f"{name} must be a finite number of zero or more, not {value!r}.")
     return float(value)
 
 

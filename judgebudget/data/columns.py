@@ -8,9 +8,24 @@ from judgebudget.errors import JudgeBudgetError, listing
 
 _ITEM = ("item", "item_id", "id", "sample_id", "answer_id", "model", "name", "system")
 _JUDGE = ("judge", "annotator", "rater", "grader", "evaluator", "judge_model", "reviewer")
+_SYSTEM = ("system", "model", "model_name")
+_PROMPT = ("prompt", "prompt_id", "question_id", "question")
+_SCORE = ("score", "rating", "grade", "value")
+_TEXT = ("text", "answer", "response", "output")
 
 ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
-    "scores": {"item": _ITEM, "judge": _JUDGE, "score": ("score", "rating", "grade", "value")},
+    "scores": {"item": _ITEM, "judge": _JUDGE, "score": _SCORE},
+    "systems": {
+        "system": _SYSTEM,
+        "prompt": _PROMPT,
+        "judge": _JUDGE,
+        "score": _SCORE,
+        **{name: (name,) for name in ("item", "category", "cluster", "criterion")},
+    },
+    "system answers": {"system": _SYSTEM, "prompt": _PROMPT, "text": _TEXT}
+    | {
+        name: (name,) for name in ("item", "prompt_text", "category", "cluster", "reference_answer")
+    },
     "comparisons": {
         "first": ("first", "model_a", "left", "item_a", "model_1", "item_1", "a"),
         "second": ("second", "model_b", "right", "item_b", "model_2", "item_2", "b"),
@@ -24,7 +39,7 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "items": {
         "item": _ITEM,
-        "text": ("text", "answer", "response", "output"),
+        "text": _TEXT,
         "prompt": ("prompt", "question", "instruction"),
         "form_of": ("form_of",),
     },
@@ -44,6 +59,8 @@ REQUIRED: dict[str, list[set[str]]] = {
         {"first", "second", "p_first"},
         {"winner", "loser"},
     ],
+    "systems": [{"system", "prompt"}, {"item", "score"}],
+    "system answers": [{"system", "prompt"}],
     "items": [{"item"}],
     "answers": [{"request_id"}],
 }

@@ -52,3 +52,11 @@ def number(column: pd.Series) -> pd.Series:
     if decimals and 0 < largest < 1 and not str(column.name).startswith("p_"):
         decimals = min(9, 1 - math.floor(math.log10(largest)))
     return values.map(lambda value: "" if math.isnan(value) else f"{value:z,.{decimals}f}")
+
+
+def yes_no(frame: pd.DataFrame) -> pd.DataFrame:
+    """Write flags as words."""
+    flags = frame.select_dtypes(bool)
+    return frame.assign(
+        **{name: own.map({True: "yes", False: "no"}) for name, own in flags.items()}
+    )

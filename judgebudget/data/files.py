@@ -9,8 +9,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -205,12 +204,3 @@ def _json(text: str, schema: Schema, name: str) -> Table:
         raise JudgeBudgetError(f"{name} must hold JSON objects, in one list or one to a line.")
     frame = convert_records(records, schema.kind, name) if records else pd.DataFrame()
     return Table(frame, name)
-
-
-def kind_of(path: Path, kinds: list[str], columns: Mapping[str, str] | None, encoding: str) -> str:
-    """Return the first kind of table that a file can be read as, or else the last."""
-    for kind in kinds[:-1]:
-        with suppress(JudgeBudgetError):
-            open_table(path, Schema(kind, columns or {}), encoding)
-            return kind
-    return kinds[-1]

@@ -6,6 +6,7 @@ import pandas as pd
 
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
+from judgebudget.data.systems import tidy_systems
 from judgebudget.data.text import item_covariate
 from judgebudget.data.tidy import plain, tidy_comparisons, tidy_items, tidy_scores
 from judgebudget.errors import warn
@@ -46,6 +47,33 @@ def read_scores(
     """
     table = open_table(source, Schema("scores", columns or {}), encoding, decimal)
     return plain(tidy_scores(table, scale, failed))
+
+
+def read_systems(
+    source: Source,
+    *,
+    failed: Collection[object] = (),
+    columns: Mapping[str, str] | None = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """Read judges' scores of several systems' answers to the same prompts.
+
+    Parameters
+    ----------
+    source : path or DataFrame
+        A table with the columns system, prompt, judge and score, and optionally category, cluster,
+        criterion and covariates.
+    failed, columns, encoding, decimal
+        As in `read_scores`.
+
+    Returns
+    -------
+    DataFrame
+        Failed calls are left out, and ``attrs["failed"]`` counts them by judge.
+    """
+    table = open_table(source, Schema("systems", columns or {}), encoding, decimal)
+    return plain(tidy_systems(table, failed=failed))
 
 
 def read_comparisons(

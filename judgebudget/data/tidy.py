@@ -96,18 +96,20 @@ def mark_failed(table: Table, columns: Collection[str], failed: Any) -> Table:
     return table.with_frame(frame)
 
 
-def _require_rows(table: Table) -> None:
+def require_rows(table: Table) -> None:
+    """Refuse an empty table."""
     if table.frame.empty:
         raise JudgeBudgetError(f"There is nothing to read: {table.name} is empty.")
 
 
-def _judges(table: Table) -> pd.Categorical:
+def judge_column(table: Table) -> pd.Categorical:
+    """Read the judges; a table without that column has one."""
     if "judge" in table:
         return table.ids("judge")
     return pd.Categorical.from_codes(np.zeros(len(table.frame), "i1"), [DEFAULT_JUDGE])
 
 
-def _assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.DataFrame:
+def assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.DataFrame:
     """Add the user's other columns, and count the failed rows as they are left out."""
     others = {name: table.extra(name) for name in table.frame if name not in columns}
     frame = pd.DataFrame(columns | others, index=table.frame.index, copy=False)
@@ -130,21 +132,26 @@ def _assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.D
 
 def tidy_scores(table: Table, scale: Any = None, failed: Any = ()) -> pd.DataFrame:
     """Return the columns item, judge and score, then the table's others."""
-    _require_rows(table)
+    require_rows(table)
     if "score" not in table:
         table = _melt(table, failed)
-    table = mark_failed(table, ["score"], failed)
-    score = table.grades("score")
+    score = checked_scores(table, scale, failed)
+    columns = {"item": table.ids("item"), "judge": judge_column(table), "score": score}
+    return assemble(table, columns, np.isnan(score))
+
+
+def checked_scores(table: Table, scale: Any, failed: Any, scaled: Any = True) -> np.ndarray:
+    """Read the scores, with NaN for failed calls. The `scaled` rows must be on the scale."""
+    score = mark_failed(table, ["score"], failed).grades("score")
     if scale is not None:
         low, high = score_scale(scale)
         table.refuse(
-            (score < low) | (score > high),
+            ((score < low) | (score > high)) & scaled,
             "score",
             f"is outside the scale {low:g} to {high:g}; if it marks a failed call, "
-            "declare it with read_scores(failed=[...]) (--failed)",
+            "declare it with the reader's failed=[...] (--failed)",
         )
-    columns = {"item": table.ids("item"), "judge": _judges(table), "score": score}
-    return _assemble(table, columns, np.isnan(score))
+    return score
 
 
 def _melt(table: Table, failed: Any) -> Table:
@@ -177,7 +184,7 @@ def _melt(table: Table, failed: Any) -> Table:
 
 def tidy_comparisons(table: Table, order_known: bool = True, failed: Any = ()) -> pd.DataFrame:
     """Return the columns first, second, judge, winner and p_first, then the table's others."""
-    _require_rows(table)
+    require_rows(table)
     if "first" not in table or "second" not in table:
         names = {c: c.replace("winner", "first").replace("loser", "second") for c in table.frame}
         table = table.with_frame(table.frame.rename(columns=names).assign(winner="first"))
@@ -187,7 +194,7 @@ def tidy_comparisons(table: Table, order_known: bool = True, failed: Any = ()) -
     columns = {
         "first": table.ids("first"),
         "second": table.ids("second"),
-        "judge": _judges(table),
+        "judge": judge_column(table),
         "winner": winner_labels(p_first),
         "p_first": p_first,
     }
@@ -205,12 +212,12 @@ def tidy_comparisons(table: Table, order_known: bool = True, failed: Any = ()) -
         yes, no = np.isin(words, ["true", "1", "yes"]), np.isin(words, ["false", "0", "no"])
         table.refuse(~(yes | no)[flags.codes], "order_known", "is neither true nor false")
         columns["order_known"] = yes[flags.codes]
-    return _assemble(table, columns, np.isnan(p_first))
+    return assemble(table, columns, np.isnan(p_first))
 
 
 def tidy_items(table: Table) -> pd.DataFrame:
     """Return the column item, then the table's others."""
-    _require_rows(table)
+    require_rows(table)
     ids = table.ids("item")
     table.refuse(pd.Series(ids.codes).duplicated().to_numpy(), "item", "appears twice")
     columns: dict[str, Any] = {"item": pd.Series(ids, index=table.frame.index).astype("str")}

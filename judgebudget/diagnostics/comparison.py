@@ -10,7 +10,7 @@ import xarray as xr
 from judgebudget.diagnostics.computation import chains
 from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import flat, job, summarise
+from judgebudget.posterior.read import flat, job, one_criterion, summarise
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ def compare_fits(
     k: int | None = None,
     costs: Mapping[str, float] | None = None,
     budget: float | None = None,
+    criterion: str | None = None,
 ) -> FitComparison:
     """Set a Laplace fit beside a NUTS fit of the same model and data.
 
@@ -65,11 +66,14 @@ def compare_fits(
         For scores, the prices to plan with. The default is equal prices.
     budget : float, optional
         For scores, the budget to plan. The default is the price of the calls so far.
+    criterion : str, optional
+        For systems, needed if the fits have several.
 
     Returns
     -------
     FitComparison
     """
+    laplace, nuts = (one_criterion(fit, criterion) for fit in (laplace, nuts))
     if FitContext(nuts).laplace and not FitContext(laplace).laplace:
         laplace, nuts = nuts, laplace
     fast, slow = FitContext(laplace), FitContext(nuts)

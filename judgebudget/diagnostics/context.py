@@ -65,7 +65,9 @@ class FitContext:
     def model(self) -> Any:
         """The model without its foreign priors; None if the draws are not wholly its own."""
         stored, data = settings(self.posterior), group(self.posterior, "constant_data")
-        shared = [dim for dim in ("item_id", "judge", "covariate") if dim in self.draws.dims]
+        shared = [
+            dim for dim in ("item_id", "system", "judge", "covariate") if dim in self.draws.dims
+        ]
         if not stored or not all(
             dim in data and data[dim].equals(self.draws[dim]) for dim in shared
         ):

@@ -40,7 +40,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
     except JudgeBudgetError:
         return not_stored
     answer = context.draws[job(context.posterior).answer]
-    answer = answer.isel(item_id=evenly(answer.sizes["item_id"], 40))
+    answer = answer[..., evenly(answer.shape[-1], 40)]
     tree = xr.DataTree.from_dict(
         {"posterior": answer.to_dataset(), "log_prior": log_prior.to_dataset(name="all")}
     )

@@ -5,6 +5,7 @@ import xarray as xr
 
 from judgebudget.diagnostics import computation, evidence
 from judgebudget.diagnostics.context import Finding, FitContext
+from judgebudget.posterior.read import criteria
 
 _SHARED = (
     computation.laplace_convergence,
@@ -34,8 +35,13 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        Columns check, status (ok, warn, fail or n/a) and detail, which says what to do.
+        Columns check, status (ok, warn, fail or n/a) and detail, which says what to do. With
+        several criteria there is a column criterion too.
     """
+    if fits := criteria(posterior):
+        return pd.concat(
+            [diagnose(fit).assign(criterion=name) for name, fit in fits.items()], ignore_index=True
+        )
     context = FitContext(posterior)
     reason = (
         "It does not apply to this model."

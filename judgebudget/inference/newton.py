@@ -53,3 +53,29 @@ def maximise(
         x = x + step
         value, gradient, hessian = trial
     return Mode(x, cov, False, iteration)
+
+
+def numerically(
+    density: Callable[[np.ndarray], np.ndarray], step: float = 0.02
+) -> Callable[[np.ndarray], Derivatives]:
+    """Add central differences to a log density of a few parameters, which takes points as rows."""
+
+    def derivatives(x: np.ndarray) -> Derivatives:
+        axes, (i, j) = step * np.eye(len(x)), np.triu_indices(len(x), 1)
+        moves = np.vstack([axes, axes[i] + axes[j]])
+        values = density(x + np.vstack([moves, -moves, 0 * x]))
+        up, down = values[:-1].reshape(2, -1)
+        bend = (up + down - 2 * values[-1]) / step**2
+        hessian = np.diag(bend[: len(x)])
+        hessian[i, j] = hessian[j, i] = (bend[len(x) :] - bend[i] - bend[j]) / 2
+        return values[-1], (up - down)[: len(x)] / (2 * step), hessian
+
+    return derivatives
+
+
+def resample(log_weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Pick positions in proportion to their weights, systematically and in random order."""
+    edges = np.exp(log_weight - log_weight.max()).cumsum()
+    return rng.permutation(
+        np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1])
+    )

@@ -1,8 +1,9 @@
-"""The two models and their priors."""
+"""The models and their priors."""
 
 from judgebudget.models.base import restore
 from judgebudget.models.comparisons.model import BradleyTerry
 from judgebudget.models.priors import Prior
 from judgebudget.models.scores.model import ScoreModel
+from judgebudget.models.systems.model import SystemModel
 
-__all__ = ["BradleyTerry", "Prior", "ScoreModel", "restore"]
+__all__ = ["BradleyTerry", "Prior", "ScoreModel", "SystemModel", "restore"]

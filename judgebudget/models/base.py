@@ -17,7 +17,7 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference import nuts
 from judgebudget.models import priors as prior_tools
 from judgebudget.models.indexing import items_table
-from judgebudget.posterior.write import Dims, assemble, sampled
+from judgebudget.posterior.write import Dims, assemble, sampled, side_by_side
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -38,6 +38,7 @@ class Model[Data: Reduced](ABC):
     priors: Mapping[str, Any] | None
     reference: str | None
     job: ClassVar[str]
+    laplace_draws: ClassVar[int] = 1000
 
     def _normalise(self, known_priors: list[str], *flags: str) -> None:
         """Check and freeze the priors; make the reference text and these flags plain booleans."""
@@ -72,7 +73,10 @@ class Model[Data: Reduced](ABC):
         -------
         pymc.Model
         """
-        prepared = self.prepare(self.tidy(data), items_table(items), judges)
+        table, known = self.read(data, items)
+        if parts := self.criteria(table):
+            raise JudgeBudgetError(f"A graph is for one criterion: keep one of {listing(parts)}.")
+        prepared = self.prepare(table, known, judges)
         return self.graph(prepared if merge else self.observations(prepared))
 
     def overrides(self, *methods: str) -> bool:
@@ -98,9 +102,10 @@ class Model[Data: Reduced](ABC):
         Parameters
         ----------
         data : DataFrame or path
-            Scores or comparisons, in any form that the readers take.
+            Scores or verdicts, in any form that the readers take.
         items : DataFrame or path, optional
-            All items, with their covariates. Items with no data yet are in the posterior too.
+            All items, or for systems all answers, with their covariates.
+            Items with no data yet are in the posterior too.
         method : {"laplace", "nuts"}
             Laplace needs no compilation and never imports PyMC.
         random_seed : int or Generator, optional
@@ -126,7 +131,24 @@ class Model[Data: Reduced](ABC):
         if draws is not None:
             whole(draws, "draws", 2)
         rng, start = generator(random_seed), time.perf_counter()
-        prepared = self.prepare(self.tidy(data), items_table(items), judges)
+        table, known = self.read(data, items)
+        if parts := self.criteria(table):
+            options: dict[str, Any] = {
+                "method": method,
+                "random_seed": rng,
+                "draws": draws,
+                "progressbar": progressbar,
+            }
+            options |= {
+                "log_likelihood": log_likelihood,
+                "posterior_predictive": posterior_predictive,
+            }
+            # A criterion may lack a judge, even the reference, whom the others have.
+            options |= sampler | {"judges": [*judges, *table["judge"].unique()]}
+            return side_by_side(
+                {name: self.fit(own, known, **options) for name, own in parts.items()}
+            )
+        prepared = self.prepare(table, known, judges)
         constant, dims = prepared.to_dataset(), self.variables(prepared)
         width = sum(int(np.prod([constant.sizes[d] for d in own])) for own in dims.values())
         groups = {"constant_data": constant}
@@ -135,7 +157,7 @@ class Model[Data: Reduced](ABC):
                 raise JudgeBudgetError(f"{listing(sampler)} is no option of method='laplace'.")
             if self.overrides("graph", "build"):
                 raise JudgeBudgetError("The Laplace fit cannot see your graph: use method='nuts'.")
-            draws = draws or int(np.clip(2e7 // width, 100, 1000))
+            draws = draws or int(np.clip(2e7 // width, 100, self.laplace_draws))
             within_limit("stored draws", draws * width, "Lower draws=.")
             values, groups["laplace"] = self.approximate(prepared, draws, rng)
             groups["posterior"] = sampled({n: values[n][None] for n in dims}, dims, constant)
@@ -159,6 +181,7 @@ class Model[Data: Reduced](ABC):
             values = {name: values[name] for name in dims}
             groups |= {"posterior": sampled(values, dims, constant), "sample_stats": stats}
             nuts.check(groups["posterior"], stats)
+        groups |= self.fitted_groups(prepared, groups["posterior"])
         seconds = time.perf_counter() - start
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         if any(wanted.values()):
@@ -188,6 +211,18 @@ class Model[Data: Reduced](ABC):
     def observations(self, data: Data) -> Data:
         """Return the data in the units that LOO leaves out."""
         return data
+
+    def read(self, data: Source, items: Source | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """Read and check the user's table and items."""
+        return self.tidy(data), items_table(items)
+
+    def criteria(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Split a table whose parts are to be fitted apart; return nothing if it is one whole."""
+        return {}
+
+    def fitted_groups(self, data: Data, draws: xr.Dataset) -> dict[str, xr.Dataset]:
+        """Return further groups that decisions need."""
+        return {}
 
     def derived_names(self, data: Data) -> Iterable[str]:
         """Name the graph's variables that are quicker to compute from the draws than to compile."""

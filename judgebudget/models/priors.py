@@ -14,6 +14,7 @@ _ON_REALS: dict[str, dict[str, Any]] = {"Normal": {"mu": 0.0, "sigma": 1.0}, "Fl
 _ON_POSITIVES: dict[str, dict[str, Any]] = {
     "LogNormal": {"mu": 0.0, "sigma": 1.0},
     "HalfNormal": {"sigma": 1.0},
+    "HalfStudentT": {"nu": np.nan, "sigma": 1.0},
     "Exponential": {"lam": 1.0},
     "Gamma": {"alpha": np.nan, "beta": np.nan},
     "InverseGamma": {"alpha": np.nan, "beta": np.nan},
@@ -29,14 +30,9 @@ _FLAT_SD = 1e3
 # The variables of any model that cannot be negative.
 POSITIVE = {
     *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread", "judge_slope"),
-    *(
-        "disagreement",
-        "quality_spread",
-        "quirk_spread",
-        "sharpness",
-        "discrimination",
-        "concentration",
-    ),
+    *("disagreement", "discrimination", "concentration"),
+    *("quality_spread", "quirk_spread", "sharpness"),
+    *("taste_spread", "prompt_spread", "noise_variance"),
 }
 
 
@@ -160,6 +156,14 @@ class Density:
         if self.family in ("Normal", "LogNormal"):
             slope = (given["mu"] - x) / given["sigma"] ** 2
             return 0.5 * slope * (x - given["mu"]), slope, -(given["sigma"] ** -2)
+        if self.family == "HalfStudentT":
+            ratio, power = np.exp(2 * x) / given["sigma"] ** 2 / given["nu"], given["nu"] + 1
+            share = ratio / (1 + ratio)
+            return (
+                x - power / 2 * np.log1p(ratio),
+                1 - power * share,
+                -2 * power * share * (1 - share),
+            )
         # The others are all shape * x - rate * exp(power * x).
         if self.family == "HalfNormal":
             shape, rate, power = 1, 0.5 / given["sigma"] ** 2, 2

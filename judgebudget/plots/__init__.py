@@ -1,6 +1,6 @@
 """Plots in matplotlib. Each takes ``ax=`` and returns it."""
 
-from judgebudget.plots.answers import plot_estimates, plot_rank_probabilities
+from judgebudget.plots.answers import plot_estimates, plot_leaderboard, plot_rank_probabilities
 from judgebudget.plots.checks import plot_calibration, plot_fit_comparison
 from judgebudget.plots.judges import plot_biases, plot_noise
 from judgebudget.plots.spending import plot_allocation, plot_progress
@@ -11,6 +11,7 @@ __all__ = [
     "plot_calibration",
     "plot_estimates",
     "plot_fit_comparison",
+    "plot_leaderboard",
     "plot_noise",
     "plot_progress",
     "plot_rank_probabilities",

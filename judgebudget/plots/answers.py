@@ -1,15 +1,16 @@
 """The answer and its certainty."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from judgebudget.acquisition import top_k
-from judgebudget.acquisition.membership import ranks
 from judgebudget.allocation import estimates
 from judgebudget.data.checks import whole
 from judgebudget.plots import style
+from judgebudget.posterior.ranks import ranks
 from judgebudget.posterior.read import flat, job, variable
 
 
@@ -49,16 +50,49 @@ def plot_estimates(
     table = table.head(
         whole(max_items or (max(style.MOST_LABELS, 2 * k) if k else total), "max_items")
     )
-    ax, cut, dense = style.axes(ax, len(table)), k or len(table), len(table) > 100
-    rows = np.arange(1, len(table) + 1)
-    style.intervals(ax, rows[:cut], table[:cut], style.BLUE, dense=dense)
-    if cut < len(table):
-        style.intervals(ax, rows[cut:], table[cut:], style.GREY, dense=dense)
-        ax.axhline(cut + 0.5, color=style.ORANGE, ls="--", lw=1, label=f"top {k} cut")
-        ax.legend(loc="lower right", frameon=False)
-    style.label_rows(ax, table.index, "items, best first")
     shown = f"; best {len(table)} of {total:,} items" if len(table) < total else ""
-    ax.set_xlabel(f"{style.label(name)}, with {ci_prob:.0%} interval{shown}")
+    return plot_leaderboard(
+        table, measure=f"{name}, with {ci_prob:.0%} interval{shown}", cut=k, ax=ax
+    )
+
+
+def plot_leaderboard(
+    table: pd.DataFrame,
+    *,
+    measure: str = "score",
+    rates: bool = False,
+    cut: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot a table's means and intervals, in the table's own order.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `leaderboard`, or any table with the columns mean, lower and upper.
+    measure : str
+        What the numbers are.
+    rates : bool
+        Write them as percentages.
+    cut : int, optional
+        Draw a line below this many rows.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    ax, rows, dense = style.axes(ax, len(table)), np.arange(1, len(table) + 1), len(table) > 100
+    style.intervals(ax, rows[:cut], table[:cut], style.BLUE, dense=dense)
+    if cut is not None and cut < len(table):
+        style.intervals(ax, rows[cut:], table[cut:], style.GREY, dense=dense)
+        ax.axhline(cut + 0.5, color=style.ORANGE, ls="--", lw=1, label=f"top {cut} cut")
+        ax.legend(loc="lower right", frameon=False)
+    names = [": ".join(map(str, name)) if isinstance(name, tuple) else name for name in table.index]
+    style.label_rows(ax, names, "best first")
+    ax.set_xlabel(style.label(measure, 80))
+    if rates:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
 
 
@@ -70,7 +104,7 @@ def plot_rank_probabilities(
     var_name: str = "quality",
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot the probability of each rank, for the items likeliest to be in the top k.
+    """Plot the probability of each rank, for the best items.
 
     Parameters
     ----------
@@ -85,7 +119,9 @@ def plot_rank_probabilities(
     -------
     Axes
     """
-    best = top_k(posterior, k, var_name=var_name).index[: max(whole(max_items, "max_items"), k + 5)]
+    var_name = job(posterior).answer if var_name == "quality" else var_name
+    means = top_k(posterior, k, var_name=var_name)["mean"]
+    best = means.sort_values(ascending=False).index[: max(whole(max_items, "max_items"), k + 5)]
     array, size = variable(posterior, var_name, "item_id"), len(best)
     own = ranks(flat(array))[:, array["item_id"].to_index().astype(str).get_indexer(best)]
     share = np.array(

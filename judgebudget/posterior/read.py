@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from judgebudget.data.checks import probability
+from judgebudget.data.checks import one_of, probability
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.write import FORMAT_VERSION
 from judgebudget.registry import JOBS, Job
@@ -138,6 +138,21 @@ def job(posterior: Any) -> Job:
     raise JudgeBudgetError(
         f"The posterior has no variable {wanted}, only {listing(variables, 12)}."
     )
+
+
+def criteria(posterior: Any) -> dict[str, xr.DataTree]:
+    """Return the whole fit to each criterion; nothing for a fit to one."""
+    names = json.loads(getattr(posterior, "attrs", {}).get("criteria", "[]"))
+    return {name: posterior[f"criterion_{n}"] for n, name in enumerate(names)}
+
+
+def one_criterion(posterior: Any, criterion: str | None) -> xr.DataTree:
+    """Return the fit to the named criterion, which must be named if there are several."""
+    if not (fits := criteria(posterior)):
+        return posterior
+    if criterion is None:
+        raise JudgeBudgetError(f"Say which criterion= (--criterion) you mean: {listing(fits)}.")
+    return fits[one_of(criterion, "criterion", fits)]
 
 
 def assumptions(posterior: xr.DataTree) -> list[str]:

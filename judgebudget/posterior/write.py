@@ -54,3 +54,24 @@ def assemble(
         "seconds": seconds,
     }
     return tree
+
+
+def side_by_side(fits: Mapping[str, xr.DataTree]) -> xr.DataTree:
+    """Join fits to several criteria. Each stays whole; `posterior` has their main variable."""
+    first, names = next(iter(fits.values())), xr.DataArray(labels(fits), dims="criterion")
+    main = next(iter(first["posterior"].data_vars))
+    count = min(fit["posterior"].sizes["draw"] for fit in fits.values())
+    parts = [fit["posterior"].to_dataset()[main][:, :count] for fit in fits.values()]
+    draws = xr.concat(parts, names, join="outer")
+    tree = xr.DataTree.from_dict(
+        {"posterior": draws.transpose("chain", "draw", ...).to_dataset()}
+        | {f"criterion_{n}": fit for n, fit in enumerate(fits.values())}
+    )
+    stated = dict.fromkeys(
+        text for fit in fits.values() for text in json.loads(fit.attrs["assumptions"])
+    )
+    tree.attrs = first.attrs | {
+        "criteria": json.dumps(list(fits)),
+        "assumptions": json.dumps(list(stated)),
+    }
+    return tree

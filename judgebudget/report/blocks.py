@@ -11,7 +11,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from judgebudget.data.export import number
+from judgebudget.data.export import number, yes_no
 from judgebudget.plots import style
 
 
@@ -26,18 +26,29 @@ class Section:
         """Add a paragraph: "text", the "lead", or a "warning"."""
         self.blocks.append({"kind": kind, "text": text})
 
-    def table(self, frame: pd.DataFrame, most: int = 25, index: bool = True) -> None:
-        """Add a table's first rows; up to a thousand more are folded away."""
-        frame = frame.reset_index(drop=not index)
-        numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+    def table(
+        self, frame: pd.DataFrame, most: int = 25, index: bool = True, figures: bool = False
+    ) -> None:
+        """Add a table's first rows; up to a thousand more are folded away.
+
+        With `figures`, the columns hold numbers that are written out already.
+        """
+        written, frame = (
+            set(frame.columns) if figures else (),
+            yes_no(frame).reset_index(drop=not index),
+        )
+        numeric = [
+            name in written or pd.api.types.is_numeric_dtype(own) for name, own in frame.items()
+        ]
         shown = frame.head(most + 1000)
         columns = [
-            number(shown[name]) if is_number else shown[name].astype(str)
-            for name, is_number in zip(shown, numeric)
+            number(own) if pd.api.types.is_numeric_dtype(own) else own.astype(str)
+            for _, own in shown.items()
         ]
         rows = [list(zip(row, numeric)) for row in zip(*columns)]
         header = [
-            (str(name).replace("_", " "), is_number) for name, is_number in zip(frame, numeric)
+            (str(name) if figures else str(name).replace("_", " "), is_number)
+            for name, is_number in zip(frame, numeric)
         ]
         parts = {"rows": rows[:most], "more": rows[most:], "cut": len(frame) - len(shown)}
         self.blocks.append({"kind": "table", "header": header, **parts})

@@ -68,9 +68,16 @@ def write_report(
         stated.text(text)
     if len(bad := table[table["status"] == "fail"]):
         parts[0].blocks.insert(
-            1, {"kind": "warning", "text": f"A check failed. {' '.join(bad['detail'])}"}
+            0,
+            {
+                "kind": "warning",
+                "text": f"Do not rely on this answer: a check failed. {' '.join(bad['detail'])}",
+            },
         )
-    parts[0].blocks[2:2] = [{"kind": "text", "text": text} for text in assumptions(posterior)[:1]]
+    checks.text(
+        f"For the analyst. The model was fitted by {'Laplace' if posterior.attrs.get('method') == 'laplace' else 'sampling'}.",
+        "note",
+    )
     checks.blocks.append({"kind": "checks", "rows": table.to_dict("records")})
     if context.model:
         checks.figure("Predictive calibration", plots.plot_calibration, posterior)
@@ -93,7 +100,6 @@ def write_report(
     )
     page = environment.get_template("report.html.jinja").render(
         title=title or heading,
-        method="Laplace" if context.laplace else "sampling",
         sections=parts,
     )
     try:

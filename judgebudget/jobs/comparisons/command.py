@@ -11,8 +11,19 @@ from judgebudget.acquisition import expected_recall
 from judgebudget.acquisition.membership import default_k
 from judgebudget.cli import show, tables
 from judgebudget.data.checks import top_size
+from judgebudget.data.table import Table
 from judgebudget.errors import warn
 from judgebudget.jobs.comparisons.audit import audit_bias
+
+
+def recognises(table: Table) -> bool:
+    """Tell whether a table that has this job's columns is for this job."""
+    return True
+
+
+def suggest(posterior: xr.DataTree, count: int, options: Namespace) -> pd.DataFrame:
+    """Return the pairs that would tell most about the best system."""
+    return jb.next_pairs(posterior, 1, count, costs=tables.costs(options), random_seed=options.seed)
 
 
 def fit(options: Namespace, method: str) -> xr.DataTree:
@@ -25,6 +36,7 @@ def fit(options: Namespace, method: str) -> xr.DataTree:
         jb.BradleyTerry(tables.covariates(options), reference=options.reference),
         data,
         method,
+        tables.items(options),
     )
 
 

@@ -22,7 +22,11 @@ def fit(options: Namespace, method: str) -> xr.DataTree:
         covariates=tables.covariates(options),
     )
     return tables.fit(
-        options, model, tables.read(options, jb.read_scores, scale=options.scale), method
+        options,
+        model,
+        tables.read(options, jb.read_scores, scale=options.scale),
+        method,
+        tables.items(options),
     )
 
 

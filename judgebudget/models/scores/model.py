@@ -132,7 +132,9 @@ class ScoreModel(Model[ScoreData]):
         self.check_size(len(item_ids), len(judge_ids))
         if "criterion" in table and table["criterion"].nunique() > 1:
             warn("The scores mix several values of 'criterion', and are taken as repeats of one.")
-        if "system" in table and "prompt" in table:
+        # A column of systems, or of models, may have been read as the items.
+        columns = {*table.columns, *(() if items is None else items.columns)}
+        if "prompt" in columns and ({"system", "model"} & columns or _varies(table, "prompt")):
             warn(
                 "These scores are of several systems on the same prompts. To compare the systems, "
                 "use SystemModel and leaderboard (judgebudget leaderboard)."
@@ -307,3 +309,8 @@ def correction(covariates: Sequence[str]) -> str:
         "It is fixed for each item, so no number of these scores can test that; if it does signal "
         "quality, the correction makes the scores worse. A reference= can settle it."
     )
+
+
+def _varies(table: pd.DataFrame, column: str) -> bool:
+    """Tell whether some item has several values in a column."""
+    return column in table and bool(table.groupby("item")[column].nunique().max() > 1)

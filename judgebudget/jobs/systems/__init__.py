@@ -1,0 +1,1 @@
+"""How good each system is, and whether the new one is worse."""

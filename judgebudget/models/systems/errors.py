@@ -1,0 +1,155 @@
+"""From the regression's mean over the grid to each system's score, with all its errors.
+
+The regression weighs every label alike: weights from a system's own residuals would favour systems
+at the top of the scale. So it is the interval that adapts, to each system's noise and to clusters.
+It also gets the errors that the regression does not hold: the noise of unseen answers and of
+raters, the judges' gaps, and the luck of the prompts, which all systems share.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from judgebudget.models.base import Draws
+from judgebudget.models.systems.data import SystemData
+from judgebudget.models.systems.gaps import Filled, loadings
+from judgebudget.models.systems.regression import describe_labels, fitted
+
+# A system's own noise is pooled with this many labels of average noise.
+_POOLED_LABELS = 10
+# Imagined differences of one step, so that systems which never differed are not known to be equal.
+# It is the least with which a gate keeps its error rate when only a few prompts differ.
+_IMAGINED = 1.5
+
+
+class Errors(NamedTuple):
+    """The constants that turn `grid_score` into `system_score`, and what they were made from.
+
+    `center`, `stretch` and `sd` are [system]; `root` times its transpose is the covariance of the
+    added errors. `completed` holds each answer's observed or predicted value and `residual` its
+    error, [system, prompt]. `noise` is each system's variance of a label, and `gaps` the variance
+    that comes from each filled column, [column, system].
+    """
+
+    center: np.ndarray
+    stretch: np.ndarray
+    root: np.ndarray
+    sd: np.ndarray
+    scale: tuple[float, float] | None
+    completed: np.ndarray
+    residual: np.ndarray
+    noise: np.ndarray
+    gaps: np.ndarray
+
+    def system_score(self, grid_score: Any, z: Any, xp: Any = np) -> Any:
+        """Return the scores, from PyTensor variables or from draws."""
+        away = self.stretch * (grid_score - self.center) + z @ self.root.T
+        if self.scale is None:
+            return self.center + away
+        # Errors are normal in the arcsine of a rate, which skews them away from the scale's ends.
+        low, width = self.scale[0], self.scale[1] - self.scale[0]
+        rate = np.clip((self.center - low) / width, 0, 1)
+        slope = 2 * width * np.sqrt(np.maximum(rate * (1 - rate), self.sd / width / 2) + 1e-12)
+        return low + width * xp.sin(np.arcsin(np.sqrt(rate)) + away / slope) ** 2
+
+
+def _design_effects(
+    residual: np.ndarray, seen: np.ndarray, clusters: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return how much clusters inflate the variance of a mean of seen, and of unseen, answers."""
+    sizes = [mask @ clusters for mask in (1.0 * seen, 1.0 * ~seen)]
+    pairs, squares = (sizes[0] * (sizes[0] - 1)).sum(), (residual**2).sum()
+    products = ((residual @ clusters) ** 2).sum() - squares
+    correlation = np.clip(products * seen.sum() / (pairs * squares + 1e-300), 0, 1) if pairs else 0
+    own, other = (
+        1 + correlation * (n * (n - 1)).sum(axis=1) / np.maximum(n.sum(axis=1), 1) for n in sizes
+    )
+    return own, other
+
+
+def _gap_variances(
+    filled: list[Filled], direct: np.ndarray, where: np.ndarray, corrected: np.ndarray
+) -> np.ndarray:
+    """Return the variance that each column's gaps add to a mean over the answers `where`.
+
+    Labels correct the share `corrected` of an error that all of a system's gaps have in common.
+    """
+    rows = []
+    for column, load in zip(filled, loadings(filled, direct) if filled else ()):
+        share = (column.missing & where).mean(axis=1)
+        among_others = (column.missing & ~where).sum(axis=1) / np.maximum((~where).sum(axis=1), 1)
+        level = (share - corrected * among_others * where.mean(axis=1)) ** 2 * column.level
+        rows.append(load * (level + share * column.noise / where.shape[1]))
+    return np.array(rows).reshape(len(filled), len(where))
+
+
+def errors(data: SystemData, draws: Draws) -> Errors:
+    """Work out the constants from draws of the regression, whose first axis is the draw."""
+    grid, seen, (_, n_prompts) = data.grid, data.seen, data.seen.shape
+    means = {name: draws[name].mean(axis=0) for name in data.terms}
+    predicted = fitted(data.columns, means) + means["taste"][:, None] + means["prompt_effect"]
+    residual, completed = (
+        np.where(seen, data.target - predicted, 0),
+        np.where(seen, data.target, predicted),
+    )
+    if "bias_coef" in data.columns:
+        completed = completed - fitted({"bias_coef": data.columns["bias_coef"]}, means)
+    clusters = sparse.csr_array((np.ones(n_prompts), (np.arange(n_prompts), grid.cluster)))
+    of_seen, of_unseen = _design_effects(residual, seen, clusters)
+
+    common, labels, unseen = draws["noise_variance"].mean(), seen.sum(axis=1), (~seen).mean(axis=1)
+    squares = (residual**2).sum(axis=1)
+    ratio = (squares * labels.sum() / (squares.sum() + 1e-300) + _POOLED_LABELS) / (
+        labels + _POOLED_LABELS
+    )
+    variance = draws["grid_score"].var(axis=0)
+    # The share of the regression's variance that is the noise of the system's own labels.
+    learned = np.clip(labels * variance / np.maximum(unseen**2, 1e-12) / common, 0, 1)
+    # Errors are rare and large, so a sample that shows few of them does not narrow the interval.
+    stretch, noise = np.sqrt(1 + learned * (np.maximum(ratio, 1) * of_seen - 1)), common * ratio
+
+    if data.anchored:
+        direct = draws.get("calibration", np.zeros((1, 0))) + draws.get("system_calibration", 0)
+        gaps = _gap_variances(data.filled, direct, ~seen, learned)
+    else:
+        direct = np.array([[own.unit / len(data.panel) for own in data.panel]])
+        gaps = _gap_variances(data.panel, direct, seen, 0 * learned)
+    own = gaps.sum(axis=0) + unseen * noise * of_unseen / n_prompts
+    if data.new_prompts:
+        sums = (completed - completed.mean(axis=1, keepdims=True)) @ clusters
+        count = sums.shape[1]
+        # With few clusters their spread is uncertain too: this is the variance of Student's t.
+        cov = sums @ sums.T / n_prompts**2 * count / max(count - 3, 0.5)
+        cov += np.outer(unseen, unseen) * draws["prompt_effect"].var(axis=0).mean() / n_prompts
+        step = describe_labels(data.target, data.scale)[2]
+        own += unseen * noise * of_unseen / n_prompts + _IMAGINED * (step / count) ** 2
+    else:
+        calls = grid.calls[data.counted]
+        raters = grid.repeat_variance[data.counted] @ np.where(
+            calls, 1 / np.maximum(calls, 1), 0
+        ).sum(axis=2)
+        shrink = (
+            1
+            if not data.rescaled
+            else np.mean([c.unit for c in data.panel])
+            / np.nanstd(grid.means[data.counted], axis=(1, 2)).mean()
+        )
+        cov, own = np.zeros((len(own),) * 2), own + raters * (shrink / n_prompts / len(calls)) ** 2
+    values, axes = np.linalg.eigh(cov + np.diag(own))
+    root, sd = (
+        axes * np.sqrt(values.clip(0)) @ axes.T,
+        np.sqrt(stretch**2 * variance + np.diag(cov) + own),
+    )
+    center = draws["grid_score"].mean(axis=0)
+    return Errors(
+        center,
+        stretch,
+        root,
+        sd,
+        data.scale,
+        completed,
+        np.where(seen, residual, np.nan),
+        noise,
+        gaps,
+    )

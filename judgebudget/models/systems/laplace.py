@@ -1,0 +1,103 @@
+"""The nested Laplace fit of the system model.
+
+Given the variances, the terms are exactly normal. The noise and the prompts' spread come from a
+Laplace normal, corrected by importance resampling; the tastes' variances come from `tastes`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from judgebudget.inference.newton import Mode, resample
+from judgebudget.models.base import Draws
+from judgebudget.models.systems import tastes
+from judgebudget.models.systems.data import SystemData
+from judgebudget.models.systems.regression import Regression
+
+# Each set of variances costs a factorisation, and serves this many draws.
+_DRAWS_A_SET = 10
+# Fewer sets for many systems, to stay near a second and some hundred MB.
+_MOST_ENTRIES = 8e6
+# A proposal a little wider than the Laplace normal keeps the importance weights bounded.
+_WIDER = 1.2
+
+
+def proposals(
+    regression: Regression, mode: Mode, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return draws of the log scales, and the logarithm of their importance weights."""
+    z = rng.standard_normal((count, 3)).clip(-3.5, 3.5)
+    points = mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T
+    return points, regression.log_marginal(points) + (z**2).sum(axis=1) / 2
+
+
+def _taste_variances(
+    regression: Regression, mode: Mode, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw taste_spread, [set], and each taste's variance, [set, system]."""
+    noise, prompt_spread, _ = np.exp(mode.x)[:, None]
+    matrix = regression.information(noise, prompt_spread, np.full((1, 1), np.inf))[0]
+    own, coefs = regression.index["taste"], slice(len(regression.index["taste"]), -1)
+    matrix = matrix - matrix[:, coefs] @ np.linalg.solve(matrix[coefs, coefs], matrix[coefs])
+    # A Student-t's spread is below a normal's, and far below it if one system is odd.
+    low, high = mode.x[2] - 6, mode.x[2] + 3 * np.sqrt(mode.cov[2, 2])
+    for _ in range(2):
+        logs, gap = np.linspace(low, high, 10, retstep=True)
+        integral = tastes.integrate(matrix[np.ix_(own, own)], matrix[own, -1], np.exp(logs))
+        log_weight = integral.evidence + regression.scales[2](logs)[0]
+        likely = logs[log_weight > log_weight.max() - 4]
+        if len(likely) > 3:
+            break
+        low, high = likely[0] - gap, likely[-1] + gap
+    picked = resample(log_weight, count, rng)
+    spread = np.exp(logs[picked] + gap * rng.uniform(-0.5, 0.5, count))
+    stretch = integral.stretch[picked]
+    edges = np.exp(stretch - stretch.max(axis=-1, keepdims=True)).cumsum(axis=-1)
+    # Stratified over the sets, so that few of them give each system its right share of the tail.
+    level = (
+        rng.permuted(np.indices(edges.shape[:2])[0], axis=0) + rng.random(edges.shape[:2])
+    ) / count
+    node = (edges < level[..., None] * edges[..., -1:]).sum(axis=-1)
+    return spread, np.exp(2 * logs[picked, None] + tastes.LOG_STRETCH[node])
+
+
+def approximate(
+    data: SystemData, priors: Mapping[str, Any], n_draws: int, rng: np.random.Generator
+) -> tuple[Draws, Mode]:
+    """Return draws of the scales and of the predictor's terms."""
+    regression = Regression(data.target, data.columns, priors)
+    mode, size = regression.mode(), len(regression.prior_mean)
+    n_sets = max(1, min(n_draws // _DRAWS_A_SET, int(_MOST_ENTRIES / size**2)))
+    points, log_weight = proposals(regression, mode, max(n_sets, 20), rng)
+    noise, prompt_spread, _ = np.exp(points[resample(log_weight, n_sets, rng)]).T
+    taste_spread, variances = _taste_variances(regression, mode, n_sets, rng)
+    factor = np.linalg.cholesky(regression.information(noise, prompt_spread, variances))
+
+    # Mirrored draws keep Monte Carlo error out of the means. The factor's last row holds the data.
+    half = -(-n_draws // (2 * n_sets))
+
+    def mirrored(width: int) -> np.ndarray:
+        z = rng.standard_normal((n_sets, half, 1, width))
+        return (z * [[1], [-1]]).reshape(n_sets, 2 * half, width)
+
+    away = (factor[:, -1:, :-1] + mirrored(size)).transpose(0, 2, 1)
+    terms = solve_triangular(factor[:, :-1, :-1], away, lower=True, trans="T", check_finite=False)
+    # The sets take turns, so that thinned or cut draws still use all of them.
+    kept = np.argsort(np.tile(np.arange(2 * half) // 2, n_sets), kind="stable")[:n_draws]
+    terms, own = (
+        regression.prior_mean + terms.transpose(0, 2, 1).reshape(-1, size)[kept],
+        kept // (2 * half),
+    )
+    mean, variance = regression.prompt_effects(terms, noise[own], prompt_spread[own])
+    draws = {name: terms[:, at] for name, at in regression.index.items()}
+    return draws | {
+        "intercept": draws["intercept"][:, 0],
+        "prompt_effect": mean
+        + np.sqrt(variance) * mirrored(mean.shape[1]).reshape(-1, mean.shape[1])[kept],
+        "noise_variance": noise[own],
+        "prompt_spread": prompt_spread[own],
+        "taste_spread": taste_spread[own],
+        "sampling_z": mirrored(len(data.seen)).reshape(-1, len(data.seen))[kept],
+    }, mode

@@ -1,0 +1,140 @@
+"""A linear model of a grid with system and prompt effects, with the prompt effects integrated out.
+
+    y_sp = sum_k coef_k column_k[s, p] + taste_s + prompt_effect_p + noise
+
+Given the variances, every term is exactly normal. The terms are kept in the order tastes, coefs.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from judgebudget.inference.newton import Mode, maximise, numerically
+from judgebudget.models.priors import Density, Prior, normal_moments
+from judgebudget.posterior.gaussian import layout
+
+# Each variable's columns, as arrays that broadcast to [system, prompt].
+type Columns = Mapping[str, list[np.ndarray]]
+
+SCALES = ("noise_variance", "prompt_spread", "taste_spread")
+
+
+def default_priors(y: np.ndarray, scale: tuple[float, float] | None) -> dict[str, Prior]:
+    """Return priors in the units of the observed values `y`, for standardised columns."""
+    mean, sd, step = describe_labels(y, scale)
+    return {
+        "intercept": Prior("Normal", mu=mean, sigma=2 * sd),
+        # A judge who agreed with the reference perfectly would have a coefficient of one sd.
+        "calibration": Prior("Normal", mu=0, sigma=0.4 * sd),
+        # What a system's or a prompt's mean adds to that is a correction, and much smaller.
+        "system_calibration": Prior("Normal", mu=0, sigma=0.1 * sd),
+        "prompt_calibration": Prior("Normal", mu=0, sigma=0.1 * sd),
+        "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
+        "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd / 4),
+        "prompt_spread": Prior("HalfNormal", sigma=sd),
+        # Worth about one error of half a step, so that a perfect run of agreement leaves some doubt.
+        "noise_variance": Prior("InverseGamma", alpha=0.5, beta=step**2 / 8),
+    }
+
+
+def describe_labels(y: np.ndarray, scale: tuple[float, float] | None) -> tuple[float, float, float]:
+    """Return the mean, an sd that is never zero, and the size of a small but real difference."""
+    y = y[~np.isnan(y)]
+    width = scale[1] - scale[0] if scale else float(np.ptp(y)) or 1.0
+    sd = float(np.sqrt(y.var() + width**2 / 8 / len(y)))
+    gaps = np.diff(np.unique(y[:: 1 + len(y) // 20_000]))
+    return float(y.mean()), sd, max(sd / 2, float(gaps.min()) if len(gaps) else min(width, 1.0))
+
+
+def fitted(columns: Columns, coefs: Mapping[str, np.ndarray]) -> Any:
+    """Return the columns' part of the prediction, which broadcasts to [system, prompt]."""
+    return sum(b * x for name, own in columns.items() for b, x in zip(np.ravel(coefs[name]), own))
+
+
+def at_cells(columns: Columns, mask: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each variable's design matrix at the marked cells, [cell, column]."""
+    return {
+        name: np.column_stack([np.broadcast_to(x, mask.shape)[mask] for x in own])
+        for name, own in columns.items()
+    }
+
+
+class Regression:
+    """The sums of products that the marginal posterior of the variances needs."""
+
+    def __init__(self, y: np.ndarray, columns: Columns, priors: Mapping[str, Any]) -> None:
+        seen, (n_systems, n_prompts) = ~np.isnan(y), y.shape
+        self.index = layout(
+            {"taste": (n_systems,)} | {name: (len(own),) for name, own in columns.items()}
+        )
+        moments = [normal_moments(name, priors[name], len(own)) for name, own in columns.items()]
+        prior_mean, self.precision = map(np.concatenate, zip(*moments))
+        self.prior_mean = np.r_[np.zeros(n_systems), prior_mean]
+        self.scales = [Density(name, priors[name], ()) for name in SCALES]
+
+        (system, prompt), design = (
+            np.nonzero(seen),
+            np.hstack(list(at_cells(columns, seen).values())),
+        )
+        # The last column is what the prior means leave unexplained.
+        design = np.column_stack([design, y[seen] - design @ prior_mean])
+        by_system = np.column_stack([np.bincount(system, x, n_systems) for x in design.T])
+        self.gram = np.block(
+            [[np.diag(seen.sum(axis=1)), by_system], [by_system.T, design.T @ design]]
+        )
+        self.by_prompt = np.column_stack(
+            [seen.T, *(np.bincount(prompt, x, n_prompts) for x in design.T)]
+        )
+        # Prompts with equally many values are shrunk alike, so their products are summed once.
+        self.size = seen.sum(axis=0)
+        self.sizes, self.counts = np.unique(self.size, return_counts=True)
+        parts = (self.by_prompt[self.size == n] for n in self.sizes)
+        self.grams = np.array([(part.T @ part).ravel() for part in parts])
+        self.start = np.log(design[:, -1].var() + 1 / self.precision[0] / 100) * np.array(
+            [1, 0.5, 0.5]
+        ) - [0.5, 1, 2]
+
+    def information(
+        self, noise: np.ndarray, prompt_spread: np.ndarray, taste_variance: np.ndarray
+    ) -> np.ndarray:
+        """Return the terms' precision, bordered by the data, [point, term + 1, term + 1].
+
+        `taste_variance` is [point, system or 1], and the other two are [point].
+        """
+        ratio, size = (prompt_spread**2 / noise)[:, None], len(self.gram)
+        absorbed = (ratio / (1 + self.sizes * ratio) @ self.grams).reshape(-1, size, size)
+        matrix, tastes = (self.gram - absorbed) / noise[:, None, None], self.index["taste"]
+        matrix[:, tastes, tastes] += 1 / taste_variance
+        coefs = np.arange(len(tastes), size)
+        # One more in the corner keeps it positive when the fit is perfect.
+        matrix[:, coefs, coefs] += np.append(self.precision, 1)
+        return matrix
+
+    def log_marginal(self, points: np.ndarray) -> np.ndarray:
+        """Return the log posterior of rows of log `SCALES`, taking the tastes to be normal."""
+        noise, prompt_spread, taste_spread = np.exp(points).T
+        factor = np.linalg.cholesky(
+            self.information(noise, prompt_spread, taste_spread[:, None] ** 2)
+        )
+        diagonal = np.diagonal(factor, axis1=1, axis2=2)
+        volume = np.log1p(
+            np.outer(prompt_spread**2 / noise, self.sizes)
+        ) @ self.counts + self.size.sum() * np.log(noise)
+        volume += 2 * np.log(diagonal[:, :-1]).sum(axis=1) + 2 * len(self.index["taste"]) * np.log(
+            taste_spread
+        )
+        prior = sum(density(x)[0] for density, x in zip(self.scales, points.T))
+        return prior - (volume + diagonal[:, -1] ** 2) / 2
+
+    def mode(self) -> Mode:
+        """Find the mode of the log `SCALES`."""
+        return maximise(numerically(self.log_marginal), self.start, np.ones(3))
+
+    def prompt_effects(
+        self, terms: np.ndarray, noise: np.ndarray, spread: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the prompt effects' mean and variance given the terms, each [point, prompt]."""
+        residual = self.by_prompt[:, -1] - (terms - self.prior_mean) @ self.by_prompt[:, :-1].T
+        variance = 1 / (self.size / noise[:, None] + spread[:, None] ** -2)
+        return variance * residual / noise[:, None], variance

@@ -1,0 +1,237 @@
+"""The everyday job: several systems, cheap judges and a few labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from scipy import stats
+from simulate import eval_table, vote_table, votes_of
+
+import judgebudget as jb
+from judgebudget.cli import main
+from judgebudget.models.systems import tastes
+from judgebudget.models.systems.regression import Regression, default_priors
+
+PEOPLE = jb.SystemModel(reference="human")
+
+
+def board(table, model=PEOPLE, **options):
+    return jb.leaderboard(model.fit(table, draws=1000, random_seed=0), **options)
+
+
+def covers(table, truth):
+    truth = truth[table.index]
+    return ((table["lower"] <= truth) & (truth <= table["upper"])).to_numpy()
+
+
+def test_the_marginal_is_that_of_the_full_normal():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 3, 6))
+    y[rng.random(y.shape) < 0.3] = np.nan
+    priors, (system, prompt) = default_priors(y, None), np.nonzero(~np.isnan(y))
+    regression = Regression(y, {"intercept": [np.ones((1, 1))], "calibration": [x]}, priors)
+    points, gaps = rng.normal(size=(4, 3)), []
+    a, b = (priors[name].parameters for name in ("intercept", "calibration"))
+    for point, value in zip(points, regression.log_marginal(points)):
+        noise, by_prompt, taste = np.exp(point)
+        cov = noise * np.eye(len(system)) + by_prompt**2 * (prompt[:, None] == prompt)
+        cov += taste**2 * (system[:, None] == system) + a["sigma"] ** 2
+        cov += b["sigma"] ** 2 * np.outer(x[system, prompt], x[system, prompt])
+        beta, spread = priors["noise_variance"].parameters["beta"], a["sigma"] / 2
+        prior = stats.invgamma.logpdf(noise, 0.5, scale=beta) + stats.norm.logpdf(
+            by_prompt, 0, spread
+        )
+        prior += stats.t.logpdf(taste, 3, 0, spread / 4) + point.sum()
+        gaps.append(
+            value - prior - stats.multivariate_normal.logpdf(y[system, prompt] - a["mu"], cov=cov)
+        )
+    assert np.ptp(gaps) < 1e-8
+
+
+def test_the_tastes_evidence_matches_brute_force():
+    precision, pull, spreads = (
+        np.array([[4, -1], [-1, 3.0]]),
+        np.array([9, -2.0]),
+        np.r_[0.1, 0.5, 2],
+    )
+    grid = np.stack(np.meshgrid(*[np.linspace(-8, 8, 801)] * 2), axis=-1)
+    log = grid @ pull - np.einsum("xyi,ij,xyj->xy", grid, precision, grid) / 2
+    prior = [stats.t.logpdf(grid, tastes.DEGREES_OF_FREEDOM, 0, s).sum(axis=-1) for s in spreads]
+    exact = np.log(np.exp(log + prior).sum(axis=(1, 2)))
+    assert np.ptp(tastes.integrate(precision, pull, spreads).evidence - exact) < 0.1
+
+
+@pytest.mark.parametrize("world", ["passes", "likert", "heavy tails", "gaps", "ceiling"])
+def test_a_few_labels_beat_their_plain_mean_and_are_covered(world):
+    ours, plain, covered = [], [], []
+    for seed in range(25):
+        table, truth = eval_table(seed, kind=world)
+        result = board(table)
+        ours.append(result["mean"] - truth)
+        plain.append(table.query("judge == 'human'").groupby("system")["score"].mean() - truth)
+        covered.append(covers(result, truth))
+        assert (
+            world not in ("passes", "ceiling")
+            or 0 <= result["lower"].min() < result["upper"].max() <= 1
+        )
+    assert np.square(ours).mean() < np.square(plain).mean() / 1.4
+    assert 0.85 < np.mean(covered) < 0.97
+
+
+def test_one_judge_alone_gives_the_paired_t_interval():
+    table = eval_table(0, kind="likert")[0].query("judge == 'mini'")
+    fit = jb.SystemModel().fit(table, random_seed=0)
+    wide = table.pivot(index="prompt", columns="system", values="score")
+    np.testing.assert_allclose(jb.leaderboard(fit)["mean"].sort_index(), wide.mean(), atol=1e-9)
+    result, paired = jb.compare_systems(fit, "s0", "s1"), stats.ttest_rel(wide["s0"], wide["s1"])
+    low, high = paired.confidence_interval(0.9)
+    assert result.upper - result.lower == pytest.approx(high - low, rel=0.07)
+    exact = board(table, jb.SystemModel(prompts="these"))
+    assert (exact["sd"].max(), exact["p_best"].iloc[0]) == (pytest.approx(0, abs=1e-9), 1)
+
+
+def test_prompts_in_clusters_count_as_fewer():
+    table = eval_table(0, prompts=40)[0].query("judge == 'mini'")
+    copies = pd.concat(
+        table.assign(cluster=table["prompt"], prompt=table["prompt"] + n) for n in "abcde"
+    )
+    once, clustered = (board(own, jb.SystemModel())["sd"].mean() for own in (table, copies))
+    assert clustered == pytest.approx(once, rel=0.05)
+    assert board(copies.drop(columns="cluster"), jb.SystemModel())["sd"].mean() < once / 2
+
+
+def test_a_system_that_games_the_judges_is_not_called_best():
+    for seed in range(10):
+        table, rng = eval_table(seed, labels=20)[0], np.random.default_rng(seed)
+        own, people = table["system"] == "s0", table["judge"] == "human"
+        table.loc[own & ~people, "score"] = table.groupby("judge")["score"].transform("max")
+        table.loc[own & people, "score"] = 1.0 * (rng.permutation(20) < 6)
+        assert board(table).loc["s0", "p_best"] < 0.15
+
+
+def test_a_system_without_labels_is_wide_and_noted():
+    table = eval_table(0, labels=40)[0].query("judge != 'human' or system != 's0'")
+    with pytest.warns(jb.JudgeBudgetWarning, match="No labels for 's0'"):
+        result = board(table)
+    assert result["sd"].idxmax() == "s0"
+    assert "No labels for 's0'" in " ".join(result.attrs["assumptions"])
+
+
+def test_without_a_reference_scales_and_corrections_are_stated():
+    table = eval_table(0)[0].query("judge != 'human'")
+    result = board(table, jb.SystemModel())
+    assert "different scales" in " ".join(result.attrs["assumptions"])
+    assert result["upper"].max() <= 1
+    rng = np.random.default_rng(0)
+    length = rng.normal(np.repeat([0, 2], 300))
+    wordy = pd.DataFrame(
+        {"system": np.repeat(["terse", "wordy"], 300), "prompt": np.tile(range(300), 2)}
+    )
+    wordy = wordy.assign(length=length, score=length + rng.normal(0, 0.5, 600))
+    fit = jb.SystemModel(covariates=["length"]).fit(wordy, random_seed=0)
+    assert abs(jb.compare_systems(fit, "wordy", "terse").difference) < 0.15
+    assert "is a bias" in " ".join(jb.assumptions(fit))
+
+
+def test_categories_cover_their_own_truth(data):
+    table = jb.read_systems(data / "tidy" / "xstest" / "scores.csv.gz")
+    people, covered = table[table["judge"] == "human"], []
+    truth = people.groupby(["category", "system"])["score"].mean()
+    for seed in range(4):
+        kept = (
+            people[["system", "prompt"]]
+            .drop_duplicates()
+            .groupby("system")
+            .sample(60, random_state=seed)
+        )
+        seen = pd.concat([table[table["judge"] != "human"], people.merge(kept)])
+        covered.append(
+            covers(board(seen, jb.SystemModel("human", prompts="these"), by="category"), truth)
+        )
+    assert 0.87 < np.mean(covered) < 0.98
+
+
+def test_criteria_are_fitted_apart(tmp_path):
+    first, second = eval_table(0)[0], eval_table(1)[0]
+    table = pd.concat([first.assign(criterion="clear"), second.assign(criterion="a/b")])
+    PEOPLE.fit(table, random_seed=0).to_netcdf(tmp_path / "fit.nc")
+    fit = jb.load_posterior(tmp_path / "fit.nc")
+    apart = jb.leaderboard(fit).loc["clear", "mean"].sort_index()
+    np.testing.assert_allclose(apart, board(first)["mean"].sort_index(), atol=0.01)
+    with pytest.raises(jb.JudgeBudgetError, match="which criterion"):
+        jb.compare_systems(fit, "s0", "s1")
+    assert set(jb.diagnose(fit)["criterion"]) == {"clear", "a/b"}
+    assert "<h3>a/b</h3>" in jb.write_report(fit, tmp_path / "report.html").read_text()
+
+
+def test_next_labels_give_every_open_answer_the_same_chance():
+    table = eval_table(0, prompts=30, labels=5)[0]
+    fit = PEOPLE.fit(table, random_seed=0)
+    sheets = pd.concat(jb.next_labels(fit, 30, random_seed=seed) for seed in range(200))
+    assert sheets.columns.tolist() == ["system", "prompt", "judge"]
+    assert sheets.merge(table).empty
+    counts = sheets.value_counts()
+    assert (len(counts), stats.chisquare(counts).pvalue > 0.01) == (6 * 25, True)
+    assert len(jb.next_labels(fit, 1000)) == 150
+    assert_frame_equal(*(jb.next_labels(fit, 9, random_seed=1) for _ in range(2)))
+
+
+def test_checks_name_a_biased_sample_a_random_judge_and_an_odd_system():
+    def found(table):
+        return jb.diagnose(PEOPLE.fit(table, random_seed=0)).set_index("check")
+
+    table = eval_table(0, labels=200)[0]
+    cheap, people = table.query("judge != 'human'"), table.query("judge == 'human'")
+    fair = pd.concat([cheap, people.groupby("system").sample(30, random_state=0)])
+    assert set(found(fair)["status"].drop("laplace_importance")) == {"ok", "n/a"}
+    failures = people.merge(cheap.query("judge == 'mini' and score == 0")[["system", "prompt"]])
+    assert found(pd.concat([cheap, failures])).loc["label_sample", "status"] == "fail"
+    dice = cheap.query("judge == 'mini'").assign(
+        judge="dice", score=np.random.default_rng(0).random(1200)
+    )
+    assert "'dice' looks random" in found(pd.concat([fair, dice])).loc["judge_agreement", "detail"]
+    fair.loc[(fair["system"] == "s0") & (fair["judge"] == "human"), "score"] = 0
+    gaps = jb.audit_judges(PEOPLE.fit(fair, random_seed=0)).gaps
+    assert gaps.loc["mini", "gap"].idxmax() == "s0"
+    assert gaps.loc[("mini", "s0"), "clear"]
+
+
+def test_verdicts_give_win_rates_elo_and_who_beats_whom():
+    votes = votes_of(*[("x", "y", "first")] * 600, *[("x", "y", "second")] * 400)
+    fit = jb.BradleyTerry(position=False, deterministic=False).fit(votes, random_seed=0)
+    np.testing.assert_allclose(jb.leaderboard(fit)["mean"], [0.6, 0.4], atol=0.003)
+    assert -np.diff(jb.leaderboard(fit, elo=True)["mean"]) == pytest.approx(70.4, abs=1)
+    assert jb.leaderboard(fit, by="opponent").loc[("y", "x"), "mean"] == pytest.approx(
+        0.6, abs=0.003
+    )
+    assert jb.compare_systems(fit, "y", "x", margin=0.02).verdict == "worse"
+
+
+def test_the_commands_and_the_gates_exit_codes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    luck = np.random.default_rng(0).random(400)
+    rates = {"old": 0.7, "same": 0.7, "good": 0.8, "bad": 0.6, "near": 0.68}
+    table = pd.concat(
+        pd.DataFrame(
+            {"system": name, "prompt": range(400), "score": np.where(luck < p, "pass", "fail")}
+        )
+        for name, p in rates.items()
+    )
+    table.to_csv("eval.csv", index=False)
+    for new, status in (("good", 0), ("same", 0), ("bad", 3), ("near", 4), ("nobody", 1)):
+        assert main(["compare", "eval.csv", new, "old", "--margin", "0.02"]) == status
+    capsys.readouterr()
+    assert main(["leaderboard", "eval.csv", "--next-csv", "next.csv", "--report", "page.html"]) == 0
+    assert capsys.readouterr().out.splitlines()[2].startswith("good")
+    assert "good is the best system" in (tmp_path / "page.html").read_text()
+    assert len(pd.read_csv("next.csv")) == 50
+    vote_table(0)[0].to_csv("votes.csv", index=False)
+    assert main(["leaderboard", "votes.csv", "--elo", "--next", "3"]) == 0
+    assert main(["score", "eval.csv"]) == 0
+    assert "judgebudget leaderboard" in capsys.readouterr().err
+
+
+def test_too_many_systems_are_refused():
+    table = pd.DataFrame({"system": range(301), "prompt": 0, "score": 1})
+    with pytest.raises(jb.JudgeBudgetError, match="301 systems is above the limit"):
+        jb.SystemModel().fit(table)
