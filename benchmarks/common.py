@@ -15,8 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 FIGURES = ROOT / "docs" / "figures"
 TIDY = Path(os.environ.get("JUDGEBUDGET_TIDY", ROOT.parent / "shared" / "data" / "tidy"))
-# Defaults are tuned with FRESH=1, so the seeds that are reported have not been looked at.
-FRESH = int(os.environ.get("FRESH", 2026))
+# Defaults are tuned with other values of FRESH, so the reported seeds have not been looked at.
+FRESH = int(os.environ.get("FRESH", 1226))
 
 warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
 

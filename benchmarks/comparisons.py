@@ -7,6 +7,7 @@ from worlds import PairWorld
 
 import judgebudget as jb
 from judgebudget.acquisition.quality import normal_draws
+from judgebudget.campaign.failures import failures
 from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import State
 from judgebudget.campaign.setup import PolicyState
@@ -45,6 +46,7 @@ class Trial:
                 available,
                 available & False,
                 self.rng,
+                failures(self.history, *costs.shape),
             )
             proposal = self.setup.propose(step, batch)
             if not len(proposal.rows):
@@ -53,7 +55,7 @@ class Trial:
             values = self.world.draw(first, second, self.judges[judge], self.rng, self.verdicts)
             rows = enumerate(zip(proposal.rows.tolist(), values), len(self.history) + 1)
             self.history.update(
-                [(i, *row, State.ANSWERED, 0, value, i) for i, (row, value) in rows]
+                [(i, *row, State.ANSWERED, 0, value, i, -1) for i, (row, value) in rows]
             )
             self.spent += self.prices[judge].sum()
         return self

@@ -27,7 +27,7 @@ from .allocation import (
     estimates as estimates,
     group_means as group_means,
 )
-from .campaign import Campaign as Campaign, MinError as MinError, TopK as TopK
+from .campaign import Campaign as Campaign, Decide as Decide, MinError as MinError, TopK as TopK
 from .data import (
     read_comparisons as read_comparisons,
     read_items as read_items,

@@ -79,6 +79,17 @@ def eval_table(seed, systems=6, prompts=200, labels=15, kind="passes"):
     return pd.concat(parts, ignore_index=True), pd.Series(people.mean(axis=1), ids)
 
 
+def answer_table(rates, prompts):
+    """Return answers whose text says whether they are right, which each system is at its rate."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (system, p, f"{system} on {p} is {'right' if rng.random() < rate else 'wrong'}")
+        for system, rate in rates.items()
+        for p in names(prompts)
+    ]
+    return pd.DataFrame(rows, columns=["system", "prompt", "text"])
+
+
 def votes_of(*rows):
     return pd.DataFrame(rows, columns=["first", "second", "winner"])
 

@@ -9,7 +9,7 @@ from mock_server import chat_server, completion
 from simulate import names, ranking, score_table, scoring, vote_table
 
 import judgebudget as jb
-from judgebudget.judges import OpenAIJudge, ReplayJudge, Request, SimulatedJudge, prompts
+from judgebudget.judges import OpenAIJudge, ReplayJudge, Request, SimulatedJudge, parsing
 from judgebudget.judges.protocol import checked_reply
 
 PAIR = Request(1, "j", first="i000", second="i001", first_text="one", second_text="two")
@@ -75,7 +75,7 @@ def test_a_simulated_judge_has_the_biases_that_it_was_given():
     ],
 )
 def test_verdicts(reply, value):
-    assert (prompts.parse_verdict(reply) or [None])[0] == value
+    assert (parsing.parse_verdict(reply) or [None])[0] == value
 
 
 @pytest.mark.parametrize(
@@ -94,16 +94,16 @@ def test_verdicts(reply, value):
     ],
 )
 def test_scores(reply, value):
-    assert (prompts.parse_score(reply, (1, 10)) or [None])[0] == value
+    assert (parsing.parse_score(reply, (1, 10)) or [None])[0] == value
 
 
 @given(st.text(), st.sampled_from(["A", "B", "tie"]), st.integers(1, 10))
 def test_the_last_line_decides_whatever_comes_before(text, verdict, score):
     assert (
-        prompts.parse_verdict(f"{text}\nVerdict: {verdict}")[0]
+        parsing.parse_verdict(f"{text}\nVerdict: {verdict}")[0]
         == {"A": 1, "B": 0, "tie": 0.5}[verdict]
     )
-    assert prompts.parse_score(f"{text}\nScore: {score}", (1, 10))[0] == score
+    assert parsing.parse_score(f"{text}\nScore: {score}", (1, 10))[0] == score
 
 
 @given(
@@ -113,7 +113,7 @@ def test_the_last_line_decides_whatever_comes_before(text, verdict, score):
     )
 )
 def test_a_parsed_score_is_on_the_scale_and_in_the_reply(parts):
-    parsed = prompts.parse_score(reply := "".join(parts), (1, 10))
+    parsed = parsing.parse_score(reply := "".join(parts), (1, 10))
     assert parsed is None or 1 <= parsed[0] == float(reply[slice(*parsed[1])]) <= 10
 
 

@@ -98,11 +98,11 @@ def test_a_dask_cluster_gives_the_same_campaign_as_threads():
     from distributed import Client
 
     (threads, judge), (cluster, _) = ranking(budget=0.2), ranking(budget=0.2)
-    threads.run({"cheap": judge}, **QUIET)
+    threads.run({"cheap": judge}, batch_size=4, **QUIET)
     with Client(
         n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
     ) as client:
-        cluster.run({"cheap": judge}, executor=client.get_executor(), **QUIET)
+        cluster.run({"cheap": judge}, executor=client.get_executor(), batch_size=4, **QUIET)
     assert_frame_equal(cluster.data(), threads.data())
 
 

@@ -45,7 +45,9 @@ class PairConstraints:
 
     A pair costs the mean of its two forms' `costs`, which is [judge, form]. A judge can be asked
     an ordered pair `repeats` times in all, and never one that is `barred`. A judge that is
-    `limited` can only be asked the pairs of which some `stock` is left.
+    `limited` can only be asked the pairs of which some `stock` is left. `capacity` bounds the
+    further pairs that a judge may get of each form, [judge, form], and only forms of one `group`
+    meet. Unless `exclusive`, a pair that is pending may be asked again.
     """
 
     costs: np.ndarray
@@ -56,6 +58,9 @@ class PairConstraints:
     barred: Pairs = field(default_factory=Pairs)
     stock: Pairs = field(default_factory=Pairs)
     limited: tuple[int, ...] = ()
+    capacity: np.ndarray | None = None
+    group: np.ndarray | None = None
+    exclusive: bool = True
 
 
 def choose(
@@ -146,8 +151,12 @@ def _choose_among(
     barred = constraints.barred.among(slot)
     allowed[barred.judge, barred.first, barred.second] = False
     allowed[:, np.arange(len(forms)), np.arange(len(forms))] = False
-    allowed[pending.judge, pending.first, pending.second] = False
-    allowed[pending.judge, pending.second, pending.first] = False
+    if constraints.exclusive:
+        allowed[pending.judge, pending.first, pending.second] = False
+        allowed[pending.judge, pending.second, pending.first] = False
+    if constraints.group is not None:
+        allowed &= constraints.group[forms, None] == constraints.group[forms]
+    capacity = None if constraints.capacity is None else constraints.capacity[:, forms].copy()
     cost = (constraints.costs[:, forms, None] + constraints.costs[:, None, forms]) / 2
     upper = np.triu(np.ones(allowed.shape[1:], bool))
 
@@ -161,6 +170,8 @@ def _choose_among(
     per_pass = math.ceil(n / np.clip(2e8 / (shape[0] * shape[1]) ** 3, 8, 100))
     left, picks = constraints.budget, []
     while n:
+        if capacity is not None:
+            allowed &= (capacity[:, :, None] > 0) & (capacity[:, None] > 0)
         orders = 1.0 * allowed + allowed.transpose(0, 2, 1)
         value = np.array([rule(state, j) for j in range(shape[0])]) * allowed
         value = (value + value.transpose(0, 2, 1)) / np.maximum(orders, 1) / cost
@@ -180,6 +191,8 @@ def _choose_among(
         left, n = left - cost.flat[best].sum(), n - len(best)
         allowed[judge, a, b] = allowed[judge, b, a] = False
         asked[judge, a, b] += 1
+        if capacity is not None:
+            np.subtract.at(capacity, (np.tile(judge, 2), np.concatenate([a, b])), 1)
         np.add.at(seen, np.concatenate([a, b]), 1)
         if n:
             state.expect(a, b, judge)

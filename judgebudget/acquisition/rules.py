@@ -139,4 +139,5 @@ RULES: dict[str, Rule] = {
 
 def as_rule(rule: str | Rule) -> Rule:
     """Return the rule that a name stands for, or the user's own."""
-    return rule if callable(rule) else RULES[one_of(rule, "rule", RULES)]
+    known = RULES | {"uniform": round_robin_rule}
+    return rule if callable(rule) else known[one_of(rule, "rule", known)]

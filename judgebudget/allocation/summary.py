@@ -41,9 +41,11 @@ def estimates(
     """
     table = summarise(posterior, var_name, ci_prob)
     data = group(posterior, "constant_data")
-    if var_name == "score" and "twin" in data and ids(data, "item_id").equals(table.index):
+    if var_name == "score" and "twin" in data and table.index.isin(ids(data, "item_id")).all():
         table = _shared_by_twins(
-            table, data["twin"].to_numpy(), group(posterior, "posterior").sizes["draw"]
+            table,
+            data["twin"].to_numpy()[ids(data, "item_id").get_indexer(table.index)],
+            group(posterior, "posterior").sizes["draw"],
         )
     if var_name == "score" and "counts" in data:
         # An equal-tailed interval never holds an end of the scale, where many true scores are.
@@ -69,8 +71,8 @@ def estimates(
 
 def _shared_by_twins(table: pd.DataFrame, twin: np.ndarray, n_draws: int) -> pd.DataFrame:
     """Give items with the same data one summary, unless more than chance has set them apart."""
-    if not 0 <= twin.min() <= twin.max() < len(table):
-        return table
+    _, first, set_of = np.unique(twin, return_index=True, return_inverse=True)
+    twin = first[set_of]
     mean, sd = table["mean"].to_numpy(), table["sd"].to_numpy()
     alike = np.abs(mean - mean[twin]) <= 10 * np.hypot(sd, sd[twin]) / np.sqrt(n_draws)
     return table.iloc[np.where(alike, twin, np.arange(len(twin)))].set_axis(table.index)

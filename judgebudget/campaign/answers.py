@@ -1,11 +1,13 @@
 """Check a table of answers against the requests that they answer."""
 
 import math
+import zlib
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from judgebudget.campaign.history import History
+from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import Outcome, State
 from judgebudget.campaign.money import LARGEST, UNITS
 from judgebudget.campaign.setup import Setup
@@ -13,20 +15,38 @@ from judgebudget.data.export import unescape
 from judgebudget.data.table import Table
 from judgebudget.errors import JudgeBudgetError, warn
 
+_MISPLACED = "is from another campaign, or the rows are shifted; nothing was recorded"
+_RETYPED = r"(?i)true|false|(?:[\d\s./:,e+-]|(?:jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec))+"
 
-def new_outcomes(table: Table, setup: Setup, history: History, skip_blank: bool) -> list[Outcome]:
+
+def check_codes(campaign_id: str, request_ids: Iterable[int]) -> list[str]:
+    """Return a code for each request, by which its row is known wherever it comes back from."""
+    # The letter keeps a spreadsheet from reading a code as a number.
+    return [f"c{zlib.crc32(f'{campaign_id}/{number}'.encode()):08x}" for number in request_ids]
+
+
+def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[Outcome]:
     """Return the outcomes that the ledger lacks. Any bad row is an error, and none is returned."""
-    size = len(table.frame)
+    history, setup, size = issuer.history(), issuer.setup, len(table.frame)
     ids = table.numbers("request_id")
     known = (ids >= 1) & (ids <= len(history)) & (ids == np.floor(ids))
+    asked = history.rows[ids[known].astype(int) - 1]
+    known[known] = asked["source"] < 0
     table.refuse(~known, "request_id", "is no request of this campaign")
-    asked = history.rows[ids.astype(int) - 1]
-    table = _with_asked_ids(table, setup, asked)
+    vouched = np.zeros(size, bool)
+    if "check" in table:
+        codes = np.array(check_codes(issuer.ledger.get("id"), asked["id"].tolist()), object)
+        vouched = np.asarray(table.labels("check"), object) == codes
+        table.refuse(~vouched & (table.labels("check").codes >= 0), "request_id", _MISPLACED)
+    table = _with_asked_ids(table, setup, asked, vouched)
     if not any(name in table for name in (*setup.question.columns, "error")):
         raise JudgeBudgetError(
             f"The answers need a column {' or '.join(map(repr, setup.question.columns))}."
         )
-    value = setup.question.read(table, setup.scale)
+    scales = np.array(
+        [setup.scale_of(judge) or (-np.inf, np.inf) for judge in setup.judges.tolist()]
+    )
+    value = setup.question.read(table, scales[asked["judge"]])
     cost, read, written = (
         table.numbers(name) if name in table else np.full(size, np.nan)
         for name in ("cost", "input_tokens", "output_tokens")
@@ -56,7 +76,9 @@ def new_outcomes(table: Table, setup: Setup, history: History, skip_blank: bool)
         np.isnan(cost) | (units == paid)
     )
     table.refuse(
-        told & ~same, "request_id", "already has a different answer or cost; nothing was recorded"
+        told & ~same,
+        "request_id",
+        "already has a different answer or cost, which withdraw can take back",
     )
 
     new = told & ~done & (first == np.arange(size))
@@ -74,25 +96,30 @@ def _texts(table: Table, name: str) -> np.ndarray:
     return np.array([None if pd.isna(v) or v == "" else str(v) for v in table.frame[name]], object)
 
 
-def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray) -> Table:
-    """Refuse rows about another item than was asked; repair ids that a spreadsheet mangled."""
+def _with_asked_ids(table: Table, setup: Setup, asked: np.ndarray, vouched: np.ndarray) -> Table:
+    """Refuse rows about another question than was asked; repair ids that a spreadsheet mangled."""
     frame = table.frame
-    for column, side in setup.sides.items():
-        if column not in table:
+    for column, (ids, side) in (
+        setup.id_columns | {"judge": (setup.judges.array, "judge")}
+    ).items():
+        if (
+            column not in table
+            or frame[column].tolist() == (expected := ids.take(asked[side])).tolist()
+        ):
             continue
-        expected = setup.id_array[asked[side]]
-        if frame[column].tolist() == expected.tolist():
-            continue
-        given = frame[column].astype(str).fillna("").map(unescape)
-        differs = (given.to_numpy() != expected) & (frame[column].to_numpy() != expected)
+        given = (
+            frame[column].astype(str).fillna("").map(unescape).str.strip().reset_index(drop=True)
+        )
+        wanted = pd.Series(expected, dtype="str")
         # 007 comes back from a spreadsheet as 7, which may be another item's id too.
-        retyped = pd.to_numeric(given, errors="coerce").to_numpy() == pd.to_numeric(
-            expected, errors="coerce"
-        )
+        same = (given == wanted) | (given == "") | (frame[column].to_numpy() == wanted.to_numpy())
+        same |= pd.to_numeric(given, errors="coerce") == pd.to_numeric(wanted, errors="coerce")
+        # Dates, long numbers and truth values come back in forms that cannot be matched.
+        retyped = given.str.fullmatch(_RETYPED) & wanted.str.fullmatch(_RETYPED) | vouched
         table.refuse(
-            differs & ~retyped & given.isin(setup.ids).to_numpy(),
+            (~same & (given.isin(ids) | ~retyped)).to_numpy(),
             column,
-            "is not what this request asked",
+            f"is not what this request asked: it {_MISPLACED}",
         )
-        frame = frame.assign(**{column: expected})
+        frame = frame.assign(**{column: wanted.to_numpy()})
     return table if frame is table.frame else table.with_frame(frame)

@@ -1,8 +1,10 @@
 """`Campaign`: a budget, a ledger and a policy."""
 
 import os
-from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,21 +12,30 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.campaign import money, stored, tables
+from judgebudget.campaign import batches, editing, money, stored, tables
 from judgebudget.campaign.answers import new_outcomes
+from judgebudget.campaign.forecast import Forecast, forecast
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Call, Ledger, State
 from judgebudget.campaign.policies import Policy
-from judgebudget.campaign.runner import Runner, RunResult, clear_crashed_runs
+from judgebudget.campaign.runner import Runner, RunOptions, RunResult
 from judgebudget.campaign.setup import Setup
-from judgebudget.data.checks import positive, whole
+from judgebudget.campaign.workers import clear_crashed_runs
+from judgebudget.data.checks import as_float, generator, not_negative, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
+from judgebudget.models import indexing
 from judgebudget.models.base import Model
+from judgebudget.posterior.write import leave_out
 
 type PathLike = str | os.PathLike[str]
+
+
+def _budget(budget: float, max_calls: int | None) -> int:
+    """Return a budget in the ledger's units. Under a limit on calls it may be nothing."""
+    return 0 if max_calls and as_float(budget) == 0 else money.checked(budget, "The budget")
 
 
 class Campaign:
@@ -35,8 +46,8 @@ class Campaign:
 
     Attributes
     ----------
-    model : ScoreModel or BradleyTerry
-    policy : MinError or TopK
+    model : SystemModel, ScoreModel or BradleyTerry
+    policy : TopK, MinError or Decide
 
     Examples
     --------
@@ -49,22 +60,23 @@ class Campaign:
     """
 
     def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
-        setup = setup or stored.rebuild({name: ledger.get(name) for name in stored.NAMES})
-        self._ledger, self._issuer = ledger, RequestIssuer(ledger, setup)
-        self.model, self.policy = setup.model, setup.policy
+        self._ledger, self._issuer = ledger, RequestIssuer(ledger, setup or stored.rebuild(ledger))
+        self.model, self.policy = self._issuer.setup.model, self._issuer.setup.policy
 
     @classmethod
     def create(
         cls,
         path: PathLike | None,
         *,
-        items: Source,
+        items: Source | None = None,
+        answers: Source | None = None,
         model: Model,
         policy: Policy,
         costs: Mapping[str, float],
         budget: float,
         random_seed: int | None = None,
         data: Source | None = None,
+        max_calls: int | None = None,
     ) -> Self:
         """Start a campaign.
 
@@ -74,8 +86,12 @@ class Campaign:
             The new ledger. None keeps it in memory.
         items : DataFrame or path
             The items, with their text and covariates.
+        answers : DataFrame or path
+            In place of items, several systems' answers: system, prompt and, for judges who read,
+            text. The prompt is its text, or an id beside a column prompt_text.
         model, policy
-            A `ScoreModel` with `MinError`, or a `BradleyTerry` with `TopK`.
+            For answers, a `SystemModel` or a `BradleyTerry`, with any policy. For items, a
+            `ScoreModel` with `MinError`, or a `BradleyTerry` with `TopK`.
         costs : mapping
             The price of a call to each judge that may be asked. It is what `ask` reserves, so give
             the most that a call can cost; plans follow the costs that are then told.
@@ -84,23 +100,49 @@ class Campaign:
         random_seed : int, optional
             The same seed and answers give the same requests.
         data : DataFrame or path, optional
-            Earlier scores or comparisons. They cost nothing, and their judges need no price.
+            Earlier scores or comparisons, or another campaign's ledger. They cost nothing, and
+            their judges need no price.
+        max_calls : int, optional
+            A limit on calls, which lets a judge have the price 0.
 
         Returns
         -------
         Campaign
         """
-        units = money.checked(budget, "The budget")
-        settings = stored.describe(items, model, policy, costs, data, random_seed)
-        prices = np.array(list(settings["costs"].values())) / money.UNITS
+        most = None if max_calls is None else whole(max_calls, "max_calls")
+        units, prices = _budget(budget, most), stored.checked_costs(costs, most)
+        shown, table = stored.shown_table(items, answers)
+        settings = stored.describe(shown, table, model, policy, cls._earlier(data, table))
         if path is not None and callable(policy.rule):
             raise JudgeBudgetError("A ledger cannot store a rule of your own: use path=None.")
         if model.overrides("graph", "build"):
             warn("Calls are planned with the package's own graph; yours is used by `fit` alone.")
-        setup = stored.rebuild(settings, model, policy)
-        setup.check(prices, units / money.UNITS)
-        file = None if path is None else Path(path).expanduser().resolve()
-        return cls(Ledger.create(file, settings, units), setup)
+        judges = indexing.judge_ids(
+            (settings["earlier"] or {}).get("judge", ()), prices, model.reference
+        )
+        settings |= {"judges": judges.tolist(), "costs": prices, "max_calls": most}
+        ledger, rows = Ledger.empty(), stored.records(table)
+        with ledger.transaction():
+            for name, value in (
+                settings | {"random_seed": int(generator(random_seed).integers(2**63))}
+            ).items():
+                ledger.put(name, value)
+            ledger.put_items(enumerate(rows))
+            ledger.set_budget(units)
+        setup = stored.rebuild(ledger, model, policy, pd.DataFrame(rows))
+        setup.check(np.array(list(prices.values())) / money.UNITS, units / money.UNITS)
+        return cls(
+            ledger if path is None else ledger.saved(Path(path).expanduser().resolve()), setup
+        )
+
+    @classmethod
+    def _earlier(cls, data: Any, table: pd.DataFrame) -> Any:
+        """Return earlier data, from a ledger if they name one whose texts are still these."""
+        if not stored.is_ledger(data):
+            return data
+        with cls.open(data) as earlier:
+            editing.refuse_changed_texts(earlier._issuer, table)
+            return found if len(found := earlier.data()) else None
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -151,7 +193,8 @@ class Campaign:
 
     @property
     def items(self) -> pd.DataFrame:
-        """The items."""
+        """The items, or the answers."""
+        self._issuer.refresh()
         return self._issuer.setup.items.copy()
 
     @property
@@ -168,7 +211,9 @@ class Campaign:
             The new total, not the increase.
         """
         with self._ledger.transaction():
-            if (units := money.checked(budget, "The budget")) < self._ledger.account().budget:
+            if (
+                units := _budget(budget, self._ledger.get("max_calls"))
+            ) < self._ledger.account().budget:
                 raise JudgeBudgetError(
                     f"The budget is {self.budget:g} and can only be raised, not set to {budget:g}."
                 )
@@ -177,27 +222,88 @@ class Campaign:
     def resume_with(
         self,
         *,
-        items: Source,
+        items: Source | None = None,
+        answers: Source | None = None,
         model: Model,
         policy: Policy,
         costs: Mapping[str, float],
         budget: float,
         data: Source | None = None,
+        max_calls: int | None = None,
     ) -> None:
-        """Check that a script still describes this campaign, and take its budget and prices.
+        """Bring the campaign in line with the script or the files that describe it.
 
-        Any other change is refused, with a message that names it.
+        New items, answers and judges are added, and those that are gone are retired until they
+        come back. The budget, the prices and the limit on calls are taken over. Any other change
+        is refused, with a message that names it.
 
         Parameters
         ----------
-        items, model, policy, costs, budget, data
+        items, answers, model, policy, costs, budget, data, max_calls
             As in `create`.
         """
-        settings = stored.describe(items, model, policy, costs, data, None)
-        with self._ledger.transaction():
+        most = None if max_calls is None else whole(max_calls, "max_calls")
+        shown, table = stored.shown_table(items, answers)
+        settings = stored.describe(shown, table, model, policy, self._earlier(data, table))
+        with self._editing() as issuer:
             stored.refuse_other_campaign(self._ledger, settings)
+            self._ledger.put("max_calls", most)
             self.raise_budget(budget)
-            self._ledger.put("costs", settings["costs"])
+            editing.set_prices(issuer, stored.checked_costs(costs, most))
+            present = editing.add_rows(issuer, shown, table)
+            editing.set_rows(
+                issuer, "absent", np.setdiff1d(np.arange(len(issuer.setup.items)), present)
+            )
+
+    @contextmanager
+    def _editing(self) -> Iterator[RequestIssuer]:
+        """Make changes all together, or none of them if the campaign could not go on."""
+        try:
+            with self._ledger.transaction():
+                self._issuer.refresh()
+                yield self._issuer
+                editing.settle(self._issuer)
+        finally:
+            self._issuer.refresh()
+
+    def add(
+        self,
+        *,
+        answers: Source | None = None,
+        items: Source | None = None,
+        costs: Mapping[str, float] | None = None,
+    ) -> None:
+        """Bring in new systems, prompts, items or judges. Nothing paid for is asked again.
+
+        Parameters
+        ----------
+        answers, items : DataFrame or path, optional
+            As in `create`. Rows that the campaign has already may be among them, and come back
+            into the running if they were retired. A text that was judged may not change.
+        costs : mapping, optional
+            New judges with their prices, or new prices.
+        """
+        with self._editing() as issuer:
+            if answers is not None or items is not None:
+                rows = editing.add_rows(issuer, *stored.shown_table(items, answers))
+                for name in ("retired", "absent"):
+                    editing.set_rows(issuer, name, np.setdiff1d(self._ledger.get(name) or [], rows))
+            if costs is not None:
+                prices = stored.checked_costs(costs, self._ledger.get("max_calls"))
+                editing.set_prices(issuer, self._ledger.get("costs") | prices)
+
+    def retire(self, name: str) -> None:
+        """Take a system, an item, a judge or a prompt out of the running.
+
+        It is asked about, or asked, no more, and is left out of the answer. Its verdicts stay in
+        the ledger and, except for a prompt's, in the fit.
+
+        Parameters
+        ----------
+        name : str
+        """
+        with self._editing() as issuer:
+            editing.retire(issuer, str(name))
 
     def copy(self) -> Self:
         """Return a copy in memory, on which anything can be tried without touching the ledger.
@@ -206,11 +312,10 @@ class Campaign:
         -------
         Campaign
         """
-        ledger = Ledger(None)
-        self._ledger.db.backup(ledger.db)
-        return type(self)(ledger, self._issuer.setup)
+        self._issuer.refresh()
+        return type(self)(self._ledger.copy(), self._issuer.setup)
 
-    def ask(self, n: int = 1) -> pd.DataFrame:
+    def ask(self, n: int = 1, *, judge: str | None = None) -> pd.DataFrame:
         """Get requests to answer, and reserve their cost.
 
         Parameters
@@ -218,17 +323,80 @@ class Campaign:
         n : int
             The most requests to get. There are fewer at the end of one of `MinError`'s rounds, and
             none once the budget is spent or the goal is met; `stop_reason` says which.
+        judge : str, optional
+            Ask only this judge.
 
         Returns
         -------
         DataFrame
-            Columns request_id, judge, and item or first and second.
+            Columns request_id, judge, for answers prompt, and item, system, or first and second.
         """
         n = min(whole(n, "n"), 10**7)
         with self._ledger.transaction():
-            issued = self._issuer.issue(n, AttachedJudges())
-        start = issued[0].id - 1 if issued else 0
-        return self._issuer.setup.frame(self._issuer.history().rows[start : start + len(issued)])
+            only = self._issuer.priced([] if judge is None else [judge])
+            return self._frame(self._issuer.issue(n, AttachedJudges(only=only)))
+
+    def _frame(self, calls: list[Call]) -> pd.DataFrame:
+        rows = self._issuer.history().rows[np.array([call.id - 1 for call in calls], int)]
+        return self._issuer.setup.frame(rows)
+
+    def ask_batch(
+        self, path: PathLike, judges: Mapping[str, Judge], n: int = 1000, *, pending: bool = False
+    ) -> pd.DataFrame:
+        """Write requests as an OpenAI Batch input file, and reserve half of their worst case.
+
+        Parameters
+        ----------
+        path : path
+            The new file.
+        judges : mapping
+            One judge's name, to its `OpenAIJudge`. Pass it to `tell` too, with the results.
+        n : int
+            As in `ask`.
+        pending : bool
+            Write that judge's open requests again, and make no new ones.
+
+        Returns
+        -------
+        DataFrame
+            As from `ask`.
+        """
+        if len(judges) != 1:
+            raise JudgeBudgetError(
+                f"A batch file is for one judge: choose among {listing(judges)}."
+            )
+        if (file := Path(path).expanduser()).exists() or not file.parent.is_dir():
+            raise JudgeBudgetError(f"{path} exists already, or its folder is missing.")
+        with self._ledger.transaction():
+            attached = replace(self._issuer.attach(judges), discount=batches.DISCOUNT)
+            if pending:
+                requests = (open_ := self.pending())[open_["judge"].isin(judges)]
+            else:
+                requests = self._frame(
+                    self._issuer.issue(min(whole(n, "n"), batches.MOST_LINES), attached)
+                )
+            text = batches.lines(self._issuer, requests["request_id"].tolist(), judges)
+        if text:
+            file.write_text(text, encoding="utf-8")
+        return requests
+
+    def forecast(self, judges: Mapping[str, Judge] | None = None) -> Forecast:
+        """Say what the rest of the campaign is likely to cost, without reserving or calling.
+
+        A campaign over systems with a goal is rehearsed on simulated answers, for systems that
+        differ by about a tenth of the scale. Any other spends its budget, or judges everything.
+
+        Parameters
+        ----------
+        judges : mapping, optional
+            As in `run`, so that they can estimate their cost.
+
+        Returns
+        -------
+        Forecast
+            With the fields likely, low and high, and everything for judging all that is left once.
+        """
+        return forecast(self._issuer, judges or {})
 
     def preview(self, n: int = 10, judges: Mapping[str, Judge] | None = None) -> pd.DataFrame:
         """Show the requests that would come next, without reserving or calling anything.
@@ -244,13 +412,13 @@ class Campaign:
         DataFrame
             As from `ask`, with the cost that would be reserved.
         """
-        with self._ledger.transaction():
-            issued = self._issuer.issue(
-                whole(n, "n"), self._issuer.attach(judges) if judges else AttachedJudges()
+        issuer = self.copy()._issuer
+        with issuer.ledger.transaction():
+            calls = issuer.issue(
+                whole(n, "n"), issuer.attach(judges) if judges else AttachedJudges()
             )
-            self._ledger.db.rollback()
-        rows = np.array(issued, [(name, int) for name in Call._fields])
-        return self._issuer.setup.frame(rows).assign(cost=rows["cost"] / money.UNITS)
+        rows = issuer.history().rows[np.array([call.id - 1 for call in calls], int)]
+        return issuer.setup.frame(rows).assign(cost=rows["cost"] / money.UNITS)
 
     def tell(
         self,
@@ -259,6 +427,7 @@ class Campaign:
         skip_blank: bool = False,
         encoding: str = "utf-8",
         decimal: str | None = None,
+        judges: Mapping[str, Judge] | None = None,
     ) -> int:
         """Record answers, in any order. If a row is bad, nothing is recorded.
 
@@ -268,21 +437,25 @@ class Campaign:
             Columns request_id, and score, or winner or p_first. An empty answer is a failed call.
             Optional: cost (the default is what was reserved), error, raw, input_tokens and
             output_tokens. The same answer twice does nothing; a different one is an error.
+            An OpenAI Batch output or error file will do too.
         skip_blank : bool
             Leave a request open if its row has no answer, error or cost.
         encoding, decimal
             As in `read_scores`.
+        judges : mapping, optional
+            For a Batch file, as in `ask_batch`. Requests that it never ran are cancelled.
 
         Returns
         -------
         int
             The number of new outcomes.
         """
-        table = open_table(answers, Schema("answers"), encoding, decimal)
-        if table.frame.empty:
-            return 0
         with self._ledger.transaction():
-            outcomes = new_outcomes(table, self._issuer.setup, self._issuer.history(), skip_blank)
+            if batches.is_batch(answers):
+                answers, unrun = batches.read(self._issuer, answers, judges)
+                self._ledger.close_requests(unrun, State.CANCELLED)
+            table = open_table(answers, Schema("answers"), encoding, decimal)
+            outcomes = [] if table.frame.empty else new_outcomes(table, self._issuer, skip_blank)
             self._ledger.record(outcomes)
         if outcomes and self._ledger.account().free < 0:
             warn(
@@ -314,7 +487,8 @@ class Campaign:
         DataFrame
             As from `ask`.
         """
-        return self._issuer.setup.frame(self._issuer.history().where(State.OPEN))
+        rows = self._issuer.history().own(State.OPEN)
+        return self._issuer.setup.frame(rows)
 
     def cancel(self, requests: pd.DataFrame | Iterable[int] | None = None) -> int:
         """Cancel open requests and release their money. A late answer is still taken.
@@ -331,19 +505,37 @@ class Campaign:
         """
         clear_crashed_runs(self._ledger)
         with self._ledger.transaction():
-            history = self._issuer.history()
-            ids = set(history.where(State.OPEN)["id"].tolist()) - self._ledger.in_flight().keys()
-            if requests is not None:
-                given = list(
-                    requests["request_id"] if isinstance(requests, pd.DataFrame) else requests
-                )
-                if unknown := [
-                    r for r in given if not (str(r).isdecimal() and 0 < int(r) <= len(history))
-                ]:
-                    raise JudgeBudgetError(f"{listing(unknown)} is no request of this campaign.")
-                ids &= set(map(int, given))
+            ids = self._chosen(requests, State.OPEN) - self._ledger.in_flight().keys()
             self._ledger.close_requests(ids, State.CANCELLED)
         return len(ids)
+
+    def withdraw(self, requests: pd.DataFrame | Iterable[int]) -> int:
+        """Take back mistaken answers. Their cost stays, and the right answers can then be told.
+
+        Parameters
+        ----------
+        requests : DataFrame or iterable of int
+            The requests or their ids.
+
+        Returns
+        -------
+        int
+            The number withdrawn.
+        """
+        with self._ledger.transaction():
+            self._ledger.withdraw(ids := self._chosen(requests, State.ANSWERED, State.FAILED))
+        return len(ids)
+
+    def _chosen(self, requests: Any, *states: State) -> set[int]:
+        """Return the ids of those of the requests, by default of all, that are in these states."""
+        history = self._issuer.history()
+        ids = set(history.own(*states)["id"].tolist())
+        if requests is None:
+            return ids
+        given = list(requests["request_id"] if isinstance(requests, pd.DataFrame) else requests)
+        if unknown := [r for r in given if not (str(r).isdecimal() and 0 < int(r) <= len(history))]:
+            raise JudgeBudgetError(f"{listing(unknown)} is no request of this campaign.")
+        return ids & set(map(int, given))
 
     def run(
         self,
@@ -355,10 +547,11 @@ class Campaign:
         retries: int = 3,
         backoff: float = 0.5,
         progressbar: bool = True,
+        patience: float = 300,
     ) -> RunResult:
         """Ask, call the judges and tell, until the budget is spent or the goal is met.
 
-        Ctrl-C waits for the calls in flight, records them and returns.
+        Ctrl-C, or SIGTERM, waits for the calls in flight, records them and returns.
 
         Parameters
         ----------
@@ -370,31 +563,32 @@ class Campaign:
         executor : concurrent.futures.Executor, optional
             Where calls run, such as a Dask client's ``get_executor()``. The default is threads.
         batch_size : int, optional
-            Requests planned together. The default is `workers` pairs, or 32 scores a worker.
+            Plan this many requests, and finish them all before planning more, so that a run can be
+            replayed exactly. The default plans while calls are in flight, to keep workers busy.
         retries : int
             Further calls for a request that failed. Each is charged and recorded.
         backoff : float
             Seconds before the first retry; the wait then doubles.
         progressbar : bool
+            Show the spend, in a terminal or a notebook.
+        patience : float
+            Seconds to wait for a judge who is rate-limited or down, before the run stops.
 
         Returns
         -------
         RunResult
             With the reason for stopping.
         """
-        workers, retries = whole(workers, "workers"), whole(retries, "retries", 0)
-        backoff = positive(backoff, "backoff") if backoff else 0.0
-        batch_size = whole(
-            batch_size or workers * self._issuer.setup.calls_per_worker, "batch_size"
+        options = RunOptions(
+            whole(workers, "workers"),
+            None if batch_size is None else whole(batch_size, "batch_size"),
+            whole(retries, "retries", 0),
+            not_negative(backoff, "backoff"),
+            not_negative(patience, "patience"),
         )
         with self._ledger.transaction():
             attached = self._issuer.attach(judges)
-        threads = ThreadPoolExecutor(workers)
-        try:
-            runner = Runner(self._issuer, attached, executor or threads, workers, retries, backoff)
-            return runner.run(batch_size, progressbar)
-        finally:
-            threads.shutdown(wait=False)
+        return Runner(self._issuer, attached, executor, options).run(progressbar)
 
     def data(self) -> pd.DataFrame:
         """Return the earlier data and the answers.
@@ -412,7 +606,8 @@ class Campaign:
         Returns
         -------
         DataFrame
-            The status is answered, failed, or sent if the outcome is not known.
+            The status is answered, failed, withdrawn, deferred if it met a rate limit or an outage,
+            or sent if the outcome is not known.
         """
         return tables.calls(self._issuer)
 
@@ -459,7 +654,9 @@ class Campaign:
             )
         setup = self._issuer.setup
         options |= {"method": method, "random_seed": random_seed, "judges": setup.judges}
-        return self.model.fit(data, setup.items, **options)
+        posterior = self.model.fit(setup.usable(data), setup.fit_items(), **options)
+        leave_out(posterior, *tables.left_out(self._issuer, data))
+        return posterior
 
     def answer(self, posterior: xr.DataTree | None = None) -> pd.DataFrame:
         """Return the current answer.
@@ -472,9 +669,10 @@ class Campaign:
         Returns
         -------
         DataFrame
-            From `top_k` or `estimates`. Under EST-IVWE, the column ivwe is that method's estimate.
+            From `leaderboard`, `top_k` or `estimates`. Under EST-IVWE, the column ivwe is that
+            method's estimate.
         """
         if posterior is None:
             method = "nuts" if self.model.overrides("graph", "build") else "laplace"
-            posterior = self.fit(method, self._issuer.seed)
+            posterior = self.fit(method, self._issuer.setup.seed)
         return self._issuer.setup.answer(posterior, self._issuer.history().where(State.ANSWERED))

@@ -1,11 +1,15 @@
 """Turn a policy's proposals into requests whose money is reserved."""
 
+import uuid
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from judgebudget.campaign import stored
+from judgebudget.campaign.failures import Failures, failures
 from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import Account, Call, Ledger, State
 from judgebudget.campaign.money import UNITS, to_units
@@ -14,39 +18,82 @@ from judgebudget.campaign.stored import refuse_changes
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
 
+CALLS_MADE = "the limit on calls is reached"
+
 
 @dataclass
 class AttachedJudges:
-    """The judges attached for a run, by position, and what they declare."""
+    """The judges attached for a run, by position, and what they declare.
+
+    `only` narrows the judges who may be asked, and `discount` scales their prices.
+    """
 
     judges: dict[int, Judge] = field(default_factory=dict)
     stock: dict[int, np.ndarray] = field(default_factory=dict)
     owner: str | None = None
+    only: Collection[int] = ()
+    discount: float = 1.0
 
 
 class RequestIssuer:
     """The one place where requests are made. `ask` and `run` both come through it."""
 
     def __init__(self, ledger: Ledger, setup: Setup) -> None:
-        self.ledger, self.setup = ledger, setup
-        self.seed = ledger.get("random_seed")
+        self.ledger, self._cautioned = ledger, False
         self.reason: str | None = None
-        self._history, self._cautioned = History(len(setup.judges)), False
+        self._use(setup)
+
+    def _use(self, setup: Setup) -> None:
+        self.setup, self._edition, self._history = (
+            setup,
+            self.ledger.get("edition"),
+            History(len(setup.judges)),
+        )
+        # The latest request for each judge and content, among the first `_indexed` requests.
+        self._latest: dict[tuple[int, ...], int] = {}
+        self._indexed, self._content = (
+            0,
+            None if setup.content is None else np.append(setup.content, -1),
+        )
+
+    def mark_edited(self) -> None:
+        """Tell every process that uses the ledger that its items or judges have changed."""
+        self.ledger.put("edition", uuid.uuid4().hex)
+
+    def stale(self) -> bool:
+        """Tell whether the ledger has been edited since the setup was read."""
+        return self.ledger.get("edition") != self._edition
+
+    def refresh(self) -> None:
+        """Read the setup again if it is stale."""
+        if self.stale():
+            self._use(stored.rebuild(self.ledger, self.setup.model, self.setup.policy))
 
     def history(self) -> History:
         """Return the history, brought up to date with the ledger."""
+        self.refresh()
         self._history.update(self.ledger.changes(self._history.revision))
         return self._history
+
+    def failures(self) -> Failures:
+        """Return what each judge has failed on."""
+        return failures(self.history(), len(self.setup.judges), len(self.setup.items))
+
+    def priced(self, names: Collection[str]) -> list[int]:
+        """Return the positions of judges, all of whom must have a price."""
+        self.refresh()
+        if unpriced := set(names) - set(self.ledger.get("costs")):
+            raise JudgeBudgetError(
+                f"No price for judge {listing(sorted(unpriced))} in this campaign's costs."
+            )
+        return [self.setup.judges.get_loc(name) for name in names]
 
     def attach(self, judges: Mapping[str, Judge]) -> AttachedJudges:
         """Check judges against those that this campaign has used, and record their settings."""
         if not isinstance(judges, Mapping) or not judges or not all(map(callable, judges.values())):
             raise JudgeBudgetError("judges must map each judge's name to a callable.")
-        if unpriced := set(judges) - set(self.ledger.get("costs")):
-            raise JudgeBudgetError(
-                f"No price for judge {listing(sorted(unpriced))} in this campaign's costs."
-            )
-        attached, known = AttachedJudges(), self.ledger.get("judge_settings") or {}
+        attached = AttachedJudges(only=self.priced(judges))
+        known = self.ledger.get("judge_settings") or {}
         answered = set(self.setup.judges[np.unique(self.history().where(State.ANSWERED)["judge"])])
         for name, judge in judges.items():
             position = self.setup.judges.get_loc(name)
@@ -59,68 +106,92 @@ class RequestIssuer:
                 refuse_changes(f"judge {name!r}", known[name], now)
             known[name] = now
             if (stock := getattr(judge, "stock", None)) is not None:
-                where = (self.setup.ids.get_indexer([q[side] for q in stock]) for side in (0, -1))
+                where = (self.setup.positions([q[side] for q in stock]) for side in (0, -1))
                 rows = np.column_stack([*where, np.array(list(stock.values()), int)])
                 attached.stock[position] = rows[(rows >= 0).all(axis=1)]
         self.ledger.put("judge_settings", known)
         return attached
 
     def issue(self, n: int, attached: AttachedJudges) -> list[Call]:
-        """Reserve up to n requests, and return them.
+        """Reserve up to n requests for judges, and return them.
 
         Call it inside a transaction. If there is no request, `reason` says why.
         """
         ledger, history, account = self.ledger, self.history(), self.ledger.account()
-        listed = ledger.get("costs")
-        prices = np.array([listed.get(name, 0) for name in self.setup.judges.tolist()])
-        available = prices > 0
-        if attached.judges:
-            available &= np.isin(np.arange(len(prices)), list(attached.judges))
-        self.reason, short = None, False
-        while available.any() and account.free > 0:
+        listed, names, calls_left = (
+            ledger.get("costs"),
+            self.setup.judges.tolist(),
+            ledger.calls_left(),
+        )
+        prices = np.array([listed.get(name, 0) for name in names]) * attached.discount
+        available = np.array([name in listed for name in names])
+        if attached.only:
+            available &= np.isin(np.arange(len(prices)), list(attached.only))
+        self.reason, short, n, failed = None, False, int(min(n, calls_left)), self.failures()
+        while available.any() and account.free >= 0 and n > 0:
+            ledger.strike_from_plan(
+                np.argwhere(failed.refused).tolist() if history.any_failed else ()
+            )
             wanted = ledger.planned(n)
             if not wanted or not available[[call.judge for call in wanted]].all():
                 ledger.store_plan([])
-                wanted = self._propose(n, attached, account, prices, available)
+                wanted = self._propose(
+                    n, self._state(attached, account, prices, available, calls_left, failed)
+                )
             if not wanted:
                 break
-            issued = self._afford(
-                wanted, attached, account.free, np.maximum(prices, history.dearest).tolist()
-            )
-            if issued:
-                ledger.advance_plan(len(issued))
-                ledger.reserve(issued, attached.owner)
-                return issued
-            # This judge is too dear for what is left, but a cheaper one may not be.
-            available[wanted[0].judge], short = False, True
+            reserved = np.maximum(
+                np.ceil(prices), history.dearest * (attached.discount == 1)
+            ).astype(int)
+            if not (issued := self._afford(wanted, attached, account.free, reserved.tolist())):
+                # This judge is too dear for what is left, but a cheaper one may not be.
+                available[wanted[0].judge], short = False, True
+                continue
+            ledger.advance_plan(len(issued))
+            ledger.reserve(issued, attached.owner)
+            if paid := [call for call in issued if call.source is None]:
+                return paid
+            self.history()
         if self.reason in (None, EXHAUSTED):
             short = short or not available.any() or account.free < prices[available].max()
-            self.reason = WAITING if account.reserved else BUDGET_SPENT if short else EXHAUSTED
+            spent = CALLS_MADE if calls_left <= 0 else BUDGET_SPENT if short else EXHAUSTED
+            self.reason = WAITING if len(history.own(State.OPEN)) else spent
         return []
 
-    def _propose(
+    def _state(
         self,
-        n: int,
         attached: AttachedJudges,
         account: Account,
         prices: np.ndarray,
         available: np.ndarray,
-    ) -> list[Call]:
-        history, known = self._history, self.ledger.get("judge_settings") or {}
+        calls_left: float,
+        failed: Failures,
+    ) -> PolicyState:
+        history, known, names = (
+            self._history,
+            self.ledger.get("judge_settings") or {},
+            self.setup.judges.tolist(),
+        )
+        listed = self.ledger.get("costs")
         costs = self.setup.expected_costs(
-            history, np.where(prices > 0, prices, prices.max()) / UNITS
+            history, np.where([name in listed for name in names], prices, prices.max()) / UNITS
         )
         # Half a billionth lets a sum of floats reach the budget; the ledger's integers decide.
-        free = (account.free + 0.5) / UNITS
-        if free < costs[available].min():
-            return []
-        fixed = np.array(
-            [known.get(name, {}).get("deterministic", False) for name in self.setup.judges.tolist()]
+        free, used = (account.free + 0.5) / UNITS, (account.budget - account.free) / UNITS
+        if calls_left < np.inf:
+            # Under a limit on calls, none is worth less than its share of the money that is left.
+            share = free / calls_left * (1 - 1e-9)
+            costs, used = np.maximum(costs, share), max(used, share * len(history))
+        fixed = np.array([known.get(name, {}).get("deterministic", False) for name in names])
+        rng = np.random.default_rng([self.setup.seed, len(history)])
+        return PolicyState(
+            history, costs, used, free, available, fixed, rng, failed, attached.stock
         )
-        rng = np.random.default_rng([self.seed, len(history)])
-        used = (account.budget - account.free) / UNITS
-        step = PolicyState(history, costs, used, free, available, fixed, rng, attached.stock)
-        proposal = self.setup.propose(step, n)
+
+    def _propose(self, n: int, state: PolicyState) -> list[Call]:
+        if state.free < state.costs[state.available].min():
+            return []
+        proposal = self.setup.propose(state, n)
         if proposal.caution and not self._cautioned:
             self._cautioned = True
             warn(proposal.caution)
@@ -131,22 +202,60 @@ class RequestIssuer:
         self.ledger.store_plan(proposal.rows.tolist())
         return self.ledger.planned(n)
 
+    def _source(self, call: Call, batch: dict[tuple[int, ...], int]) -> int | None:
+        """Return the request whose outcome serves this call too, 0 for a tie, or None."""
+        if (content := self._content) is None:
+            return None
+        if content[call.first] == content[call.second]:
+            return 0
+        history = self._history
+        for row in history.rows[self._indexed :][
+            ["id", "judge", "first", "second", "source"]
+        ].tolist():
+            number, judge, first, second, source = row
+            if source < 0:
+                self._latest[judge, content[first], content[second]] = number
+        self._indexed, key = len(history), (call.judge, content[call.first], content[call.second])
+        if key in batch:
+            return batch[key]
+        if key in self._latest:
+            other = history.rows[self._latest[key] - 1]
+            # The very same question again is a repeat that the policy wants.
+            again = (other["first"], other["second"]) == (call.first, call.second)
+            if other["state"] in (State.OPEN, State.ANSWERED) and not again and not call.repeat:
+                return int(other["id"])
+        batch[key] = call.id
+        return None
+
     def _afford(
         self, wanted: list[Call], attached: AttachedJudges, free: int, prices: list[int]
     ) -> list[Call]:
         """Price the wanted calls in order, at their worst, until the money runs out."""
         issued: list[Call] = []
         again: Counter[tuple[int, ...]] = Counter()
+        batch: dict[tuple[int, ...], int] = {}
+        overruns = self.ledger.get("overruns") or {} if attached.judges else {}
         for request_id, call in enumerate(wanted, len(self._history) + 1):
             question = judge, _, _ = call.judge, call.first, call.second
-            call = call._replace(
-                id=request_id, repeat=self._history.asked[question] + again[question]
+            call = Call(
+                *question,
+                call.phase,
+                request_id,
+                self._history.asked[question] + again[question],
+                prices[judge],
             )
             again[question] += 1
-            bound = getattr(attached.judges.get(judge), "worst_cost", None)
-            worst = bound(self.setup.request(call)) if bound else None
-            cost = prices[judge] if worst is None else max(1, to_units(worst))
-            if (free := free - cost) < 0:
+            bound: Any = getattr(attached.judges.get(judge), "worst_cost", None)
+            if (source := self._source(call, {} if call.repeat else batch)) is not None:
+                call = call._replace(cost=0, source=source)
+            elif bound and (worst := bound(self.setup.request(call))) is not None:
+                worst = max(
+                    to_units(worst * attached.discount),
+                    overruns.get(self.setup.judges[judge], 0),
+                    worst > 0,
+                )
+                call = call._replace(cost=int(worst))
+            if (free := free - call.cost) < 0:
                 break
-            issued.append(call._replace(cost=cost))
+            issued.append(call)
         return issued

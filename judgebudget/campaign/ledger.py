@@ -1,54 +1,17 @@
-"""The SQLite file: settings, requests, calls and money.
+"""The ledger's requests, calls and money.
 
 `account.spent` is always the sum of the calls' costs, and `account.reserved` the sum of the open
 requests' reservations. Triggers keep them so, in the transaction that changes a row.
 """
 
 import json
-import os
-import sqlite3
-import threading
+import math
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from enum import IntEnum
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from judgebudget.errors import JudgeBudgetError
-
-FORMAT_VERSION = 1
-_APPLICATION_ID = 0x4A424C47
-
-_SCHEMA = f"""
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE settings (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-CREATE TABLE account (budget INTEGER, spent INTEGER, reserved INTEGER, revision INTEGER);
-INSERT INTO account VALUES (0, 0, 0, 0);
-CREATE TABLE requests (
-    id INTEGER PRIMARY KEY, judge INTEGER, first INTEGER, second INTEGER, phase INTEGER,
-    state INTEGER, reserved INTEGER, cost INTEGER, value REAL, owner TEXT, revision INTEGER
-);
-CREATE INDEX changes ON requests (revision);
-CREATE INDEX running ON requests (owner) WHERE state = 0 AND owner IS NOT NULL;
-CREATE TABLE calls (
-    id INTEGER PRIMARY KEY, request_id INTEGER, status TEXT, cost INTEGER, value REAL,
-    input_tokens INTEGER, output_tokens INTEGER, raw TEXT, error TEXT, time REAL
-);
-CREATE INDEX unsettled ON calls (request_id) WHERE status = 'sent';
-CREATE TABLE plan (
-    id INTEGER PRIMARY KEY, judge INTEGER, item INTEGER, calls INTEGER, phase INTEGER
-);
-CREATE TRIGGER reserve AFTER INSERT ON requests
-    BEGIN UPDATE account SET reserved = reserved + new.reserved; END;
-CREATE TRIGGER release AFTER UPDATE OF reserved ON requests
-    BEGIN UPDATE account SET reserved = reserved + new.reserved - old.reserved; END;
-CREATE TRIGGER charge AFTER INSERT ON calls
-    BEGIN UPDATE account SET spent = spent + new.cost; END;
-CREATE TRIGGER settle AFTER UPDATE OF cost ON calls
-    BEGIN UPDATE account SET spent = spent + new.cost - old.cost; END;
-"""
+from judgebudget.campaign.storage import Storage
 
 
 class State(IntEnum):
@@ -59,6 +22,7 @@ class State(IntEnum):
     FAILED = 2
     CANCELLED = 3
     LOST = 4
+    WITHDRAWN = 5
 
 
 class Account(NamedTuple):
@@ -85,6 +49,7 @@ class Call(NamedTuple):
     id: int = 0
     repeat: int = 0
     cost: int = 0
+    source: int | None = None
 
 
 class Outcome(NamedTuple):
@@ -103,99 +68,8 @@ def _storable(text: object) -> str | None:
     return None if text is None else str(text).encode(errors="backslashreplace").decode()
 
 
-class Ledger:
-    """One connection to a ledger. Every change happens inside `transaction`."""
-
-    def __init__(self, path: Path | None) -> None:
-        self.path, self._lock = path, threading.RLock()
-        self.db = sqlite3.connect(
-            path or ":memory:", timeout=3600, isolation_level=None, check_same_thread=False
-        )
-
-    @classmethod
-    def create(cls, path: Path | None, settings: dict[str, Any], budget: int) -> "Ledger":
-        """Make a new ledger. A file appears whole or not at all, and never replaces another."""
-        ledger = cls(None)
-        ledger.db.executescript(_SCHEMA)
-        for name, value in settings.items():
-            ledger.put(name, value)
-        ledger.set_budget(budget)
-        if path is None:
-            return ledger
-        from filelock import FileLock
-
-        draft = path.with_name(f"{path.name}.new")
-        try:
-            with FileLock(f"{draft}.lock"):
-                if path.exists():
-                    raise JudgeBudgetError(
-                        f"{path} exists. Resume it with Campaign.open, or name another file."
-                    )
-                draft.unlink(missing_ok=True)
-                ledger.db.execute("VACUUM INTO ?", (str(draft),))
-                with draft.open("r+b") as written:
-                    os.fsync(written)
-                draft.rename(path)
-            Path(f"{draft}.lock").unlink(missing_ok=True)
-        except (OSError, sqlite3.Error) as error:
-            raise JudgeBudgetError(f"Cannot create {path}: {error}") from error
-        finally:
-            ledger.db.close()
-        return cls(path)
-
-    @classmethod
-    def open(cls, path: Path) -> "Ledger":
-        """Open an existing ledger."""
-        if not path.is_file():
-            raise JudgeBudgetError(f"There is no ledger {path}.")
-        try:
-            ledger = cls(path)
-            application, version = (
-                ledger.one(f"PRAGMA {p}") for p in ("application_id", "user_version")
-            )
-        except sqlite3.Error as error:
-            raise JudgeBudgetError(f"Cannot open {path} as a ledger: {error}.") from error
-        if application != _APPLICATION_ID:
-            raise JudgeBudgetError(f"{path} is not a judgebudget ledger.")
-        if version > FORMAT_VERSION:
-            raise JudgeBudgetError(f"{path} has format {version}: upgrade judgebudget to open it.")
-        return ledger
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Hold the write lock, so that no other process can spend the same money."""
-        with self._lock:
-            if self.db.in_transaction:
-                yield
-                return
-            try:
-                self.db.execute("BEGIN IMMEDIATE")
-                yield
-                self.db.commit()
-            except sqlite3.DatabaseError as error:
-                raise JudgeBudgetError(f"Cannot write to the ledger: {error}.") from error
-            finally:
-                self.db.rollback()
-
-    def rows(self, query: str, *values: Any) -> list[Any]:
-        """Return the rows of a query."""
-        with self._lock:
-            try:
-                return self.db.execute(query, values).fetchall()
-            except sqlite3.OperationalError as error:
-                raise JudgeBudgetError(f"Cannot use the ledger: {error}.") from error
-
-    def one(self, query: str, *values: Any) -> Any:
-        """Return the single value of a query, or None."""
-        return next((row[0] for row in self.rows(query, *values)), None)
-
-    def get(self, name: str) -> Any:
-        """Return a setting, or None."""
-        return json.loads(self.one("SELECT json FROM settings WHERE name = ?", name) or "null")
-
-    def put(self, name: str, value: Any) -> None:
-        """Store a setting."""
-        self.rows("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value, default=str))
+class Ledger(Storage):
+    """What can happen to a request, and to the money for it."""
 
     def account(self) -> Account:
         """Return the money."""
@@ -212,20 +86,62 @@ class Ledger:
     def changes(self, since: int) -> list[Any]:
         """Return the requests that changed after a revision, in the columns of `History`."""
         return self.rows(
-            "SELECT id, judge, first, second, phase, state, cost, value, revision "
-            "FROM requests WHERE revision > ?",
+            "SELECT id, judge, first, second, phase, state, cost, value, revision, "
+            "ifnull(source, -1) FROM requests WHERE revision > ?",
             since,
         )
 
     def reserve(self, calls: Iterable[Call], owner: str | None) -> None:
-        """Open a request for each call."""
+        """Open a request for each call. One with a source takes that one's outcome, or is a tie."""
         revision = self._revise()
         self.db.executemany(
-            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, 0, ?, ?, NULL, ?, ?)",
+            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, 0, ?, ?, NULL, ?, ?, ?)",
             (
-                (c.id, c.judge, c.first, c.second, c.phase, c.cost, c.cost, owner, revision)
+                (
+                    c.id,
+                    c.judge,
+                    c.first,
+                    c.second,
+                    c.phase,
+                    c.cost,
+                    c.cost,
+                    owner if c.source is None else None,
+                    revision,
+                    c.source,
+                )
                 for c in calls
             ),
+        )
+        own = "SELECT {} FROM requests AS original WHERE original.id = requests.source"
+        self.rows(
+            f"UPDATE requests SET state = ifnull(({own.format('state')}), 1), "
+            f"value = iif(source, ({own.format('value')}), 0.5) WHERE revision = ? AND source >= 0",
+            revision,
+        )
+
+    def withdraw(self, ids: Iterable[int]) -> None:
+        """Take answers back. Their calls stay, with their cost."""
+        revision, listed = self._revise(), json.dumps(list(ids))
+        chosen = "IN (SELECT value FROM json_each(?))"
+        self.rows(
+            f"UPDATE requests SET state = ?, value = NULL, cost = 0, revision = ? WHERE id {chosen}",
+            State.WITHDRAWN,
+            revision,
+            listed,
+        )
+        self.rows(
+            f"UPDATE calls SET status = 'withdrawn' WHERE status = 'answered' AND request_id {chosen}",
+            listed,
+        )
+
+    def calls_left(self) -> float:
+        """Return how many more calls the limit allows, counting those that are reserved."""
+        if (most := self.get("max_calls")) is None:
+            return math.inf
+        return most - self.one(
+            "SELECT (SELECT count(*) FROM calls WHERE status != 'deferred') + count(*) "
+            "FROM requests WHERE state = 0 AND source IS NULL "
+            "AND id NOT IN (SELECT request_id FROM calls WHERE status = 'sent')"
         )
 
     def close_requests(self, ids: Iterable[int], state: State) -> None:
@@ -241,7 +157,7 @@ class Ledger:
         ((state, reserved, cost),) = self.rows(
             "SELECT state, reserved, cost FROM requests WHERE id = ?", request_id
         )
-        if state != State.OPEN or cost > self.account().free + reserved:
+        if state != State.OPEN or cost > self.account().free + reserved or self.calls_left() < 0:
             return False
         self.rows("UPDATE requests SET reserved = 0 WHERE id = ?", request_id)
         self.rows(
@@ -254,11 +170,14 @@ class Ledger:
         """Return the call of each request that was sent and is not settled."""
         return dict(self.rows("SELECT request_id, id FROM calls WHERE status = 'sent'"))
 
-    def record(self, outcomes: list[Outcome], final: bool = True) -> None:
-        """Record outcomes, settling calls that were sent. Unless `final`, requests stay open."""
+    def record(self, outcomes: list[Outcome], final: bool = True, deferred: bool = False) -> None:
+        """Record outcomes, settling calls that were sent. Unless `final`, requests stay open.
+
+        A `deferred` call met a rate limit or an outage, so it does not count as a failure.
+        """
         sent, now = self.in_flight(), time.time()
         rows = [o._replace(raw=_storable(o.raw), error=_storable(o.error)) for o in outcomes]
-        status = {True: "failed", False: "answered"}
+        status = {True: "deferred" if deferred else "failed", False: "answered"}
         columns = f"status, {', '.join(Outcome._fields)}"
         self.db.executemany(
             f"UPDATE calls SET ({columns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
@@ -278,6 +197,13 @@ class Ledger:
                 "UPDATE requests SET state = ?, reserved = 0, cost = ?, value = ?, revision = ? "
                 "WHERE id = ?",
                 ((state[o.value is None], o.cost, o.value, revision, o.request_id) for o in rows),
+            )
+        else:  # The next attempt's money is held again, so that no other request takes it.
+            self.db.executemany(
+                "UPDATE requests SET reserved = max(0, min(cost, "
+                "(SELECT budget - spent - account.reserved FROM account))) "
+                "WHERE id = ? AND state = 0",
+                ((o.request_id,) for o in rows),
             )
 
     def owners(self) -> list[str]:
@@ -307,6 +233,10 @@ class Ledger:
         ):
             calls += [Call(judge, item, -1, phase)] * min(count, n - len(calls))
         return calls
+
+    def strike_from_plan(self, cells: Iterable[Any]) -> None:
+        """Take all calls for these (judge, item) off the plan."""
+        self.db.executemany("DELETE FROM plan WHERE judge = ? AND item = ?", cells)
 
     def advance_plan(self, n: int) -> None:
         """Take the next n calls off the plan."""

@@ -2,14 +2,15 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from judgebudget.acquisition.rules import Rule, as_rule
+from judgebudget.acquisition.rules import RULES, Rule
 from judgebudget.data.checks import norm_order, one_of, positive, probability, whole
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.standings.gate import checked
 
 
 @dataclass(frozen=True)
 class MinError:
-    """Spend on the calls that cut the error of the scores most.
+    """Spend on the calls that cut the error of the items' or the systems' scores most.
 
     Parameters
     ----------
@@ -25,6 +26,8 @@ class MinError:
         EST-IVWE's variant.
     pooled : bool
         Let EST-IVWE's estimate use both phases.
+    max_repeats : int, optional
+        For systems, how often a judge may see one answer. The default is once.
     """
 
     p: float = 2
@@ -33,10 +36,12 @@ class MinError:
     target_error: float | None = None
     variant: str = "bounded"
     pooled: bool = False
+    max_repeats: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "p", norm_order(self.p))
         one_of(self.rule, "rule", ("posterior", "est_ivwe", "uniform"))
+        _check_repeats(self)
         one_of(self.variant, "variant", ("bounded", "gaussian"))
         if self.target_error is not None:
             object.__setattr__(self, "target_error", positive(self.target_error, "target_error"))
@@ -46,7 +51,7 @@ class MinError:
 
 @dataclass(frozen=True)
 class TopK:
-    """Spend on the pairs that settle the top k.
+    """Spend on the calls that settle the top k items or systems.
 
     Parameters
     ----------
@@ -54,12 +59,14 @@ class TopK:
         The size of the top.
     rule : {"value", "boundary", "global", "round_robin"} or callable
         As in `next_pairs`. A rule of your own cannot be stored, so it needs a campaign in memory.
+        For scores of systems the rules are "value", "uniform" and "ucb_e" (Zhou et al., 2024).
     target_recall : float, optional
         Stop once this share of the true top k is expected in the answer. If endless verdicts from
         these judges could not reach it, warn, and stop near what they can reach.
     max_repeats : int, optional
         How often a judge may be asked one ordered pair. The default is 1 for a deterministic
-        judge, such as one at temperature 0, and no limit for others.
+        judge, such as one at temperature 0, and no limit for others. For systems, how often it may
+        see one answer or pair of answers; the default is once.
     """
 
     k: int
@@ -70,14 +77,53 @@ class TopK:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", whole(self.k, "k"))
-        as_rule(self.rule)
+        if not callable(self.rule):
+            one_of(self.rule, "rule", [*RULES, "uniform", "ucb_e"])
         if self.target_recall is not None:
             object.__setattr__(
                 self, "target_recall", probability(self.target_recall, "target_recall")
             )
-        if self.max_repeats is not None:
-            object.__setattr__(self, "max_repeats", whole(self.max_repeats, "max_repeats"))
+        _check_repeats(self)
 
 
-type Policy = MinError | TopK
-POLICIES = {kind.__name__: kind for kind in (MinError, TopK)}
+@dataclass(frozen=True)
+class Decide:
+    """Spend until "is the new system worse than the old?" has an answer.
+
+    It stops once `compare_systems` would give a verdict at a tenth of the allowed error, since it
+    looks after every batch. If the budget ends first, ask `compare_systems` itself.
+
+    Parameters
+    ----------
+    new, old : str
+        The two systems.
+    margin, confidence : float
+        As in `compare_systems`.
+    rule : {"value", "uniform"}
+    max_repeats : int, optional
+        How often a judge may see one answer or pair of answers. The default is once.
+    """
+
+    new: str
+    old: str
+    margin: float = 0.0
+    confidence: float = 0.95
+    _: KW_ONLY
+    rule: str = "value"
+    max_repeats: int | None = None
+
+    def __post_init__(self) -> None:
+        checked(self.new, self.old, self.margin, self.confidence)
+        for name, kind in (("new", str), ("old", str), ("margin", float), ("confidence", float)):
+            object.__setattr__(self, name, kind(getattr(self, name)))
+        one_of(self.rule, "rule", ("value", "uniform"))
+        _check_repeats(self)
+
+
+def _check_repeats(policy: "Policy") -> None:
+    if policy.max_repeats is not None:
+        object.__setattr__(policy, "max_repeats", whole(policy.max_repeats, "max_repeats"))
+
+
+type Policy = MinError | TopK | Decide
+POLICIES = {kind.__name__: kind for kind in (MinError, TopK, Decide)}

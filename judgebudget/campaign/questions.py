@@ -14,7 +14,8 @@ class Question(NamedTuple):
     """A kind of question.
 
     `sides` maps each id that a request shows to the field that holds its text. An answer stands in
-    one of `columns`; `read` gets its value from a table, and `write` gives the columns for values.
+    one of `columns`; `read` gets its value from a table and each row's scale, and `write` gives
+    the columns for values.
     """
 
     sides: dict[str, str]
@@ -23,11 +24,12 @@ class Question(NamedTuple):
     write: Callable[[np.ndarray], dict[str, Any]]
 
 
-def _read_scores(table: Table, scale: Any) -> np.ndarray:
+def _read_scores(table: Table, scales: np.ndarray) -> np.ndarray:
     score = table.grades("score") if "score" in table else np.full(len(table.frame), np.nan)
-    low, high = scale or (-np.inf, np.inf)
+    outside = (score < scales[:, 0]) | (score > scales[:, 1])
+    low, high = scales[outside.argmax()]
     problem = f"is outside the scale {low:g} to {high:g}; for a failed call, leave it empty"
-    table.refuse((score < low) | (score > high), "score", problem)
+    table.refuse(outside, "score", problem)
     return score
 
 
@@ -43,3 +45,4 @@ PAIR = Question(
     lambda table, _: outcomes(table),
     _write_verdicts,
 )
+SYSTEM_SCORE = SCORE._replace(sides={"system": "text"})

@@ -1,27 +1,48 @@
 """The ask-and-tell loop with judges attached: concurrent calls, retries and a clean stop."""
 
 import heapq
+import math
+import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
+from judgebudget.campaign import workers
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
-from judgebudget.campaign.ledger import Ledger, Outcome, State
+from judgebudget.campaign.ledger import Call, Outcome, State
 from judgebudget.campaign.money import UNITS, to_units
+from judgebudget.campaign.pace import Pace
+from judgebudget.campaign.setup import WAITING
 from judgebudget.errors import warn
-from judgebudget.judges.protocol import Reply, Request, checked_reply
+from judgebudget.judges.protocol import RATE_LIMIT, UNREACHABLE, Reply, Request, checked_reply
 
 INTERRUPTED = "interrupted"
 # Even a judge that fails half of its requests does this by chance once in a thousand.
 _FAILURES_IN_A_ROW = 10
+# Calls this quick, in seconds, are waited for, up to the second figure, before planning. That costs
+# nothing, and makes a run with simulated judges repeat itself.
+_QUICK, _GRACE = 0.03, 0.3
+# While a judge is held up, requests for it are set aside so that others can go on. Planning pauses
+# once this many in a row were for such judges, or the second figure have piled up.
+_BARREN, _BACKLOG = 60, 5000
+# So few requests at the end of a run that keep meeting server errors are not waited for.
+_LAST_FEW = 3
+
+
+class RunOptions(NamedTuple):
+    """The arguments of `Campaign.run`."""
+
+    workers: int
+    batch_size: int | None
+    retries: int
+    backoff: float
+    patience: float
 
 
 @dataclass(frozen=True)
@@ -47,70 +68,68 @@ class RunResult:
     completed: bool
 
 
-@contextmanager
-def _alive(ledger: Ledger, owner: str) -> Iterator[None]:
-    """Hold a run's lock, which the system frees if the process dies. Its requests end with it."""
-    lock = ledger.path and FileLock(f"{ledger.path}.{owner}.lock", timeout=0)
-    if lock:
-        lock.acquire()
-    try:
-        yield
-    finally:
-        with ledger.transaction():
-            ledger.abandon(owner)
-        if lock:
-            lock.release()
-            Path(lock.lock_file).unlink(missing_ok=True)
+@dataclass(order=True)
+class _Task:
+    """A request on its way. It may be sent from the time `due`; `sent` is when it last was."""
 
-
-def clear_crashed_runs(ledger: Ledger) -> None:
-    """End the open requests of runs whose process is gone."""
-    for owner in ledger.owners() if ledger.path else ():
-        with suppress(Timeout), _alive(ledger, owner):
-            pass
+    due: float
+    id: int
+    call: Call = field(compare=False)
+    request: Request = field(compare=False)
+    sent: float = -math.inf
+    probe: bool = False
 
 
 class Runner:
-    """One run. Batches are answered whole before the next is planned, so timing changes nothing."""
+    """One run. One thread plans, charges and records, and only the calls run elsewhere."""
 
     def __init__(
         self,
         issuer: RequestIssuer,
         attached: AttachedJudges,
-        executor: Executor,
-        workers: int,
-        retries: int,
-        backoff: float,
+        executor: Executor | None,
+        options: RunOptions,
     ) -> None:
-        self.issuer = issuer
-        self.ledger = issuer.ledger
-        self.attached = attached
-        self.executor = executor
-        self.workers, self.retries, self.backoff = workers, retries, backoff
-        # Requests by the time from which they may be sent, with their judge and reservation.
-        self.waiting: list[tuple[float, int, Request, int, int]] = []
-        self.flying: dict[Future, tuple[Request, int, int]] = {}
+        self.issuer, self.ledger, self.attached = issuer, issuer.ledger, attached
+        self.executor, self.options, now = executor, options, time.monotonic()
+        self.pace = {at: Pace(judge, options.backoff, now) for at, judge in attached.judges.items()}
+        self.waiting: dict[int, list[_Task]] = {at: [] for at in attached.judges}
+        self.flying: dict[Future, _Task] = {}
+        self.ended, self.said = threading.Event(), set[tuple[str, bool]]()
         self.streak: Counter[int] = Counter()
-        self.answered = self.failed = 0
+        self.failed_calls: Counter[tuple[int, int]] = Counter()
+        self.answered = self.failed = self.barren = 0
+        # The mean seconds of a call and of a plan, and whether the last plan was empty.
+        self.latency, self.planning, self.drained = 0.0, 0.0, False
         self.halt: str | None = None
 
-    def run(self, batch_size: int, progressbar: bool) -> RunResult:
+    def run(self, progressbar: bool) -> RunResult:
         """Ask and call until the campaign has no request left, or something stops the run."""
         self.attached.owner = uuid.uuid4().hex[:12]
-        clear_crashed_runs(self.ledger)
+        workers.clear_crashed_runs(self.ledger)
+        for at, judge in self.attached.judges.items():
+            if caution := getattr(judge, "caution", None):
+                warn(f"Judge {self.issuer.setup.judges[at]!r}: {caution}")
         account = self.ledger.account()
         self.bar = tqdm(
             total=account.budget / UNITS,
             initial=min(account.spent, account.budget) / UNITS,
-            disable=None if progressbar else True,
+            disable=None if progressbar and account.budget else True,
             bar_format="{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g}{postfix}",
         )
-        with self.bar, _alive(self.ledger, self.attached.owner):
+        with (
+            self.bar,
+            workers.sigterm_as_interrupt(),
+            workers.alive(self.ledger, self.attached.owner),
+        ):
             try:
-                while not self.halt and self._ask(batch_size):
-                    while self.flying or (self.waiting and not self.halt):
-                        self._send()
-                        self._collect()
+                while not self.halt:
+                    planned = self._plan()
+                    self._send()
+                    if self.flying or any(self.waiting.values()):
+                        self._collect(wait=not planned)
+                    elif not planned:
+                        break
             except KeyboardInterrupt:
                 self.halt = INTERRUPTED
             finally:
@@ -123,42 +142,126 @@ class Runner:
         reason, spent = self.halt or str(self.issuer.reason), self.ledger.account().spent / UNITS
         return RunResult(reason, self.answered, self.failed, spent, self.halt is None)
 
-    def _ask(self, n: int) -> bool:
+    def _wanted(self, now: float) -> int:
+        """Return how many requests to plan now."""
+        options, queued = self.options, sum(map(len, self.waiting.values()))
+        whole = options.workers * self.issuer.setup.calls_per_worker
+        if not (self.flying or queued):
+            return options.batch_size or whole
+        idle = options.workers - len(self.flying)
+        if (
+            options.batch_size
+            or self.drained
+            or not idle
+            or self.barren >= _BARREN
+            or queued >= _BACKLOG
+        ):
+            return 0
+        if not any(self._starved(judge, now) for judge in self.waiting):
+            return 0
+        newest = max((task.sent for task in self.flying.values()), default=-math.inf)
+        if self.latency < _QUICK and now < newest + _GRACE:
+            return 0
+        # Enough to keep planning to a tenth of the time; more would be chosen on older data.
+        ahead = 10 * self.planning * options.workers / max(self.latency, _QUICK)
+        return int(min(whole, idle + ahead))
+
+    def _starved(self, judge: int, now: float) -> bool:
+        """Tell whether a judge could be called, but has no request that is due.
+
+        An outage is probed with new questions, since it may be the waiting ones that cause it.
+        """
+        pace, own = self.pace[judge], self.waiting[judge]
+        down = (
+            pace.since is not None
+            and pace.trouble is not None
+            and pace.trouble.trouble != RATE_LIMIT
+        )
+        return pace.ready_at <= now and (not own or own[0].due > (0 if down else now))
+
+    def _plan(self) -> bool:
+        """Plan more requests if workers need them, and return whether there were any."""
+        if self.halt or not (n := self._wanted(start := time.monotonic())):
+            return False
         with self.ledger.transaction():
-            issued = self.issuer.issue(n, self.attached)
-        self.waiting = [(0.0, c.id, self.issuer.setup.request(c), c.judge, c.cost) for c in issued]
-        return bool(issued)
+            calls = self.issuer.issue(n, self.attached)
+        self.planning = (self.planning + time.monotonic() - start) / 2
+        self.drained = not calls
+        for call in calls:
+            held_up = bool(self.waiting[call.judge]) and self.pace[call.judge].ready_at > start
+            self.barren = self.barren + 1 if held_up else 0
+            heapq.heappush(
+                self.waiting[call.judge], _Task(0, call.id, call, self.issuer.setup.request(call))
+            )
+        return bool(calls)
+
+    def _next(self) -> tuple[float, int]:
+        """Return the time at which a waiting request can next be sent, and its judge."""
+        now = time.monotonic()
+        times = (
+            (max(own[0].due, self.pace[at].ready_at, now), own[0].id, at)
+            for at, own in self.waiting.items()
+            if own
+        )
+        due, _, judge = min(times, default=(math.inf, 0, 0))
+        return due, judge
 
     def _send(self) -> None:
-        while self.waiting and len(self.flying) < self.workers and not self.halt:
-            if self.waiting[0][0] > time.monotonic():
-                return
-            _, _, request, judge, cost = heapq.heappop(self.waiting)
-            with self.ledger.transaction():
-                if not self.ledger.send(request.request_id):
-                    self.ledger.close_requests(
-                        [request.request_id], State.FAILED if request.attempt else State.CANCELLED
-                    )
-                    self.failed += bool(request.attempt)
-                    continue
-            future = self.executor.submit(self.attached.judges[judge], request)
-            self.flying[future] = request, judge, cost
-
-    def _collect(self) -> None:
-        """Wait a moment for calls to end, and record those that did."""
-        free = self.waiting and len(self.flying) < self.workers and not self.halt
-        pause = min(max(self.waiting[0][0] - time.monotonic(), 0), 0.5) if free else 0.5
-        if not self.flying:
-            time.sleep(pause if free else 0)
+        """Charge the calls that can leave, all in one write, and then start them."""
+        leaving: list[_Task] = []
+        if len(self.flying) >= self.options.workers or self._next()[0] > time.monotonic():
             return
-        for future in wait(self.flying, pause, FIRST_COMPLETED).done:
-            self._record(future, *self.flying[future])
+        with self.ledger.transaction():
+            while len(self.flying) + len(leaving) < self.options.workers:
+                due, judge = self._next()
+                if due > (now := time.monotonic()):
+                    break
+                task, self.barren = heapq.heappop(self.waiting[judge]), max(0, self.barren - 1)
+                if self.ledger.send(task.id):
+                    leaving.append(
+                        replace(task, sent=now, probe=self.pace[judge].sent(task.request, now))
+                    )
+                    continue
+                self.ledger.close_requests(
+                    [task.id], State.FAILED if task.request.attempt else State.CANCELLED
+                )
+                self.failed += bool(task.request.attempt)
+        for task in leaving:
+            future = workers.start(
+                self.executor, self.attached.judges[task.call.judge], task.request
+            )
+            self.flying[future] = task
+            future.add_done_callback(lambda _: self.ended.set())
+
+    def _collect(self, wait: bool = True) -> None:
+        """Wait a moment for calls to end, and record those that did."""
+        can_send = len(self.flying) < self.options.workers and not self.halt
+        pause = self._next()[0] - time.monotonic() if can_send else math.inf
+        if wait and not any(future.done() for future in self.flying):
+            self.ended.wait(min(max(pause, 0), 0.05))
+        self.ended.clear()
+        if not (done := [future for future in self.flying if future.done()]):
+            return
+        with self.ledger.transaction():
+            unsettled = self.ledger.in_flight()
+            for future in done:
+                if self.flying[future].id in unsettled:  # Else recorded just before a Ctrl-C.
+                    self._record(self.flying[future], self._reply(future))
+        for future in done:
             del self.flying[future]
-        account = self.ledger.account()
-        self.bar.set_postfix_str(f"{self.answered} answered, {self.failed} failed", refresh=False)
+        # An answer can free money or a question. A goal that is met is looked at again at the end.
+        self.drained &= self.issuer.reason != WAITING
+        account, setup = self.ledger.account(), self.issuer.setup
+        held = "".join(
+            f", waiting for {setup.judges[at]!r}" for at, pace in self.pace.items() if pace.since
+        )
+        self.bar.set_postfix_str(
+            f"{self.answered} answered, {self.failed} failed{held}", refresh=False
+        )
         self.bar.update(min(account.spent, account.budget) / UNITS - self.bar.n)
 
-    def _record(self, future: Future, request: Request, judge: int, reserved: int) -> None:
+    def _reply(self, future: Future) -> Reply:
+        request = self.flying[future].request
         error = (
             RuntimeError("the executor cancelled the call")
             if future.cancelled()
@@ -169,34 +272,99 @@ class Runner:
         result = (
             future.result() if error is None else Reply(error=f"{type(error).__name__}: {error}")
         )
-        reply = checked_reply(result, request, self.issuer.setup.scale)
-        cost = reserved if reply.cost is None else to_units(reply.cost)
-        failed = reply.value is None
-        if reply.fatal:
-            self.halt = f"judge {request.judge!r} cannot be used: {reply.error}"
-        again = failed and reply.retry and request.attempt < self.retries
-        value = None if reply.value is None else float(reply.value)
-        details = reply.input_tokens, reply.output_tokens, reply.raw, reply.error
-        outcome = Outcome(request.request_id, cost, value, *details)
-        with self.ledger.transaction():
-            if request.request_id not in self.ledger.in_flight():
-                return  # Recorded already, just before a Ctrl-C.
-            self.ledger.record([outcome], final=not (again or reply.fatal))
-        if cost > reserved and hasattr(self.attached.judges[judge], "worst_cost"):
+        return checked_reply(result, request, self.issuer.setup.scale_of(request.judge))
+
+    def _record(self, task: _Task, reply: Reply) -> None:
+        """Settle one call, and then end its request or put it back."""
+        now, pace, name = time.monotonic(), self.pace[task.call.judge], task.request.judge
+        cost = task.call.cost if reply.cost is None else to_units(reply.cost)
+        if reply.fatal or (reply.trouble == UNREACHABLE and pace.last_answer == -math.inf):
+            self.halt, reply = (
+                f"judge {name!r} cannot be used: {reply.error}",
+                replace(reply, fatal=True),
+            )
+        if cost > task.call.cost and hasattr(pace.judge, "worst_cost"):
+            # Later runs hold twice as much, since this bill need not be the largest.
+            overruns = self.ledger.get("overruns") or {}
+            self.ledger.put("overruns", overruns | {name: max(2 * cost, overruns.get(name, 0))})
             self.halt = (
-                f"judge {request.judge!r} charged {cost / UNITS:g} for a call whose worst case was "
-                f"{reserved / UNITS:g}. Correct its prices, or the budget cannot be kept."
+                f"judge {name!r} charged {cost / UNITS:g} for a call whose worst case was "
+                f"{task.call.cost / UNITS:g}. Correct its prices, fee or reasoning_tokens."
             )
-        if again:
-            delay = max(reply.retry_after, min(self.backoff * 2**request.attempt, 60))
-            retry = replace(request, attempt=request.attempt + 1)
-            heapq.heappush(
-                self.waiting, (time.monotonic() + delay, request.request_id, retry, judge, reserved)
-            )
+        # A server error is the question's fault only if it comes again while others are answered,
+        # or were until there were no others.
+        last_few = (
+            self.drained and len(self.flying) + len(self.waiting[task.call.judge]) <= _LAST_FEW
+        )
+        repeated = task.due > 0 and pace.last_answer > (-math.inf if last_few else task.due)
+        deferred = reply.trouble == RATE_LIMIT or (reply.trouble is not None and not repeated)
+        pace.ended(reply, task.sent, task.probe, now)
+        self.latency += (now - task.sent - self.latency) / 5
+        retry = self._worth_retrying(task, reply)
+        details = reply.input_tokens, reply.output_tokens, reply.raw, reply.error
+        outcome = Outcome(
+            task.id, cost, None if reply.value is None else float(reply.value), *details
+        )
+        self.ledger.record(
+            [outcome], not (deferred or retry or reply.fatal), deferred and not reply.fatal
+        )
+        if reply.fatal:
             return
+        if deferred:
+            self._wait_for(name, pace, now)
+            heapq.heappush(self.waiting[task.call.judge], replace(task, due=now))
+        elif retry:
+            due = now + max(
+                reply.retry_after, min(self.options.backoff * 2**task.request.attempt, 60)
+            )
+            request = replace(task.request, attempt=task.request.attempt + 1)
+            heapq.heappush(self.waiting[task.call.judge], replace(task, due=due, request=request))
+        else:
+            self._end(task, reply)
+
+    def _worth_retrying(self, task: _Task, reply: Reply) -> bool:
+        """Allow a request its retries, but an item no more than that between two answers."""
+        shown = [
+            (task.call.judge, item) for item in (task.call.first, task.call.second) if item >= 0
+        ]
+        for key in shown if reply.trouble is None else ():
+            self.failed_calls[key] = self.failed_calls[key] + 1 if reply.value is None else 0
+        # The items' counts depend on timing, which an exact replay must not.
+        tries = [
+            task.request.attempt + 1,
+            *(() if self.options.batch_size else map(self.failed_calls.__getitem__, shown)),
+        ]
+        return reply.value is None and reply.retry and max(tries) <= self.options.retries
+
+    def _wait_for(self, name: str, pace: Pace, now: float) -> None:
+        """Say that a judge is held up, and stop if that has outlasted the user's patience."""
+        if pace.since is None or pace.trouble is None:
+            return
+        limited, patience = pace.trouble.trouble == RATE_LIMIT, self.options.patience
+        state = "is rate-limited" if limited else "seems to be down"
+        if max(now, pace.resume if pace.trouble.retry_after else 0) - pace.since > patience:
+            self.halt = (
+                self.halt
+                or f"{name!r} {state} for longer than the patience of {patience:g} s: {pace.trouble.error}"
+            )
+        elif (name, limited) not in self.said:
+            self.said.add((name, limited))
+            warn(
+                f"Judge {name!r} {state} ({pace.trouble.error}). Its calls wait, for up to {patience:g} s at a time."
+            )
+
+    def _end(self, task: _Task, reply: Reply) -> None:
+        judge, failed = task.call.judge, reply.value is None
         self.answered, self.failed = self.answered + (not failed), self.failed + failed
         self.streak[judge] = self.streak[judge] + 1 if failed else 0
         if self.streak[judge] >= _FAILURES_IN_A_ROW and not self.halt:
             self.halt = (
-                f"{request.judge!r} failed {self.streak[judge]} times in a row: {reply.error}"
+                f"{task.request.judge!r} failed {self.streak[judge]} times in a row: {reply.error}"
             )
+        if failed and not self.options.batch_size:
+            refused = [*self.issuer.failures().refused[judge].tolist(), False]
+            useless = {
+                t.id for t in self.waiting[judge] if refused[t.call.first] or refused[t.call.second]
+            }
+            self.ledger.close_requests(useless, State.CANCELLED)
+            self.waiting[judge] = sorted(t for t in self.waiting[judge] if t.id not in useless)

@@ -1,7 +1,8 @@
 """What a campaign is about, and what a policy sees and returns at one step."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,11 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from judgebudget.campaign.failures import Failures
 from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import Call, State
 from judgebudget.campaign.money import UNITS
 from judgebudget.campaign.questions import Question
-from judgebudget.data.text import covariate
+from judgebudget.data.text import item_covariate
+from judgebudget.data.tidy import plain
 from judgebudget.judges import Request
 
 BUDGET_SPENT = "the budget is spent"
@@ -25,7 +28,9 @@ EXHAUSTED = "these judges have no question left to answer"
 class Setup(ABC):
     """The model, the policy, the items, the judges, and the earlier data as a tidy table.
 
-    Each job's subclass plans the calls. It keeps no state, so a reopened campaign asks the same.
+    `items` has a row for each thing that a judge can be shown, and `retired` lists those that are
+    out of the running. Each job's subclass plans the calls. It keeps no state, so a reopened
+    campaign asks the same.
     """
 
     model: Any
@@ -33,6 +38,10 @@ class Setup(ABC):
     items: pd.DataFrame
     judges: pd.Index
     earlier: pd.DataFrame | None = None
+    retired: Sequence[int] = ()
+    seed: int = 0
+    # The columns that identify a row of `items`.
+    key: ClassVar[tuple[str, ...]] = ("item",)
     question: ClassVar[Question]
     # Requests planned together for each worker; more where a batch loses nothing to single ones.
     calls_per_worker: ClassVar[int] = 1
@@ -53,10 +62,72 @@ class Setup(ABC):
     def answer(self, posterior: Any, answered: np.ndarray) -> pd.DataFrame:
         """Return the answer to the campaign's question."""
 
-    @property
-    def scale(self) -> tuple[float, float] | None:
-        """The lowest and highest score, if the model has them."""
+    def imagine(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Return made-up answers to rows of the history, for a forecast, if there can be any."""
+        return None
+
+    def questions(self) -> float:
+        """Return how many different questions one judge can be asked."""
+        return math.comb(int(self.active.sum()), len(self.sides))
+
+    def scale_of(self, judge: str) -> tuple[float, float] | None:
+        """Return the lowest and highest score that a judge may give, if the model has them."""
         return getattr(self.model, "scale", None)
+
+    def fit_items(self) -> pd.DataFrame:
+        """Return the items as the model's `fit` takes them."""
+        return self.items
+
+    def fit_columns(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Return further columns that the model's `fit` needs for rows of the history."""
+        return {}
+
+    def earlier_table(self) -> pd.DataFrame:
+        """Return the earlier data as the model's `fit` takes them."""
+        return plain(self.earlier)
+
+    def usable(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return the part of the data that is fitted."""
+        return table
+
+    @cached_property
+    def content(self) -> np.ndarray | None:
+        """A number for each row that is equal where one verdict serves both; None if none does."""
+        return None
+
+    @cached_property
+    def active(self) -> np.ndarray:
+        """Marks the rows that are in the running."""
+        return ~np.isin(np.arange(len(self.items)), self.retired)
+
+    @cached_property
+    def ranked(self) -> pd.Series:
+        """The id under which each row appears in the answer."""
+        own = self.items[self.key[0]]
+        return (
+            self.items["form_of"].fillna(own)
+            if "form_of" in self.items and len(self.sides) == 2
+            else own
+        )
+
+    def out_of_the_running(self) -> list[str]:
+        """Return the ids of which every row is retired."""
+        return (
+            sorted(set(self.ranked[~self.active]) - set(self.ranked[self.active]))
+            if len(self.retired)
+            else []
+        )
+
+    def positions(self, keys: Sequence[Any]) -> np.ndarray:
+        """Return the row of each id, or of each (system, prompt); -1 if there is none."""
+        known = {key: at for at, key in enumerate(self.keys)}
+        return np.array([known.get(key, -1) for key in keys], int)
+
+    @cached_property
+    def keys(self) -> list[Any]:
+        """Each row's id, or its (system, prompt)."""
+        columns = [self.items[name].tolist() for name in self.key]
+        return columns[0] if len(columns) == 1 else list(zip(*columns))
 
     @property
     def sides(self) -> dict[str, str]:
@@ -65,55 +136,57 @@ class Setup(ABC):
 
     @cached_property
     def ids(self) -> pd.Index:
-        """The ids of what can be shown to a judge."""
-        return pd.Index(self.items["item"])
+        """Each row's item, or its system."""
+        return pd.Index(self.items[self.key[0]])
 
     @cached_property
     def lengths(self) -> np.ndarray:
         """Each item's length, on which the cost of a call may depend; zeros if it is unknown."""
-        known = self.items[
-            [c for c in ("text", "length") if c in self.items and self.items[c].notna().all()]
-        ]
-        lengths = covariate(known.filter(["text"]) if "text" in known else known, "length")
-        return np.zeros(len(self.ids)) if lengths is None else lengths
+        if "text" in self.items:
+            return self.items["text"].str.len().fillna(0).to_numpy(float)
+        known = "length" in self.items and self.items["length"].notna().all()
+        return item_covariate(self.items, "length") if known else np.zeros(len(self.ids))
 
     @cached_property
-    def id_array(self) -> np.ndarray:
-        """The ids as Python strings, which are quicker to pick from than an index."""
-        return self.ids.to_numpy(object)
-
-    @cached_property
-    def _columns(self) -> dict[str, list[Any]]:
-        absent = [None] * len(self.items)
-        return {
-            n: self.items[n].tolist() if n in self.items else absent
-            for n in ("item", "text", "prompt")
+    def shown(self) -> dict[str, Any]:
+        """What a request shows of each row, by the name of the request's field."""
+        columns = {
+            name: self.items[name].array
+            for name in ("text", "prompt", "reference_answer")
+            if name in self.items
         }
+        if "prompt" in self.key:
+            columns["prompt_id"] = columns["prompt"]
+            columns["prompt"] = self.items.get("prompt_text", self.items["prompt"]).array
+        return columns
+
+    @cached_property
+    def id_columns(self) -> dict[str, tuple[Any, str]]:
+        """The ids in a table of requests: their values by row, and the history's column of rows."""
+        prompts = {"prompt": (self.items["prompt"].array, "first")} if "prompt" in self.key else {}
+        return prompts | {name: (self.ids.array, side) for name, side in self.sides.items()}
 
     def request(self, call: Call) -> Request:
         """Write out a request for a judge."""
-        names, texts, prompts = self._columns.values()
-        shown: dict[str, Any] = {}
+        texts = self.shown.get("text")
+        fields = {
+            name: _text(own[call.first]) for name, own in self.shown.items() if name != "text"
+        }
         for (side, text), at in zip(self.question.sides.items(), (call.first, call.second)):
-            shown |= {side: names[at], text: texts[at]}
-        return Request(
-            call.id,
-            self.judges[call.judge],
-            prompt=prompts[call.first],
-            repeat=call.repeat,
-            **shown,
-        )
+            fields |= {side: self.ids[at], text: None if texts is None else _text(texts[at])}
+        fields.setdefault("item", fields.get("system"))
+        return Request(call.id, self.judges[call.judge], repeat=call.repeat, **fields)
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
         """Write out rows of the history with their ids."""
-        shown = {name: self.ids.array.take(rows[side]) for name, side in self.sides.items()}
+        shown = {name: ids.take(rows[side]) for name, (ids, side) in self.id_columns.items()}
         judges = self.judges.array.take(rows["judge"])
         return pd.DataFrame({"request_id": rows["id"].copy(), "judge": judges, **shown}, copy=False)
 
     def expected_costs(self, history: History, prices: np.ndarray) -> np.ndarray:
         """Return [judge, item] costs: a line in the length through the costs seen, or the price."""
         costs = np.tile(prices[:, None], len(self.ids))
-        answered = history.where(State.ANSWERED)
+        answered = history.own(State.ANSWERED)
         paid = answered["cost"] / UNITS
         for judge in np.unique(
             answered["judge"][np.abs(paid - prices[answered["judge"]]) > 1 / UNITS]
@@ -134,6 +207,10 @@ class Setup(ABC):
         return costs
 
 
+def _text(cell: Any) -> Any:
+    return cell if isinstance(cell, str) else None
+
+
 @dataclass(frozen=True)
 class PolicyState:
     """One moment of a campaign. Money is in the user's unit; `costs` is [judge, item].
@@ -148,20 +225,8 @@ class PolicyState:
     available: np.ndarray
     deterministic: np.ndarray
     rng: np.random.Generator
+    failures: Failures
     stock: Mapping[int, np.ndarray] = field(default_factory=dict)
-
-    def hopeless(self) -> np.ndarray:
-        """Return (judge, first, second) of questions that failed twice and never worked."""
-        failed = self.history.where(State.FAILED)
-        questions = np.column_stack([failed[name] for name in ("judge", "first", "second")])
-        if len(failed) < 2:
-            return questions[:0]
-        questions, count = np.unique(questions, axis=0, return_counts=True)
-        answered = self.history.where(State.ANSWERED)[["judge", "first", "second"]]
-        done = set(answered.tolist()) if (count > 1).any() else set()
-        return questions[
-            [n > 1 and tuple(q) not in done for q, n in zip(questions.tolist(), count)]
-        ]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """A campaign's settings as JSON values, and back."""
 
 import json
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,13 +12,16 @@ from judgebudget.campaign import money
 from judgebudget.campaign.ledger import Ledger
 from judgebudget.campaign.policies import POLICIES
 from judgebudget.campaign.setup import Setup
-from judgebudget.data.checks import generator, prices
+from judgebudget.data.checks import as_float
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import open_table
+from judgebudget.data.systems import tidy_answers
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models import indexing, restore
 from judgebudget.models.base import Model
 from judgebudget.registry import JOBS
 
-NAMES = ("model", "policy", "items", "earlier", "judges")
+# The columns of earlier data that a model may read.
 _EARLIER = (
     "item",
     "first",
@@ -28,68 +33,119 @@ _EARLIER = (
     "prompt",
     "order_known",
 )
+_OF_ANSWERS = ("system", "category", "cluster")
 
 
-def _columns(frame: pd.DataFrame) -> dict[str, list[Any]]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("list")
+def _plain(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype(object).where(frame.notna(), None)
 
 
-def _checked_costs(costs: Mapping[str, float]) -> dict[str, int]:
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a table's rows as JSON values."""
+    return _plain(frame).to_dict("records")
+
+
+def checked_costs(costs: Mapping[str, float], max_calls: int | None) -> dict[str, int]:
     """Return each judge's price in the ledger's units."""
-    prices(costs, [])
-    if not len(costs):
-        raise JudgeBudgetError("costs must name at least one judge.")
+    if not hasattr(costs, "items") or not len(costs):
+        raise JudgeBudgetError(
+            "costs must map at least one judge to a price, such as {'mini': 0.001}."
+        )
+    for judge, price in costs.items():
+        if as_float(price) == 0 and max_calls is None:
+            raise JudgeBudgetError(
+                f"Judge {judge!r} costs nothing, so no budget would stop it: give max_calls=."
+            )
     return {
-        str(judge): money.checked(price, f"The price of judge {judge!r}")
+        str(judge): 0
+        if as_float(price) == 0
+        else money.checked(price, f"The price of judge {judge!r}")
         for judge, price in costs.items()
     }
 
 
-def _setup_class(model: Any, policy: Any) -> type[Setup]:
-    """Return the job's setup for this policy, or say which pairs there are."""
+def shown_table(items: Any, answers: Any) -> tuple[str, pd.DataFrame]:
+    """Read what judges are to be shown, and say whether it is "items" or "answers"."""
+    if (items is None) == (answers is None):
+        raise JudgeBudgetError(
+            "A campaign needs items, or else systems' answers; give one of them."
+        )
+    if answers is None:
+        return "items", indexing.items_table(items)
+    return "answers", tidy_answers(open_table(answers, Schema("system answers")))
+
+
+def setup_class(model: Any, policy: Any, shown: str) -> type[Setup]:
+    """Return the job's setup for this policy, or say what would go together."""
     setups = JOBS[model.job].part("planning").SETUPS if isinstance(model, Model) else {}
-    if type(policy) not in setups:
+    if (type(policy), shown) not in setups:
         plans = [job.part("planning") for job in JOBS.values()]
-        pairs = (f"{k.__name__} needs a {p.MODEL.__name__}" for p in plans for k in p.SETUPS)
-        raise JudgeBudgetError(f"The model and the policy do not go together: {'; '.join(pairs)}.")
-    return setups[type(policy)]
+        fitting = [
+            f"a {p.MODEL.__name__} with {kind}="
+            for p in plans
+            for own, kind in p.SETUPS
+            if own is type(policy)
+        ]
+        needs = f"{type(policy).__name__} needs {' or '.join(reversed(fitting))}."
+        raise JudgeBudgetError(
+            needs if fitting else "The policy must be a TopK, a MinError or a Decide."
+        )
+    return setups[type(policy), shown]
 
 
-def describe(
-    items: Any, model: Any, policy: Any, costs: Mapping[str, float], data: Any, random_seed: Any
-) -> dict[str, Any]:
-    """Check the arguments of `Campaign.create`, and return them as the ledger stores them."""
-    _setup_class(model, policy)
-    if (table := indexing.items_table(items)) is None:
-        raise JudgeBudgetError("A campaign needs items.")
-    units, seen, earlier = _checked_costs(costs), set(), None
+def is_ledger(data: Any) -> bool:
+    """Tell whether earlier data are the path of a ledger."""
+    if not isinstance(data, str | os.PathLike) or not (path := Path(data).expanduser()).is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(6) == b"SQLite"
+
+
+def describe(shown: str, table: pd.DataFrame, model: Any, policy: Any, data: Any) -> dict[str, Any]:
+    """Check what defines a campaign, and return it as the ledger stores it."""
+    setup_class(model, policy, shown)
+    earlier = None
     if data is not None:
         tidy = model.tidy(data)
-        indexing.item_ids(
-            table, *(tidy[name] for name in ("item", "first", "second") if name in tidy)
-        )
-        seen, earlier = indexing.used(tidy["judge"]), _columns(tidy.filter(_EARLIER))
+        if model.criteria(tidy):
+            raise JudgeBudgetError(
+                "A campaign is about one criterion: keep one in the earlier data."
+            )
+        if shown == "items":
+            indexing.item_ids(
+                table, *(tidy[name] for name in ("item", "first", "second") if name in tidy)
+            )
+        kept = [*_EARLIER, *_OF_ANSWERS, *model.covariates] if shown == "answers" else _EARLIER
+        earlier = _plain(tidy.filter(kept)).to_dict("list")
     return {
         "model": model.settings(),
         "policy": vars(policy) | {"class": type(policy).__name__},
-        "items": _columns(table),
+        "shown": shown,
         "earlier": earlier,
-        "judges": indexing.judge_ids(seen, units, model.reference).tolist(),
-        "costs": units,
-        "random_seed": int(generator(random_seed).integers(2**63)),
     }
 
 
-def rebuild(settings: Mapping[str, Any], model: Any = None, policy: Any = None) -> Setup:
-    """Return the setup that stored settings describe, with the user's own objects if given."""
-    arguments = dict(settings["policy"])
-    model = model or restore(settings["model"])
-    policy = policy or POLICIES[arguments.pop("class")](**arguments)
-    if (wanted := settings["model"].get("subclass")) not in (None, type(model).__name__):
+def stored_policy(ledger: Ledger) -> Any:
+    """Return the ledger's policy."""
+    arguments = ledger.get("policy")
+    return POLICIES[arguments.pop("class")](**arguments)
+
+
+def rebuild(
+    ledger: Ledger, model: Any = None, policy: Any = None, items: pd.DataFrame | None = None
+) -> Setup:
+    """Return the setup that a ledger describes, with the objects that are at hand already."""
+    model, policy = model or restore(ledger.get("model")), policy or stored_policy(ledger)
+    if (wanted := ledger.get("model").get("subclass")) not in (None, type(model).__name__):
         raise JudgeBudgetError(f"Define or import the model {wanted} before opening its campaign.")
-    earlier = settings["earlier"] and model.tidy(pd.DataFrame(settings["earlier"]))
-    items, judges = pd.DataFrame(settings["items"]), pd.Index(settings["judges"])
-    return _setup_class(model, policy)(model, policy, items, judges, earlier)
+    earlier = (columns := ledger.get("earlier")) and model.tidy(pd.DataFrame(columns))
+    items = pd.DataFrame(ledger.items()) if items is None else items
+    retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
+    kind, judges = (
+        setup_class(model, policy, ledger.get("shown") or "items"),
+        pd.Index(ledger.get("judges")),
+    )
+    return kind(model, policy, items, judges, earlier, retired, ledger.get("random_seed"))
 
 
 def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
@@ -109,9 +165,10 @@ def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any])
 
 def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
     """Refuse settings that describe another campaign than the ledger's."""
-    # A ledger lacks the settings that a model gained after it was written.
+    # Both are rebuilt, since a ledger lacks the settings that were added after it was written.
+    policy = stored_policy(ledger)
     refuse_changes("the model", restore(ledger.get("model")).settings(), settings["model"])
-    for name in ("policy", "items"):
-        refuse_changes(f"the {name}", ledger.get(name), settings[name])
+    refuse_changes(
+        "the policy", vars(policy) | {"class": type(policy).__name__}, settings["policy"]
+    )
     refuse_changes("the earlier data", ledger.get("earlier") or {}, settings["earlier"] or {})
-    refuse_changes("the panel", {"judges": ledger.get("judges")}, {"judges": settings["judges"]})

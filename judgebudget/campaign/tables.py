@@ -3,28 +3,33 @@
 import numpy as np
 import pandas as pd
 
+from judgebudget.campaign.answers import check_codes
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import Outcome, State
 from judgebudget.campaign.money import UNITS
-from judgebudget.data.tidy import plain
+from judgebudget.errors import listing
 
 
 def data(issuer: RequestIssuer) -> pd.DataFrame:
     """Return the earlier data and the answers as one tidy table."""
-    setup, answered = issuer.setup, issuer.history().where(State.ANSWERED)
+    answered, setup = issuer.history().where(State.ANSWERED), issuer.setup
     table, value = setup.frame(answered), setup.question.columns[-1]
-    table[value] = answered["value"]
-    leading = [*setup.sides, "judge", setup.question.columns[0]]
+    table = table.assign(**{value: answered["value"]}, **setup.fit_columns(answered))
+    leading = [*setup.sides, *setup.key[1:], "judge", setup.question.columns[0]]
     if setup.earlier is not None:
         new = {n: v for n, v in (("weight", 1.0), ("order_known", True)) if n in setup.earlier}
-        earlier = plain(setup.earlier)
+        earlier = setup.earlier_table()
         table = pd.concat(
             [earlier, table.assign(**new).astype({"request_id": "Int64"})], ignore_index=True
         )
     written = setup.question.write(table[value].to_numpy())
+    if len(setup.sides) == 2 and (unshown := answered["source"] == 0).any():
+        # Identical answers were never shown, so their tie says nothing of the first slot.
+        table = table.assign(order_known=table.get("order_known", True))
+        table.loc[table["request_id"].isin(answered["id"][unshown]), "order_known"] = False
     table = table.assign(**written).drop(columns={value} - set(written))
     table = table[[*leading, *table.columns.drop(leading)]]
-    failed = np.bincount(issuer.history().where(State.FAILED)["judge"], minlength=len(setup.judges))
+    failed = np.bincount(issuer.history().own(State.FAILED)["judge"], minlength=len(setup.judges))
     table.attrs["failed"] = {judge: int(n) for judge, n in zip(setup.judges, failed) if n}
     return table
 
@@ -44,7 +49,7 @@ def calls(issuer: RequestIssuer) -> pd.DataFrame:
 
 def status(issuer: RequestIssuer) -> pd.DataFrame:
     """Return each judge's requests, calls and spend."""
-    rows, judges = issuer.history().rows, issuer.setup.judges.rename("judge")
+    rows, judges = issuer.history().own(*State), issuer.setup.judges.rename("judge")
     table = pd.DataFrame(index=judges)
     for state in (State.ANSWERED, State.FAILED, State.LOST, State.OPEN):
         table[state.name.lower()] = np.bincount(rows["judge"], rows["state"] == state, len(judges))
@@ -56,7 +61,7 @@ def status(issuer: RequestIssuer) -> pd.DataFrame:
     }
     table = table.join(made.groupby("judge").agg(**totals)).fillna(0)
     table = table.astype(dict.fromkeys(table.columns.drop("spent"), int)).round(9)
-    errors = made[made["failed"]].groupby("judge")["error"].last()
+    errors = made[made["status"].isin(["failed", "deferred"])].groupby("judge")["error"].last()
     return table.assign(last_error=errors.reindex(judges).fillna("").astype(str))
 
 
@@ -68,18 +73,42 @@ def progress(issuer: RequestIssuer, points: int) -> pd.DataFrame:
     )
     request, cost, answered = ledger.reshape(-1, 3).T
     order, spent = request[answered > 0] - 1, cost.cumsum()[answered > 0] / UNITS
-    rows, rng = issuer.history().rows, np.random.default_rng(issuer.seed)
+    rows, rng = issuer.history().rows, np.random.default_rng(issuer.setup.seed)
     counts = np.unique(np.ceil(np.linspace(0, len(order), points + 1)).astype(int))[1:]
-    measures = [issuer.setup.measure(rows[order[:n]], rng) for n in counts]
+    free = issuer.history().where(State.ANSWERED)
+    free = free[free["source"] >= 0]
+    moments = (np.append(rows[order[:n]], free[free["id"] <= order[:n].max()]) for n in counts)
+    measures = [issuer.setup.measure(answered, rng) for answered in moments]
     return pd.DataFrame({"spent": spent[counts - 1], "answers": counts}).join(
         pd.DataFrame(measures)
     )
 
 
 def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
-    """Return requests with their texts, and an empty column for the answer."""
-    setup, rows = issuer.setup, issuer.history().rows[requests["request_id"].to_numpy() - 1]
-    wanted = [("prompt", "prompt", "first")]
+    """Return requests with their texts, an empty column for the answer, and a check code."""
+    rows, setup = issuer.history().rows[requests["request_id"].to_numpy() - 1], issuer.setup
+    wanted = [(name, name, "first") for name in ("prompt", "prompt_text", "reference_answer")]
     wanted += [(setup.question.sides[side], "text", at) for side, at in setup.sides.items()]
     texts = {n: setup.items[own].array[rows[at]] for n, own, at in wanted if own in setup.items}
-    return requests.assign(**texts, **{setup.question.columns[0]: None})
+    codes = check_codes(issuer.ledger.get("id"), rows["id"].tolist())
+    return requests.assign(**texts, **{setup.question.columns[0]: None}, check=codes)
+
+
+def left_out(issuer: RequestIssuer, table: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """Return the ids that the answer leaves out, and what is to be said beside it."""
+    refused, setup = issuer.failures().refused, issuer.setup
+    retired, stated = setup.out_of_the_running(), []
+    for judge, own in zip(setup.judges, refused & setup.active):
+        if own.any():
+            names = listing(setup.keys[row] for row in np.flatnonzero(own))
+            stated.append(f"{listing([judge])} kept failing on {names}, and was not asked again.")
+    judged = (
+        ()
+        if not refused.any()
+        else setup.ranked[setup.ids.isin(pd.concat(table[side] for side in setup.sides))]
+    )
+    if unknown := sorted(set(setup.ranked[refused.any(axis=0)]) - set(judged) - set(retired)):
+        stated.append(f"{listing(unknown)} has no verdict at all, so it is left out, not ranked.")
+    if retired:
+        stated.append(f"{listing(retired)} is retired, and left out; its verdicts still count.")
+    return retired + unknown, stated

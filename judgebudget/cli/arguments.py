@@ -84,15 +84,25 @@ def parser() -> argparse.ArgumentParser:
 
     either = "a campaign.toml or its ledger"
     add = command("run", "start or resume a campaign", "a campaign.toml").add_argument
-    add("--dry-run", action="store_true", help="show the first requests and costs; call nothing")
+    add("--dry-run", action="store_true", help="say what it would cost; call nothing")
     command("status", "show a campaign's spend, failures and current answer", either)
     add = command("ask", "export requests, for people or a batch API", either).add_argument
     add("-n", "--n", type=int, default=20, help="the most requests (default: 20)")
     add("-o", "--out", type=Path, help="a new .csv or .jsonl file (default: standard output)")
     add("--pending", action="store_true", help="export the open requests, and make no new ones")
+    add("--judge", metavar="NAME", help="ask only this judge")
+    add("--batch", action="store_true", help="write an OpenAI Batch input file")
     tell = command("tell", "record answers; a row left empty stays open", either)
-    tell.add_argument("answers", type=Path, metavar="ANSWERS", help="the exported file, filled in")
+    tell.add_argument(
+        "answers",
+        type=Path,
+        nargs="+",
+        metavar="ANSWERS",
+        help="filled-in exports, or Batch results",
+    )
     _text_options(tell.add_argument)
     cancel = command("cancel", "cancel open requests and release their money", either)
     cancel.add_argument("ids", nargs="*", type=int, metavar="ID", help="default: all")
+    withdraw = command("withdraw", "take back mistaken answers; their cost stays", either)
+    withdraw.add_argument("ids", nargs="+", type=int, metavar="ID")
     return main

@@ -1,11 +1,14 @@
-"""The commands that work on a campaign: run, status, ask, tell and cancel."""
+"""The commands that work on a campaign: run, status, ask, tell, cancel and withdraw."""
 
 from argparse import Namespace
+from typing import Any
 
 import judgebudget as jb
+from judgebudget.campaign.batches import is_batch
 from judgebudget.campaign.runner import INTERRUPTED
 from judgebudget.cli import say, show
 from judgebudget.cli.config import open_campaign, read_config
+from judgebudget.data.checks import one_of
 from judgebudget.data.export import printable
 from judgebudget.registry import JOBS
 
@@ -23,8 +26,21 @@ def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
         print("There is no answer yet.")
         return
     posterior = campaign.fit(random_seed=0)
-    command = JOBS[campaign.model.job].part("command")
-    command.describe_answer(posterior, campaign.answer(posterior), **vars(campaign.policy))
+    answer = campaign.answer(posterior)
+    # A leaderboard is printed alike whichever model it comes from.
+    job = next(job for job in JOBS.values() if job.part("command").ANSWER_COLUMN in answer)
+    job.part("command").describe_answer(posterior, answer, **vars(campaign.policy))
+
+
+def _forecast(cost: Any) -> None:
+    spread = (
+        f" ({cost.low:.3g} to {cost.high:.3g} in simulated rehearsals with systems about a tenth of "
+        "the scale apart; closer ones cost more)"
+    )
+    show.paragraph(
+        f"The whole job is likely to cost {cost.likely:.3g}{spread * (cost.low < cost.high)}. "
+        f"Judging everything once would cost {cost.everything:.3g}."
+    )
 
 
 def run(options: Namespace) -> int:
@@ -42,6 +58,7 @@ def run(options: Namespace) -> int:
                 f"They cost at most {requests['cost'].sum():g}, of "
                 f"{campaign.budget - campaign.spent:g} left. Nothing was called."
             )
+            _forecast(campaign.forecast(config.judges))
             return 0
         result = campaign.run(config.judges, **config.run)
         print(f"Stopped: {printable(result.reason, 500)}")
@@ -66,23 +83,44 @@ def ask(options: Namespace) -> None:
         raise jb.JudgeBudgetError(
             f"{out} exists already, and may hold answers, or its folder is missing."
         )
-    toml = options.file.suffix == ".toml"
-    with read_config(options.file).campaign() if toml else open_campaign(options.file) as campaign:
-        requests = campaign.pending() if options.pending else campaign.ask(options.n)
+    config = read_config(options.file) if options.file.suffix == ".toml" else None
+    if options.batch and not (config and config.judges and out):
+        raise jb.JudgeBudgetError(
+            "--batch needs a campaign.toml with a judge's model, and -o FILE.jsonl."
+        )
+    with config.campaign() if config else open_campaign(options.file) as campaign:
+        if config and options.batch:
+            names = (
+                [one_of(options.judge, "judge", config.judges)] if options.judge else config.judges
+            )
+            requests = campaign.ask_batch(
+                out, {n: config.judges[n] for n in names}, options.n, pending=options.pending
+            )
+        else:
+            requests = (
+                campaign.pending()
+                if options.pending
+                else campaign.ask(options.n, judge=options.judge)
+            )
         if requests.empty:
             say("no requests", campaign.stop_reason or "none is open")
             return
-        show.export(campaign.sheet(requests), out)
+        if not options.batch:
+            show.export(campaign.sheet(requests), out)
     if out:
         print(f"Wrote {len(requests):,} requests to {out}.")
 
 
 def tell(options: Namespace) -> None:
-    """Record the answers in a file."""
+    """Record the answers in some files."""
     with open_campaign(options.file) as campaign:
-        count = campaign.tell(
-            options.answers, skip_blank=True, encoding=options.encoding, decimal=options.decimal
-        )
+        batch = options.file.suffix == ".toml" and any(map(is_batch, options.answers))
+        reading = {
+            "encoding": options.encoding,
+            "decimal": options.decimal,
+            "judges": read_config(options.file).judges if batch else None,
+        }
+        count = sum(campaign.tell(file, skip_blank=True, **reading) for file in options.answers)
         print(
             f"Recorded {count:,} new outcomes. Spent {campaign.spent:g} of "
             f"{campaign.budget:g}; {len(campaign.pending()):,} requests are open."
@@ -93,3 +131,9 @@ def cancel(options: Namespace) -> None:
     """Cancel open requests."""
     with open_campaign(options.file) as campaign:
         print(f"Cancelled {campaign.cancel(options.ids or None):,} requests.")
+
+
+def withdraw(options: Namespace) -> None:
+    """Take back mistaken answers."""
+    with open_campaign(options.file) as campaign:
+        print(f"Withdrew {campaign.withdraw(options.ids):,} answers. Their cost stays.")

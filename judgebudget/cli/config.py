@@ -1,18 +1,33 @@
 """campaign.toml: read it, and start or resume the campaign that it describes."""
 
 import tomllib
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import judgebudget as jb
-from judgebudget.data.checks import positive
+from judgebudget.campaign.stored import is_ledger
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import open_table
+from judgebudget.data.systems import tidy_answers
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.judges import OpenAIJudge, Request
 from judgebudget.registry import JOBS
 
-_RUN = ("workers", "batch_size", "retries", "backoff")
-_TOP = ("ledger", "items", "data", "encoding", "budget", "random_seed", *JOBS, "judges", *_RUN)
+_RUN = ("workers", "batch_size", "retries", "backoff", "patience")
+_SHOWN = ("items", "answers")
+_TOP = (
+    "ledger",
+    *_SHOWN,
+    "data",
+    "encoding",
+    "budget",
+    "max_calls",
+    "random_seed",
+    *JOBS,
+    "judges",
+    *_RUN,
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +40,7 @@ class Config:
     run: dict[str, Any]
 
     def campaign(self, in_memory: bool = False) -> jb.Campaign:
-        """Resume the campaign, or start it. A ledger takes a higher budget and new prices."""
+        """Resume the campaign, or start it. A ledger follows the edits of the files."""
         if not self.ledger.exists():
             try:
                 return jb.Campaign.create(None if in_memory else self.ledger, **self.create)
@@ -72,24 +87,47 @@ def _names(kind: Any) -> list[str]:
     return [field.name for field in fields(kind) if field.name != "priors"]
 
 
+def _read_answers(path: Path, encoding: str) -> Any:
+    return tidy_answers(open_table(path, Schema("system answers"), encoding))
+
+
+def _model_and_policy(table: Any, job: str, shown: str) -> tuple[Any, Any]:
+    """Build a job's model, and the first of its policies that the table's keys describe."""
+    planning = JOBS[job].part("planning")
+    if not (policies := [policy for policy, kind in planning.SETUPS if kind == shown]):
+        raise JudgeBudgetError(f"[{job}] does not take {shown!r}.")
+    known = dict.fromkeys(name for kind in (planning.MODEL, *policies) for name in _names(kind))
+    _keys(table, f"[{job}]", known, planning.REQUIRED)
+    own = {key: value for key, value in table.items() if key not in _names(planning.MODEL)}
+    # The policy that knows most of the keys; MinError, which needs none, comes first.
+    policy = max(policies, key=lambda kind: len(own.keys() & _names(kind)))
+    _keys(
+        own,
+        f"[{job}] for {policy.__name__}",
+        _names(policy),
+        [f.name for f in fields(policy) if f.default is MISSING],
+    )
+    return planning.MODEL(**{key: table[key] for key in table.keys() - own.keys()}), policy(**own)
+
+
 def read_config(path: Path) -> Config:
     """Read and check a campaign.toml. Its paths are relative to itself."""
-    given = _keys(_load(path), path.name, _TOP, ("items", "budget", "judges"))
+    given = _keys(_load(path), path.name, _TOP, ("budget", "judges"))
+    if len(shown := [name for name in _SHOWN if name in given]) != 1:
+        raise JudgeBudgetError(f"{path.name} needs either 'items' or 'answers'.")
     if len(named := [name for name in JOBS if name in given]) != 1:
         raise JudgeBudgetError(f"{path.name} needs exactly one of the tables {listing(JOBS)}.")
     planning = JOBS[named[0]].part("planning")
-    ((policy_kind, setup),) = planning.SETUPS.items()
-    kinds = planning.MODEL, policy_kind
-    known = [name for kind in kinds for name in _names(kind)]
-    job = _keys(given[named[0]], f"[{named[0]}]", known, planning.REQUIRED)
-    model, policy = (kind(**{k: v for k, v in job.items() if k in _names(kind)}) for kind in kinds)
-    encoding = str(given.get("encoding", "utf-8"))
-    items = jb.read_items(path.parent / str(given["items"]), encoding=encoding)
-    data = (
-        planning.READ(path.parent / str(given["data"]), encoding=encoding)
-        if "data" in given
-        else None
+    model, policy = _model_and_policy(given[named[0]], named[0], shown[0])
+    sides = planning.SETUPS[type(policy), shown[0]].question.sides
+    encoding, read = (
+        str(given.get("encoding", "utf-8")),
+        jb.read_items if "items" in given else _read_answers,
     )
+    items = read(path.parent / str(given[shown[0]]), encoding=encoding)
+    data = path.parent / str(given["data"]) if "data" in given else None
+    if data and not is_ledger(data):
+        data = planning.READ(data, encoding=encoding)
 
     judges, costs = {}, {}
     for judge, table in _keys(given["judges"], "[judges]", given["judges"]).items():
@@ -98,15 +136,22 @@ def read_config(path: Path) -> Config:
         _keys(table, where, _names(OpenAIJudge), ("model", "base_url") if called else ())
         price = table.get("price_per_call")
         if called:
-            judges[judge] = OpenAIJudge(**{"scale": job.get("scale")} | table)
-            price = judges[judge].worst_cost(_typical_request(items, setup.question.sides))
+            judges[judge] = OpenAIJudge(
+                **{"scale": None if table.get("pass_fail") else getattr(model, "scale", None)}
+                | table
+            )
+            price = judges[judge].worst_cost(_typical_request(items, sides))
         if price is None:
             raise JudgeBudgetError(
                 f"{where} needs price_per_call, or input_price and output_price."
             )
-        costs[judge] = positive(price, f"The price of judge {judge!r}")
-    create = {"items": items, "model": model, "policy": policy, "costs": costs, "data": data}
-    create |= {"budget": given["budget"], "random_seed": given.get("random_seed", 0)}
+        costs[judge] = price
+    create = {shown[0]: items, "model": model, "policy": policy, "costs": costs, "data": data}
+    create |= {
+        "budget": given["budget"],
+        "random_seed": given.get("random_seed", 0),
+        "max_calls": given.get("max_calls"),
+    }
     return Config(
         _ledger(path, given), create, judges, {key: given[key] for key in _RUN if key in given}
     )
@@ -119,5 +164,8 @@ def _typical_request(items: Any, sides: dict[str, str]) -> Request:
         if "text" in items
         else items.iloc[0]
     )
-    shown = dict.fromkeys(sides, row["item"]) | dict.fromkeys(sides.values(), row.get("text"))
-    return Request(0, "", prompt=row.get("prompt"), **shown)
+    shown: dict[str, Any] = dict.fromkeys(sides.values(), row.get("text")) | {
+        "item": "" if len(sides) == 1 else None
+    }
+    prompt = row.get("prompt_text", row.get("prompt"))
+    return Request(0, "", prompt=prompt, reference_answer=row.get("reference_answer"), **shown)

@@ -42,11 +42,13 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
         "text": _TEXT,
         "prompt": ("prompt", "question", "instruction"),
         "form_of": ("form_of",),
+        "reference_answer": ("reference_answer",),
     },
     "answers": {
         name: (name,)
         for name in (
             *("request_id", "item", "first", "second", "judge", "winner", "p_first", "score"),
+            *("system", "prompt", "check"),
             *("cost", "error", "failed", "raw", "input_tokens", "output_tokens"),
         )
     },

@@ -222,7 +222,7 @@ def tidy_items(table: Table) -> pd.DataFrame:
     table.refuse(pd.Series(ids.codes).duplicated().to_numpy(), "item", "appears twice")
     columns: dict[str, Any] = {"item": pd.Series(ids, index=table.frame.index).astype("str")}
     for name in table.frame.columns.drop("item"):
-        if name in ("text", "prompt"):
+        if name in ("text", "prompt", "reference_answer"):
             columns[name] = table.frame[name].astype("str").fillna("")
         elif name == "form_of":
             columns[name] = pd.Series(table.labels(name), index=table.frame.index).astype("str")

@@ -43,6 +43,14 @@ class FitContext:
 
     posterior: xr.DataTree
 
+    def __post_init__(self) -> None:
+        # Checks are about the whole fit, including what a campaign leaves out of its answer.
+        if "left_out" in group(self.posterior, "posterior").attrs and isinstance(
+            self.posterior, xr.DataTree
+        ):
+            object.__setattr__(self, "posterior", self.posterior.copy())
+            del self.posterior["posterior"].attrs["left_out"]
+
     @cached_property
     def draws(self) -> xr.Dataset:
         """The posterior group."""

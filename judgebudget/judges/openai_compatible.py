@@ -1,22 +1,27 @@
 """A judge behind any OpenAI-compatible chat endpoint."""
 
 import json
+import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from judgebudget.data.checks import as_float, one_of, positive, score_scale, whole
-from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.judges import prompts
-from judgebudget.judges.protocol import Reply, Request
+from judgebudget.data.checks import not_negative, one_of, positive, score_scale, whole
+from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.judges import http_errors, parsing, prompts
+from judgebudget.judges.billing import Prices
+from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, UNREACHABLE, Reply, Request
 
 # An allowance for the chat template that the server wraps round the messages.
 _TEMPLATE_TOKENS = 128
-# The model may have run, and been billed, although a gateway gave up on it.
-_OUTCOME_UNKNOWN = (408, 502, 504, 524)
+# English has about this many bytes to a token, and a judge's brief reasons about this many tokens.
+_BYTES_A_TOKEN, _USUAL_REPLY = 4, 150
+# Providers whose token cap does not limit reasoning.
+_UNCAPPED = re.compile(r"(?i)grok|(?:^|\.)x\.ai$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +41,7 @@ class OpenAIJudge:
     scale : (float, float), optional
         The lowest and highest score; needed for scores only.
     price_per_call : float, optional
-        The price of a call.
+        The price of a call; 0 for a local model, with a campaign's ``max_calls``.
     input_price, output_price : float, optional
         Prices for a million tokens. With no price at all, the campaign's costs are charged.
     max_tokens : int
@@ -51,6 +56,22 @@ class OpenAIJudge:
         Seconds to wait for a reply.
     extra_body : mapping, optional
         More fields for the request, such as OpenRouter's ``provider``.
+    pass_fail : bool
+        Ask whether an answer passes the rubric, which gives the score 1 or 0.
+    verdict_first : bool
+        Ask for the verdict before the reasons. After reasons its probability is near 0 or 1, so
+        use this with `logprobs`. A reply may then be cut short by a small `max_tokens`.
+    json_schema : bool
+        Have the server hold the reply to a JSON schema, where it can.
+    cached_input_price, cache_write_price : float, optional
+        Prices for a million tokens read from, and written to, the provider's cache. The defaults
+        are the input price and 1.25 times it.
+    fee : float
+        A share that is added to every bill, such as 0.05 for a router.
+    reasoning_tokens : int
+        An allowance in the worst case for reasoning that the cap does not limit, as at xAI.
+    requests_per_minute, tokens_per_minute : float, optional
+        Your limits. Without them, a run finds its pace from the server's refusals.
     """
 
     model: str
@@ -68,6 +89,15 @@ class OpenAIJudge:
     logprobs: bool = False
     timeout: float = 120.0
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+    pass_fail: bool = False
+    verdict_first: bool = False
+    json_schema: bool = False
+    cached_input_price: float | None = None
+    cache_write_price: float | None = None
+    fee: float = 0.0
+    reasoning_tokens: int = 0
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
 
     def __post_init__(self) -> None:
         if urlsplit(str(self.base_url)).scheme not in ("http", "https"):
@@ -76,10 +106,16 @@ class OpenAIJudge:
             object.__setattr__(self, "scale", score_scale(self.scale))
         if (self.input_price is None) != (self.output_price is None):
             raise JudgeBudgetError("Give both input_price and output_price, for a million tokens.")
-        for name in ("price_per_call", "input_price", "output_price", "timeout"):
+        for name in (*Prices._fields, "timeout", "requests_per_minute", "tokens_per_minute"):
             if getattr(self, name) is not None:
-                positive(getattr(self, name), name)
+                check = not_negative if name in Prices._fields else positive
+                object.__setattr__(self, name, check(getattr(self, name), name))
+        if self.pass_fail and self.scale not in (None, (0, 1)):
+            raise JudgeBudgetError(
+                "pass_fail gives the scores 0 and 1, so the scale must be (0, 1)."
+            )
         whole(self.max_tokens, "max_tokens")
+        whole(self.reasoning_tokens, "reasoning_tokens", 0)
         one_of(self.token_parameter, "token_parameter", ("max_tokens", "max_completion_tokens"))
         own = {"n", "stream", "model", "messages", "max_tokens", "max_completion_tokens"}
         if clash := own & set(self.extra_body):
@@ -93,21 +129,72 @@ class OpenAIJudge:
     @property
     def settings(self) -> dict[str, Any]:
         """What shapes the answers. Keys and addresses are not among them."""
-        return {
-            n: getattr(self, n) for n in ("model", "rubric", "scale", "temperature", "logprobs")
+        named = ("model", "rubric", "scale", "temperature", "logprobs")
+        return {n: getattr(self, n) for n in named} | {
+            n: True for n, on in self._style._asdict().items() if on
         }
 
-    def _price(self, input_tokens: float, output_tokens: float) -> float | None:
-        if self.input_price is None or self.output_price is None:
-            return self.price_per_call
-        tokens = input_tokens * self.input_price + output_tokens * self.output_price
-        return tokens / 1e6 + (self.price_per_call or 0)
+    @property
+    def caution(self) -> str | None:
+        """Why no worst case is known, if that is so."""
+        if self._prices.of(0, 0) is None:
+            return "it has no prices, so a bill above its listed cost could pass the budget."
+        names = (self.model, urlsplit(self.base_url).hostname or "")
+        if self.output_price and not self.reasoning_tokens and any(map(_UNCAPPED.search, names)):
+            return (
+                "max_tokens does not limit this model's reasoning, so a call has no worst case and "
+                "the budget could be passed. Allow for it with reasoning_tokens=."
+            )
+        return None
+
+    @property
+    def _style(self) -> prompts.Style:
+        return prompts.Style(self.pass_fail, self.verdict_first, self.json_schema)
+
+    @property
+    def _prices(self) -> Prices:
+        return Prices(*(getattr(self, name) for name in Prices._fields))
+
+    def _prompt(self, request: Request) -> bytes:
+        body = self.body(request)
+        parts = [message["content"] for message in body["messages"]] + [
+            str(body.get("response_format", ""))
+        ]
+        return "".join(parts).encode(errors="replace")
 
     def worst_cost(self, request: Request) -> float | None:
         """Return the most that a call can cost: a token for every byte, and a full reply."""
-        sent = prompts.messages(request, self.rubric, self.scale)
-        size = sum(len(message["content"].encode(errors="replace")) for message in sent)
-        return self._price(size + _TEMPLATE_TOKENS, self.max_tokens)
+        return self._prices.worst(
+            len(self._prompt(request)) + _TEMPLATE_TOKENS, self.max_tokens + self.reasoning_tokens
+        )
+
+    def typical_cost(self, request: Request) -> float | None:
+        """Return what a call is likely to cost."""
+        return self._prices.of(
+            len(self._prompt(request)) / _BYTES_A_TOKEN, min(self.max_tokens, _USUAL_REPLY)
+        )
+
+    def seconds_a_call(self, request: Request) -> float:
+        """Return the share of a minute's limits that a call takes. Limiters count the whole cap."""
+        tokens = len(self._prompt(request)) / 3 + self.max_tokens if self.tokens_per_minute else 0
+        return 60 * max(
+            1 / (self.requests_per_minute or float("inf")), tokens / (self.tokens_per_minute or 1)
+        )
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """Return the chat completion request, for a live call or a batch file."""
+        body: dict[str, Any] = {
+            "model": self.model,
+            "messages": prompts.messages(request, self.rubric, self.scale, self._style),
+            self.token_parameter: self.max_tokens,
+        }
+        if self.temperature is not None:
+            body["temperature"] = self.temperature
+        if self.logprobs:
+            body |= {"logprobs": True, "top_logprobs": 20}
+        if self.json_schema:
+            body["response_format"] = prompts.schema(request, self.scale, self._style)
+        return body | dict(self.extra_body)
 
     def __call__(self, request: Request) -> Reply:
         """Make exactly one call. Whatever goes wrong comes back as a reply with an error."""
@@ -118,90 +205,146 @@ class OpenAIJudge:
         key = os.environ.get(self.api_key_env, "").strip() if self.api_key_env else ""
         if self.api_key_env and not key:
             return Reply(error="the variable that api_key_env names is not set", cost=0, fatal=True)
-        options: dict[str, Any] = {self.token_parameter: self.max_tokens}
-        if self.temperature is not None:
-            options["temperature"] = self.temperature
-        if self.logprobs:
-            options |= {"logprobs": True, "top_logprobs": 20}
+        body, chat = self.body(request), _client(self.base_url, key, self.timeout).chat
         try:
-            response = _client(
-                self.base_url, key, self.timeout
-            ).chat.completions.with_raw_response.create(
-                model=self.model,
-                messages=prompts.messages(request, self.rubric, self.scale),
-                extra_body=dict(self.extra_body),
-                **options,
+            create = chat.completions.with_raw_response.create
+            response = create(
+                model=body.pop("model"), messages=body.pop("messages"), extra_body=body
             )
-            reply = self._read(response.text, request)
+            reply = self.read(request, 200, response.text, response.headers)
         except openai.APIStatusError as error:
-            reply = _refusal(error.status_code, error.response.text, error.response.headers)
-        except openai.APITimeoutError:
-            reply = Reply(error=f"no reply in {self.timeout:g} s")
-        except openai.APIConnectionError as error:
-            never_left = type(error.__cause__).__name__ in ("ConnectError", "LocalProtocolError")
-            reply = Reply(
-                error=f"connection failed: {error.__cause__}", cost=0 if never_left else None
+            reply = self.read(
+                request, error.status_code, error.response.text, error.response.headers
             )
+        except openai.APIConnectionError as error:
+            cause = type(error.__cause__).__name__
+            if cause in ("ConnectError", "ConnectTimeout", "LocalProtocolError"):
+                reply = Reply(
+                    error=f"connection failed: {error.__cause__}", cost=0, trouble=UNREACHABLE
+                )
+            else:
+                timed_out = isinstance(error, openai.APITimeoutError)
+                problem = (
+                    f"no reply in {self.timeout:g} s"
+                    if timed_out
+                    else f"connection failed: {error.__cause__}"
+                )
+                reply = Reply(error=problem, trouble=OUTAGE)
         # Some servers quote the key back. A short one is a placeholder, and may be any word.
         if len(key) >= 8:
-            raw, problem = (
-                text and text.replace(key, "[key]") for text in (reply.raw, reply.error)
-            )
-            reply = replace(reply, raw=raw, error=problem)
+            raw, said = (text and text.replace(key, "[key]") for text in (reply.raw, reply.error))
+            reply = replace(reply, raw=raw, error=said)
         return reply
 
-    def _read(self, text: str, request: Request) -> Reply:
-        """Read a body that came with HTTP 200, which may still hold anything."""
+    def read(self, request: Request, status: Any, text: str, headers: Mapping[str, str]) -> Reply:
+        """Read a response. One with HTTP 200 may still hold anything."""
+        if status != 200:
+            return http_errors.describe(status, text, headers)
         reply = Reply(raw=text, error="the body is no chat completion")
         try:
             body = json.loads(text)
-            reply = replace(reply, **self._usage(body.get("usage") or {}))
-            if not body.get("choices"):
-                refusal = _refusal(body["error"].get("code"), text, {})
-                return replace(reply, error=refusal.error, fatal=refusal.fatal)
-            choice = body["choices"][0]
-            content = choice["message"].get("content") or ""
-            if choice.get("finish_reason") == "length":
-                advice = f"truncated at {self.max_tokens} tokens: raise max_tokens, the token cap"
-                return replace(reply, raw=content or text, error=advice, retry=False)
-            value = self._value(
-                content, (choice.get("logprobs") or {}).get("content") or [], request
-            )
+            reply = replace(reply, **self._prices.usage(body.get("usage"))._asdict())
+            if body.get("choices"):
+                return self._read_choice(request, body["choices"][0], reply)
+            refusal = http_errors.describe(body["error"].get("code"), text, headers)
         except (ValueError, LookupError, TypeError, AttributeError):
             return reply
+        # A model may have run before any error but a rate limit.
+        free = refusal.trouble == RATE_LIMIT and reply.cost is None
+        return replace(refusal, cost=0 if free else reply.cost, retry=not refusal.fatal)
+
+    def _read_choice(self, request: Request, choice: Mapping[str, Any], reply: Reply) -> Reply:
+        message, finish = choice["message"], choice.get("finish_reason")
+        content = message.get("content") or ""
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        reply = replace(reply, raw=content or reply.raw, retry=False)
+        if message.get("refusal") or finish == "content_filter":
+            words = str(message.get("refusal") or content or finish)
+            return replace(
+                reply, raw=message.get("refusal") or reply.raw, error=f"refused: {words[:200]}"
+            )
+        if finish == "error":
+            return replace(
+                reply,
+                error=f"the provider failed in mid-reply: {str(choice.get('error', content))[:200]}",
+                retry=True,
+            )
+        if _cut_short(self._prompt(request), reply.input_tokens or 0):
+            return replace(
+                reply,
+                error=f"the prompt was cut short at {reply.input_tokens} tokens: raise the server's context size",
+            )
+        logprobs = (choice.get("logprobs") or {}).get("content") or []
+        value = self._value(request, content, logprobs, finish == "length")
+        if value is None and finish == "length":
+            return replace(
+                reply,
+                error=f"truncated at {self.max_tokens} tokens: raise max_tokens, the token cap",
+            )
+        if value is not None and self.logprobs and not logprobs and not vars(self).get("_warned"):
+            object.__setattr__(self, "_warned", True)
+            warn(f"{self.model} returns no logprobs, so its stated verdicts are used.")
         problem = None if value is not None else "no valid verdict or score in the reply"
-        return replace(reply, value=value, raw=content, error=problem, retry=not self.deterministic)
+        return replace(reply, value=value, error=problem, retry=not self.deterministic)
 
-    def _usage(self, usage: Mapping[str, Any]) -> dict[str, Any]:
-        read, written, cost = (
-            as_float(usage.get(n)) for n in ("prompt_tokens", "completion_tokens", "cost")
+    def _value(
+        self, request: Request, content: str, logprobs: list[Any], cut: bool
+    ) -> float | None:
+        # In JSON, what an answer says can only stand within a string, with its quotes escaped.
+        own = (
+            re.search(r'(?<!\\)"(?=(?:verdict|score)"\s*:)', content) if self.json_schema else None
         )
-        # Some servers count reasoning in the total alone.
-        written = max(written, as_float(usage.get("total_tokens")) - read)
-        counted = read > 0 and written >= 0
-        priced = self._price(read, written) if counted else None
-        return {
-            "cost": cost if cost > 0 else priced,
-            "input_tokens": int(read) if counted else None,
-            "output_tokens": int(written) if counted else None,
-        }
-
-    def _value(self, content: str, logprobs: list[Any], request: Request) -> float | None:
-        texts = [text for text in (request.text, request.first_text, request.second_text) if text]
-        scale = None if request.item is None else self.scale
-        parsed = (
-            prompts.parse_score(content, scale, texts)
-            if scale
-            else prompts.parse_verdict(content, texts)
+        first, words = self.verdict_first or bool(own), content
+        if own:
+            end = re.compile(r"[,}]|$").search(content, own.end())
+            words = " " * own.end() + content[own.end() : end.end() if end else None]
+        texts = (
+            []
+            if own
+            else [
+                text
+                for text in (request.text, request.first_text, request.second_text, request.prompt)
+                if text
+            ]
         )
-        if parsed is None:
+        options: Any = (
+            parsing.PAIR_WORDS
+            if request.item is None
+            else parsing.PASS_WORDS
+            if self.pass_fail
+            else self.scale
+        )
+        if isinstance(options, tuple):
+            parsed = parsing.parse_score(words, options, texts, first)
+        else:
+            parsed = parsing.parse_verdict(words, texts, first, options)
+        # A reply that was cut counts only if its verdict came first, and something came after it.
+        if parsed is None or (
+            cut and not (self.verdict_first and content[parsed.span[1] :].lstrip("."))
+        ):
             return None
         tokens = [
             (t["token"], [(o["token"], o["logprob"]) for o in t.get("top_logprobs") or []])
             for t in (logprobs if self.logprobs else [])
         ]
-        expected = prompts.expected_value(content, parsed[1], tokens, scale)
-        return parsed[0] if expected is None else round(expected, 12)
+        expected = parsing.expected_value(content, parsed, tokens, options)
+        return parsed.value if expected is None else round(expected, 12)
+
+
+def _cut_short(prompt: bytes, tokens: int) -> bool:
+    """Tell whether a server counted too few tokens to have read the whole prompt.
+
+    Prose has four or five bytes to a token, once runs of one character count once. A cut is
+    suspected from 12, or from 6.5 at a count that is about a power of two, as context sizes are.
+    """
+    if tokens < 1020:
+        return False
+    at_a_limit = abs(tokens - 2 ** round(math.log2(tokens))) <= 8
+    return (
+        len(re.sub(rb"(?s)(.)\1{3,}", rb"\1", prompt)) / tokens > (6.5 if at_a_limit else 12)
+        or len(prompt) / tokens > 20
+    )
 
 
 @lru_cache(maxsize=16)
@@ -209,18 +352,19 @@ def _client(base_url: str, key: str, timeout: float) -> Any:
     """Return a client that never retries by itself, so that the ledger sees every call."""
     import openai
 
-    return openai.OpenAI(base_url=base_url, api_key=key or "none", timeout=timeout, max_retries=0)
-
-
-def _refusal(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
-    """Describe an error response."""
-    fatal = status in (401, 402, 403, 404) or "insufficient_quota" in body
-    wait = as_float(headers.get("retry-after"))
-    return Reply(
-        error=f"HTTP {status}: {' '.join(body.split())[:200]}",
-        raw=body,
-        cost=None if status in _OUTCOME_UNKNOWN else 0,
-        retry=status in (408, 409, 429) or as_float(status) >= 500,
-        retry_after=min(wait, 600.0) if wait > 0 else 0.0,
-        fatal=fatal,
+    headers: dict[str, Any] = {}
+    # The SDK takes these from the environment, where they are meant for OpenAI alone.
+    if urlsplit(base_url).hostname != "api.openai.com":
+        custom = re.findall(r"(?m)^\s*([^:\n]+?)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""))
+        headers = dict.fromkeys([*custom, "OpenAI-Organization", "OpenAI-Project"], openai.Omit())
+        headers = {
+            name: value for name, value in headers.items() if name.lower() != "authorization"
+        }
+        headers["Authorization"] = f"Bearer {key or 'none'}"
+    return openai.OpenAI(
+        base_url=base_url,
+        api_key=key or "none",
+        timeout=timeout,
+        max_retries=0,
+        default_headers=headers,
     )

@@ -5,7 +5,10 @@ A judge is any callable on one `Request`. It may also have:
 - ``deterministic``: true if a repeat would give the same answer;
 - ``settings``: a dict of what shapes its answers, which may not change within a campaign;
 - ``worst_cost(request)``: the most that a call can cost;
-- ``stock``: how often it can answer each ``(item,)`` or ``(first, second)``; others, never.
+- ``typical_cost(request)``: what it is likely to cost;
+- ``seconds_a_call(request)``: the least time from this call to the next;
+- ``caution``: something to tell the user before a run;
+- ``stock``: how often it can answer each `Request.question`; others, never.
 """
 
 from collections.abc import Callable
@@ -17,6 +20,8 @@ import numpy as np
 from judgebudget.data.checks import as_float
 from judgebudget.data.table import grade
 from judgebudget.data.tidy import outcome
+
+RATE_LIMIT, OUTAGE, UNREACHABLE = "rate limit", "outage", "unreachable"
 
 type Judge = Callable[["Request"], Any]
 
@@ -39,6 +44,11 @@ class Request:
         How often this judge has been asked this very question before.
     attempt : int
         How many calls for this request have failed.
+    system, prompt_id : str or None
+        In a campaign over answers, the system to score, which is the `item` too, and the prompt's
+        id. `first` and `second` are then systems.
+    reference_answer : str or None
+        An answer that is known to be good.
     """
 
     request_id: int
@@ -52,14 +62,18 @@ class Request:
     prompt: str | None = None
     repeat: int = 0
     attempt: int = 0
+    system: str | None = None
+    prompt_id: str | None = None
+    reference_answer: str | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
     @property
-    def question(self) -> tuple[str, ...]:
-        """The item, or the ordered pair."""
-        return tuple(name for name in (self.item, self.first, self.second) if name is not None)
+    def question(self) -> tuple[Any, ...]:
+        """The item, or the ordered pair. An answer is its (system, prompt_id)."""
+        names = [name for name in (self.item, self.first, self.second) if name is not None]
+        return tuple(name if self.prompt_id is None else (name, self.prompt_id) for name in names)
 
 
 @dataclass(frozen=True)
@@ -83,6 +97,11 @@ class Reply:
         Seconds to wait at least before it.
     fatal : bool
         Whether no call to this judge can succeed, so that the run should stop.
+    trouble : {"rate limit", "outage", "unreachable"}, optional
+        The judge's state, if that and not the question is why there is no value. The request then
+        waits, and is not counted as failed. A judge that was never reachable stops the run.
+    billed : bool
+        Whether the cost is the provider's own figure.
     """
 
     value: float | str | None = None
@@ -94,6 +113,8 @@ class Reply:
     retry: bool = True
     retry_after: float = 0.0
     fatal: bool = False
+    trouble: str | None = None
+    billed: bool = False
 
 
 def checked_reply(result: Any, request: Request, scale: tuple[float, float] | None) -> Reply:
@@ -104,8 +125,8 @@ def checked_reply(result: Any, request: Request, scale: tuple[float, float] | No
     }
     sound: dict[str, Any] = {name: v if 0 <= v < 1e9 else None for name, v in counts.items()}
     reply = replace(reply, **sound)
-    if reply.error is not None:
-        return replace(reply, value=None)
+    if reply.error is not None or reply.trouble is not None:
+        return replace(reply, value=None, error=reply.error or reply.trouble)
     value = as_float(reply.value)
     if request.item is not None:
         low, high = scale or (-np.inf, np.inf)
@@ -115,7 +136,7 @@ def checked_reply(result: Any, request: Request, scale: tuple[float, float] | No
         low, high, problem = 0, 1, "first, second, tie or a probability"
         if isinstance(reply.value, str):
             value = outcome(reply.value)
-            if np.isnan(value) and reply.value in request.question:
+            if np.isnan(value) and reply.value in (request.first, request.second):
                 value = float(reply.value == request.first)
     if np.isfinite(value) and low <= value <= high:
         return replace(reply, value=value)

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pandas as pd
 
 from judgebudget.data.checks import generator, one_of
-from judgebudget.data.readers import read_comparisons, read_scores
+from judgebudget.data.readers import read_comparisons, read_scores, read_systems
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.judges.protocol import Reply, Request
 
@@ -21,6 +21,8 @@ class ReplayJudge:
         Whose answers to serve, if the table has several judges.
     random_seed : int
         Seeds the order in which the answers to one question are served.
+    by_prompt : bool, optional
+        Serve a campaign over answers. The default is to, for scores that have a column system.
 
     Attributes
     ----------
@@ -29,10 +31,19 @@ class ReplayJudge:
     """
 
     def __init__(
-        self, table: pd.DataFrame, judge: str | None = None, *, random_seed: int = 0
+        self,
+        table: pd.DataFrame,
+        judge: str | None = None,
+        *,
+        random_seed: int = 0,
+        by_prompt: bool | None = None,
     ) -> None:
         scores = "first" not in table
-        table = read_scores(table) if scores else read_comparisons(table)
+        if by_prompt is None:
+            by_prompt = scores and {"system", "prompt"} <= {*table} and "item" not in table
+        table = (read_comparisons if not scores else read_systems if by_prompt else read_scores)(
+            table
+        )
         judges = sorted(table["judge"].unique())
         if judge is not None:
             one_of(judge, "judge", judges)
@@ -40,9 +51,12 @@ class ReplayJudge:
         elif len(judges) > 1:
             raise JudgeBudgetError(f"Say which judge to replay: {listing(judges)}.")
         table = table.sample(frac=1, random_state=generator(random_seed))
-        questions = zip(
-            *(table[side].tolist() for side in (["item"] if scores else ["first", "second"]))
-        )
+        sides = ["first", "second"] if not scores else ["system" if by_prompt else "item"]
+        shown = [
+            zip(table[side], table["prompt"]) if by_prompt else table[side].tolist()
+            for side in sides
+        ]
+        questions = zip(*shown)
         values = table[next(name for name in ("score", "p_first", "winner") if name in table)]
         self._answers: dict[tuple[str, ...], list[float | str]] = defaultdict(list)
         for question, value in zip(questions, values.tolist()):

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ class SimulatedJudge:
     Parameters
     ----------
     truth : mapping or Series
-        Each item's true score, or its quality in logits.
+        Each item's true score, or its quality in logits. For answers, each system's, or each
+        (system, prompt)'s.
     noise_sd : float or mapping
         The spread of one score, for all items or for each.
     offset : float
@@ -69,9 +71,10 @@ class SimulatedJudge:
         digest = hashlib.sha256(repr((self.random_seed, *key)).encode()).digest()
         return np.random.default_rng(int.from_bytes(digest))
 
-    def _view(self, judge: str, item: str) -> float:
+    def _view(self, judge: str, item: Any) -> float:
         opinion = self.disagreement and self._rng(judge, item).normal(0, self.disagreement)
-        return self.truth[item] + self._sway.get(item, 0.0) + opinion
+        known = item if item in self.truth or isinstance(item, str) else item[0]
+        return self.truth[known] + self._sway.get(item, 0.0) + opinion
 
     def __call__(self, request: Request) -> float | str:
         """Answer one request."""

@@ -53,6 +53,12 @@ def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
         )
     unnamed = iter(dim for dim in own if dim not in dims)
     array = array.rename({next(unnamed): dim for dim in dims if dim not in own})
+    # A campaign's fit names the items or systems that are not to be in an answer.
+    if (left_out := dataset.attrs.get("left_out")) and (
+        ranked := {"item_id", "system"} & set(dims)
+    ):
+        (dim,) = ranked
+        array = array.isel({dim: ~ids(array, dim).isin(json.loads(left_out))})
     return array.transpose(*SAMPLE_DIMS, *dims)
 
 

@@ -75,3 +75,10 @@ def side_by_side(fits: Mapping[str, xr.DataTree]) -> xr.DataTree:
         "assumptions": json.dumps(list(stated)),
     }
     return tree
+
+
+def leave_out(posterior: xr.DataTree, ids: list[str], stated: list[str]) -> None:
+    """Keep some items or systems out of every answer, and add to the assumptions."""
+    if ids:
+        posterior["posterior"].attrs["left_out"] = json.dumps(ids)
+    posterior.attrs["assumptions"] = json.dumps(json.loads(posterior.attrs["assumptions"]) + stated)

@@ -7,6 +7,7 @@ import xarray as xr
 from judgebudget.data.checks import generator, whole
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import criteria, group, ids, settings
+from judgebudget.standings.draws import system_draws
 
 
 def next_labels(
@@ -59,6 +60,7 @@ def next_labels(
         group(fit, "fitted")["completed"].to_numpy(),
         data["answered"].to_numpy() & ~done,
     )
+    open_ &= ids(data, "system").isin(system_draws(fit).columns)[:, None]
     # Each open answer stands for one more label of its system, and the lowest counts are taken.
     count = (done.sum(axis=1, keepdims=True) + open_.cumsum(axis=1))[open_]
     lowest = np.argsort(count + rng.random(len(count)))[: whole(n, "n")]

@@ -1,6 +1,7 @@
 """Each judge's biases, and what correcting for them does to the top k."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models.comparisons import identification
 from judgebudget.models.comparisons.data import ComparisonData
-from judgebudget.posterior.read import flat
+from judgebudget.posterior.read import flat, group
 
 _COLUMNS = ["judge", "term", "mean", "lower", "upper", "per_unit", "identified_by"]
 
@@ -66,7 +67,9 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
         return BiasAudit(effects)
     tables = {
         "": top_k(posterior, k),
-        "_uncorrected": top_k(xr.DataTree(_uncorrected(data, context.draws)), k),
+        "_uncorrected": top_k(
+            _uncorrected(data, context.draws).assign_attrs(group(posterior, "posterior").attrs), k
+        ),
     }
     columns = {}
     for suffix, table in tables.items():
@@ -105,7 +108,7 @@ def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.Data
     return table.sort_index(level=0, sort_remaining=False)
 
 
-def _uncorrected(data: ComparisonData, draws: xr.Dataset) -> xr.Dataset:
+def _uncorrected(data: ComparisonData, draws: xr.Dataset) -> Any:
     """Return qualities as the judges see them, each judge weighed by its verdicts."""
     share = np.bincount(data.rows.judge, data.rows.weight, len(data.trusted))
     weight = xr.DataArray(share / share.sum(), dims="judge")

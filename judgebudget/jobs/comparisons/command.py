@@ -15,6 +15,9 @@ from judgebudget.data.table import Table
 from judgebudget.errors import warn
 from judgebudget.jobs.comparisons.audit import audit_bias
 
+# The column by which this job's answer is known.
+ANSWER_COLUMN = "p_top_k"
+
 
 def recognises(table: Table) -> bool:
     """Tell whether a table that has this job's columns is for this job."""

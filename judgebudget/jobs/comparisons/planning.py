@@ -1,6 +1,7 @@
 """How a campaign of comparisons chooses its pairs."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import QualityPosterior
 from judgebudget.acquisition.rules import as_rule
 from judgebudget.campaign.ledger import State
-from judgebudget.campaign.policies import TopK
+from judgebudget.campaign.policies import POLICIES, TopK
 from judgebudget.campaign.questions import PAIR
 from judgebudget.campaign.setup import PolicyState, Proposal, Setup
 from judgebudget.data import read_comparisons
 from judgebudget.data.checks import top_size
+from judgebudget.errors import warn
+from judgebudget.jobs.comparisons.answer_pairs import AnswerPairSetup, normal_posterior
 from judgebudget.models import BradleyTerry
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
@@ -39,16 +42,30 @@ class PairSetup(Setup):
             else (own[0], encode(self.earlier, self.items, self.judges, ())[1])
         )
 
+    @cached_property
+    def prompt(self) -> np.ndarray | None:
+        """A number for each item's prompt, if they differ."""
+        codes, prompts = pd.factorize(self.items.get("prompt", pd.Series()))
+        return codes if len(prompts) > 1 else None
+
     def answer(self, posterior: xr.DataTree, answered: np.ndarray) -> pd.DataFrame:
         """Return the top k."""
         return top_k(posterior, self.policy.k)
 
     def check(self, prices: np.ndarray, budget: float) -> None:
         """Refuse a campaign that could not take its first step."""
-        top_size(self.policy.k, len(self.encoded[0].items))
+        top_size(self.policy.k, self.ranked[self.active].nunique())
+        as_rule(self.policy.rule)
+        if self.prompt is not None:
+            warn(
+                "The items answer different prompts, and only those with the same one are compared. "
+                "To rank systems over several prompts, use answers= in place of items=."
+            )
         self.model.gaussian(self.model.reduce(*self.encoded))
 
-    def fit(self, answered: np.ndarray) -> tuple[QualityPosterior, ComparisonData]:
+    def fit(
+        self, answered: np.ndarray, unranked: np.ndarray | None = None
+    ) -> tuple[QualityPosterior, ComparisonData]:
         """Fit the earlier verdicts and these answers."""
         design, earlier = self.encoded
         size = len(answered)
@@ -60,8 +77,9 @@ class PairSetup(Setup):
             *(None if a is None else np.append(a, np.full(size, new)) for a, new in optional),
         )
         data = self.model.reduce(design, verdicts)
-        return QualityPosterior(
-            self.model.gaussian(data), design.item_index, design.x, len(design.judges)
+        out = ~self.active if unranked is None else ~self.active | unranked
+        return normal_posterior(
+            self.model, data, ~np.bincount(design.item_index, ~out).astype(bool)
         ), data
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
@@ -71,7 +89,7 @@ class PairSetup(Setup):
     def propose(self, step: PolicyState, n: int) -> Proposal:
         """Return the next n pairs."""
         answered = step.history.where(State.ANSWERED)
-        normal, data = self.fit(answered)
+        normal, data = self.fit(answered, step.failures.refused[step.available].all(axis=0))
         caution = None
         if (target := self.policy.target_recall) is not None and len(data.rows.first):
             recall = normal.recall(self.policy.k, step.rng, 2000)
@@ -105,7 +123,7 @@ class PairSetup(Setup):
             asked += Pairs(
                 earlier.first, earlier.second, earlier.judge, np.ones(len(earlier.first))
             )
-        judge, first, second = step.hopeless().T
+        judge, first, second = step.failures.hopeless.T
         left = Pairs()
         for j, rows in step.stock.items():
             left += Pairs(rows[:, 0], rows[:, 1], np.full(len(rows), j), rows[:, 2])
@@ -113,9 +131,16 @@ class PairSetup(Setup):
             left += _pairs(history.rows, -1.0)
         barred = Pairs(first, second, judge, np.ones(len(judge)))
         pending = _pairs(history.where(State.OPEN))
-        return PairConstraints(
-            step.costs, step.free, repeats, asked, pending, barred, left, tuple(step.stock)
-        )
+        capacity, failures = None, step.failures
+        if failures.suspect.any() or len(self.retired):
+            # An item that has only ever failed gets one try at a time.
+            out = np.zeros(failures.suspect.shape)
+            out[pending.judge, pending.first] = out[pending.judge, pending.second] = 1
+            capacity = np.where(
+                failures.refused | ~self.active, 0, np.where(failures.suspect, 1 - out, np.inf)
+            )
+        limits = left, tuple(step.stock), capacity, self.prompt
+        return PairConstraints(step.costs, step.free, repeats, asked, pending, barred, *limits)
 
 
 def _pairs(rows: np.ndarray, value: float = 1.0) -> Pairs:
@@ -123,4 +148,7 @@ def _pairs(rows: np.ndarray, value: float = 1.0) -> Pairs:
 
 
 # For campaign.toml: the model, the reader of earlier data, each policy's setup, and needed keys.
-MODEL, READ, SETUPS, REQUIRED = BradleyTerry, read_comparisons, {TopK: PairSetup}, ("k",)
+MODEL, READ, REQUIRED = BradleyTerry, read_comparisons, ()
+SETUPS: dict[Any, Any] = {(TopK, "items"): PairSetup} | {
+    (policy, "answers"): AnswerPairSetup for policy in POLICIES.values()
+}

@@ -11,6 +11,9 @@ from judgebudget.allocation.summary import judge_summary
 from judgebudget.cli import show, tables
 from judgebudget.posterior.read import group, ids
 
+# The column by which this job's answer is known.
+ANSWER_COLUMN = "calls"
+
 
 def fit(options: Namespace, method: str) -> xr.DataTree:
     """Read the table that the options name, and fit the model that they describe."""

@@ -55,9 +55,10 @@ class ScoreSetup(Setup):
         capacity, costs = self._capacity(step, have), step.costs.T
         if self.policy.rule == "uniform":
             used = np.flatnonzero(step.available)
-            total = step.free + (have * costs)[:, used].sum()
+            total = step.free + (have * costs)[self.active][:, used].sum()
             calls = np.zeros(have.shape, int)
-            calls[:, used] = published.uniform_allocation(len(have), costs[:, used], total)
+            at = np.ix_(self.active, used)
+            calls[at] = published.uniform_allocation(int(self.active.sum()), costs[at], total)
             return _proposal(np.clip(calls - have, 0, capacity), step)
         if self.policy.rule == "est_ivwe":
             return self._published_round(step, have, capacity)
@@ -67,11 +68,14 @@ class ScoreSetup(Setup):
         state = self._fit(answered, step.rng)
         caution = None
         if (target := self.policy.target_error) is not None:
-            error = expected_error(state.variance, self.policy.p)
+            counted = self.active & ~step.failures.refused[step.available].all(axis=0)
+            error = expected_error(state.variance[counted], self.policy.p)
             if error <= target:
                 return Proposal(reason=f"the goal is met: the expected error is {error:.3g}")
-            least = expected_error(state.at_noise().variance(capacity.clip(max=1e6)), self.policy.p)
-            if least > target and have.any(axis=1).all():
+            least = expected_error(
+                state.at_noise().variance(capacity.clip(max=1e6))[counted], self.policy.p
+            )
+            if least > target and have.any(axis=1)[counted].all():
                 caution = (
                     f"More calls to these judges cannot reach an error of {target:g}: "
                     f"endless ones would leave about {least:.3g}. Add a judge, or trusted scores."
@@ -124,7 +128,8 @@ class ScoreSetup(Setup):
             both.calls - first[0],
             (both.calls * both.means - first[1]) * (both.calls > first[0]),
         )
-        return estimates(posterior).assign(ivwe=self._est_ivwe.estimate(first, second, variances))
+        own = pd.Series(self._est_ivwe.estimate(first, second, variances), self.ids)
+        return estimates(posterior).assign(ivwe=own)
 
     def _scores(self, answered: np.ndarray | None) -> tuple[np.ndarray, ...]:
         """Return the items, judges and values of the earlier scores and these answers."""
@@ -163,8 +168,11 @@ class ScoreSetup(Setup):
         for judge, rows in step.stock.items():
             stock = np.bincount(rows[:, 0], rows[:, 2], len(have))
             capacity[:, judge] = stock - self._counts(step.history.rows)[:, judge]
-        judges, items, _ = step.hopeless().T
-        capacity[items, judges] = 0
+        # A cell that has only failed gets one more try, or none.
+        capacity = np.where(step.failures.suspect.T, np.minimum(capacity, 1 - have), capacity)
+        capacity[step.failures.refused.T] = capacity[~self.active] = 0
+        if self.policy.max_repeats:
+            capacity = np.minimum(capacity, self.policy.max_repeats - have)
         return np.where(step.available, capacity.clip(0), 0)
 
     @cached_property
@@ -187,4 +195,9 @@ def _proposal(calls: np.ndarray, step: PolicyState, phase: int = _MAIN) -> Propo
 
 
 # For campaign.toml: the model, the reader of earlier data, each policy's setup, and needed keys.
-MODEL, READ, SETUPS, REQUIRED = ScoreModel, read_scores, {MinError: ScoreSetup}, ("scale",)
+MODEL, READ, SETUPS, REQUIRED = (
+    ScoreModel,
+    read_scores,
+    {(MinError, "items"): ScoreSetup},
+    ("scale",),
+)

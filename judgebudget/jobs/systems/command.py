@@ -19,6 +19,9 @@ from judgebudget.standings.gate import checked
 
 _EXIT = {"better": 0, "no_worse": 0, "worse": 3, "undecided": 4}
 
+# The column by which this job's answer is known.
+ANSWER_COLUMN = "p_best"
+
 
 def recognises(table: Table) -> bool:
     """Tell whether `report` should take a table for this job. One of items is left to scores."""

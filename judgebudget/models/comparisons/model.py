@@ -143,7 +143,7 @@ class BradleyTerry(Model[ComparisonData]):
         by_judge = trusted, fixed, np.zeros(n_judges, int)
         flags = bool(position), quirks, verdicts.prompt is not None
         data = ComparisonData(design, rows, *by_judge, *flags, verdicts=verdicts)
-        if verdicts.prompt is None or not self.group_prompts:
+        if verdicts.prompt is None or not (self.group_prompts and len(rows.first)):
             return data
         # The pilot fit uses the default priors, so that any prior can follow it.
         pilot = replace(self, priors=None).gaussian(data)

@@ -19,8 +19,9 @@ from judgebudget.models.systems.regression import describe_labels, fitted
 # A system's own noise is pooled with this many labels of average noise.
 _POOLED_LABELS = 10
 # Imagined differences of one step, so that systems which never differed are not known to be equal.
-# It is the least with which a gate keeps its error rate when only a few prompts differ.
-_IMAGINED = 1.5
+# With this many a gate keeps its error rate when only a few prompts differ, where a normal is too
+# short-tailed. Below 200 prompts there are fewer, or they would outweigh the real ones.
+_IMAGINED = 2.75
 
 
 class Errors(NamedTuple):
@@ -123,7 +124,10 @@ def errors(data: SystemData, draws: Draws) -> Errors:
         cov = sums @ sums.T / n_prompts**2 * count / max(count - 3, 0.5)
         cov += np.outer(unseen, unseen) * draws["prompt_effect"].var(axis=0).mean() / n_prompts
         step = describe_labels(data.target, data.scale)[2]
-        own += unseen * noise * of_unseen / n_prompts + _IMAGINED * (step / count) ** 2
+        own += (
+            unseen * noise * of_unseen / n_prompts
+            + min(_IMAGINED, np.sqrt(count) / 5) * (step / count) ** 2
+        )
     else:
         calls = grid.calls[data.counted]
         raters = grid.repeat_variance[data.counted] @ np.where(

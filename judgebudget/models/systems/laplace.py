@@ -91,11 +91,11 @@ def approximate(
         kept // (2 * half),
     )
     mean, variance = regression.prompt_effects(terms, noise[own], prompt_spread[own])
+    mean += np.sqrt(variance) * rng.standard_normal(mean.shape, np.float32)
     draws = {name: terms[:, at] for name, at in regression.index.items()}
     return draws | {
         "intercept": draws["intercept"][:, 0],
-        "prompt_effect": mean
-        + np.sqrt(variance) * mirrored(mean.shape[1]).reshape(-1, mean.shape[1])[kept],
+        "prompt_effect": mean,
         "noise_variance": noise[own],
         "prompt_spread": prompt_spread[own],
         "taste_spread": taste_spread[own],

@@ -136,5 +136,6 @@ class Regression:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the prompt effects' mean and variance given the terms, each [point, prompt]."""
         residual = self.by_prompt[:, -1] - (terms - self.prior_mean) @ self.by_prompt[:, :-1].T
-        variance = 1 / (self.size / noise[:, None] + spread[:, None] ** -2)
-        return variance * residual / noise[:, None], variance
+        by_size = 1 / (self.sizes / noise[:, None] + spread[:, None] ** -2)
+        variance = by_size.astype(np.float32).take(np.searchsorted(self.sizes, self.size), axis=1)
+        return variance * (residual / noise[:, None]), variance

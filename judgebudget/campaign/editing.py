@@ -1,0 +1,134 @@
+"""Add to a campaign, and take things out of the running. Call these inside a transaction."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.campaign import stored
+from judgebudget.campaign.issuer import RequestIssuer
+from judgebudget.campaign.ledger import State
+from judgebudget.campaign.money import UNITS
+from judgebudget.campaign.setup import Setup
+from judgebudget.data.systems import TEXTS
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models import indexing
+
+
+def _keys(setup: Setup, table: pd.DataFrame) -> list[Any]:
+    columns = [table[name].tolist() for name in setup.key]
+    return columns[0] if len(columns) == 1 else list(zip(*columns))
+
+
+def _judged(issuer: RequestIssuer) -> np.ndarray:
+    """Mark the rows that have a verdict, or have one on its way."""
+    setup, rows = issuer.setup, issuer.history().where(State.OPEN, State.ANSWERED)
+    judged = np.zeros(len(setup.items) + 1, bool)
+    judged[rows["first"]] = judged[rows["second"]] = True
+    earlier: Any = setup.earlier
+    for side in setup.sides if earlier is not None else ():
+        judged[setup.positions(_keys(setup, earlier.assign(**{setup.key[0]: earlier[side]})))] = (
+            True
+        )
+    return judged[:-1]
+
+
+def refuse_changed_texts(issuer: RequestIssuer, table: pd.DataFrame) -> None:
+    """Refuse a table in which an id stands for another text than the one that was judged."""
+    setup = issuer.setup
+    at = (
+        setup.positions(_keys(setup, table))
+        if {*setup.key} <= {*table}
+        else np.full(len(table), -1)
+    )
+    known = (at >= 0) & _judged(issuer)[at]
+    for name in {*TEXTS, "prompt"} & {*table} & {*setup.items}:
+        before, now = (
+            setup.items[name].iloc[at[known]].fillna("").array,
+            table[name][known].fillna("").array,
+        )
+        if len(changed := at[known][np.asarray(before != now, bool)]):
+            raise JudgeBudgetError(
+                f"The {name} of {listing(setup.keys[row] for row in changed)} has changed since it "
+                "was judged. Give the new version a new id; the old one can be retired."
+            )
+
+
+def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarray:
+    """Store new rows, and changes to others that leave their verdicts valid; return their rows."""
+    ledger, setup = issuer.ledger, issuer.setup
+    if shown != (wanted := ledger.get("shown") or "items"):
+        raise JudgeBudgetError(f"This campaign takes {wanted}=, not {shown}=.")
+    if lacking := {*TEXTS, "prompt"} & {*setup.items} - {*table} - {"reference_answer"}:
+        raise JudgeBudgetError(
+            f"The {shown} need the column {listing(lacking)}, as the campaign's have it."
+        )
+    refuse_changed_texts(issuer, table)
+    at, before = setup.positions(_keys(setup, table)), ledger.items()
+    at[at < 0] = len(before) + np.arange((at < 0).sum())
+    rows = [
+        (row, (before[row] if row < len(before) else {}) | own)
+        for row, own in zip(at.tolist(), stored.records(table))
+    ]
+    if changed := [(row, own) for row, own in rows if row >= len(before) or own != before[row]]:
+        ledger.put_items(changed)
+        issuer.mark_edited()
+    return at
+
+
+def set_rows(issuer: RequestIssuer, name: str, rows: Iterable[int]) -> None:
+    """Store the rows that are "retired" by name, or "absent" from the files."""
+    if (wanted := sorted(map(int, rows))) != (issuer.ledger.get(name) or []):
+        issuer.ledger.put(name, wanted)
+        issuer.mark_edited()
+
+
+def set_prices(issuer: RequestIssuer, costs: Mapping[str, int]) -> None:
+    """Store the judges who may be asked. New ones come last, so that positions never change."""
+    ledger, known = issuer.ledger, issuer.ledger.get("judges")
+    ledger.put("costs", costs)
+    if new := [judge for judge in costs if judge not in known]:
+        indexing.judge_ids(known, new, None)
+        ledger.put("judges", known + new)
+        issuer.mark_edited()
+
+
+def retire(issuer: RequestIssuer, name: str) -> None:
+    """Take out whichever item, system, judge or prompt has this name."""
+    ledger, setup = issuer.ledger, issuer.setup
+    rows = {column: np.flatnonzero(setup.items[column] == name) for column in setup.key}
+    rows[setup.key[0]] = np.union1d(rows[setup.key[0]], np.flatnonzero(setup.ranked == name))
+    kinds = [column for column, own in rows.items() if len(own)] + ["judge"] * (
+        name in setup.judges
+    )
+    if len(kinds) != 1:
+        problem = (
+            f"both a {' and a '.join(kinds)}" if kinds else f"no {', '.join(setup.key)} or judge"
+        )
+        raise JudgeBudgetError(f"{name!r} names {problem} of this campaign.")
+    if kinds == ["judge"]:
+        set_prices(
+            issuer, {judge: price for judge, price in ledger.get("costs").items() if judge != name}
+        )
+    else:
+        set_rows(issuer, "retired", {*(ledger.get("retired") or ()), *rows[kinds[0]].tolist()})
+
+
+def settle(issuer: RequestIssuer) -> None:
+    """Check that the edited campaign can go on, and cancel unsent requests that it does not need."""
+    ledger, edited = issuer.ledger, issuer.stale()
+    issuer.refresh()
+    setup, costs, open_ = issuer.setup, ledger.get("costs"), issuer.history().where(State.OPEN)
+    if not costs:
+        raise JudgeBudgetError("A campaign needs at least one judge.")
+    if edited:
+        setup.check(np.array(list(costs.values())) / UNITS, ledger.account().budget / UNITS)
+        ledger.store_plan([])
+    active = np.append(setup.active, True)
+    useless = ~(
+        active[open_["first"]] & active[open_["second"]] & setup.judges.isin(costs)[open_["judge"]]
+    )
+    ledger.close_requests(
+        {*open_["id"][useless].tolist()} - ledger.in_flight().keys(), State.CANCELLED
+    )

@@ -1,0 +1,72 @@
+"""What a campaign is likely to cost."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
+from judgebudget.campaign.ledger import Call, Outcome, State
+from judgebudget.campaign.money import UNITS, to_units
+from judgebudget.judges.protocol import Judge
+
+# A few rehearsals show the order of the cost, and take seconds.
+_REHEARSALS = 5
+
+
+class Forecast(NamedTuple):
+    """Further spend: `likely`, from `low` to `high`, and that of judging `everything` once."""
+
+    likely: float
+    low: float
+    high: float
+    everything: float
+
+
+def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[str, int]:
+    """Return each judge's mean cost so far, or else its own estimate, or else its listed price."""
+    answered, setup, prices = (
+        issuer.history().own(State.ANSWERED),
+        issuer.setup,
+        issuer.ledger.get("costs"),
+    )
+    middle = int(np.argsort(setup.lengths)[len(setup.lengths) // 2])
+    for name, at in zip(prices, issuer.priced(prices)):
+        estimate = getattr(judges.get(name), "typical_cost", lambda _: None)
+        if len(paid := answered["cost"][answered["judge"] == at]):
+            prices[name] = round(paid.mean())
+        elif (typical := estimate(setup.request(Call(at, middle, middle, 0)))) is not None:
+            prices[name] = to_units(typical)
+    return prices
+
+
+def forecast(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> Forecast:
+    """Rehearse the rest of the campaign on made-up answers, in a copy of the ledger."""
+    prices, history, setup = _typical_prices(issuer, judges), issuer.history(), issuer.setup
+    asked = np.unique(history.own(State.ANSWERED, State.OPEN)[["judge", "first", "second"]])[
+        "judge"
+    ]
+    left = np.maximum(setup.questions() - np.bincount(asked, minlength=len(setup.judges)), 0)
+    everything = float(left[issuer.priced(prices)] @ list(prices.values())) / UNITS
+    spends = []
+    for seed in range(_REHEARSALS):
+        if (answer := setup.imagine(np.random.default_rng(seed))) is None:
+            repeats = getattr(setup.policy, "max_repeats", None) or (
+                1 if "prompt" in setup.key else np.inf
+            )
+            spend = min(
+                issuer.ledger.account().free / UNITS, everything * repeats if everything else 0
+            )
+            return Forecast(spend, spend, spend, everything)
+        rehearsal = RequestIssuer(ledger := issuer.ledger.copy(), setup)
+        ledger.put("costs", prices)
+        with ledger.transaction():
+            while calls := rehearsal.issue(
+                max(20, len(rehearsal.history()) // 4), AttachedJudges()
+            ):
+                values = answer(rehearsal.history().rows[[call.id - 1 for call in calls]]).tolist()
+                ledger.record(
+                    [Outcome(c.id, prices[setup.judges[c.judge]], v) for c, v in zip(calls, values)]
+                )
+        spends.append((ledger.account().spent - issuer.ledger.account().spent) / UNITS)
+    return Forecast(float(np.median(spends)), min(spends), max(spends), everything)

@@ -1,0 +1,281 @@
+"""How a campaign over systems' answers chooses pairs: first the two systems, then their prompt."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
+from judgebudget.acquisition.quality import QualityPosterior, normal_draws
+from judgebudget.acquisition.rules import as_rule, global_rule
+from judgebudget.campaign.answer_setup import AnswerSetup
+from judgebudget.campaign.ledger import State
+from judgebudget.campaign.policies import Decide, TopK
+from judgebudget.campaign.questions import PAIR
+from judgebudget.campaign.setup import PolicyState, Proposal
+from judgebudget.data.text import item_covariate
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models import indexing
+from judgebudget.models.comparisons.data import ComparisonData
+from judgebudget.models.comparisons.design import ItemDesign, Verdicts
+from judgebudget.predictor import item_means
+from judgebudget.standings.draws import win_rates
+
+# An item that is out of the running is put this many logits down, far from any cut.
+_OUT = 30
+
+
+def normal_posterior(model: Any, data: ComparisonData, out: np.ndarray) -> QualityPosterior:
+    """Fit quickly, and keep the items that are `out` away from the top."""
+    terms, design = model.gaussian(data), data.design
+    terms.mean[np.flatnonzero(out)] -= _OUT
+    return QualityPosterior(terms, design.item_index, design.x, len(design.judges))
+
+
+class AnswerPairSetup(AnswerSetup):
+    """A campaign that compares two systems' answers to one prompt."""
+
+    question = PAIR
+
+    @cached_property
+    def covariates(self) -> dict[str, np.ndarray]:
+        """Each answer's covariates."""
+        return {name: item_covariate(self.items, name) for name in self.model.covariates}
+
+    @cached_property
+    def encoded(self) -> tuple[ItemDesign, np.ndarray]:
+        """The design, whose items are the systems, and each answer's standardised covariates."""
+        unit = np.array([indexing.unit(name, own) for name, own in self.covariates.items()])
+        x = (
+            np.array([own - own.mean() for own in self.covariates.values()])
+            .reshape(len(unit), len(self.items))
+            .T
+            / unit
+        )
+        systems, means = self.layout.systems, item_means(x, self.layout.system)
+        return ItemDesign(
+            systems,
+            systems,
+            np.arange(len(systems)),
+            self.judges,
+            tuple(self.covariates),
+            means,
+            unit,
+        ), x
+
+    @cached_property
+    def earlier_rows(self) -> dict[str, np.ndarray]:
+        """The earlier verdicts, in the columns of the history."""
+        if (table := self.earlier) is None:
+            return {name: np.empty(0, int) for name in ("first", "second", "judge", "value")}
+        if "prompt" not in table:
+            raise JudgeBudgetError("Earlier verdicts on answers need a column prompt.")
+        rows = {
+            "judge": indexing.positions(table["judge"], self.judges),
+            "value": table["p_first"].to_numpy(),
+        }
+        for side in ("first", "second"):
+            rows[side] = self.positions(keys := list(zip(table[side], table["prompt"])))
+            if (rows[side] < 0).any():
+                raise JudgeBudgetError(
+                    f"The answers lack {listing({keys[i] for i in np.flatnonzero(rows[side] < 0)})}."
+                )
+        return rows
+
+    def fit_items(self) -> pd.DataFrame:
+        """Return the systems."""
+        return pd.DataFrame({"item": self.layout.systems})
+
+    def fit_columns(self, rows: Any) -> dict[str, np.ndarray]:
+        """Return the covariates of the two answers shown."""
+        return {
+            f"{side}_{name}": own[rows[side]]
+            for name, own in self.covariates.items()
+            for side in self.sides
+        }
+
+    def earlier_table(self) -> pd.DataFrame:
+        """Return the earlier verdicts with their answers' covariates."""
+        return super().earlier_table().assign(**self.fit_columns(self.earlier_rows))
+
+    def questions(self) -> float:
+        """Return the number of pairs of different answers to one prompt."""
+        count = (self.layout.row >= 0).sum(axis=0)
+        return float(count @ (count - 1) / 2)
+
+    def check(self, prices: np.ndarray, budget: float) -> None:
+        """Refuse a campaign that could not take its first step."""
+        super().check(prices, budget)
+        _ = self._rule
+        if not self.questions():
+            raise JudgeBudgetError("No two systems have answered the same prompt.")
+        self._fit(np.empty(0, [(name, int) for name in (*self.earlier_rows, "source")]))
+
+    @cached_property
+    def _rule(self) -> Any:
+        if isinstance(self.policy, TopK) or self.policy.rule not in ("value", "posterior"):
+            return as_rule(self.policy.rule)
+        return global_rule
+
+    def _fit(self, answered: np.ndarray) -> QualityPosterior:
+        (design, x), layout, old = self.encoded, self.layout, self.earlier_rows
+        first, second, judge, value = (
+            np.append(old[name], answered[name]) for name in ("first", "second", "judge", "value")
+        )
+        earlier = (
+            pd.DataFrame(index=range(len(old["first"]))) if self.earlier is None else self.earlier
+        )
+        weight = np.append(
+            np.broadcast_to(earlier.get("weight", 1.0), len(earlier)), np.ones(len(answered))
+        )
+        ordered = np.append(
+            np.broadcast_to(earlier.get("order_known", True), len(earlier)), answered["source"] != 0
+        )
+        kept = (layout.row >= 0).any(axis=0)[layout.prompt[first]]
+        columns = (
+            layout.system[first],
+            layout.system[second],
+            judge,
+            1.0 * value,
+            weight,
+            ordered,
+            layout.prompt[first],
+        )
+        verdicts = Verdicts(
+            *(own[kept] for own in columns), difference=(x[first] - x[second])[kept]
+        )  # type: ignore[misc]
+        return normal_posterior(self.model, self.model.reduce(design, verdicts), ~self.running)
+
+    def _win_rates(self, normal: QualityPosterior, rng: np.random.Generator) -> np.ndarray:
+        draws = normal_draws(
+            *normal.quality, 4000 if isinstance(self.policy, Decide) else 1000, rng
+        )
+        draws[:, self.running] = win_rates(draws[:, self.running])
+        return draws
+
+    def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+        """Return how good the answer is expected to be."""
+        return self.quality_of(self._win_rates(self._fit(answered), rng))
+
+    def imagine(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Make up verdicts on systems whose win rates spread by about a tenth."""
+        quality = rng.normal(0, 0.4, len(self.layout.systems))[self.layout.system]
+        if not self.may_stop:
+            return None
+        return lambda rows: (
+            1.0 * (rng.random(len(rows)) < expit(quality[rows["first"]] - quality[rows["second"]]))
+        )
+
+    def propose(self, step: PolicyState, n: int) -> Proposal:
+        """Return the next n pairs of answers."""
+        answered, layout = step.history.where(State.ANSWERED), self.layout
+        normal = self._fit(answered)
+        if self.may_stop and len(answered):
+            shown = np.unique(np.r_[answered["first"], answered["second"]])
+            seen = np.bincount(layout.system[shown], minlength=len(layout.systems))
+            if met := self.goal_met(self._win_rates(normal, step.rng), seen):
+                return met
+        prompts, wanted = _Prompts(self, step), self.running.copy()
+        if isinstance(self.policy, Decide):
+            wanted = np.isin(np.arange(len(wanted)), self.contenders)
+        costs = item_means(step.costs.T, layout.system).T
+        asked, pending = (
+            self._pairs(step.history.where(*own))
+            for own in ((State.OPEN, State.ANSWERED), (State.OPEN,))
+        )
+        barred, left, rows = Pairs(), step.free, list[tuple[int, ...]]()
+        capacity, repeats = (
+            np.where(step.available[:, None] & wanted, np.inf, 0),
+            np.full(len(costs), np.inf),
+        )
+        while len(rows) < n:
+            limits = PairConstraints(
+                costs, left, repeats, asked, pending, barred, capacity=capacity, exclusive=False
+            )
+            chosen = choose(
+                normal, limits, self._rule, getattr(self.policy, "k", 1), n - len(rows), step.rng
+            )
+            if not len(chosen.first):
+                break
+            for judge, a, b in zip(chosen.judge, chosen.first, chosen.second):
+                if (answers := prompts.take(judge, a, b)) is None:
+                    barred += Pairs(np.r_[a, b], np.r_[b, a], np.r_[judge, judge], np.ones(2))
+                    continue
+                rows.append((judge, *answers, 0))
+                new, left = (
+                    Pairs(np.r_[a], np.r_[b], np.r_[judge], np.ones(1)),
+                    left - costs[judge, [a, b]].mean(),
+                )
+                asked, pending = asked + new, pending + new
+        return Proposal(np.array(rows, int).reshape(-1, 4))
+
+    def _pairs(self, rows: np.ndarray) -> Pairs:
+        system = self.layout.system
+        return Pairs(
+            system[rows["first"]], system[rows["second"]], rows["judge"], np.ones(len(rows))
+        )
+
+
+class _Prompts:
+    """Chooses the prompt for a pair of systems: the freshest on which they may still meet."""
+
+    def __init__(self, setup: AnswerPairSetup, step: PolicyState) -> None:
+        self.setup, self.step, old = setup, step, setup.earlier_rows
+        rows = step.history.where(State.OPEN, State.ANSWERED, State.FAILED)
+        self.judge, self.first, self.second = (
+            np.append(old[name], rows[name]) for name in ("judge", "first", "second")
+        )
+        self.shown = np.bincount(np.r_[self.first, self.second], minlength=len(setup.items))
+        self.systems = setup.layout.system[self.first], setup.layout.system[self.second]
+        self.asked: dict[tuple[int, ...], np.ndarray] = {}
+        self.stock = {
+            judge: Counter({(a, b): count for a, b, count in own.tolist()})
+            for judge, own in step.stock.items()
+        }
+
+    def _count(self, judge: int, a: int, b: int) -> np.ndarray:
+        """Return how often the judge has seen a before b, on each prompt."""
+        if (judge, a, b) not in self.asked:
+            own, layout = (
+                (self.judge == judge) & (self.systems[0] == a) & (self.systems[1] == b),
+                self.setup.layout,
+            )
+            self.asked[judge, a, b] = np.bincount(
+                layout.prompt[self.first[own]], minlength=len(layout.prompts)
+            )
+        return self.asked[judge, a, b]
+
+    def take(self, judge: int, a: int, b: int) -> tuple[int, int] | None:
+        """Return the rows of two answers in the order to show them; None if no prompt is left."""
+        setup, refused = self.setup, self.step.failures.refused[judge]
+        rows, counts = (
+            setup.layout.row[[a, b]],
+            np.array([self._count(judge, a, b), self._count(judge, b, a)]),
+        )
+        # Whether each order of each prompt may be asked.
+        most = setup.policy.max_repeats or 1
+        open_ = (rows >= 0).all(axis=0) & ~refused[rows].any(axis=0) & (counts.sum(axis=0) < most)
+        open_ = open_ & (counts < (1 if self.step.deterministic[judge] else most))
+        if judge in self.stock:
+            open_ &= counts < [
+                [self.stock[judge][key] for key in zip(*own.tolist())] for own in (rows, rows[::-1])
+            ]
+        if not len(prompts := np.flatnonzero(open_.any(axis=0))):
+            return None
+        p = prompts[
+            np.lexsort(
+                (
+                    setup.turn[prompts],
+                    self.shown[rows[:, prompts]].sum(axis=0),
+                    counts[:, prompts].sum(axis=0),
+                )
+            )[0]
+        ]
+        swap = not open_[0, p] or (open_[1, p] and counts[1, p] < counts[0, p])
+        self._count(judge, *((b, a) if swap else (a, b)))[p] += 1
+        self.shown[rows[:, p]] += 1
+        return (rows[1, p], rows[0, p]) if swap else (rows[0, p], rows[1, p])

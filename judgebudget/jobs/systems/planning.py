@@ -1,0 +1,340 @@
+"""How a campaign over systems' answers chooses the system, the prompt and the judge.
+
+Every judge takes a system's prompts in one random order, so each judge's answers are always a fair
+sample, and a dear judge's are among those that the cheap ones have seen.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from judgebudget.allocation.systems import RULES, SystemCandidates, top_goal, value_rule
+from judgebudget.campaign.answer_setup import AnswerSetup
+from judgebudget.campaign.ledger import State
+from judgebudget.campaign.policies import POLICIES, Decide, TopK
+from judgebudget.campaign.questions import SYSTEM_SCORE
+from judgebudget.campaign.setup import PolicyState, Proposal
+from judgebudget.data import read_systems
+from judgebudget.data.checks import one_of
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.models import SystemModel, indexing
+from judgebudget.models.systems.data import SystemData
+from judgebudget.models.systems.errors import errors
+from judgebudget.models.systems.grid import Grid
+from judgebudget.models.systems.regression import Regression
+from judgebudget.predictor import item_means
+
+# Before the model is trusted, every judge sees this many answers in all, and two of each system.
+_OPENING, _OF_EACH = 24, 2
+# A judge this much cheaper than the reference sees every labelled answer, to be calibrated.
+_COMPANION = 0.1
+# The golden ratio spreads any number of systems evenly over the order of the prompts.
+_STAGGER = 0.6180339887498949
+
+
+class _Fit(NamedTuple):
+    """Draws of the scores, [draw, system], and the fit's fields of `SystemCandidates`."""
+
+    draws: np.ndarray
+    fields: dict[str, Any]
+
+
+class SystemSetup(AnswerSetup):
+    """A campaign that scores systems' answers."""
+
+    question = SYSTEM_SCORE
+    calls_per_worker = 4
+
+    def scale_of(self, judge: str) -> tuple[float, float] | None:
+        """Return the scale, which binds only the reference if there is one."""
+        return self.model.scale if self.model.reference in (None, judge) else None
+
+    def fit_items(self) -> pd.DataFrame:
+        """Return the answers, less those to retired prompts."""
+        return self.usable(self.items)
+
+    def questions(self) -> float:
+        """Return the number of different answers."""
+        return float(
+            self.active.sum() if self.content is None else len(np.unique(self.content[self.active]))
+        )
+
+    @cached_property
+    def grid(self) -> Grid:
+        """All answers, with no scores yet."""
+        tables = [self.fit_items()] + ([] if self.earlier is None else [self.usable(self.earlier)])
+        return Grid.of_answers(tables, self.judges, self.model.covariates)
+
+    @cached_property
+    def in_grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where the grid has each system and each prompt of the layout; -1 for a retired prompt."""
+        return self.grid.systems.get_indexer(self.layout.systems), self.grid.prompts.get_indexer(
+            self.layout.prompts
+        )
+
+    @cached_property
+    def earlier_scores(self) -> list[np.ndarray]:
+        """The earlier scores' judges, systems, prompts and values, by position in the grid."""
+        if self.earlier is None:
+            return [np.empty(0, int)] * 4
+        table, grid = self.usable(self.earlier), self.grid
+        where = zip(("judge", "system", "prompt"), (grid.judges, grid.systems, grid.prompts))
+        return [
+            *(indexing.positions(table[name], index) for name, index in where),
+            table["score"].to_numpy(),
+        ]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Each system's prompts in their turn, [system, turn].
+
+        Shared prompts make differences precise. To measure all systems against a reference, though,
+        different ones tell more about the judges.
+        """
+        apart = self.model.reference is not None and not isinstance(self.policy, TopK | Decide)
+        return np.argsort(
+            (self.turn + apart * _STAGGER * np.arange(len(self.running))[:, None]) % 1, axis=1
+        )
+
+    @cached_property
+    def _rule(self) -> Callable[[SystemCandidates], np.ndarray]:
+        rule = self.policy.rule
+        return rule if callable(rule) else RULES[one_of(rule, "rule for systems", RULES)]
+
+    def check(self, prices: np.ndarray, budget: float) -> None:
+        """Refuse a campaign that could not take its first step."""
+        super().check(prices, budget)
+        if self.earlier is not None and "system" not in self.earlier:
+            raise JudgeBudgetError("Earlier scores of answers need the columns system and prompt.")
+        _ = self._rule, self.order, self.in_grid
+        if self.model.priors:  # Made-up scores show whether the Laplace fit covers them.
+            ones = np.ones_like(self.grid.calls)
+            data = self.model.with_meaning(replace(self.grid, calls=ones, means=1.0 * ones))
+            Regression(data.target, data.columns, self.model.all_priors(data))
+
+    def _data(self, answered: np.ndarray) -> SystemData:
+        layout, (system, prompt) = self.layout, self.in_grid
+        answered = answered[prompt[layout.prompt[answered["first"]]] >= 0]
+        at = answered["first"]
+        new = (
+            answered["judge"],
+            system[layout.system[at]],
+            prompt[layout.prompt[at]],
+            answered["value"],
+        )
+        return self.model.with_meaning(self.grid.scored(*map(np.append, self.earlier_scores, new)))
+
+    def _fit(self, data: SystemData, rng: np.random.Generator) -> _Fit:
+        count = 4000 if isinstance(self.policy, Decide) else 1000 if self.may_stop else 400
+        draws, _ = self.model.approximate(
+            data, min(count, max(400, 2_000_000 // len(data.grid.prompts))), rng
+        )
+        found, own, n_prompts = errors(data, draws), self.in_grid[0], data.seen.shape[1]
+        unseen, gaps = (~data.seen).sum(axis=1), np.zeros((len(self.judges), len(data.seen)))
+        filled = data.scoring & ~data.counted if data.anchored else data.counted & bool(data.panel)
+        gaps[filled] = found.gaps[: filled.sum()]
+        cov = np.atleast_2d(np.cov(draws["grid_score"] * found.stretch, rowvar=False)) + np.diag(
+            unseen * found.noise / n_prompts**2
+        )
+        fields = {
+            "cov": cov[np.ix_(own, own)],
+            "unseen": unseen[own],
+            "noise": found.noise[own],
+            "gaps": gaps[:, own],
+        }
+        return _Fit(draws["system_score"][:, own], fields)
+
+    def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+        """Return how good the answer is expected to be."""
+        return self.quality_of(self._fit(self._data(answered), rng).draws)
+
+    def imagine(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Make up passes and fails of systems whose rates spread by about a tenth."""
+        if not self.may_stop:
+            return None
+        layout, (low, high) = self.layout, self.model.scale or (0, 1)
+        logit = (
+            rng.normal(0, 0.5, len(layout.systems))[layout.system]
+            + rng.normal(0, 1.5, len(layout.prompts))[layout.prompt]
+        )
+        passed = rng.random(len(logit)) < expit(logit)
+        return lambda rows: np.where(
+            passed[rows["first"]] ^ (rng.random(len(rows)) < 0.05), high, low
+        )
+
+    def _goal(self, draws: np.ndarray) -> np.ndarray:
+        goal, running = np.zeros((draws.shape[1],) * 2), np.ix_(self.running, self.running)
+        if isinstance(self.policy, Decide):
+            goal[np.ix_(self.contenders, self.contenders)] = [[1, -1], [-1, 1]]
+        elif isinstance(self.policy, TopK):
+            goal[running] = top_goal(draws[:, self.running], self.policy.k)
+        else:
+            variance = draws[:, self.running].var(axis=0) + 1e-300
+            goal[running] = np.diag((variance / variance.max()) ** (min(self.policy.p, 8) / 2 - 1))
+        return goal
+
+    def propose(self, step: PolicyState, n: int) -> Proposal:
+        """Return the next n calls, each allowing for those before it."""
+        data, queues = self._data(step.history.where(State.ANSWERED)), _Queues(self, step)
+        own, reference = self.in_grid[0], np.asarray(self.judges == self.model.reference)
+        counted = (
+            reference
+            if (reference & step.available).any() or data.anchored
+            else step.available | data.scoring
+        )
+        wanted = (
+            np.isin(np.arange(len(own)), self.contenders)
+            if isinstance(self.policy, Decide)
+            else self.running
+        )
+        opening, answered = (
+            max(_OF_EACH, -(-_OPENING // wanted.sum())),
+            data.grid.calls.sum(axis=2)[:, own],
+        )
+        # Until the judges that count have been heard, a fit would only show the prior.
+        ready = answered[counted].sum() >= min(_OPENING, opening * wanted.sum()) / 2
+        state = self._candidates(step, data, queues, counted)
+        if ready and (self.may_stop or self._rule is value_rule or callable(self.policy.rule)):
+            fit = self._fit(data, step.rng)
+            if (
+                self.may_stop
+                and answered[counted][:, wanted].any(axis=0).all()
+                and (met := self.goal_met(fit.draws, data.seen.sum(axis=1)[own]))
+            ):
+                return met
+            state = replace(state, goal=self._goal(fit.draws), **fit.fields)
+            state.asked = answered.copy()
+            for row in step.history.where(State.OPEN):
+                system = self.layout.system[row["first"]]
+                state.expect(
+                    row["judge"], system, bool(counted[row["judge"]] and state.unseen[system])
+                )
+        # Without a reference, only the systems in question tell anything about the answer.
+        possible = step.available[:, None] & (
+            self.running if reference.any() and ready and self._rule is value_rule else wanted
+        )
+        left, rows, tie_break = (
+            step.free,
+            list[tuple[int, ...]](),
+            1e-9 * step.rng.random(state.cost.shape),
+        )
+        while (
+            len(rows) < n and (open_ := possible & (queues.next >= 0) & (state.cost <= left)).any()
+        ):
+            state.fresh = counted[:, None] & ~queues.scored(counted)
+            if self._rule is not value_rule:
+                worth = self._rule(state)
+            elif (early := open_ & wanted & (state.asked < opening)).any() or not ready:
+                open_, worth = (
+                    early if early.any() else open_,
+                    -(state.asked + 1) * np.sqrt(state.cost),
+                )
+            else:
+                worth = value_rule(state)
+            worth = np.where(open_, worth + tie_break * np.abs(worth), -np.inf)
+            judge, system = divmod(int(worth.argmax()), len(own))
+            if reference[judge] and self._rule is value_rule:
+                behind = _companions(state, possible & (queues.next >= 0), judge, system)
+                judge = int(behind.argmax()) if behind.any() else judge
+            rows.append((judge, queues.take(judge, system), -1, 0))
+            left -= state.cost[judge, system]
+            state.expect(judge, system, bool(state.fresh[judge, system]))
+        return Proposal(np.array(rows, int).reshape(-1, 4))
+
+    def _candidates(
+        self, step: PolicyState, data: SystemData, queues: "_Queues", counted: np.ndarray
+    ) -> SystemCandidates:
+        """Return what a rule sees before any fit."""
+        own, size = self.in_grid[0], len(self.running)
+        calls, means = (
+            data.grid.calls[counted][:, own],
+            np.nan_to_num(data.grid.means[counted][:, own]),
+        )
+        low, high = self.model.scale or (means.min(), max(means.max(), means.min() + 1))
+        plain = ((calls * means).sum(axis=(0, 2)) / np.maximum(calls.sum(axis=(0, 2)), 1) - low) / (
+            high - low
+        )
+        cost, asked = item_means(step.costs.T, self.layout.system).T, queues.count.sum(axis=2)
+        unknown = (
+            np.eye(size),
+            np.eye(size),
+            np.full(size, len(data.grid.prompts)),
+            np.ones(size),
+            0 * cost,
+        )
+        return SystemCandidates(
+            cost, asked, plain, counted, cost > 0, *unknown, len(data.grid.prompts)
+        )
+
+
+def _companions(state: SystemCandidates, open_: np.ndarray, judge: int, system: int) -> np.ndarray:
+    """Mark the cheap judges who have not yet seen the answer that the reference would see next."""
+    cheap = state.cost[:, system] <= _COMPANION * state.cost[judge, system]
+    return open_[:, system] & cheap & (state.asked[:, system] <= state.asked[judge, system])
+
+
+class _Queues:
+    """For each judge and system, the prompts in their turn: all fresh ones, then any repeats."""
+
+    def __init__(self, setup: SystemSetup, step: PolicyState) -> None:
+        self.setup, layout = setup, setup.layout
+        shape, rows = (
+            (len(setup.judges), *layout.row.shape),
+            step.history.where(State.OPEN, State.ANSWERED),
+        )
+        self.count = np.zeros(shape, np.int32)
+        np.add.at(
+            self.count,
+            (rows["judge"], layout.system[rows["first"]], layout.prompt[rows["first"]]),
+            1,
+        )
+        if setup.earlier is not None:
+            old = setup.earlier
+            at = (
+                indexing.positions(old["judge"], setup.judges),
+                indexing.positions(old["system"], layout.systems),
+                indexing.positions(old["prompt"], layout.prompts),
+            )
+            known = (at[1] >= 0) & (at[2] >= 0)
+            np.add.at(self.count, tuple(own[known] for own in at), 1)
+        most = (
+            np.where(step.deterministic, 1, setup.policy.max_repeats or 1)[:, None]
+            * ~step.failures.refused
+        )
+        for judge, stock in step.stock.items():
+            most[judge] = np.minimum(
+                most[judge], np.bincount(stock[:, 0], stock[:, 2], most.shape[1])
+            )
+        self.most = most[:, layout.row] * (layout.row >= 0)
+        self.turns = [
+            [self._turns(judge, system) for system in range(shape[1])] for judge in range(shape[0])
+        ]
+        self.next = np.array([[next(own, -1) for own in turns] for turns in self.turns])
+
+    def _turns(self, judge: int, system: int) -> Iterator[int]:
+        order = self.setup.order[system]
+        count, most = self.count[judge, system, order], self.most[judge, system, order]
+        for round_ in range(most.max()):
+            yield from order[(count <= round_) & (round_ < most)]
+
+    def scored(self, counted: np.ndarray) -> np.ndarray:
+        """Mark the next answers that a judge who counts has been asked about, [judge, system]."""
+        judges = np.flatnonzero(counted)[:, None, None]
+        return self.count[judges, np.arange(self.next.shape[1]), self.next].any(axis=0)
+
+    def take(self, judge: int, system: int) -> int:
+        """Return the row of the next answer, and move on."""
+        prompt = self.next[judge, system]
+        self.count[judge, system, prompt] += 1
+        self.next[judge, system] = next(self.turns[judge][system], -1)
+        return int(self.setup.layout.row[system, prompt])
+
+
+# For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.
+MODEL, READ, REQUIRED = SystemModel, read_systems, ()
+SETUPS = {(policy, "answers"): SystemSetup for policy in POLICIES.values()}

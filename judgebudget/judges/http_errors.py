@@ -1,0 +1,53 @@
+"""What an endpoint's error means: whose fault it is, what it cost, and how long to wait."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from judgebudget.data.checks import as_float
+from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, Reply
+
+# The model may have run, and been billed, although a gateway gave up on it.
+_OUTCOME_UNKNOWN = (408, 502, 504, 524)
+# A 403 can be about one input or about the account, and only its words tell which.
+_ABOUT_INPUT = re.compile(r"(?i)flag|moderat|content|safety|policy")
+_ABOUT_ACCOUNT = re.compile(r"(?i)key|auth|credential|permission|access|country|region|credit")
+_STATED_WAIT = re.compile(r"(?i)(?:retryDelay\W+|(?:try again|retry) in )(\d+(?:\.\d+)?) ?(ms|s)")
+
+
+def stated_wait(body: str, headers: Mapping[str, str]) -> float:
+    """Return the seconds that a response asks for, or 0."""
+    given, found = headers.get("retry-after"), _STATED_WAIT.search(body)
+    date = parsedate_tz(given or "")
+    waits = (
+        as_float(headers.get("retry-after-ms")) / 1000,
+        mktime_tz(date) - time.time() if date else as_float(given),
+        float(found[1]) / (1000 if found[2].lower() == "ms" else 1) if found else 0,
+    )
+    return next((wait for wait in waits if 0 < wait < float("inf")), 0.0)
+
+
+def describe(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
+    """Return the reply that an error response amounts to."""
+    code, wait, trouble = as_float(status), stated_wait(body, headers), None
+    fatal = code in (401, 402, 404) or "insufficient_quota" in body
+    fatal |= (
+        code in (400, 403)
+        and not _ABOUT_INPUT.search(body)
+        and bool(_ABOUT_ACCOUNT.search(body) if code == 403 else "API key" in body)
+    )
+    if (code == 429 and not fatal) or (code == 402 and wait) or status == "rate_limit_exceeded":
+        fatal, trouble = False, RATE_LIMIT
+    elif (code in (408, 409) or code >= 500) and not fatal:
+        trouble = OUTAGE
+    return Reply(
+        error=f"HTTP {status}: {' '.join(body.split())[:200]}",
+        raw=body,
+        cost=None if code in _OUTCOME_UNKNOWN else 0,
+        retry=trouble is not None,
+        retry_after=wait,
+        fatal=fatal,
+        trouble=trouble,
+    )

@@ -1,0 +1,175 @@
+"""Read the verdict or the score from a judge's words. Whatever is unclear is no value."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+# Each token of a reply, with the likeliest tokens in its place and their log probabilities.
+type Tokens = Sequence[tuple[str, Sequence[tuple[str, float]]]]
+
+PAIR_WORDS = {"a": 1.0, "b": 0.0, "tie": 0.5}
+PASS_WORDS = {"pass": 1.0, "fail": 0.0}
+
+_MARKUP = r"[ \t*_`\"'\[(]*"
+_VERDICT_LABEL = re.compile(rf"\bverdict(?: is)?[*_\"]*\s*[:=]\s*{_MARKUP}|\[\[", re.IGNORECASE)
+_SCORE_LABEL = re.compile(
+    rf"\b(?:score|rating)(?: is)?[*_\"]*\s*[:=]\s*{_MARKUP}|\[\[", re.IGNORECASE
+)
+_SCORE = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)(?: ?(?:/|out of) ?([0-9]+))?")
+# A verdict ends its sentence or line: "A or B", "7-8" and "7,5" are none.
+_END = re.compile(r"[ \t*_`\"'\])}]*(?:$|[\r\n]|[.!;,](?:\s|$|[*_\"'])|\()|\]\]")
+_THINKING = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
+_FENCED = re.compile(r"(?sm)^[ \t]*(```|~~~).*?^[ \t]*\1")
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+_OTHER_SCALE = re.compile(
+    r"(?i)scale (?:of|from) (\d+) ?(?:to|-|–) ?(\d+)|(\d+) ?(?:to|-|–) ?(\d+) scale|(\d+)-point scale"
+)
+_FINAL = re.compile(r"(?i)\b(?:final|overall|total)[\s*_]*$")
+_END_OF_TURN = re.compile(r"\s*(?:<[^<>\s]+>)?\s*")
+
+
+class Parsed(NamedTuple):
+    """A value, and where it stands in the reply."""
+
+    value: float
+    span: tuple[int, int]
+
+
+def _is_quoted(reply: str, label: re.Match[str], end: int, texts: Sequence[str]) -> bool:
+    """Tell whether a verdict merely repeats words of a text under judgment."""
+    start = reply.rfind("\n", 0, label.start()) + 1
+    before, words = reply[start : label.start()], reply[label.start() : end]
+    if before.lstrip().startswith(">"):
+        return True
+    # A reply that is one code block from end to end is the judge's own.
+    fenced = (
+        block for block in _FENCED.finditer(reply) if block.start() < label.start() < block.end()
+    )
+    if (block := next(fenced, None)) and label.re.search(
+        reply[: block.start()] + reply[block.end() :]
+    ):
+        return True
+    if not any(words in text for text in texts):
+        return False
+    in_quotes = (
+        block or before.count('"') % 2 or before.count("`") % 2 or before.startswith(("    ", "\t"))
+    )
+    lead = reply[max(0, label.start() - 12) : label.start()]
+    copied = bool(lead.strip()) and any(lead + words in text for text in texts)
+    return bool(in_quotes or before.endswith(("'", "“", "‘")) or copied)
+
+
+def _stated(
+    reply: str, labels: re.Pattern[str], value: re.Pattern[str], texts: Sequence[str], first: bool
+) -> re.Match[str] | None:
+    """Return the value after the last label or the `first`, or that which is the whole reply."""
+    found = [(label, value.match(reply, label.end())) for label in labels.finditer(reply)]
+    found = [
+        (label, own)
+        for label, own in found
+        if not (own and _is_quoted(reply, label, own.end(), texts))
+    ]
+    if not found:
+        bare = value.match(reply, len(reply) - len(reply.lstrip(" \n\t\r*")))
+        rest = reply[bare.end() :] if bare else ""
+        return bare if not (rest.partition("\n")[0] if first else rest).strip(" \n\t\r*.") else None
+    label, chosen = found[0 if first else -1]
+    if not (chosen and _END.match(reply, chosen.end())):
+        return None
+    if any(own and own[1].lower() != chosen[1].lower() for _, own in found):
+        # Of two different values, one may be copied from an answer, or be the score of a part.
+        copied = not first and any(reply[label.start() : chosen.end()] in text for text in texts)
+        partial = value is _SCORE and not _FINAL.search(reply[: label.start()]) and label[0] != "[["
+        return None if copied or partial else chosen
+    return chosen
+
+
+def without_thinking(reply: str) -> str:
+    """Blank out a model's thinking, keeping the positions of all else."""
+    return _THINKING.sub(lambda found: "\n" * len(found[0]), reply)
+
+
+def parse_verdict(
+    reply: str,
+    texts: Sequence[str] = (),
+    first: bool = False,
+    words: Mapping[str, float] = PAIR_WORDS,
+) -> Parsed | None:
+    """Return the value of the word that is the verdict; None if there is none."""
+    pattern = re.compile(
+        rf"(?:(?:answer|assistant) )?({'|'.join(words)})", re.IGNORECASE | re.ASCII
+    )
+    found = _stated(without_thinking(reply), _VERDICT_LABEL, pattern, texts, first)
+    return Parsed(words[found[1].lower()], found.span(1)) if found else None
+
+
+def parse_score(
+    reply: str, scale: tuple[float, float], texts: Sequence[str] = (), first: bool = False
+) -> Parsed | None:
+    """Return the score; None if there is none, or the reply names another scale or number."""
+    reply = without_thinking(reply)
+    found = _stated(reply, _SCORE_LABEL, _SCORE, texts, first)
+    if (
+        not found
+        or not scale[0] <= float(found[1]) <= scale[1]
+        or float(found[2] or scale[1]) != scale[1]
+    ):
+        return None
+    # "7 (out of 100)" and "7, or maybe 8" are unclear; "7 (on a scale of 1 to 10)" is not.
+    rest = re.split(r"[.!](?:\s|$)|[\r\n\"]", reply[found.end() :], maxsplit=1)[0]
+    before = re.findall(r"(?i)out of (\d+)[^.\n]*$", reply[: found.start()])
+    ends = [end for groups in _OTHER_SCALE.findall(reply) for end in groups if end]
+    if any(float(number) not in scale for number in (*_NUMBER.findall(rest), *before, *ends)):
+        return None
+    return Parsed(float(found[1]), found.span(1))
+
+
+def expected_value(
+    reply: str, parsed: Parsed, tokens: Tokens, options: Mapping[str, float] | tuple[float, float]
+) -> float | None:
+    """Average the values that the verdict's token could have had; None if that is not known.
+
+    `options` are the words for verdicts, or else the scale.
+    """
+    # Counted from the end, since a server may leave reasoning tokens out of the text.
+    wanted, seen, own = reply[parsed.span[0] :].rstrip(), "", reply[slice(*parsed.span)].lower()
+    for token, others in reversed(tokens):
+        if (
+            not seen
+            and _END_OF_TURN.fullmatch(token)
+            and not wanted.endswith(token.strip() or "\0")
+        ):
+            continue
+        seen = token + seen
+        if len(seen.rstrip()) < len(wanted):
+            continue
+        if not seen.rstrip().endswith(wanted) or _bare(token) != own:
+            return None
+        chances = [(_bare(text), math.exp(log)) for text, log in others]
+        if isinstance(options, tuple):
+            options = _scores([text for text, _ in chances], parsed.value, options)
+        valid = [(options[text], chance) for text, chance in chances if text in options]
+        total = sum(chance for _, chance in valid)
+        return sum(value * chance for value, chance in valid) / total if total else None
+    return None
+
+
+def _bare(token: str) -> str:
+    return token.strip(" \n\t*[]():.\"',").lower()
+
+
+def _scores(texts: list[str], stated: float, scale: tuple[float, float]) -> dict[str, float]:
+    """Return the score that each token stands for, or nothing if one could start several."""
+    numbers = {text: float(text) for text in texts if _NUMBER.fullmatch(text)}
+    by_digit = all(len(text) == 1 for text in numbers)
+    for text, value in numbers.items():
+        if value == stated:
+            continue
+        if by_digit and scale[1] == 10 and value == 1:  # 1 or 10: whichever is nearer to the score.
+            numbers[text] = 10 if stated > 5.5 else 1
+        elif (by_digit and 0 < 10 * value <= scale[1]) or (
+            scale[1] - scale[0] <= 1 and value < scale[1]
+        ):
+            return {}
+    return {text: value for text, value in numbers.items() if scale[0] <= value <= scale[1]}
