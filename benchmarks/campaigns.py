@@ -82,7 +82,7 @@ def _best_seed(world, seed):
     for calls, theirs in zip(marks, ucb_e(scores, marks, rng)):
         campaign.raise_budget(calls)
         play(campaign, {"j": scores}, calls // 20)
-        ours = is_best(scores, campaign.answer(campaign.fit(draws=400, random_seed=0)).index[0])
+        ours = is_best(scores, campaign.answer().index[0])
         even = {
             name: uniform(scores, n * calls, rng)
             for name, n in (("uniform", 1), ("uniform, twice the calls", 2))
@@ -108,7 +108,7 @@ def _stop_seed(world, seed):
         scores.shape, THESE, jb.TopK(1, target_recall=0.95), {"j": 1}, scores.size, seed
     )
     play(campaign, {"j": scores}, MARKS[world][0] // 5)
-    best = campaign.answer(campaign.fit(draws=400, random_seed=0))["p_best"].idxmax()
+    best = campaign.answer()["p_best"].idxmax()
     return [{"right": is_best(scores, best), "calls": campaign.spent, "all calls": scores.size}]
 
 
@@ -193,9 +193,7 @@ def _mixed_seed(judge, seed):
         scores,
         300,
     )
-    table = campaign.answer(campaign.fit(draws=1000, random_seed=0)).loc[
-        np.arange(len(people)).astype(str)
-    ]
+    table = campaign.answer().loc[np.arange(len(people)).astype(str)]
     truth, n = people.mean(axis=1), 200 / len(people)
     plain = people.var(axis=1, ddof=1) / n * (1 - n / people.shape[1])
     covered = (table["lower"] <= truth) & (truth <= table["upper"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import main, mean_and_se, over
+from common import FRESH, main, mean_and_se, over
 from worlds import PairWorld
 
 import judgebudget as jb
@@ -111,6 +111,21 @@ def rules(seeds=300):
     return _against_boundary(over(_rule_seed, cases))
 
 
+def lead(seeds=400):
+    """The default rule against the boundary rule on fresh seeds, at equal batch sizes."""
+    settings = [(rule, batch) for batch in (1, 10) for rule in ("value", "boundary")]
+    cases = [
+        {"rule": r, "batch": b, "seed": 1000 * FRESH + s, "marks": (60, 120)}
+        for r, b in settings
+        for s in range(seeds)
+    ]
+    runs = over(_rule_seed, cases).pivot(
+        index=["batch", "calls", "seed"], columns="rule", values="recall"
+    )
+    runs = runs.assign(lead=runs["value"] - runs["boundary"]).reset_index()
+    return mean_and_se(runs, ["batch", "calls"], ["value", "boundary", "lead"])
+
+
 def many_items(seeds=300):
     """200 items and k = 10, in batches of 40."""
     shared = {"batch": 40, "n_items": 200, "k": 10, "marks": (400,)}
@@ -197,4 +212,4 @@ def cost(seeds=300):
 
 
 if __name__ == "__main__":
-    main(rules, many_items, anchors, calibration, cost)
+    main(rules, lead, many_items, anchors, calibration, cost)

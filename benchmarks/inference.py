@@ -2,8 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from common import TIDY, main, mean_and_se, over
+import worlds
+from common import FRESH, TIDY, main, mean_and_se, over
 from scipy.special import expit, ndtr
+from systems import long, sample
 
 import judgebudget as jb
 
@@ -87,14 +89,22 @@ def quality_coverage(seeds=150):
     return mean_and_se(over(_pair_seed, cases), ["design"], ["coverage"])
 
 
+def _few_labels():
+    cheap, people, shown = sample("hanna", 10, np.random.default_rng(FRESH))
+    parts = [long(x, f"judge {j}") for j, x in enumerate(cheap)]
+    return pd.concat([*parts, long(np.where(shown, people, np.nan), "human")])
+
+
 def real_fits():
-    """NUTS at its defaults, and how far Laplace is from it in the scores or qualities."""
+    """NUTS at its defaults, and how far Laplace is from it in the answer."""
     llmfao = jb.read_comparisons(TIDY / "llmfao" / "comparisons.csv.gz")
     cases = {
         "baseball": (jb.BradleyTerry(), TIDY / "baseball" / "comparisons.csv"),
         "llmfao, GPT-4": (jb.BradleyTerry(["length"]), llmfao[llmfao["judge"] == "gpt-4"]),
         "arena33k": (jb.BradleyTerry(), TIDY / "arena33k" / "comparisons.csv.gz"),
         "frontier": (jb.ScoreModel((1, 5)), TIDY / "frontier" / "scores.csv"),
+        "passes": (jb.ScoreModel(), worlds.passes(np.random.default_rng(FRESH))[0]),
+        "hanna, systems": (jb.SystemModel("human"), _few_labels()),
     }
     rows = []
     for name, (model, data) in cases.items():

@@ -141,14 +141,14 @@ def _worth(sets, methods, seeds):
     return _summary(over(_worth_seed, cases))
 
 
-def label_worth(seeds=200):
+def label_worth(seeds=120):
     """The variance of the plain mean of n labels, over each method's mean squared error."""
     return _worth(
         SETS, (ours, without_judges, noise_as_judge, plain_mean, ppi_python, cje_eval), seeds
     )
 
 
-def other_criteria(seeds=60):
+def other_criteria(seeds=30):
     """HANNA's five other criteria, on which nothing was tuned."""
     names = ("relevance", "empathy", "surprise", "engagement", "complexity")
     return _worth([f"hanna {name}" for name in names], (ours, ppi_python), seeds)
@@ -171,7 +171,7 @@ def _next_seed(data, seed):
     ]
 
 
-def next_labels(seeds=200):
+def next_labels(seeds=120):
     """Ten random labels a system, and then twenty chosen or random ones."""
     return _summary(over(_next_seed, [{"data": d, "seed": s} for d in SETS for s in range(seeds)]))
 
@@ -198,7 +198,7 @@ def _gate_seed(design, seed):
     return [{"worse": verdict == "worse", "passes": verdict in ("better", "no_worse")}]
 
 
-def gate(seeds=1000):
+def gate(seeds=600):
     """How often the gate says worse, and passes, when the systems differ by exactly the margin."""
     designs = ("200 prompts", "200 prompts, nested", "1,000 prompts", "1,000 prompts, nested")
     designs += (

@@ -36,6 +36,7 @@ from .data import (
 )
 from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
 from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
+from .inference.laplace import fit_laplace as fit_laplace
 from .jobs.comparisons.audit import audit_bias as audit_bias
 from .jobs.systems.audit import audit_judges as audit_judges
 from .models import (

@@ -9,6 +9,10 @@ class JudgeBudgetError(ValueError):
     """Input that cannot be used. The message names the cause and what to do."""
 
 
+class NotCoveredError(JudgeBudgetError):
+    """A prior or a graph that a model's own Laplace fit cannot take."""
+
+
 class JudgeBudgetWarning(UserWarning):
     """Something that changes how a result should be read."""
 

@@ -287,7 +287,6 @@ def test_loo_says_whether_a_covariate_earns_its_place():
             {"covariates": ["length"], "priors": {"bias_coef": jb.Prior("Horseshoe")}},
             "method='nuts'",
         ),
-        ({"priors": {"position_bias": jb.Prior("Normal", tau=4)}}, "does not cover"),
     ],
 )
 def test_refusals(arguments, message):

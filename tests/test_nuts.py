@@ -75,8 +75,6 @@ class OtherLibrarysPrior:
 def test_comparisons_sample_from_the_prior_and_the_posterior():
     votes, items, _ = vote_table(0, 6, 300)
     model = jb.BradleyTerry(["length"], priors={"position_bias": OtherLibrarysPrior()})
-    with pytest.raises(jb.JudgeBudgetError, match="method='nuts'"):
-        model.fit(votes, items)
     with model.build(votes, items):
         prior = pm.sample_prior_predictive(200, random_seed=0)
     assert prior["prior"]["position_bias"].dims == ("chain", "draw", "judge")

@@ -107,8 +107,8 @@ def test_a_subclass_works_in_checks_and_campaigns(tmp_path):
 
 
 def test_an_overridden_graph_is_never_ignored():
-    with pytest.raises(jb.JudgeBudgetError, match="nuts"):
-        Tied().fit(vote_table(0)[0])
+    fit = Tied().fit(vote_table(0)[0], random_seed=0)
+    assert abs(fit["posterior"]["position_bias"].mean()) < 0.1
     with pytest.warns(jb.JudgeBudgetWarning, match="own graph"):
         ranking(model=Tied())
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from simulate import names, score_table, vote_table
+from simulate import names, score_table, vote_table, votes_of
 
 import judgebudget as jb
 from judgebudget import plots
@@ -59,3 +59,26 @@ def test_plots_draw_the_numbers_of_the_tables(rank_fit, score_fit):
     for posterior in (rank_fit, score_fit):
         points = plots.plot_calibration(posterior, ax=new_axes()).lines[1].get_xydata()
         assert np.abs(points[:, 0] - points[:, 1]).mean() < 0.05
+
+
+def answer_of(posterior, tmp_path, **options):
+    page = jb.write_report(posterior, tmp_path / "report.html", **options).read_text()
+    return re.sub("<figure>.*", "", page[page.index("The answer") : page.index("The judges</h2>")])
+
+
+def test_a_head_to_head_rate_reads_as_itself(tmp_path):
+    votes = votes_of(*[("x", "y", "first")] * 600, *[("x", "y", "second")] * 400)
+    answer = answer_of(jb.BradleyTerry(position=False).fit(votes, random_seed=0), tmp_path)
+    assert "x is the best, with a win rate of 60%" in answer
+    assert "more verdicts would not change it" in answer
+    assert "logit" not in answer
+
+
+def test_only_settled_places_are_named_in_the_lead(tmp_path):
+    fit = jb.BradleyTerry().fit(vote_table(0, 30, 150)[0], random_seed=0)
+    answer, chances = answer_of(fit, tmp_path, k=5), jb.top_k(fit, 5)["p_top_k"]
+    lead = re.search('class="lead">(.*)</p>', answer)[1]
+    assert set(re.findall(r"i\d+", lead)) == set(chances.index[chances >= 0.95])
+    assert ("too close to call" in lead, "could settle" in answer) == (True, True)
+    rows = re.findall(r"<tr><td><bdi>(i\d+)</bdi></td><td class", answer)
+    assert rows[5:] == [name for name in jb.leaderboard(fit).index if name not in rows[:5]]

@@ -183,7 +183,7 @@ def test_checks_name_a_biased_sample_a_random_judge_and_an_odd_system():
     table = eval_table(0, labels=200)[0]
     cheap, people = table.query("judge != 'human'"), table.query("judge == 'human'")
     fair = pd.concat([cheap, people.groupby("system").sample(30, random_state=0)])
-    assert set(found(fair)["status"].drop("laplace_importance")) == {"ok", "n/a"}
+    assert set(found(fair)["status"]) == {"ok", "n/a"}
     failures = people.merge(cheap.query("judge == 'mini' and score == 0")[["system", "prompt"]])
     assert found(pd.concat([cheap, failures])).loc["label_sample", "status"] == "fail"
     dice = cheap.query("judge == 'mini'").assign(

@@ -15,6 +15,7 @@ LIMITS = {
     "scored items": 250_000,
     "item-judge cells": 2_500_000,
     "counts of levels": 30_000_000,
+    "parameters of a general Laplace fit": 2_000,
     "systems": 300,
     "system-prompt-judge cells": 12_000_000,
     "judges": 200,

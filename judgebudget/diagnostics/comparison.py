@@ -88,7 +88,14 @@ def compare_fits(
     summary = summarise(laplace, main, 0.9)
     if not summary.index.equals(summarise(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
-    names = [main, *(str(n) for n in fast.draws.data_vars if n != main and n in slow.draws)]
+    names = [
+        main,
+        *(
+            str(n)
+            for n in fast.draws.data_vars
+            if n not in (main, "term_squares") and n in slow.draws
+        ),
+    ]
     rows = {n: _shifts(fast.draws[n], slow.draws[n], summary if n == main else None) for n in names}
     variables = pd.DataFrame({n: row for n, row in rows.items() if row}).T
     own = variables.loc[main]

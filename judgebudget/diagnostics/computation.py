@@ -1,7 +1,6 @@
 """Checks that the draws represent the posterior."""
 
 import numpy as np
-import xarray as xr
 
 from judgebudget.diagnostics.context import Finding, FitContext, graded
 from judgebudget.inference.nuts import MAX_RHAT, MIN_ESS, convergence
@@ -19,7 +18,7 @@ def chains(context: FitContext) -> dict[str, Finding]:
     import arviz as az
 
     found = dict.fromkeys(names, Finding("n/a", "The sampler's statistics do not record it."))
-    rhat, ess = convergence(context.draws)
+    rhat, ess = convergence(context.draws.drop_vars(["term", "term_squares"], errors="ignore"))
     longer = "Raise draws= and tune=."
     found["r_hat"] = (
         graded(f"The largest R-hat is {rhat:.3f}.", longer, rhat > MAX_RHAT, rhat > 1.05)
@@ -51,32 +50,16 @@ def laplace_convergence(context: FitContext) -> Finding:
         return _NOT_LAPLACE
     attrs = group(context.posterior, "laplace").attrs
     ended = "found the mode" if attrs["converged"] else "found no clear mode"
-    found = f"Newton's method {ended} in {attrs['iterations']} steps."
-    return graded(found, "Use method='nuts'.", False, not attrs["converged"])
+    return graded(f"Newton's method {ended}.", "Use method='nuts'.", False, not attrs["converged"])
 
 
 def laplace_importance(context: FitContext) -> Finding:
-    """Check by Pareto-smoothed importance sampling that the normal is near the posterior."""
+    """Check that the normal is near the posterior, in the directions that matter."""
     if not context.laplace:
         return _NOT_LAPLACE
-    import arviz  # noqa: F401  (registers the accessor)
-
-    ratios, points = context.model.log_importance(context.data, np.random.default_rng(0))
-    ratios = xr.DataArray(np.nan_to_num(ratios - np.nanmax(ratios), nan=-700), dims="draw")
-    try:
-        smoothed, shape = (-ratios).azstats.psislw(dim="draw")
-    except ValueError:  # One draw holds all the weight, so there is no tail to fit.
-        smoothed, shape = ratios, np.inf
-    weights = np.exp(smoothed - smoothed.max()).to_numpy()
-    effective = weights.sum() ** 2 / (weights**2).sum()
-    efficiency = effective / len(weights)
-    moved = np.average(points, axis=0, weights=weights) - points.mean(axis=0)
-    shift = np.median(np.abs(moved) / points.std(axis=0))
-    return graded(
-        f"Importance sampling has a Pareto k of {float(shape):.2f} and an efficiency of "
-        f"{efficiency:.0%}, and moves the median mean by {shift:.2f} sd.",
-        "The normal misses part of the joint posterior. With many items each one's interval may "
-        "still be right: fit with method='nuts' and see compare_fits.",
-        # Weights that are nearly equal cannot have a tail that matters, whatever its shape.
-        efficiency < 0.05 or (shape > 0.7 and efficiency < 0.5) or shift > 0.2 + effective**-0.5,
-    )
+    moments = group(context.posterior, "laplace")
+    if "finding" in moments.attrs:
+        found, poor = moments.attrs["finding"], not moments.attrs["trusted"]
+    else:
+        found, poor = context.model.profile(context.data, moments).verdict()
+    return graded(found, "The normal is a poor fit: use method='nuts', and see compare_fits.", poor)

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from judgebudget.diagnostics.context import Finding, FitContext, evenly, graded
@@ -52,6 +53,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
     unlearned = float(answer.std(("chain", "draw")).median() / spread) > 0.7
     return graded(
         f"The median item's sensitivity to the priors is {distance:.3f} (threshold 0.05)"
+        + " (the priors of your own term are not scaled)" * ("term" in context.draws)
         + (", and it is nearly as uncertain as before the data." if unlearned else "."),
         "The answer leans on the priors: get more data, or set priors= that you can defend.",
         distance > 0.05 or unlearned,
@@ -95,3 +97,29 @@ def failure_rate(context: FitContext) -> Finding:
         rate.max() > 0.05,
         rate.max() > 0.3,
     )
+
+
+def odd_judges(views: np.ndarray, judges: pd.Index) -> Finding:
+    """Name judges who look random or reversed, from their views, [item, judge] with NaN for none."""
+    frame = pd.DataFrame(views, columns=judges)
+    shared = (known := frame.notna().astype(float)).T @ known
+    # Fisher's z of each pair of judges, whose standard error is 1 / sqrt(items - 3).
+    fisher = np.arctanh(frame.corr(min_periods=6).clip(-0.99, 0.99)).mask(
+        np.eye(len(judges), dtype=bool)
+    )
+    if fisher.isna().all(axis=None):
+        return Finding("n/a", "This needs two judges with enough data on six items.")
+    notes, own = [], fisher.median()
+    root = np.sqrt(shared.where(fisher.notna()).median() - 3)
+    for judge in own.dropna().index:
+        rest = fisher.drop(index=judge, columns=judge).stack().dropna()
+        # With three judges or more, the odd one is the one whose removal leaves agreement.
+        usual = rest.median() if len(rest) else np.nan
+        if own[judge] * root[judge] < -3 and not usual < 0:
+            notes.append(f"{listing([judge])} looks reversed.")
+        elif abs(own[judge]) * root[judge] < 2.5 and (
+            (usual - own[judge]) * root[judge] > 3 or (np.isnan(usual) and root[judge] > 7)
+        ):
+            notes.append(f"{listing([judge])} looks random.")
+    found = f"The lowest correlation of a judge with the others is {np.tanh(own.min()):.2f}."
+    return graded(found, f"{' '.join(notes)} Check its prompt and parsing, or leave it out.", notes)

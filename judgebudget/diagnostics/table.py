@@ -5,7 +5,7 @@ import xarray as xr
 
 from judgebudget.diagnostics import computation, evidence
 from judgebudget.diagnostics.context import Finding, FitContext
-from judgebudget.posterior.read import criteria
+from judgebudget.posterior.read import criteria, group
 
 _SHARED = (
     computation.laplace_convergence,
@@ -49,7 +49,8 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
         else "This needs a whole posterior from `fit`."
     )
     findings = computation.chains(context) | dict.fromkeys(_ROWS, Finding("n/a", reason))
-    for check in (*_SHARED, *context.checks.CHECKS) if context.model else ():
+    general = _SHARED[:2] if "finding" in group(posterior, "laplace").attrs else ()
+    for check in (*_SHARED, *context.checks.CHECKS) if context.model else general:
         findings[check.__name__] = check(context)
     return pd.DataFrame(
         [(name, *found) for name, found in findings.items()], columns=["check", "status", "detail"]

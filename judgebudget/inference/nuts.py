@@ -31,11 +31,15 @@ def sample(
         raise JudgeBudgetError(
             f"NUTS could not run with these priors and options: {error}"
         ) from error
-    stats = trace["sample_stats"].to_dataset()
-    stats = stats[[name for name, a in stats.items() if a.dims == ("chain", "draw")]]
-    stats = stats[[name for name, a in stats.items() if a.dtype.kind in "fiub"]].drop_attrs()
+    stats = storable(trace["sample_stats"].to_dataset())
     stats.attrs["sampling_seconds"] = time.perf_counter() - start
     return {name: trace["posterior"][name].to_numpy() for name in names}, stats
+
+
+def storable(stats: xr.Dataset) -> xr.Dataset:
+    """Keep those of a sampler's statistics that are one number for each draw."""
+    plain = (a.dims == ("chain", "draw") and a.dtype.kind in "fiub" for a in stats.values())
+    return stats[[name for name, kept in zip(stats, plain) if kept]].drop_attrs()
 
 
 def convergence(draws: xr.Dataset) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -11,13 +11,15 @@ import pandas as pd
 import xarray as xr
 from frozendict import frozendict
 
-from judgebudget.data.checks import generator, one_of, whole, within_limit
+from judgebudget.data.checks import generator, one_of, whole
 from judgebudget.data.files import Source
-from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.inference import nuts
-from judgebudget.models import priors as prior_tools
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.inference.profile import Profile
+from judgebudget.models import fitting, priors as prior_tools
 from judgebudget.models.indexing import items_table
-from judgebudget.posterior.write import Dims, assemble, sampled, side_by_side
+from judgebudget.models.term import Term, TermFunction
+from judgebudget.posterior.read import group
+from judgebudget.posterior.write import Dims, side_by_side
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -27,6 +29,10 @@ type Draws = dict[str, np.ndarray]
 
 class Reduced(Protocol):
     """A table reduced to the arrays that a model needs."""
+
+    @property
+    def term(self) -> Term | None:
+        """The user's own term, if there is one."""
 
     def to_dataset(self) -> xr.Dataset:
         """Store the arrays, as the group constant_data."""
@@ -57,27 +63,81 @@ class Model[Data: Reduced](ABC):
         items: Source | None = None,
         *,
         judges: Iterable[str] = (),
+        term: TermFunction | None = None,
         merge: bool = True,
     ) -> "pm.Model":
-        """Return the PyMC model that defines the fit.
+        """Return the PyMC model that defines the fit. Its `linear_predictor` is a variable.
 
         Parameters
         ----------
-        data, items, judges
+        data, items, judges, term
             As in `fit`.
         merge : bool
-            Merge equal verdicts into one row, which samples faster. Without it, the model observes
-            what ``fit(log_likelihood=True)`` records.
+            Merge equal verdicts into one row, which samples faster. Without it, or with a term,
+            the model observes what ``fit(log_likelihood=True)`` records.
 
         Returns
         -------
         pymc.Model
         """
-        table, known = self.read(data, items)
+        prepared = self._prepared(*self.read(data, items), judges, term, term is not None)
+        return self.graph(prepared if merge else self.observations(prepared))
+
+    def _prepared(
+        self,
+        table: pd.DataFrame,
+        items: pd.DataFrame | None,
+        judges: Iterable[str],
+        term: TermFunction | None,
+        has_term: bool,
+    ) -> Data:
         if parts := self.criteria(table):
             raise JudgeBudgetError(f"A graph is for one criterion: keep one of {listing(parts)}.")
-        prepared = self.prepare(table, known, judges)
-        return self.graph(prepared if merge else self.observations(prepared))
+        prepared = self.prepare(table, items, judges)
+        return self.with_term(prepared, table, term) if has_term else prepared
+
+    def from_draws(
+        self,
+        draws: xr.DataTree,
+        data: Source,
+        items: Source | None = None,
+        *,
+        judges: Iterable[str] = (),
+        log_likelihood: bool = False,
+        posterior_predictive: bool = False,
+        random_seed: int | np.random.Generator | None = None,
+    ) -> xr.DataTree:
+        """Turn draws that you sampled from `build` into a posterior like that of `fit`.
+
+        Parameters
+        ----------
+        draws : DataTree
+            From ``pm.sample`` or `fit_laplace`, with all the model's variables.
+        data, items, judges
+            As they were given to `build`. A term is recognised in the draws.
+        log_likelihood, posterior_predictive, random_seed
+            As in `fit`.
+
+        Returns
+        -------
+        DataTree
+        """
+        start, own = time.perf_counter(), group(draws, "posterior")
+        prepared = self._prepared(*self.read(data, items), judges, None, "term" in own)
+        groups = fitting.adopted(self, prepared, draws)
+        wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
+        method = "laplace" if "laplace" in groups else "nuts"
+        return fitting.finished(
+            self,
+            prepared,
+            groups,
+            wanted,
+            method,
+            random_seed,
+            generator(random_seed),
+            start,
+            fitting.ADOPTED,
+        )
 
     def overrides(self, *methods: str) -> bool:
         """Tell whether a subclass has replaced any of these methods of the package's model."""
@@ -95,6 +155,7 @@ class Model[Data: Reduced](ABC):
         log_likelihood: bool = False,
         posterior_predictive: bool = False,
         progressbar: bool = False,
+        term: TermFunction | None = None,
         **sampler: Any,
     ) -> xr.DataTree:
         """Fit the model.
@@ -107,7 +168,7 @@ class Model[Data: Reduced](ABC):
             All items, or for systems all answers, with their covariates.
             Items with no data yet are in the posterior too.
         method : {"laplace", "nuts"}
-            Laplace needs no compilation and never imports PyMC.
+            Laplace needs no compilation and never imports PyMC, unless the graph is your own.
         random_seed : int or Generator, optional
             Seeds the draws.
         draws : int, optional
@@ -119,6 +180,10 @@ class Model[Data: Reduced](ABC):
             or all the scores that one judge gave one item.
         progressbar : bool
             Show the progress of NUTS.
+        term : callable, optional
+            Called inside the PyMC model with the table of observations. It may make variables,
+            and returns what to add to each row's linear predictor. For comparisons, Laplace then
+            goes through `fit_laplace`; the other models need NUTS.
         **sampler
             Passed to ``nutpie.sample``: ``chains``, ``tune``, ``target_accept`` and so on.
 
@@ -144,57 +209,38 @@ class Model[Data: Reduced](ABC):
                 "posterior_predictive": posterior_predictive,
             }
             # A criterion may lack a judge, even the reference, whom the others have.
-            options |= sampler | {"judges": [*judges, *table["judge"].unique()]}
+            options |= sampler | {"term": term, "judges": [*judges, *table["judge"].unique()]}
             return side_by_side(
                 {name: self.fit(own, known, **options) for name, own in parts.items()}
             )
-        prepared = self.prepare(table, known, judges)
-        constant, dims = prepared.to_dataset(), self.variables(prepared)
-        width = sum(int(np.prod([constant.sizes[d] for d in own])) for own in dims.values())
-        groups = {"constant_data": constant}
+        prepared = self._prepared(table, known, judges, term, term is not None)
+
+        def graph() -> "pm.Model":
+            if not self.overrides("build"):
+                return self.graph(prepared)
+            return self.build(data, items, judges=judges, **({"term": term} if term else {}))  # type: ignore[arg-type]
+
+        if method == "laplace" and sampler:
+            raise JudgeBudgetError(f"{listing(sampler)} is no option of method='laplace'.")
         if method == "laplace":
-            if sampler:
-                raise JudgeBudgetError(f"{listing(sampler)} is no option of method='laplace'.")
-            if self.overrides("graph", "build"):
-                raise JudgeBudgetError("The Laplace fit cannot see your graph: use method='nuts'.")
-            draws = draws or int(np.clip(2e7 // width, 100, self.laplace_draws))
-            within_limit("stored draws", draws * width, "Lower draws=.")
-            values, groups["laplace"] = self.approximate(prepared, draws, rng)
-            groups["posterior"] = sampled({n: values[n][None] for n in dims}, dims, constant)
-            if not groups["laplace"].attrs["converged"]:
-                warn("The Laplace fit did not find a clear mode. Check it with method='nuts'.")
+            groups = fitting.by_laplace(self, prepared, graph, draws, rng)
         else:
-            options = {
-                **self.sampler_defaults(prepared),
-                "chains": 4,
-                "progress_bar": progressbar,
-                **sampler,
-            }
-            options["draws"] = draws or int(np.clip(5e6 // width, 1000, options["draws"]))
-            total = whole(options["chains"], "chains") * options["draws"]
-            within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
-            own = self.overrides("build")
-            graph = self.build(data, items, judges=judges) if own else self.graph(prepared)
-            later = () if self.overrides("graph", "build") else self.derived_names(prepared)
-            values, stats = nuts.sample(graph, [n for n in dims if n not in later], rng, **options)
-            values |= self.derived(prepared, values) if later else {}
-            values = {name: values[name] for name in dims}
-            groups |= {"posterior": sampled(values, dims, constant), "sample_stats": stats}
-            nuts.check(groups["posterior"], stats)
-        groups |= self.fitted_groups(prepared, groups["posterior"])
-        seconds = time.perf_counter() - start
+            groups = fitting.by_nuts(
+                self, prepared, graph, draws, rng, {"progress_bar": progressbar, **sampler}
+            )
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
-        if any(wanted.values()):
-            extra = self.pointwise(self.observations(prepared), groups["posterior"], rng)
-            groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
-        return assemble(
-            groups,
-            method=method,
-            settings=self.settings(),
-            assumptions=self.assumptions(prepared),
-            random_seed=random_seed,
-            seconds=seconds,
+        changed = fitting.OVERRIDDEN if self.overrides("graph", "build") else None
+        return fitting.finished(
+            self, prepared, groups, wanted, method, random_seed, rng, start, changed
         )
+
+    def stock_graph(self, data: Data) -> "pm.Model":
+        """Return the package's own graph, with no term and no override."""
+        return _stock(type(self)).graph(self, replace(data, term=None))  # type: ignore[type-var]
+
+    def why_not_laplace(self) -> str | None:
+        """Say why a graph other than the package's cannot be fitted at its mode, if that is so."""
+        return None
 
     def settings(self) -> dict[str, Any]:
         """Return the model as JSON values, from which `restore` rebuilds it."""
@@ -269,8 +315,12 @@ class Model[Data: Reduced](ABC):
         """Return Laplace draws, and the group that holds the exact moments."""
 
     @abstractmethod
-    def log_importance(self, data: Data, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Return log(target / approximation) at Laplace draws, and the draws of what matters."""
+    def with_term(self, data: Data, table: pd.DataFrame, term: TermFunction | None) -> Data:
+        """Return the data with a `Term` on the rows of its tidy table."""
+
+    @abstractmethod
+    def profile(self, data: Data, moments: xr.Dataset) -> Profile:
+        """Return the density that the Laplace fit takes as normal, for a check on that."""
 
     @abstractmethod
     def pointwise(

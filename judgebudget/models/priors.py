@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing
 
 # What the Laplace fit can differentiate, with PyMC's parameter names and defaults.
 _ON_REALS: dict[str, dict[str, Any]] = {"Normal": {"mu": 0.0, "sigma": 1.0}, "Flat": {}}
@@ -123,7 +123,7 @@ def _covered(name: str, prior: Any, families: Mapping[str, Any], shape: Any) -> 
     given = {} if defaults is None else defaults | prior.parameters
     if defaults is None or len(given) > len(defaults) or any(v is np.nan for v in given.values()):
         known = "; ".join(f"{family}({', '.join(names)})" for family, names in families.items())
-        raise JudgeBudgetError(
+        raise NotCoveredError(
             f"The Laplace fit does not cover the prior {prior!r} on {name!r}. "
             f"Use method='nuts', or one of: {known}."
         )

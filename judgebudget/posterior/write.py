@@ -29,6 +29,23 @@ def sampled(draws: Mapping[str, np.ndarray], dims: Dims, data: xr.Dataset) -> xr
     )
 
 
+def graph_dims(model: Any, draws: Mapping[str, np.ndarray]) -> tuple[Dims, xr.Dataset]:
+    """Return the dims of a PyMC model's variables, and their coordinates, for `sampled`."""
+    dims = {}
+    for name, values in draws.items():
+        given = dict(enumerate(model.named_vars_to_dims.get(name, ())))
+        dims[name] = tuple(
+            given.get(axis) or f"{name}_dim_{axis}" for axis in range(values.ndim - 2)
+        )
+    coords = {dim: np.array(own) for dim, own in model.coords.items() if own is not None}
+    return dims, xr.Dataset(
+        coords={
+            dim: labels(own.tolist()) if own.dtype.kind == "U" else own
+            for dim, own in coords.items()
+        }
+    )
+
+
 def assemble(
     groups: Mapping[str, xr.Dataset],
     *,

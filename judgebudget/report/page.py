@@ -12,7 +12,7 @@ from judgebudget.campaign import Campaign
 from judgebudget.diagnostics import compare_fits, diagnose
 from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import assumptions, group, ids, job
+from judgebudget.posterior.read import assumptions, criteria, job
 from judgebudget.report.blocks import Section
 
 
@@ -53,11 +53,8 @@ def write_report(
     """
     context = FitContext(posterior)
     if campaign is not None:
-        # A judge that gave only earlier data has no price; it is shown as the dearest.
-        unpriced = dict.fromkeys(
-            ids(group(posterior, "constant_data"), "judge"), max(campaign.costs.values())
-        )
-        costs = unpriced | campaign.costs if costs is None else costs
+        # A plan needs prices, which a free judge does not have.
+        costs = campaign.costs if costs is None and all(campaign.costs.values()) else costs
         k = getattr(campaign.policy, "k", None) if k is None else k
     heading, parts = (
         job(posterior).part("report").sections(posterior, k=k, costs=costs, budget=budget)
@@ -82,6 +79,8 @@ def write_report(
     if context.model:
         checks.figure("Predictive calibration", plots.plot_calibration, posterior)
     parts += [stated, checks]
+    if compare_with is not None and criteria(posterior):
+        raise JudgeBudgetError("Compare the methods on one criterion at a time, with compare_fits.")
     if compare_with is not None:
         fits = (posterior, compare_with) if context.laplace else (compare_with, posterior)
         result = compare_fits(*fits, k=k, costs=costs, budget=budget)

@@ -41,7 +41,7 @@ def names(ids: Iterable[object], most: int = 8) -> str:
 
 def count(n: int, noun: str) -> str:
     """Write a number with its noun."""
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def places(section: Section, draws: np.ndarray, ids: pd.Index, most: int = 6) -> bool:

@@ -31,7 +31,7 @@ class BiasAudit:
         The items that are in either top k: rank and p_top_k, with and without the correction for
         covariates. None without k or without covariates.
     warning : str or None
-        Set when the correction rests on the prior alone, and changes the top k.
+        Set when the correction changes the winner or the top k, and no reference supports it.
     """
 
     effects: pd.DataFrame
@@ -63,8 +63,9 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     if not isinstance(data := context.data, ComparisonData):
         raise JudgeBudgetError("A bias audit needs a fit of BradleyTerry.")
     effects = _effects(data, context.draws, probability(ci_prob, "ci_prob"))
-    if k is None or not data.design.covariates:
+    if not data.design.covariates:
         return BiasAudit(effects)
+    asked, k = k is not None, 1 if k is None else k
     tables = {
         "": top_k(posterior, k),
         "_uncorrected": top_k(
@@ -78,13 +79,21 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     ranking = (
         pd.DataFrame(columns).sort_values("rank").query("rank <= @k or rank_uncorrected <= @k")
     )
-    warning, assumption = None, identification.unidentified(data)
-    if assumption and len(ranking) > k:
-        gained, lost = (
-            listing(ranking.index[ranking[name] > k]) for name in ("rank_uncorrected", "rank")
-        )
-        warning = f"The correction puts {gained} into the top {k} in place of {lost}. {assumption}"
-    return BiasAudit(effects, ranking, warning)
+    gained, lost = (
+        listing(ranking.index[ranking[name] > k]) for name in ("rank_uncorrected", "rank")
+    )
+    now, before = (listing([table["mean"].idxmax()]) for table in tables.values())
+    changes = [f"The correction puts {gained} into the top {k} in place of {lost}."] * (
+        len(ranking) > k > 1
+    )
+    if now != before:
+        changes.append(f"The correction puts {now} first in place of {before}.")
+    warning = (
+        " ".join([*changes, identification.unsupported(data)])
+        if changes and not data.anchored
+        else None
+    )
+    return BiasAudit(effects, ranking if asked else None, warning)
 
 
 def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from judgebudget.acquisition import top_k
 from judgebudget.acquisition.membership import default_k
 from judgebudget.data.export import printable
 from judgebudget.diagnostics.context import MOST_ROWS, Evidence, Finding, FitContext, evenly, graded
+from judgebudget.diagnostics.evidence import odd_judges
 from judgebudget.errors import listing
 from judgebudget.jobs.comparisons.audit import audit_bias
 from judgebudget.models.comparisons import identification
@@ -24,9 +25,11 @@ CALIBRATION_AXES = "predicted P(first wins)", "share that the first won"
 
 def _verdict_probabilities(context: FitContext) -> tuple[Rows, np.ndarray]:
     """Return rows, and P(first wins) as [draw, row]."""
-    rows = context.data.rows.take(context.data.rows.weight > 0)
-    rows = rows.take(evenly(len(rows.first), MOST_ROWS))
-    return rows, expit(context.data.logits(rows, context.thinned())).reshape(-1, len(rows.first))
+    counted = np.flatnonzero(context.data.rows.weight > 0)
+    some = counted[evenly(len(counted), MOST_ROWS)]
+    return context.data.rows.take(some), expit(
+        context.data.logits(context.thinned(), some)
+    ).reshape(-1, len(some))
 
 
 def _bins(p: np.ndarray) -> np.ndarray:
@@ -144,4 +147,15 @@ def decision_changes(
     return text, bool(gap > allowed or regret > allowed)
 
 
-CHECKS = (bias_identification, judge_agreement)
+def judge_signal(context: FitContext) -> Finding:
+    """Check each judge's share of wins for each item against the other judges'."""
+    design, rows = context.data.design, context.data.rows
+    wins, games = np.zeros((2, len(design.items), len(design.judges)))
+    for side, won in ((rows.first, rows.wins), (rows.second, rows.weight - rows.wins)):
+        np.add.at(wins, (design.item_index[side], rows.judge), won)
+        np.add.at(games, (design.item_index[side], rows.judge), rows.weight)
+    # A share of fewer games is mostly chance.
+    return odd_judges(wins / np.where(games >= 10, games, np.nan), design.judges)
+
+
+CHECKS = (bias_identification, judge_agreement, judge_signal)

@@ -1,17 +1,28 @@
 """What a report on comparisons says: the answer, what to ask next, and the judges."""
 
+from functools import partial
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy.special import expit
 
 from judgebudget import plots
-from judgebudget.acquisition import expected_recall, next_pairs, top_k
+from judgebudget.acquisition import next_pairs, top_k
 from judgebudget.acquisition.membership import default_k
+from judgebudget.acquisition.quality import read_quality
 from judgebudget.data.export import printable
 from judgebudget.diagnostics.context import FitContext
-from judgebudget.jobs.comparisons.audit import audit_bias
-from judgebudget.posterior.read import group
+from judgebudget.jobs.comparisons.audit import BiasAudit, audit_bias
+from judgebudget.posterior.read import assumptions, group
+from judgebudget.report import plain
 from judgebudget.report.blocks import Section
+from judgebudget.standings import leaderboard
+from judgebudget.standings.draws import system_draws
+
+# Further verdicts are recommended if endless ones would add this much to the expected recall.
+_WORTH_ASKING = 0.03
 
 
 def sections(
@@ -20,46 +31,130 @@ def sections(
     """Return the title and the first sections for a ranking."""
     k = default_k(posterior) if k is None else k
     answer, following, judges = map(Section, ("The answer", "What to ask next", "The judges"))
-    table, recall = top_k(posterior, k), expected_recall(posterior, k)
-    names = ", ".join(printable(name) for name in table.index[: min(k, 10)]) + ", …" * (k > 10)
-    answer.text(f"The top {k}: {names}.", "lead")
-    answer.text(
-        f"About {recall * k:.1f} of these {k} are expected to be in the true top {k} "
-        f"(expected recall {recall:.2f})."
-    )
     audit = audit_bias(posterior, k) if FitContext(posterior).model else None
+    table, rates = top_k(posterior, k), leaderboard(posterior)
+    # One order throughout: the top k first, and by win rate within and below it.
+    rates = rates.iloc[np.argsort(~rates.index.isin(table.index[:k]), kind="stable")].rename_axis(
+        "item"
+    )
+    table = table.loc[rates.index]
+    _answer(answer, posterior, rates, table["p_top_k"], k, audit)
+    _next(following, posterior, k, costs, table["p_top_k"])
+    _judges(judges, posterior, k, audit)
+    judges.text("For the analyst: each item's quality, in logits.", "note")
+    judges.table(table, most=min(k + 5, 10))
+    return "The best" if k == 1 else f"The top {k}", [answer, following, judges]
+
+
+def _answer(
+    answer: Section,
+    posterior: xr.DataTree,
+    rates: pd.DataFrame,
+    chance: pd.Series,
+    k: int,
+    audit: BiasAudit | None,
+) -> None:
+    write, top = plain.unit(rates, rates=True), chance.iloc[:k]
+    sure, open_ = top.index[top >= plain.SURE], top[top < plain.SURE]
+    if k == 1:
+        leader, rate = printable(top.index[0]), write(rates["mean"].iloc[0])
+        lead = (
+            f"{leader} is the best"
+            if len(sure)
+            else f"The best is too close to call. {leader} leads"
+        )
+        answer.text(f"{lead}, with a win rate of {rate}.", "lead")
+    elif open_.empty:
+        answer.text(f"The top {k} are {plain.names(sure)}.", "lead")
+    else:
+        settled = (
+            f"{plain.names(sure)} {'is' if len(sure) == 1 else 'are'} in the top {k}. "
+            if len(sure)
+            else ""
+        )
+        rest = (
+            f"The other {'place is' if len(open_) == 1 else f'{len(open_)} places are'}"
+            if settled
+            else f"The top {k} is"
+        )
+        answer.text(f"{settled}{rest} too close to call.", "lead")
+    if len(open_):
+        rivals = chance[chance < plain.SURE].nlargest(min(len(open_) + 2, 7))
+        listed = ", ".join(
+            f"{printable(name)} {plain.chance(p)}" for name, p in rivals[rivals >= 0.05].items()
+        )
+        answer.text(
+            f"The best chances of {'being first' if k == 1 else 'a place'}: {listed or 'none is above 5%'}."
+        )
     if audit and audit.warning:
         answer.text(audit.warning, "warning")
-    answer.table(table, most=k + 5)
-    rows = min(len(table), max(40, 2 * k))
-    answer.figure("Qualities in logits", plots.plot_estimates, posterior, k, rows=rows)
-    rows = min(len(table), max(25, k + 5))
-    answer.figure("Rank probabilities", plots.plot_rank_probabilities, posterior, k, rows=rows)
+    plain.places(answer, system_draws(posterior)[rates.index].to_numpy(), rates.index, most=4)
+    answer.text(
+        " ".join(
+            [
+                "A win rate is the chance of beating another of these, picked at random.",
+                *assumptions(posterior)[:1],
+            ]
+        ),
+        "note",
+    )
+    column = "chance that it is best" if k == 1 else f"chance of the top {k}"
+    answer.table(plain.table(rates, "win rate", write, {column: chance}), most=k + 5, figures=True)
+    shown = rates[: max(40, 2 * k)]
+    plot = partial(
+        plots.plot_leaderboard, measure="win rate, with its likely range", rates=True, cut=k
+    )
+    answer.figure("Win rates", plot, shown, rows=len(shown))
 
-    pairs = next_pairs(posterior, k, 10, costs=costs, random_seed=0)
+
+def _next(
+    following: Section, posterior: xr.DataTree, k: int, costs: Any, chance: pd.Series
+) -> None:
+    if chance.iloc[:k].min() >= plain.SURE:
+        following.text("The answer is settled, so more verdicts would not change it.")
+        return
+    normal, rng = read_quality(posterior, "quality")[0], np.random.default_rng(0)
+    if (
+        normal.reachable_recall(k, np.arange(normal.n_judges), rng)
+        < chance.iloc[:k].mean() + _WORTH_ASKING
+        and chance.iloc[:k].mean() < 1 - _WORTH_ASKING
+    ):
+        following.text(
+            "More verdicts from these judges would hardly change the answer. Another judge, or a trusted one, could."
+        )
+        return
     following.text(
-        "These pairs would tell most about the top for their price. Show them in this order."
+        "More verdicts could settle the open places. These pairs would tell most for their price."
         + " No prices were given, so all judges are taken to cost the same." * (costs is None)
     )
-    following.table(pairs, index=False)
+    following.table(
+        next_pairs(posterior, k, 10, costs=costs, random_seed=0).drop(columns="value"), index=False
+    )
+
+
+def _judges(judges: Section, posterior: xr.DataTree, k: int, audit: BiasAudit | None) -> None:
     if not audit or audit.effects.empty:
         judges.text("No bias terms are recorded for this model.")
-        return f"The top {k}", [answer, following, judges]
+        return
     judges.text(
-        "Biases are in logits: for being shown first, or for one standard deviation of a "
-        "covariate. "
-        "“Per unit” is for one of the covariate's own units."
+        "How often each judge would pick one of two equally good answers, if it came first "
+        "(position) or was one standard deviation higher in a covariate. A fair judge has 50%."
     )
-    judges.table(audit.effects.assign(per_unit=audit.effects["per_unit"].map("{:.3g}".format)))
-    judges.figure("Each judge's biases", plots.plot_biases, posterior, rows=len(audit.effects))
-    if audit.ranking is not None:
+    shares = expit(audit.effects[["mean", "lower", "upper"]])
+    judges.table(plain.table(shares, "picks it", "{:.0%}".format, {}), figures=True)
+    if audit.ranking is not None and audit.warning:
         judges.text(f"The top {k} with and without the correction for covariates:")
-        judges.table(audit.ranking)
+        judges.table(audit.ranking[["rank", "rank_uncorrected"]])
+    judges.figure(
+        "Each judge's biases, for the analyst",
+        plots.plot_biases,
+        posterior,
+        rows=len(audit.effects),
+    )
     if "sharpness" in (draws := group(posterior, "posterior")):
         judges.text(
-            "Sharpness scales a judge's view of quality; its quirks are its own "
-            "opinions, in logits."
+            "Sharpness scales a judge's view of quality; its quirks are its own opinions, in logits.",
+            "note",
         )
         own = draws[[name for name in ("sharpness", "quirk_spread") if name in draws]]
         judges.table(own.median(("chain", "draw")).to_dataframe())
-    return f"The top {k}", [answer, following, judges]

@@ -11,6 +11,7 @@ from judgebudget.allocation.plan import best_plan, cost_matrix
 from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import positive
 from judgebudget.diagnostics.context import Evidence, Finding, FitContext, evenly, graded
+from judgebudget.diagnostics.evidence import odd_judges
 from judgebudget.errors import listing
 from judgebudget.models.scores.model import correction
 from judgebudget.posterior.read import describe, flat, ids, variable
@@ -60,6 +61,8 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
 def plain_means(context: FitContext) -> Finding:
     """Check the estimates against the plain means of the scores that they came from."""
     data, cells, table = context.data, context.data.cells, estimates(context.posterior)
+    if "term" in context.draws:
+        return Finding("n/a", "Your term is meant to move the estimates from the plain means.")
     calls = np.maximum(cells.calls, 1)
     weight = (
         cells.calls / calls.sum(axis=1, keepdims=True)
@@ -172,4 +175,10 @@ def decision_changes(
     )
 
 
-CHECKS = (bias_identification, judge_agreement, plain_means)
+def judge_signal(context: FitContext) -> Finding:
+    """Check each judge's mean scores against the other judges'."""
+    cells = context.data.cells
+    return odd_judges(np.where(cells.calls > 0, cells.means, np.nan), cells.judges)
+
+
+CHECKS = (bias_identification, judge_agreement, judge_signal, plain_means)

@@ -1,5 +1,6 @@
 """What a report on scores says: the answer, what to ask next, and the judges."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import xarray as xr
 from judgebudget import plots
 from judgebudget.allocation import allocate, error_for_budget, estimates
 from judgebudget.allocation.summary import judge_summary
-from judgebudget.posterior.read import group
+from judgebudget.posterior.read import assumptions, flat, group, ids, variable
+from judgebudget.report import plain
 from judgebudget.report.blocks import Section
 
 
@@ -19,33 +21,56 @@ def sections(
     """Return the title and the first sections for scores."""
     answer, following, judges = map(Section, ("The answer", "What to ask next", "The judges"))
     table = estimates(posterior).sort_values("mean", ascending=False).dropna(axis=1)
-    error = np.sqrt((table["sd"] ** 2).mean())
-    answer.text(f"Scores for {len(table):,} items, with a typical error of {error:.2g}.", "lead")
-    answer.table(table, most=10)
-    shown = (
-        posterior
-        if len(table) <= 2000
-        else group(posterior, "posterior").thin(item_id=len(table) // 1000)
+    write = plain.unit(
+        table, rates=list(group(posterior, "constant_data").get("scale", ())) == [0, 1]
     )
-    answer.figure("Scores with their intervals", plots.plot_estimates, shown, rows=len(table))
+    margin = write(float((table["upper"] - table["lower"]).median() / 2))
+    ends = (
+        f"from {write(table['mean'].iloc[-1])} to {write(table['mean'].iloc[0])}"
+        if len(table) > 1
+        else write(table["mean"].iloc[0])
+    )
+    answer.text(
+        f"The {plain.count(len(table), 'score')} {f'run {ends}' if len(table) > 1 else f'is {ends}'}. A typical one is known to within {margin}.",
+        "lead",
+    )
+    draws = variable(posterior, "score", "item_id")
+    settled = plain.places(
+        answer, flat(draws)[:, ids(draws, "item_id").get_indexer(table.index)], table.index, most=3
+    )
+    for text in assumptions(posterior)[:1]:
+        answer.text(text, "note")
+    answer.table(
+        plain.table(table, "score", write, {}).join(table.filter(["calls"])), most=10, figures=True
+    )
+    shown = table.iloc[:: 1 + len(table) // 2000]
+    answer.figure(
+        "Scores",
+        partial(plots.plot_leaderboard, measure="score, with its likely range"),
+        shown,
+        rows=len(table),
+    )
 
     summary = judge_summary(posterior)
     prices = dict.fromkeys(summary.index, 1.0) if costs is None else costs
     total = len(table) * sum(prices.values()) if budget is None else budget
     plan = allocate(posterior, prices, total)
     outlook = error_for_budget(posterior, prices, total * np.array([0.5, 1, 2, 4]))
-    following.text(
-        f"A further budget of {total:g} buys {plan['calls'].sum():,} calls, and should bring the "
-        f"typical error to {outlook['error'].iloc[2]:.2g}."
-        + " No prices were given, so every call is taken to cost 1."
-        * (costs is None)
-    )
-    if len(plan):
-        following.table(plan.sort_values("cost", ascending=False), most=10, index=False)
-        following.figure(
-            "The planned spend", plots.plot_allocation, plan, rows=plan["item"].nunique()
+    now, then = outlook["error"].iloc[[0, 2]]
+    # A budget that the user named is always planned. Otherwise calls must be worth their while.
+    if budget is None and (then > 0.95 * now or (settled and len(table) > 1)):
+        following.text("More calls to these judges would hardly change the answer.")
+    else:
+        following.text(
+            f"A further budget of {total:g} buys {plain.count(plan['calls'].sum(), 'call')}, and should narrow the ranges by {1 - then / now:.0%}."
+            + " No prices were given, so every call is taken to cost 1." * (costs is None)
         )
-    following.figure("The error that further budgets would leave", plots.plot_progress, outlook)
+        if len(plan):
+            following.table(plan.sort_values("cost", ascending=False), most=5, index=False)
+            following.figure(
+                "The planned spend", plots.plot_allocation, plan, rows=plan["item"].nunique()
+            )
+        following.figure("The error that further budgets would leave", plots.plot_progress, outlook)
 
     judges.text(
         "Noise is the spread of one call. Disagreement is a judge's lasting opinion of "

@@ -129,11 +129,11 @@ class SystemSetup(AnswerSetup):
         )
         return self.model.with_meaning(self.grid.scored(*map(np.append, self.earlier_scores, new)))
 
-    def _fit(self, data: SystemData, rng: np.random.Generator) -> _Fit:
-        count = 4000 if isinstance(self.policy, Decide) else 1000 if self.may_stop else 400
-        draws, _ = self.model.approximate(
-            data, min(count, max(400, 2_000_000 // len(data.grid.prompts))), rng
-        )
+    def _fit(self, data: SystemData, rng: np.random.Generator, rough: bool = False) -> _Fit:
+        count = 4000 if isinstance(self.policy, Decide) else 1000
+        # Each draw holds every prompt's effect, so there are fewer for many prompts.
+        count = min(count, max(400, 1_000_000 // len(data.grid.prompts))) if rough else count
+        draws, _ = self.model.approximate(data, count, rng, rough)
         found, own, n_prompts = errors(data, draws), self.in_grid[0], data.seen.shape[1]
         unseen, gaps = (~data.seen).sum(axis=1), np.zeros((len(self.judges), len(data.seen)))
         filled = data.scoring & ~data.counted if data.anchored else data.counted & bool(data.panel)
@@ -200,11 +200,13 @@ class SystemSetup(AnswerSetup):
         ready = answered[counted].sum() >= min(_OPENING, opening * wanted.sum()) / 2
         state = self._candidates(step, data, queues, counted)
         if ready and (self.may_stop or self._rule is value_rule or callable(self.policy.rule)):
-            fit = self._fit(data, step.rng)
+            fit, seen = self._fit(data, step.rng, rough=True), data.seen.sum(axis=1)[own]
+            heard = self.may_stop and answered[counted][:, wanted].any(axis=0).all()
+            # Only the full fit may stop a campaign, and the rough one says when to try it.
             if (
-                self.may_stop
-                and answered[counted][:, wanted].any(axis=0).all()
-                and (met := self.goal_met(fit.draws, data.seen.sum(axis=1)[own]))
+                heard
+                and self.goal_met(fit.draws, seen)
+                and (met := self.goal_met(self._fit(data, step.rng).draws, seen))
             ):
                 return met
             state = replace(state, goal=self._goal(fit.draws), **fit.fields)

@@ -12,6 +12,7 @@ from judgebudget import predictor
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.models.priors import Prior
+from judgebudget.models.term import Term
 from judgebudget.posterior.read import arrays, ids
 from judgebudget.posterior.write import Dims, labels
 
@@ -45,6 +46,7 @@ class ComparisonData:
     by_prompt: bool = False
     prompt_correlation: float = 0.0
     verdicts: Verdicts | None = None
+    term: Term | None = None
 
     @property
     def anchored(self) -> bool:
@@ -71,9 +73,11 @@ class ComparisonData:
             self.terms, rows.judge, sides, rows.difference, rows.order_known, self.design.item_x
         )
 
-    def logits(self, rows: Rows, variables: Mapping[Any, Any]) -> Any:
-        """Return the logit of each of some rows."""
-        return predictor.logits(self.entries(rows), rows.judge, variables)
+    def logits(self, variables: Mapping[Any, Any], which: Any = slice(None)) -> Any:
+        """Return the logit of each row, or of some, with the user's term if there is one."""
+        rows = self.rows.take(which)
+        own = variables["term"][..., which] if "term" in variables else 0
+        return predictor.logits(self.entries(rows), rows.judge, variables) + own
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         """Return the shape of an array with these dims."""

@@ -38,7 +38,9 @@ def build(data: ComparisonData, priors: Mapping[str, Any], informed: np.ndarray)
             create_except("bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0)
         if data.position:
             create("position_bias", priors["position_bias"], ("judge",))
-        logit = data.logits(rows, model.named_vars)
+        if data.term:
+            data.term.create()
+        logit = pm.Deterministic("linear_predictor", data.logits(model.named_vars), dims="row")
         pm.CustomDist(
             "p_first",
             logit,

@@ -72,3 +72,12 @@ def unidentified(data: ComparisonData) -> str | None:
         "each item, so no number of these verdicts can test that; if it does signal quality, the "
         "correction makes the ranking worse. Trusted verdicts (reference=) can settle it."
     )
+
+
+def unsupported(data: ComparisonData) -> str:
+    """State what a correction without a reference rests on."""
+    return unidentified(data) or (
+        f"The correction assumes that the effect of {listing(data.design.covariates)} on the judges is a "
+        "bias. The verdicts show that judges respond to it, not that they are wrong to: people may "
+        "like it too. Trusted verdicts (reference=) can settle it."
+    )

@@ -13,14 +13,16 @@ from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.readers import warn_if_sorted
-from judgebudget.data.tidy import tidy_comparisons
+from judgebudget.data.tidy import plain, tidy_comparisons
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.inference.profile import Profile
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.comparisons import identification, laplace, predictive
 from judgebudget.models.comparisons.data import DEFAULT_PRIORS, ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
-from judgebudget.models.comparisons.rows import merge, prompt_discount, unmerged
+from judgebudget.models.comparisons.rows import Merged, merge, prompt_discount, unmerged
+from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.write import Dims, labels
 
@@ -137,7 +139,7 @@ class BradleyTerry(Model[ComparisonData]):
         )
         size = n_items + n_judges * (n_items * quirks + len(design.covariates) + 1)
         within_limit("comparison parameters", size, "Set quirks=False, or merge judges.")
-        rows, fixed = merge(verdicts, design, self.deterministic)
+        rows, fixed, _ = merge(verdicts, design, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
         trusted = np.array([judge == self.reference for judge in design.judges.tolist()])
         by_judge = trusted, fixed, np.zeros(n_judges, int)
@@ -150,11 +152,11 @@ class BradleyTerry(Model[ComparisonData]):
         terms = {name: pilot.mean[at] for name, at in pilot.index.items()}
         if "log_sharpness" in terms:
             terms["sharpness"] = np.exp(terms["log_sharpness"])
-        p = expit(data.logits(unmerged(verdicts, design), terms)).clip(0.02, 0.98)
+        p = expit(replace(data, rows=unmerged(verdicts, design)).logits(terms)).clip(0.02, 0.98)
         residual = (verdicts.p_first - p) / np.sqrt(p * (1 - p))
         discount, correlation = prompt_discount(verdicts, design, residual)
         verdicts = replace(verdicts, discount=discount)
-        rows, _ = merge(verdicts, design, tuple(design.judges[fixed]))
+        rows = merge(verdicts, design, tuple(design.judges[fixed])).rows
         return replace(data, rows=rows, prompt_correlation=correlation, verdicts=verdicts)
 
     def gaussian(self, data: ComparisonData) -> Gaussian:
@@ -200,23 +202,45 @@ class BradleyTerry(Model[ComparisonData]):
         moments.attrs = {"converged": int(fit.converged), "iterations": fit.iterations}
         return fit.draws(draws, rng), moments.assign_coords(item_id=labels(data.design.items))
 
-    def log_importance(
-        self, data: ComparisonData, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Weigh draws of the regression's terms, with the scales at their mode."""
+    def profile(self, data: ComparisonData, moments: xr.Dataset) -> Profile:
+        """Return the regression's density along the qualities, with the scales at their mode."""
         fit = laplace.fit(data, self.all_priors(data))
-        normal = rng.standard_normal(
-            (int(np.clip(2e7 // len(data.rows.first), 100, 1000)), len(fit.z))
+        mode, own = fit.regression.newton(fit.z, 1e-6)[0], fit.regression.index["quality"]
+        # The contrasts of the best and the worst items are the most skewed.
+        some = own[np.unique(np.r_[(order := np.argsort(mode[own]))[:8], order[-8:]])]
+        cross = fit.cov[some] - fit.cov[own].mean(axis=0)
+        sd = np.sqrt(cross[np.arange(len(some)), some] - cross[:, own].mean(axis=1))
+        # Under the default prior the centre is corrected for skew, so more of it does no harm.
+        return Profile(
+            fit.regression.value,
+            mode,
+            cross / sd[:, None],
+            (0.3 if "quality" in (self.priors or ()) else 0.5, 0.2),
         )
-        points = fit.z + fit.deviations(normal)
-        values = np.array([fit.regression.value(z) for z in points])
-        return values + 0.5 * (normal**2).sum(axis=1), fit.terms(points, fit.scales)["quality"]
+
+    def why_not_laplace(self) -> str | None:
+        """Refuse a horseshoe."""
+        horseshoe = any(
+            getattr(p, "distribution", "") == "Horseshoe" for p in (self.priors or {}).values()
+        )
+        return "a horseshoe has a scale for every coefficient" if horseshoe else None
+
+    def _apart(self, data: ComparisonData) -> Merged:
+        assert data.verdicts is not None
+        return merge(
+            data.verdicts, data.design, tuple(data.design.judges[data.deterministic]), apart=True
+        )
+
+    def with_term(
+        self, data: ComparisonData, table: pd.DataFrame, term: TermFunction | None
+    ) -> ComparisonData:
+        """Keep the verdicts apart, since the term may differ between them."""
+        rows, _, row = self._apart(data)
+        return replace(data, rows=rows, term=Term(term, plain(table), row, "row"))
 
     def observations(self, data: ComparisonData) -> ComparisonData:
         """Give each verdict a row, but one in all to a deterministic judge's repeats."""
-        assert data.verdicts is not None
-        once = tuple(data.design.judges[data.deterministic])
-        return replace(data, rows=merge(data.verdicts, data.design, once, apart=True)[0])
+        return replace(data, rows=self._apart(data).rows)
 
     def pointwise(
         self, data: ComparisonData, draws: xr.Dataset, rng: np.random.Generator
@@ -229,12 +253,18 @@ class BradleyTerry(Model[ComparisonData]):
         judges = data.design.judges
         unmodelled = "A bias that is not modelled stays in it."
         if data.trusted.any():
-            stated = [f"Quality is the view of {self.reference!r}, who has no covariate bias."]
+            stated = [f"Quality is the view of {self.reference!r}."]
+            if self.covariates:
+                stated[0] += (
+                    f" That judge is assumed to have no bias for {listing(self.covariates)}."
+                )
         elif len(judges) > 1:
             stated = [f"Quality is the view that {listing(judges)} share. {unmodelled}"]
         else:
             stated = [f"Quality is the view of the one judge, {listing(judges)}. {unmodelled}"]
         stated += filter(None, [identification.unidentified(data), identification.never_met(data)])
+        if self.covariates and not data.anchored and not identification.unidentified(data):
+            stated.append(identification.unsupported(data))
         if len(judges) > 1 and not data.quirks:
             stated.append("Judges have no quirks: they differ only in bias and sharpness.")
         if self.position and not data.position:

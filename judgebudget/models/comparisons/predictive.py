@@ -17,7 +17,7 @@ def pointwise(
     rows = data.rows
     size = 2 * len(rows.first) * draws.sizes["chain"] * draws.sizes["draw"]
     within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
-    logit = data.logits(rows, arrays(draws))
+    logit = data.logits(arrays(draws))
     seen = xr.Dataset({"p_first": ("verdict", rows.share)}, {"verdict": np.arange(len(rows.first))})
     values = {
         "log_likelihood": rows.wins * logit - rows.weight * np.logaddexp(0, logit),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 
 # A judge passes for deterministic once this many repeats, of this many questions, hardly vary.
 _REPEATS, _QUESTIONS, _VARIANCE = 20, 5, 0.02
+_MOST_COPIES = 50
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,21 @@ def _row_key(verdicts: Verdicts, n_forms: int) -> np.ndarray:
     return key
 
 
+class Merged(NamedTuple):
+    """The rows, a mask of the judges whose repeats count once, and each verdict's row."""
+
+    rows: Rows
+    deterministic: np.ndarray
+    row: np.ndarray
+
+
 def merge(
     verdicts: Verdicts,
     design: ItemDesign,
     deterministic: Collection[str] | bool | None,
     apart: bool = False,
-) -> tuple[Rows, np.ndarray]:
-    """Merge equal rows, and return them with a mask of the judges whose repeats count once.
+) -> Merged:
+    """Merge equal rows, counting once the repeats of judges who are deterministic.
 
     With `apart`, only those judges' repeats are merged, so that a row is one piece of evidence.
     """
@@ -102,6 +112,10 @@ def merge(
         repeats = np.bincount(judge, count - 1, n_judges)
         varied = np.bincount(judge, np.bincount(question, y * y) - total**2 / count, n_judges)
         fixed = (repeats >= _REPEATS) & (np.bincount(judge, count > 1, n_judges) >= _QUESTIONS)
+        # Nobody repeats one question this often: these are many prompts, with a lopsided result.
+        fixed &= (varied < 1e-6) | (
+            repeats < _MOST_COPIES * np.bincount(judge, count > 1, n_judges)
+        )
         # Probabilities vary little without being repeated, so the bound follows their spread.
         extreme = np.bincount(verdicts.judge, (2 * y - 1) ** 2, n_judges) if fixed.any() else 0
         fixed &= (
@@ -119,7 +133,7 @@ def merge(
     weight = np.prod(factors, axis=0) if factors else None
     sums = {"wins": y if weight is None else y * weight, "weight": weight, "count": None}
     totals = {name: np.bincount(row, values).astype(float) for name, values in sums.items()}
-    return replace(unmerged(verdicts, design, member), **totals), fixed
+    return Merged(replace(unmerged(verdicts, design, member), **totals), fixed, row)
 
 
 def prompt_discount(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import xarray as xr
 from judgebudget.models.base import Draws
 from judgebudget.models.priors import Prior
 from judgebudget.models.scores.cells import Cells
+from judgebudget.models.term import Term
 from judgebudget.posterior.write import Dims
 
 
@@ -22,6 +23,7 @@ class Observed(NamedTuple):
     column: np.ndarray
     calls: np.ndarray
     mean: np.ndarray
+    position: np.ndarray
 
     def take(self, which: np.ndarray) -> "Observed":
         """Return some of the cells."""
@@ -49,6 +51,7 @@ class ScoreData(ABC):
     cells: Cells
     agree: bool
     reference: str | None
+    term: Term | None = field(default=None, kw_only=True)
 
     @property
     def width(self) -> float:
@@ -99,7 +102,8 @@ class ScoreData(ABC):
 
     def to_dataset(self) -> xr.Dataset:
         """Store the cells, and the constants of the model that a plan needs."""
-        own = {"judge_weight": ("judge", self.weights), "twin": ("item_id", self.twin)}
+        own = {"judge_weight": ("judge", self.weights)}
+        own |= {} if self.term else {"twin": ("item_id", self.twin)}
         return self.cells.to_dataset().assign(own)
 
     @abstractmethod

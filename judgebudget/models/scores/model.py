@@ -12,8 +12,9 @@ from judgebudget.data.checks import one_of, score_scale, within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.text import covariate, item_covariate
-from judgebudget.data.tidy import tidy_scores
+from judgebudget.data.tidy import plain, tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.inference.profile import Profile, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.scores.cells import Cells
@@ -21,6 +22,7 @@ from judgebudget.models.scores.data import ScoreData
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.scores.ordinal import levels
 from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores
+from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import Dims, sampled
 
@@ -220,16 +222,38 @@ class ScoreModel(Model[ScoreData]):
         """Return nested Laplace draws, and the exact moments."""
         return data.marginal(self.all_priors(data)).approximate(draws, rng)
 
-    def log_importance(
-        self, data: ScoreData, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Weigh draws of the shared parameters; the items are integrated, not approximated."""
+    def profile(self, data: ScoreData, moments: xr.Dataset) -> Profile:
+        """Return the shared parameters' density; the items are integrated, not approximated."""
         marginal = data.marginal(self.all_priors(data))
-        mode = marginal.mode()
-        count = int(np.clip(1e6 // np.count_nonzero(data.cells.calls), 60, 600))
-        z = rng.standard_normal((count, len(mode.x)))
-        points = mode.x + z @ np.linalg.cholesky(mode.cov).T
-        return np.array([marginal.value(x) for x in points]) + 0.5 * (z**2).sum(axis=1), points
+        if "nodes" in moments.attrs:
+            marginal.use_nodes(moments.attrs["nodes"])
+        # These parameters reach a score only through its pooling, so much misfit does no harm.
+        return Profile(
+            marginal.value,
+            moments["mean"].to_numpy(),
+            directions(moments["cov"].to_numpy()),
+            (1.2, 0.7),
+        )
+
+    def why_not_laplace(self) -> str:
+        """Say why a joint mode is wrong."""
+        return "each item has its own hierarchical noise or latent quality to integrate out"
+
+    def with_term(
+        self, data: ScoreData, table: pd.DataFrame, term: TermFunction | None
+    ) -> ScoreData:
+        """Give each score the position of its cell."""
+        cells, seen = data.cells, data.observed
+        item, judge = (
+            indexing.positions(table["item"], cells.items),
+            indexing.positions(table["judge"], cells.judges),
+        )
+        position = np.zeros(cells.calls.shape, int)
+        position[seen.item, seen.column] = seen.position
+        pooled = isinstance(data, OrdinalScores) and data.agree
+        return replace(
+            data, term=Term(term, plain(table), position[item, judge * (not pooled)], "cell")
+        )
 
     def pointwise(
         self, data: ScoreData, draws: xr.Dataset, rng: np.random.Generator

@@ -11,6 +11,7 @@ import xarray as xr
 from judgebudget.models.systems.gaps import Filled, fill
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.regression import Columns, at_cells
+from judgebudget.models.term import Term
 from judgebudget.posterior.write import Dims, labels
 
 # Beyond this many sds a score or a length counts no further, so that one answer cannot set a slope.
@@ -39,6 +40,7 @@ class SystemData:
     reference: str | None
     given_scale: tuple[float, float] | None
     new_prompts: bool
+    term: Term | None = None
 
     @cached_property
     def scoring(self) -> np.ndarray:
@@ -135,6 +137,8 @@ class SystemData:
         """Return the linear predictor of the marked answers, from PyTensor variables or draws."""
         system, prompt = np.nonzero(mask)
         effects = variables["taste"][..., system] + variables["prompt_effect"][..., prompt]
+        if "term" in variables:
+            effects = effects + variables["term"][..., np.flatnonzero(mask[self.seen])]
         return self._combine(variables, at_cells(self.columns, mask)) + effects
 
     def grid_score(self, variables: Mapping[Any, Any]) -> Any:
@@ -150,6 +154,9 @@ class SystemData:
             for n, own in self.columns.items()
         }
         effects = variables["taste"] * unseen.sum(axis=1) + variables["prompt_effect"] @ unseen.T
+        if "term" in variables:
+            own = np.nonzero(self.seen)[0][:, None] == np.arange(len(unseen))
+            effects = effects - variables["term"] @ (own / self.seen.shape[1])
         return (
             np.nansum(self.target, axis=1) / self.seen.shape[1]
             + self._combine(variables, design)

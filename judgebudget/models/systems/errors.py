@@ -89,10 +89,12 @@ def errors(data: SystemData, draws: Draws) -> Errors:
     """Work out the constants from draws of the regression, whose first axis is the draw."""
     grid, seen, (_, n_prompts) = data.grid, data.seen, data.seen.shape
     means = {name: draws[name].mean(axis=0) for name in data.terms}
+    target = data.target.copy()
+    target[seen] -= draws["term"].mean(axis=0) if "term" in draws else 0
     predicted = fitted(data.columns, means) + means["taste"][:, None] + means["prompt_effect"]
     residual, completed = (
-        np.where(seen, data.target - predicted, 0),
-        np.where(seen, data.target, predicted),
+        np.where(seen, target - predicted, 0),
+        np.where(seen, target, predicted),
     )
     if "bias_coef" in data.columns:
         completed = completed - fitted({"bias_coef": data.columns["bias_coef"]}, means)

@@ -44,7 +44,12 @@ def build(data: SystemData, priors: Mapping[str, Any], pilot: Draws) -> pm.Model
                 pm.Deterministic(
                     name, model[spread] * family(f"{name}_z", dims=dims, **shape), dims=dims
                 )
-        expected, sd = data.expected(model.named_vars, data.seen), pt.sqrt(model["noise_variance"])
+        if data.term:
+            data.term.create()
+        expected = pm.Deterministic(
+            "linear_predictor", data.expected(model.named_vars, data.seen), dims="answer"
+        )
+        sd = pt.sqrt(model["noise_variance"])
         pm.Normal("label", expected, sd, observed=data.target[data.seen], dims="answer")
         grid_score = pm.Deterministic(
             "grid_score", data.grid_score(model.named_vars), dims="system"

@@ -24,7 +24,7 @@ _MOST_ENTRIES = 8e6
 _WIDER = 1.2
 
 
-def proposals(
+def _proposals(
     regression: Regression, mode: Mode, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return draws of the log scales, and the logarithm of their importance weights."""
@@ -64,15 +64,29 @@ def _taste_variances(
 
 
 def approximate(
-    data: SystemData, priors: Mapping[str, Any], n_draws: int, rng: np.random.Generator
+    data: SystemData,
+    priors: Mapping[str, Any],
+    n_draws: int,
+    rng: np.random.Generator,
+    rough: bool = False,
 ) -> tuple[Draws, Mode]:
-    """Return draws of the scales and of the predictor's terms."""
+    """Return draws of the scales and of the predictor's terms.
+
+    A `rough` fit has normal tastes and one set of variances. It is quicker, and its means have no
+    Monte Carlo error, which would decide between close systems when calls are planned.
+    """
     regression = Regression(data.target, data.columns, priors)
     mode, size = regression.mode(), len(regression.prior_mean)
-    n_sets = max(1, min(n_draws // _DRAWS_A_SET, int(_MOST_ENTRIES / size**2)))
-    points, log_weight = proposals(regression, mode, max(n_sets, 20), rng)
-    noise, prompt_spread, _ = np.exp(points[resample(log_weight, n_sets, rng)]).T
-    taste_spread, variances = _taste_variances(regression, mode, n_sets, rng)
+    if rough:
+        # Too small a spread would tie the systems together, so it is taken on the high side.
+        n_sets, shift = 1, np.array([0, 0, np.sqrt(mode.cov[2, 2])])
+        noise, prompt_spread, taste_spread = np.exp(mode.x + shift)[:, None]
+        variances = taste_spread[:, None] ** 2
+    else:
+        n_sets = max(1, min(n_draws // _DRAWS_A_SET, int(_MOST_ENTRIES / size**2)))
+        points, log_weight = _proposals(regression, mode, max(n_sets, 20), rng)
+        noise, prompt_spread, _ = np.exp(points[resample(log_weight, n_sets, rng)]).T
+        taste_spread, variances = _taste_variances(regression, mode, n_sets, rng)
     factor = np.linalg.cholesky(regression.information(noise, prompt_spread, variances))
 
     # Mirrored draws keep Monte Carlo error out of the means. The factor's last row holds the data.
@@ -91,7 +105,8 @@ def approximate(
         kept // (2 * half),
     )
     mean, variance = regression.prompt_effects(terms, noise[own], prompt_spread[own])
-    mean += np.sqrt(variance) * rng.standard_normal(mean.shape, np.float32)
+    z = rng.standard_normal(((n_draws + 1) // 2, 1, mean.shape[1]), np.float32)
+    mean += np.sqrt(variance) * np.concatenate([z, -z], axis=1).reshape(-1, z.shape[2])[:n_draws]
     draws = {name: terms[:, at] for name, at in regression.index.items()}
     return draws | {
         "intercept": draws["intercept"][:, 0],

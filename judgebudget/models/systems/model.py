@@ -12,7 +12,9 @@ from judgebudget.data.checks import one_of, score_scale, within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.systems import joined, tidy_answers, tidy_systems
+from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.inference.profile import Profile, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.systems import laplace
@@ -20,6 +22,7 @@ from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.errors import errors
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.regression import SCALES, Regression, default_priors
+from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import Dims, sampled
 
@@ -165,10 +168,10 @@ class SystemModel(Model[SystemData]):
         return {"system_score": score}
 
     def approximate(
-        self, data: SystemData, draws: int, rng: np.random.Generator
+        self, data: SystemData, draws: int, rng: np.random.Generator, rough: bool = False
     ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and how the search ended."""
-        values, mode = laplace.approximate(data, self.all_priors(data), draws, rng)
+        values, mode = laplace.approximate(data, self.all_priors(data), draws, rng, rough)
         values["grid_score"] = data.grid_score(values)
         attrs = {"converged": int(mode.converged), "iterations": mode.iterations}
         return values | self.derived(data, values), xr.Dataset(attrs=attrs)
@@ -184,13 +187,34 @@ class SystemModel(Model[SystemData]):
         attrs = {"scale": list(data.scale)} if data.scale else {}
         return {"fitted": xr.Dataset(values, {dim: draws[dim] for dim in dims}, attrs)}
 
-    def log_importance(
-        self, data: SystemData, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Weigh draws of the scales; the terms are integrated, not approximated."""
+    def profile(self, data: SystemData, moments: xr.Dataset) -> Profile:
+        """Return the scales' density; the terms are integrated, not approximated."""
         regression = Regression(data.target, data.columns, self.all_priors(data))
-        points, log_weight = laplace.proposals(regression, regression.mode(), 200, rng)
-        return log_weight, points
+        mode = regression.mode()
+        # The normal is only a proposal, which resampling corrects unless it is far off.
+        return Profile(
+            lambda x: regression.log_marginal(x[None])[0],
+            mode.x,
+            directions(mode.cov)[:2],
+            (1.5, 0.8),
+        )
+
+    def why_not_laplace(self) -> str:
+        """Say why a joint mode is wrong."""
+        return "the systems' tastes have heavy tails, with a hierarchical scale for each"
+
+    def with_term(
+        self, data: SystemData, table: pd.DataFrame, term: TermFunction | None
+    ) -> SystemData:
+        """Give the term the scores that the model observes: the reference's, if there is one."""
+        grid = data.grid
+        rows = table[table["judge"].isin(grid.judges[data.counted])].reset_index(drop=True)
+        position = (data.seen.cumsum() - 1).reshape(data.seen.shape)
+        at = (
+            indexing.positions(rows["system"], grid.systems),
+            indexing.positions(rows["prompt"], grid.prompts),
+        )
+        return replace(data, term=Term(term, plain(rows), position[at], "answer"))
 
     def pointwise(
         self, data: SystemData, draws: xr.Dataset, rng: np.random.Generator

@@ -45,7 +45,9 @@ class NormalScores(ScoreData):
     def observed(self) -> Observed:
         """The cells with data."""
         at = item, judge = np.nonzero(self.cells.calls)
-        return Observed(item, judge, self.cells.calls[at], self.cells.means[at])
+        return Observed(
+            item, judge, self.cells.calls[at], self.cells.means[at], np.arange(len(item))
+        )
 
     def _evidence(self) -> np.ndarray:
         cells = self.cells
@@ -110,27 +112,28 @@ class NormalScores(ScoreData):
 
     def predict(self, draws: Draws, cells: Observed, rng: np.random.Generator) -> Prediction:
         """Predict some cells' means under each draw."""
-        mean, sd, _ = self.cell_distribution(draws, cells.item, cells.column)
+        mean, sd, _ = self.cell_distribution(draws, cells)
         return Prediction(mean, sd, rng.normal(mean, sd))
 
     def log_likelihood(self, draws: Draws) -> np.ndarray:
         """Return the log density of each cell's mean and sum of squares."""
         from scipy import stats
 
-        item, judge, calls, observed = self.observed
-        mean, sd, noise = self.cell_distribution(draws, item, judge)
+        item, judge, calls, observed, _ = self.observed
+        mean, sd, noise = self.cell_distribution(draws, self.observed)
         result, repeated = stats.norm.logpdf(observed, mean, sd), calls > 1
         squares, scale = self.spread[item, judge][repeated], 2 * noise[..., repeated] ** 2
         result[..., repeated] += stats.gamma.logpdf(squares, (calls[repeated] - 1) / 2, scale=scale)
-        return result
+        return result - draws.get("term_squares", 0) / (2 * noise**2)
 
     def cell_distribution(
-        self, variables: Mapping[Any, Any], item: np.ndarray, judge: np.ndarray
+        self, variables: Mapping[Any, Any], cells: Observed
     ) -> tuple[Any, Any, Any]:
         """Return the mean and sd of these cells' means, and the sd of one call, each [..., cell].
 
         The variables are PyTensor's, or arrays of draws.
         """
+        item, judge = cells.item, cells.column
 
         def by_judge(name: str, absent: float) -> Any:
             return variables[name][..., judge] if name in variables else absent
@@ -139,6 +142,8 @@ class NormalScores(ScoreData):
         noise = variables["noise_sd"][..., item, judge].astype("float64")
         bias_variance = by_judge("disagreement", 0.0) ** 2 + self.rounding[item, judge]
         mean = self.pivot + by_judge("judge_offset", 0.0) + by_judge("judge_slope", 1.0) * latent
+        if "term" in variables:
+            mean = mean + variables["term"][..., cells.position]
         if self.cells.covariates:
             mean = mean + (
                 self.covariate_effects(variables)[..., judge, :] * self.cells.x[item]

@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 
 from judgebudget.models.priors import create, create_centred, create_coefficients, create_except
 from judgebudget.models.scores.normal.data import NormalScores
+from judgebudget.models.term import Term
 
 
 def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
@@ -37,7 +38,11 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
         pm.Deterministic("noise_sd", level * pt.exp(log_noise), dims=("item_id", "judge"))
         _judges(data, priors)
         create_coefficients(data.covariate_dims(), priors, data.unbiased)
-        expected, sd, noise = data.cell_distribution(model.named_vars, item, judge)
+        within = None if data.term is None else _term(data.term, cells.means[item, judge])
+        expected, sd, noise = data.cell_distribution(model.named_vars, data.observed)
+        pm.Deterministic("linear_predictor", expected, dims="cell")
+        if within is not None:
+            pm.Potential("term_spread", -(within / (2 * noise**2)).sum())
         mean = pm.Normal("cell_mean", expected, sd, observed=cells.means[item, judge], dims="cell")
         if len(repeated):
             pm.Gamma(
@@ -63,6 +68,16 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
             score = score + cells.x @ model["quality_coef"]
         pm.Deterministic("score", score, dims="item_id")
     return model
+
+
+def _term(term: Term, means: np.ndarray) -> Any:
+    """Add the user's term, and return what it adds to each cell's sum of squares."""
+    by_row = term.by_row()
+    centred = by_row - term.create(by_row)[term.observation]
+    residual = term.rows["score"].to_numpy() - means[term.observation]
+    return pm.Deterministic(
+        "term_squares", term.total(centred * (centred - 2 * residual)), dims="cell"
+    )
 
 
 def _judge_noise(prior: Any, n_judges: int) -> Any:

@@ -101,7 +101,7 @@ class OrdinalScores(ScoreData):
         calls = np.rint(self.column_counts.sum(axis=-1)).astype(int)
         at = item, column = np.nonzero(calls)
         mean = self.on_scale(self.column_counts[at] @ self.levels / calls[at])
-        return Observed(item, column, calls[at], mean)
+        return Observed(item, column, calls[at], mean, np.arange(len(item)))
 
     def on_scale(self, unit: Any) -> Any:
         """Turn values from 0 to 1 into scores."""
@@ -197,7 +197,10 @@ class OrdinalScores(ScoreData):
         return variables["concentration"][..., column, None] * formulas.shares(below, xp)
 
     def _at_draws(self, draws: Draws, cells: Observed) -> np.ndarray:
-        return self.dirichlet(draws, draws["latent"][..., cells.item], cells.item, cells.column)
+        own = draws["term"][..., cells.position] if "term" in draws else 0
+        return self.dirichlet(
+            draws, draws["latent"][..., cells.item] + own, cells.item, cells.column
+        )
 
     def predict(self, draws: Draws, cells: Observed, rng: np.random.Generator) -> Prediction:
         """Predict some cells' means under each draw."""

@@ -7,9 +7,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.priors import create, create_coefficients
 from judgebudget.models.scores.ordinal import formulas
 from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores, replicate_counts
+from judgebudget.models.term import Term
 
 
 def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
@@ -28,9 +30,11 @@ def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
             create(name, priors[name], data.shared[name])
         create_coefficients(data.shared, priors, data.column_unbiased)
         latent = pm.Normal("latent", dims="item_id")
+        z = latent[seen.item] + (_term(data.term) if data.term else 0)
+        pm.Deterministic("linear_predictor", z, dims="cell")
         counts = pm.CustomDist(
             "cell_counts",
-            data.dirichlet(model.named_vars, latent[seen.item], seen.item, seen.column, pt),
+            data.dirichlet(model.named_vars, z, seen.item, seen.column, pt),
             seen.calls,
             logp=_logp,
             random=_random,
@@ -43,6 +47,28 @@ def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
         for name, value in data.summarise(model.named_vars, pt).items():
             pm.Deterministic(name, value, dims=data.summaries[name] or None)
     return model
+
+
+def _term(term: Term) -> Any:
+    """Add the user's term, which must be the same for all the scores that are counted together."""
+    by_row, first = term.by_row(), np.unique(term.observation, return_index=True)[1]
+    model = pm.modelcontext(None)
+    jittered = {
+        name: value + np.random.default_rng(0).normal(size=value.shape)
+        for name, value in model.initial_point().items()
+    }
+    example = model.compile_fn(
+        model.replace_rvs_by_values([by_row])[0],
+        inputs=model.value_vars,
+        mode="FAST_COMPILE",
+        on_unused_input="ignore",
+    )(jittered)
+    if not np.allclose(example, example[first][term.observation]):
+        raise JudgeBudgetError(
+            "The ordinal likelihood counts a judge's scores for an item together, and with "
+            "judges_agree all judges', so a term cannot differ among them. Use likelihood='normal'."
+        )
+    return term.create(by_row)
 
 
 def _logp(counts: Any, prior: Any, calls: Any) -> Any:
@@ -64,15 +90,20 @@ def _scores(data: OrdinalScores, variables: Mapping[str, Any]) -> None:
     counts, weights = data.column_counts, data.column_weights
     item, column = (a.ravel() for a in np.indices(counts.shape[:2]))
 
-    def prior_at(covariates_of: np.ndarray | None) -> Any:
-        prior = data.dirichlet(variables, variables["latent"][item], covariates_of, column, pt)
-        return prior.reshape(counts.shape)
+    def prior_at(covariates_of: np.ndarray | None, shift: Any = 0) -> Any:
+        z = variables["latent"][item] + shift
+        return data.dirichlet(variables, z, covariates_of, column, pt).reshape(counts.shape)
 
-    prior = prior_at(item)
+    seen, term = data.observed, 0
+    if data.term:
+        term = pt.zeros(len(item))[seen.item * counts.shape[1] + seen.column].set(variables["term"])
+    prior = prior_at(item, term)
     cell = formulas.moments(prior + counts, data.levels)
     mean, expected = cell.mean @ weights, formulas.moments(prior, data.levels).mean @ weights
-    if data.cells.covariates and not data.anchored:
-        corrected = formulas.moments(prior_at(None), data.levels).mean @ weights
+    if data.term or (data.cells.covariates and not data.anchored):
+        corrected = (
+            formulas.moments(prior_at(item if data.anchored else None), data.levels).mean @ weights
+        )
         mean, expected = mean + corrected - expected, corrected
     beta = formulas.beta_parameters(mean, cell.variance @ weights**2, pt)
     quantile = pm.math.invprobit(pm.Normal("score_z", dims="item_id"))

@@ -39,7 +39,8 @@ class Marginal(SharedPosterior):
     """The posterior of the shared parameters, with every item integrated out."""
 
     def __init__(self, data: OrdinalScores, priors: Mapping[str, Any]) -> None:
-        self.data, self.z = data, np.linspace(-_REACH, _REACH, _NODES)
+        self.data = data
+        self.use_nodes(_NODES)
         n_items, n_columns, self.n_levels = data.column_counts.shape
         sizes: dict[str, int] = {"level": self.n_levels, "covariate": len(data.cells.covariates)}
         shapes = {
@@ -56,6 +57,10 @@ class Marginal(SharedPosterior):
         self.linear[rows[:, : own.shape[1]], own] = 1
         self.link_coefficients(self.linear, rows[:, own.shape[1] :], data.column_unbiased)
         self.blocks = list(blocks(data, np.arange(n_items)))
+
+    def use_nodes(self, count: int) -> None:
+        """Set the size of the grid over z."""
+        self.z = np.linspace(-_REACH, _REACH, count)
 
     def _by_column(self, x: np.ndarray) -> np.ndarray:
         return (self.linear @ x).reshape(self.data.column_counts.shape[1], -1)
@@ -106,7 +111,8 @@ class Marginal(SharedPosterior):
             sd = np.sqrt(np.abs(weight @ self.z**2 - (weight @ self.z) ** 2))
             if np.quantile(sd, 0.1) > 0.8 * (self.z[1] - self.z[0]) or len(self.z) >= _MOST_NODES:
                 return mode
-            x, self.z = mode.x, np.linspace(-_REACH, _REACH, 2 * len(self.z) - 1)
+            x = mode.x
+            self.use_nodes(2 * len(self.z) - 1)
 
     def _points(self, mode: Mode, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Return mirrored draws of the shared parameters, as many as the work allows."""
@@ -174,6 +180,7 @@ class Marginal(SharedPosterior):
             "converged": int(mode.converged),
             "iterations": mode.iterations,
             "skewed": 1,
+            "nodes": len(self.z),
         }
         return draws, moments.assign_coords(item_id=labels(data.cells.items))
 

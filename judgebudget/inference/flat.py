@@ -1,0 +1,88 @@
+"""A PyMC model as a function of one unconstrained vector."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import LogTransform
+from pymc.pytensorf import compile as compile_graph, join_nonshared_inputs, rewrite_pregrad
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Mul
+
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.posterior.gaussian import layout
+
+
+def hierarchical_scales(model: pm.Model, sizes: dict[Any, int]) -> list[Any]:
+    """Return the positive variables that set the spread of several others, or multiply them."""
+    positive = {
+        rv for rv in model.free_RVs if isinstance(model.rvs_to_transforms[rv], LogTransform)
+    }
+    effects = {rv for rv in model.free_RVs if sizes[rv] > 1} - positive
+
+    def sources(variables: Any) -> set[Any]:
+        return set(ancestors(variables, blockers=model.free_RVs))
+
+    found = positive & sources([parent for rv in effects for parent in rv.owner.inputs])
+    for variable in ancestors([*model.basic_RVs, *model.potentials]):
+        if variable.owner and isinstance(getattr(variable.owner.op, "scalar_op", None), Mul):
+            factors = [sources([factor]) for factor in variable.owner.inputs]
+            if any(factor & effects for factor in factors):
+                found |= positive & set().union(
+                    *(factor for factor in factors if not factor & effects)
+                )
+    return [rv for rv in model.free_RVs if rv in found]
+
+
+class FlatModel:
+    """The log density with its exact derivatives. `scales` marks the hierarchical scales."""
+
+    def __init__(self, model: pm.Model) -> None:
+        if not isinstance(model, pm.Model) or not model.free_RVs:
+            raise JudgeBudgetError("A Laplace fit needs a pymc.Model with a free variable.")
+        if discrete := model.discrete_value_vars:
+            raise JudgeBudgetError(
+                f"A Laplace fit needs continuous variables, and {listing(v.name for v in discrete)} is discrete: marginalise it, or sample."
+            )
+        self.model, self.point = model, model.initial_point(random_seed=0)
+        at = layout({value.name: self.point[value.name].shape for value in model.value_vars})
+        self.start = np.concatenate([self.point[name].ravel() for name in at])
+        self.names = np.repeat(
+            [model.values_to_rvs[v].name for v in model.value_vars],
+            [own.size for own in at.values()],
+        )
+        sizes = {rv: at[model.rvs_to_values[rv].name].size for rv in model.free_RVs}
+        self.scales = np.isin(self.names, [rv.name for rv in hierarchical_scales(model, sizes)])
+
+    def _joined(self, outputs: list[Any]) -> tuple[list[Any], Any]:
+        return join_nonshared_inputs(self.point, outputs, self.model.value_vars)
+
+    def compile(self) -> None:
+        """Compile one function for the density, its gradient and a Hessian-vector product."""
+        (logp,), x = self._joined([self.model.logp()])
+        logp, direction = rewrite_pregrad(logp), pt.vector("direction")
+        gradient = pt.grad(logp, x, disconnected_inputs="ignore")
+        product = pt.grad((gradient * direction).sum(), x, disconnected_inputs="ignore")
+        self._all = compile_graph(
+            [x, direction], [logp, gradient, product], on_unused_input="ignore"
+        )
+
+    def slope(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the log density, which is -inf where it is undefined, and its gradient."""
+        value, gradient, _ = self._all(x, x)
+        return float(value) if np.isfinite(value) else -np.inf, gradient
+
+    def curvature(self, x: np.ndarray, which: np.ndarray) -> np.ndarray:
+        """Return the negative Hessian in the marked parameters."""
+        rows = np.array([self._all(x, axis)[2][which] for axis in np.eye(len(x))[which]])
+        return -(rows + rows.T) / 2
+
+    def variables(self, points: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
+        """Return the named variables on their own scales, at each row of points."""
+        outputs, x = self._joined(
+            self.model.replace_rvs_by_values([self.model[name] for name in names])
+        )
+        function = compile_graph([x], outputs, on_unused_input="ignore")
+        rows = [[np.array(value) for value in function(point)] for point in points]
+        return {name: np.array(column) for name, column in zip(names, zip(*rows))}

@@ -1,0 +1,224 @@
+"""The Laplace approximation of any continuous PyMC model."""
+
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.linalg import cho_solve, lapack, solve_triangular
+
+from judgebudget.data.checks import generator, whole, within_limit
+from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.inference.newton import maximise, numerically, resample
+from judgebudget.inference.profile import Profile, directions
+from judgebudget.posterior.gaussian import Gaussian
+from judgebudget.posterior.write import graph_dims, sampled
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from judgebudget.inference.flat import FlatModel
+
+# The scales' curvature costs a number of fits that grows with their square.
+_MOST_SCALES = 20
+# Sets of scales that are proposed, from a normal this much wider than their Laplace normal.
+_SETS, _WIDER = 150, 1.2
+# A shift of a mean in sds, and a log ratio of sds, beyond which a fit is not to be trusted.
+_TOLERANCE = 0.3, 0.2
+_USE_NUTS = "Sample it with NUTS (method='nuts')."
+
+
+class _Inner(NamedTuple):
+    """The mode of all but the scales, the Cholesky factor of its curvature, and the log mass."""
+
+    x: np.ndarray
+    factor: np.ndarray
+    evidence: float
+
+
+def _inner(flat: "FlatModel", x: np.ndarray) -> _Inner | None:
+    """Run Newton's method at the scales of x; None if it finds no peak."""
+    free, x = ~flat.scales, x.copy()
+    value, gradient = flat.slope(x)
+    for _ in range(200):
+        curvature = flat.curvature(x, free)
+        if not (np.isfinite(value) and np.isfinite(curvature).all()):
+            return None
+        factor, failed = lapack.dpotrf(curvature, lower=True)
+        if concave := not failed:
+            step = cho_solve((factor, True), gradient[free])
+        else:
+            values, axes = np.linalg.eigh(curvature)
+            step = axes @ (axes.T @ gradient[free] / np.maximum(np.abs(values), 1e-6))
+        if gradient[free] @ step < 1e-9:
+            return _Inner(x, factor, value - np.log(np.diag(factor)).sum()) if concave else None
+        for shrink in 0.5 ** np.arange(50):
+            (trial := x.copy())[free] += shrink * step
+            if (found := flat.slope(trial))[0] >= value - 1e-12 * abs(value):
+                break
+        x, (value, gradient) = trial, found
+    return None
+
+
+def _skew(flat: "FlatModel", fit: _Inner, root: np.ndarray) -> np.ndarray:
+    """Return the gap from the mode to the mean, to first order in the third derivatives."""
+    moves = np.zeros((len(root), len(fit.x)))
+    moves[:, ~flat.scales] = 0.1 * root
+    pull = sum(flat.slope(fit.x + sign * move)[1] for move in moves for sign in (1, -1)) / 0.02
+    return root.T @ (root @ pull[~flat.scales])  # type: ignore[index]
+
+
+def _root(fit: _Inner) -> np.ndarray:
+    """Return R, with R'R the covariance."""
+    return solve_triangular(fit.factor, np.eye(len(fit.factor)), lower=True)
+
+
+def _over_scales(
+    flat: "FlatModel", best: _Inner, count: int, rng: np.random.Generator
+) -> tuple[_Inner, list[_Inner], list[str]]:
+    """Integrate the scales out. Return the fit at their mode, fits at draws, and any trouble."""
+
+    def at(scales: np.ndarray) -> _Inner | None:
+        (x := best.x.copy())[flat.scales] = scales
+        return _inner(flat, x)
+
+    def evidence(fits: Any) -> np.ndarray:
+        return np.array([fit.evidence if fit else -1e12 for fit in fits])
+
+    start = best.x[flat.scales]
+    mode = maximise(
+        numerically(lambda points: evidence(map(at, points)), 0.1), start, np.ones(len(start))
+    )
+    best, z = at(mode.x) or best, rng.standard_normal((_SETS // 2, len(start))).clip(-3, 3)
+    z = np.vstack([z, -z])
+    fits = [at(point) for point in mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T]
+    log_weight = evidence(fits) + (z**2).sum(axis=1) / 2
+    weight = np.exp(log_weight - log_weight.max())
+    rough = not mode.converged or weight.sum() ** 2 < 0.08 * len(z) * (weight**2).sum()
+    trouble = [
+        f"The posterior of {listing(dict.fromkeys(flat.names[flat.scales]))} is far from log-normal."
+    ] * bool(rough)
+    return best, [fits[i] or best for i in resample(log_weight, count, rng)], trouble
+
+
+def approximate(
+    model: "pm.Model",
+    names: list[str],
+    n_draws: int,
+    rng: np.random.Generator,
+    at_mode: bool = False,
+) -> tuple[dict[str, np.ndarray], xr.Dataset]:
+    """Return draws of the named variables, and the group that describes the approximation.
+
+    Unless `at_mode`, the normal is moved from the mode to the mean, as it always is under scales.
+    """
+    from judgebudget.inference.flat import FlatModel
+
+    flat = FlatModel(model)
+    free, nested = ~flat.scales, bool(flat.scales.any())
+    within_limit("parameters of a general Laplace fit", len(free), _USE_NUTS)
+    if flat.scales.sum() > _MOST_SCALES:
+        raise JudgeBudgetError(
+            f"A joint mode is wrong for hierarchical scales, and {flat.scales.sum()} are too many to integrate out. {_USE_NUTS}"
+        )
+    flat.compile()
+    # Starts apart from each other leave a saddle, and show a second peak.
+    starts = (flat.start + size * free * rng.standard_normal(len(free)) for size in (0, 1, 2))
+    if not (peaks := [fit for start in starts if (fit := _inner(flat, start))]):
+        raise JudgeBudgetError(
+            f"The posterior has no clear peak: it may be improper, or not smooth. {_USE_NUTS}"
+        )
+    best = max(peaks, key=lambda fit: fit.evidence)
+    apart = (
+        np.linalg.norm((fit.x - best.x)[free] @ best.factor) > 1
+        for fit in peaks
+        if fit.evidence > best.evidence - 4
+    )
+    trouble = ["The posterior has more than one peak."] * any(apart)
+    half = (n_draws + 1) // 2
+    best, fits, more = _over_scales(flat, best, half, rng) if nested else (best, [best] * half, [])
+
+    points, z = np.empty((half, 2, len(free))), rng.standard_normal((half, free.sum()))
+    if half > 2 * z.shape[1]:  # Whitened draws have exactly the normal's covariance.
+        z = z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / half)).T
+    for fit in {id(fit): fit for fit in fits}.values():
+        own, root, center = np.array([other is fit for other in fits]), _root(fit), fit.x.copy()
+        center[free] += _skew(flat, fit, root) if nested or not at_mode else 0
+        away = np.zeros((own.sum(), len(free)))
+        away[:, free] = z[own] @ root
+        points[own] = center + away[:, None] * [[1], [-1]]
+
+    cov = (root := _root(best)).T @ root
+    ways = np.zeros((len(own_ways := directions(cov, 60)), len(free)))
+    ways[:, free] = own_ways
+    found, poor = Profile(
+        lambda x: flat.slope(x)[0],
+        best.x,
+        ways,
+        _TOLERANCE if at_mode and not nested else (0.5, 0.2),
+    ).verdict()
+    if trouble := [*trouble, *more, *[found] * poor]:
+        warn(f"This Laplace fit is not to be trusted. {' '.join(trouble)} {_USE_NUTS}")
+    group = xr.Dataset() if nested else Gaussian({"all": (len(free),)}, best.x, cov).to_dataset()
+    group = (
+        group
+        if nested
+        else group.assign_coords(parameter_name=("parameter", flat.names.astype(object)))
+    )
+    group.attrs = {
+        "converged": 1,
+        "finding": " ".join(trouble) or found,
+        "trusted": int(not trouble),
+    }
+    return flat.variables(points.reshape(-1, len(free))[:n_draws], names), group
+
+
+def fit_laplace(
+    model: "pm.Model | None" = None, *, draws: int = 2000, random_seed: Any = None
+) -> xr.DataTree:
+    """Fit any continuous PyMC model by the Laplace approximation.
+
+    The normal is on the unconstrained scale, at the mode, with the exact Hessian from PyTensor. A
+    joint mode is wrong for a hierarchical scale, so up to 20 of those are integrated out: the rest
+    is then normal given them. A warning says when the result is not to be trusted.
+
+    Parameters
+    ----------
+    model : pymc.Model, optional
+        The default is the current one.
+    draws : int
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    DataTree
+        `posterior` has one chain. Without scales, `laplace` has the normal's mean and cov.
+
+    References
+    ----------
+    Rue, Martino and Chopin (2009), "Approximate Bayesian inference for latent Gaussian models by
+    using integrated nested Laplace approximations", for the treatment of scales.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as model:
+    ...     _ = pm.Binomial("passed", 40, pm.Beta("rate", 2, 2), observed=31)
+    >>> posterior = jb.fit_laplace(model, random_seed=1)  # doctest: +SKIP
+    """
+    import pymc as pm
+
+    model, start = (
+        pm.Model.get_context(error_if_none=False) if model is None else model,
+        time.perf_counter(),
+    )
+    names = [rv.name for rv in getattr(model, "unobserved_RVs", ())]
+    values, group = approximate(
+        model, names, whole(draws, "draws", 2), generator(random_seed), at_mode=True
+    )
+    values = {name: own[None] for name, own in values.items()}
+    tree = xr.DataTree.from_dict(
+        {"posterior": sampled(values, *graph_dims(model, values)), "laplace": group}
+    )
+    tree.attrs = {"method": "laplace", "seconds": time.perf_counter() - start}
+    return tree

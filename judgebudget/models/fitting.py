@@ -1,0 +1,178 @@
+"""The groups of a posterior: by Laplace, by NUTS, or from a user's own draws."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from judgebudget.data.checks import whole, within_limit
+from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing, warn
+from judgebudget.inference import laplace, nuts
+from judgebudget.models import term as user_term
+from judgebudget.posterior.read import arrays, group
+from judgebudget.posterior.write import assemble, graph_dims, sampled
+
+type Groups = dict[str, xr.Dataset]
+
+ADOPTED = "The analyst sampled these draws. Checks and plans assume the package's own likelihood."
+OVERRIDDEN = (
+    "The analyst changed the model's graph. Checks and plans assume the package's own likelihood."
+)
+# Default draws are lowered to keep a posterior to about this many numbers: in all for Laplace, and
+# in each chain for NUTS.
+_LAPLACE_NUMBERS, _NUTS_NUMBERS = 2e7, 5e6
+
+
+def _width(model: Any, data: Any, constant: xr.Dataset) -> int:
+    """Return how many numbers one draw holds."""
+    own = sum(
+        int(np.prod([constant.sizes[d] for d in dims])) for dims in model.variables(data).values()
+    )
+    return own + (int(data.term.observation.max()) if data.term else 0)
+
+
+def _is_custom(model: Any, data: Any) -> bool:
+    return data.term is not None or model.overrides("graph", "build")
+
+
+def _from_graph(
+    model: Any,
+    data: Any,
+    graph: Any,
+    constant: xr.Dataset,
+    draw: Callable[[list[str]], dict[str, np.ndarray]],
+) -> xr.Dataset:
+    """Draw the package's variables and the user's, as [chain, draw, ...], and label them."""
+    dims, later = (
+        dict(model.variables(data)),
+        () if model.overrides("graph", "build") else model.derived_names(data),
+    )
+    stock = model.stock_graph(data).named_vars if _is_custom(model, data) else graph.named_vars
+    added = [rv.name for rv in graph.unobserved_RVs if rv.name not in stock]
+    if lacking := [name for name in dims if name not in graph.named_vars]:
+        raise JudgeBudgetError(f"The graph lacks {listing(lacking)}, which a posterior needs.")
+    values = draw([name for name in (*dims, *added) if name not in later])
+    values |= model.derived(data, values) if later else {}
+    own_dims, coords = graph_dims(graph, {name: values[name] for name in added})
+    coords = coords.drop_vars(list(constant.coords), errors="ignore").assign_coords(constant.coords)
+    return sampled({name: values[name] for name in (*dims, *added)}, {**dims, **own_dims}, coords)
+
+
+def by_laplace(
+    model: Any, data: Any, graph: Callable[[], Any], draws: int | None, rng: np.random.Generator
+) -> Groups:
+    """Use the model's own fast fit, or the general one for what that does not cover."""
+    groups: Groups = {"constant_data": (constant := data.to_dataset())}
+    dims, width = model.variables(data), _width(model, data, constant)
+    count = draws or int(np.clip(_LAPLACE_NUMBERS // width, 100, model.laplace_draws))
+    within_limit("stored draws", count * width, "Lower draws=.")
+    try:
+        if _is_custom(model, data):
+            raise NotCoveredError(
+                "The Laplace fit does not cover a term or a graph of your own: use method='nuts'."
+            )
+        values, groups["laplace"] = model.approximate(data, count, rng)
+    except NotCoveredError as error:
+        if reason := model.why_not_laplace():
+            raise JudgeBudgetError(
+                f"{error} A general Laplace fit would be wrong here, since {reason}."
+            ) from None
+
+        def draw(names: list[str]) -> dict[str, np.ndarray]:
+            values, groups["laplace"] = laplace.approximate(own, names, count, rng)
+            return {name: array[None] for name, array in values.items()}
+
+        posterior = _from_graph(model, data, own := graph(), constant, draw)
+        return groups | {
+            "posterior": posterior,
+            "laplace": xr.Dataset(attrs=groups["laplace"].attrs),
+        }
+    if not groups["laplace"].attrs["converged"]:
+        warn("The Laplace fit did not find a clear mode. Check it with method='nuts'.")
+    return groups | {"posterior": sampled({n: values[n][None] for n in dims}, dims, constant)}
+
+
+def by_nuts(
+    model: Any,
+    data: Any,
+    graph: Callable[[], Any],
+    draws: int | None,
+    rng: np.random.Generator,
+    options: Mapping[str, Any],
+) -> Groups:
+    """Sample the graph."""
+    groups: Groups = {"constant_data": (constant := data.to_dataset())}
+    options, width = (
+        {**model.sampler_defaults(data), "chains": 4, **options},
+        _width(model, data, constant),
+    )
+    options["draws"] = draws or int(np.clip(_NUTS_NUMBERS // width, 1000, options["draws"]))
+    total = whole(options["chains"], "chains") * options["draws"]
+    within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
+
+    def draw(names: list[str]) -> dict[str, np.ndarray]:
+        values, groups["sample_stats"] = nuts.sample(own, names, rng, **options)
+        return values
+
+    groups["posterior"] = _from_graph(model, data, own := graph(), constant, draw)
+    nuts.check(
+        groups["posterior"].drop_vars(["term", "term_squares"], errors="ignore"),
+        groups["sample_stats"],
+    )
+    return groups
+
+
+def adopted(model: Any, data: Any, draws: Any) -> Groups:
+    """Check that a user's draws are of this model and these data, and take them over."""
+    constant, own, dims = data.to_dataset(), group(draws, "posterior"), model.variables(data)
+    if lacking := [name for name in dims if name not in own]:
+        raise JudgeBudgetError(
+            f"The draws lack {listing(lacking)}: sample all of this model's `build`."
+        )
+    for dim in {dim for names in dims.values() for dim in names}:
+        if own[dim].to_numpy().tolist() != constant[dim].to_numpy().tolist():
+            raise JudgeBudgetError(f"The draws are of other data: their {dim} differs.")
+    own = own.drop_vars(["linear_predictor", "cell_mean"], errors="ignore").drop_attrs()
+    own = own[[*dims, *(name for name in own.data_vars if name not in dims)]]
+    own = own.assign_coords({dim: constant[dim] for dim in constant.coords if dim in own.dims})
+    derived = model.derived(data, arrays(own)) if model.derived_names(data) else {}
+    own = own.assign({name: (own[name].dims, values) for name, values in derived.items()})
+    groups = {
+        "constant_data": constant,
+        "posterior": own.assign_attrs(sample_dims=["chain", "draw"]),
+    }
+    if stats := group(draws, "sample_stats"):
+        groups["sample_stats"] = nuts.storable(stats)
+    if "finding" in (attrs := group(draws, "laplace").attrs):
+        groups["laplace"] = xr.Dataset(attrs=attrs)
+    return groups
+
+
+def finished(
+    model: Any,
+    data: Any,
+    groups: Groups,
+    wanted: Mapping[str, bool],
+    method: str,
+    random_seed: Any,
+    rng: np.random.Generator,
+    start: float,
+    note: str | None,
+) -> xr.DataTree:
+    """Add the groups that follow from the draws, and join them all."""
+    groups |= model.fitted_groups(data, groups["posterior"])
+    seconds = time.perf_counter() - start
+    if any(wanted.values()):
+        extra = model.pointwise(model.observations(data), groups["posterior"], rng)
+        groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
+    stated = [*model.assumptions(data), *filter(None, [data.term and user_term.STATED, note])]
+    return assemble(
+        groups,
+        method=method,
+        settings=model.settings(),
+        assumptions=stated,
+        random_seed=random_seed,
+        seconds=seconds,
+    )
