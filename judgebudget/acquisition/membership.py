@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.data import sources
 from judgebudget.data.checks import top_size
 from judgebudget.data.columns import Schema
-from judgebudget.data.files import Source, open_table
+from judgebudget.data.files import Source
 from judgebudget.data.tidy import tidy_comparisons
 from judgebudget.posterior.ranks import membership, rank_interval
 from judgebudget.posterior.read import flat, summarise, variable
@@ -76,7 +77,7 @@ def win_rates(comparisons: Source) -> pd.DataFrame:
     DataFrame
         Index item, best first; columns win_rate, wins and comparisons.
     """
-    table = tidy_comparisons(open_table(comparisons, Schema("comparisons")))
+    table = sources.read(comparisons, Schema("comparisons"), tidy_comparisons)
     table = table.astype({"first": "str", "second": "str"}).query("first != second")
     weight = table.get("weight", 1.0)
     sides = [

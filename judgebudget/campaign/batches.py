@@ -77,7 +77,8 @@ def read(
             ours = False
         if not ours or int(number) > len(issuer.history()):
             raise JudgeBudgetError(
-                f"Line {position} of {path.name} is no result of this campaign's batch; nothing was recorded."
+                f"Line {position} of {path.name} is no result of this campaign's batch; "
+                "nothing was recorded."
             )
         request = _request(issuer, int(number))
         body = json.dumps(response.get("body") or {"error": record.get("error")})

@@ -116,7 +116,7 @@ def retire(issuer: RequestIssuer, name: str) -> None:
 
 
 def settle(issuer: RequestIssuer) -> None:
-    """Check that the edited campaign can go on, and cancel unsent requests that it does not need."""
+    """Check that the edited campaign can go on, and cancel unsent requests that are needless."""
     ledger, edited = issuer.ledger, issuer.stale()
     issuer.refresh()
     setup, costs, open_ = issuer.setup, ledger.get("costs"), issuer.history().where(State.OPEN)

@@ -124,13 +124,15 @@ class Ledger(Storage):
         revision, listed = self._revise(), json.dumps(list(ids))
         chosen = "IN (SELECT value FROM json_each(?))"
         self.rows(
-            f"UPDATE requests SET state = ?, value = NULL, cost = 0, revision = ? WHERE id {chosen}",
+            "UPDATE requests SET state = ?, value = NULL, cost = 0, "
+            f"revision = ? WHERE id {chosen}",
             State.WITHDRAWN,
             revision,
             listed,
         )
         self.rows(
-            f"UPDATE calls SET status = 'withdrawn' WHERE status = 'answered' AND request_id {chosen}",
+            "UPDATE calls SET status = 'withdrawn' WHERE status = 'answered' AND request_id "
+            f"{chosen}",
             listed,
         )
 

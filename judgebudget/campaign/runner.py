@@ -345,12 +345,14 @@ class Runner:
         if max(now, pace.resume if pace.trouble.retry_after else 0) - pace.since > patience:
             self.halt = (
                 self.halt
-                or f"{name!r} {state} for longer than the patience of {patience:g} s: {pace.trouble.error}"
+                or f"{name!r} {state} for longer than the patience of {patience:g} s: "
+                f"{pace.trouble.error}"
             )
         elif (name, limited) not in self.said:
             self.said.add((name, limited))
             warn(
-                f"Judge {name!r} {state} ({pace.trouble.error}). Its calls wait, for up to {patience:g} s at a time."
+                f"Judge {name!r} {state} ({pace.trouble.error}). Its calls wait, "
+                f"for up to {patience:g} s at a time."
             )
 
     def _end(self, task: _Task, reply: Reply) -> None:

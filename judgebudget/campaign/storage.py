@@ -149,7 +149,10 @@ class Storage:
             self.rows("DELETE FROM settings WHERE name = 'items'")
 
     def _damaged(self) -> str:
-        return f"The ledger {self.path} is damaged. Restore a copy, or rescue what is left with the sqlite3 tool's .recover."
+        return (
+            f"The ledger {self.path} is damaged. Restore a copy, "
+            "or rescue what is left with the sqlite3 tool's .recover."
+        )
 
     def _patiently[Result](self, action: Callable[[], Result]) -> Result:
         """Run a statement, waiting for as long as another program holds the lock."""

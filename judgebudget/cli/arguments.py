@@ -61,11 +61,13 @@ def parser() -> argparse.ArgumentParser:
     main.add_argument("--version", action="version", version=__version__)
     commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, file: str, module: str = "cli.campaigns") -> Any:
+    def command(
+        name: str, summary: str, file: str, module: str = "cli.campaigns", **options: Any
+    ) -> Any:
         own = commands.add_parser(
             name, help=summary, description=summary, conflict_handler="resolve"
         )
-        own.add_argument("file", type=Path, metavar="FILE", help=file)
+        own.add_argument("file", type=Path, metavar="FILE", help=file, **options)
         own.set_defaults(module=f"judgebudget.{module}")
         return own
 

@@ -34,7 +34,8 @@ def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
 
 def _forecast(cost: Any) -> None:
     spread = (
-        f" ({cost.low:.3g} to {cost.high:.3g} in simulated rehearsals with systems about a tenth of "
+        f" ({cost.low:.3g} to {cost.high:.3g} in simulated rehearsals with systems about a tenth "
+        "of "
         "the scale apart; closer ones cost more)"
     )
     show.paragraph(

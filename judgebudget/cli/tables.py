@@ -16,6 +16,7 @@ from judgebudget.cli.config import open_campaign
 from judgebudget.data.checks import one_of, prices
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
+from judgebudget.data.sources import files_of
 from judgebudget.registry import JOBS
 
 # Above this, a fit may take long enough for silence to look like a hang.
@@ -68,7 +69,7 @@ def costs(options: Namespace) -> dict[str, float] | None:
 
 def check_outputs(options: Namespace, *outputs: Any) -> None:
     """Refuse, before a long fit, to write over the input or into a folder that is not there."""
-    inputs = {path.resolve() for path in (options.file, options.items) if path}
+    inputs = {path.resolve() for path in (*files_of(options.file), options.items) if path}
     for path in filter(None, outputs):
         if path.resolve() in inputs:
             raise jb.JudgeBudgetError(f"{path} is an input; write to another file.")
@@ -104,12 +105,13 @@ class Source(NamedTuple):
 
 def source(options: Namespace, jobs: list[str]) -> Source:
     """Get a posterior from a saved one, a campaign, or a table for the first job that takes it."""
-    with options.file.open("rb") as file:
-        magic = file.read(6)
+    first, *others = files_of(options.file)
+    with first.open("rb") as file:
+        magic = b"" if others else file.read(6)
     if magic.startswith(b"\x89HDF"):
-        return Source(jb.load_posterior(options.file))
-    if magic == b"SQLite" or options.file.suffix == ".toml":
-        campaign = open_campaign(options.file)
+        return Source(jb.load_posterior(first))
+    if magic == b"SQLite" or first.suffix == ".toml":
+        campaign = open_campaign(first)
         refit = partial(campaign.fit, random_seed=options.seed)
         return Source(refit(options.method), refit, campaign)
     command = next((c for job in jobs[:-1] if (c := _command_for(job, options))), None)
@@ -122,7 +124,7 @@ def _command_for(job: str, options: Namespace) -> Any:
     command = JOBS[job].part("command")
     try:
         table = open_table(
-            options.file, Schema(job, _mapping(options.column) or {}), options.encoding
+            files_of(options.file)[0], Schema(job, _mapping(options.column) or {}), options.encoding
         )
     except jb.JudgeBudgetError:
         return None

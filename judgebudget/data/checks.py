@@ -19,6 +19,7 @@ LIMITS = {
     "systems": 300,
     "system-prompt-judge cells": 12_000_000,
     "judges": 200,
+    "columns": 1_000,
     "rows": 20_000_000,
     "bytes in a file": 4_000_000_000,
     "stored draws": 250_000_000,

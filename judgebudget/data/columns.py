@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from judgebudget.data.checks import within_limit
 from judgebudget.errors import JudgeBudgetError, listing
 
 _ITEM = ("item", "item_id", "id", "sample_id", "answer_id", "model", "name", "system")
 _JUDGE = ("judge", "annotator", "rater", "grader", "evaluator", "judge_model", "reviewer")
-_SYSTEM = ("system", "model", "model_name")
+_SYSTEM = ("system", "model", "model_name", "system_id")
 _PROMPT = ("prompt", "prompt_id", "question_id", "question")
 _SCORE = ("score", "rating", "grade", "value")
 _TEXT = ("text", "answer", "response", "output")
+ONE_TO_A_ROW = "Give each score or verdict a row of its own."
+# Names that could mean anything, so that their use is always stated.
+_VAGUE = ("value", "name", "result")
 
 ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
     "scores": {"item": _ITEM, "judge": _JUDGE, "score": _SCORE},
@@ -32,6 +36,7 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
         "judge": _JUDGE,
         "winner": ("winner", "verdict", "choice", "outcome", "result"),
         "loser": ("loser",),
+        "winner_model_a": ("winner_model_a",),
         "p_first": ("p_first",),
         "weight": ("weight",),
         "prompt": ("prompt", "prompt_id", "question_id"),
@@ -60,6 +65,7 @@ REQUIRED: dict[str, list[set[str]]] = {
         {"first", "second", "winner"},
         {"first", "second", "p_first"},
         {"winner", "loser"},
+        {"first", "second", "winner_model_a"},
     ],
     "systems": [{"system", "prompt"}, {"item", "score"}],
     "system answers": [{"system", "prompt"}],
@@ -104,8 +110,24 @@ class Schema:
         """Tell whether these columns are enough."""
         return any(needed | set(self.mapping) <= set(found) for needed in REQUIRED[self.kind])
 
+    def doubts(self, header: list[object], where: str) -> tuple[str, ...]:
+        """State which columns were taken for what, if another reading was open."""
+        found, keys = self.find(header), [key(name) for name in header]
+        free = {own for at, own in enumerate(keys) if at not in found.values()}
+        guessed = {
+            name: at for name, at in found.items() if name not in self.mapping and keys[at] != name
+        }
+        doubtful = any(
+            keys[at] in _VAGUE or free & {*ALIASES[self.kind][name]} for name, at in guessed.items()
+        )
+        read = ", ".join(f"{listing([header[at]])} as {name}" for name, at in guessed.items())
+        return (
+            f"Read {read} in {where}. If that is wrong, say so with columns= (--column).",
+        ) * doubtful
+
     def rename(self, header: list[object], where: str) -> list[str]:
         """Return the header with the package's names, or say what is missing."""
+        within_limit("columns", len(header), ONE_TO_A_ROW)
         found = self.find(header)
         if not self.accepts(found):
             lacking = (REQUIRED[self.kind][0] | set(self.mapping)) - set(found)

@@ -15,20 +15,31 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 from judgebudget.data.checks import within_limit
-from judgebudget.data.columns import Schema
-from judgebudget.data.formats import convert_records
+from judgebudget.data.columns import ONE_TO_A_ROW, Schema
+from judgebudget.data.formats import arena, convert_records, inspect_ai
 from judgebudget.data.table import Table
 from judgebudget.errors import JudgeBudgetError
 
-type Source = str | os.PathLike[str] | pd.DataFrame
+type Source = str | os.PathLike[str] | pd.DataFrame | Sequence[Any]
 
 # A title above the header is a few lines long; further down, data could pass for a header.
 _HEAD_LINES = 50
 _NOT_SPACE = re.compile(r"\S")
-_UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    ValueError,
+    csv.Error,
+    zipfile.BadZipFile,
+    zlib.error,
+    inspect_ai.zipfile.BadZipFile,
+)
+# Numbers stay as they were typed, so that the ids 1.10 and 1.1 stay apart.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
 
 
 def open_table(
@@ -48,13 +59,17 @@ def open_table(
         raise JudgeBudgetError(
             f"Expected a file's path or a DataFrame, not {type(source).__name__}."
         )
-    frame = table.frame
+    table = (
+        arena.convert(replace(table, decimal=decimal)) if schema.kind == "comparisons" else table
+    )
+    frame, notes = table.frame, table.notes
     within_limit("rows", len(frame))
     if found := frame.columns.tolist():
         names = schema.rename(found, table.name)
+        notes += schema.doubts(found, table.name)
         frame = _without_blanks(frame if names == found else frame.set_axis(names, axis=1))
         frame = frame.loc[:, frame.columns != ""] if "" in names else frame
-    return replace(table, frame=frame, decimal=decimal)
+    return replace(table, frame=frame, decimal=decimal, notes=notes)
 
 
 def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
@@ -77,16 +92,22 @@ def _open_file(path: Path, schema: Schema, encoding: str) -> Table:
     try:
         within_limit("bytes in a file", path.stat().st_size)
         with opener(path, "rb") as binary:
+            if opener is not open:  # Inflate it once without keeping it, to see how large it is.
+                while binary.read(1 << 24):
+                    within_limit("bytes in a file", binary.tell())
+                binary.seek(0)
+            if suffix == ".eval":
+                return _records([inspect_ai.open_archive(binary, _DECODER.decode)], schema, path)
             if suffix in (".parquet", ".pq"):
                 return _parquet(binary, path.name)
             if suffix in (".xlsx", ".xlsm"):
                 return _excel(binary, schema, path.name)
-            if suffix in (".xls", ".ods", ".eval"):
+            if suffix in (".xls", ".ods"):
                 raise JudgeBudgetError(f"Cannot read {path.name}: save it as .xlsx, CSV or JSON.")
             codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
             text = io.TextIOWrapper(binary, encoding=codec, newline="")
             if suffix in (".json", ".jsonl", ".ndjson"):
-                return _json(text.read(), schema, path.name)
+                return _json(text.read(), schema, path)
             return _delimited(text, schema, path.name)
     except JudgeBudgetError:
         raise
@@ -112,9 +133,15 @@ def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
         return Table(pd.DataFrame(), name)
     if "\0" in head[0]:
         raise UnicodeError
+    if '"' not in head[0]:
+        within_limit("columns", max(map(head[0].count, ",;\t|")) + 1, ONE_TO_A_ROW)
+    # A line that starts or ends within a quoted cell is that cell's text, whatever it looks like.
+    quoted = np.cumsum([0, *(line.count('"') for line in head)]) % 2
+    closed = quoted[-1] == 0 or len(head) == _HEAD_LINES  # Or it is a stray quote in a title.
     candidates = [
         (next(csv.reader([line[:100_000]], delimiter=sep, skipinitialspace=True), []), skip, sep)
         for skip, line in enumerate(head)
+        if not (closed and (quoted[skip] or quoted[skip + 1]))
         for sep in ",;\t|"
     ]
     # A later row must name more known columns to win, so data never passes for the header.
@@ -122,6 +149,15 @@ def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
     header, skip, sep = max(
         candidates, key=lambda c: (*_header_rank(c[0], schema)[:2], len(c[0]) >= widest)
     )
+    if (
+        len(header) == 1
+        and not schema.accepts(schema.find(header))
+        and schema.accepts(schema.find(re.split(r"[^\w-]+", header[0])))
+    ):
+        raise JudgeBudgetError(
+            f"The columns of {name} must be separated by commas, semicolons, tabs or bars; "
+            f"its header is {header[0][:80]!r}."
+        )
     schema.rename(list(header), name)
     # Counting lines refuses an oversized file before any of it is held in memory.
     within_limit("rows", sum(block.count("\n") for block in iter(lambda: text.read(1 << 22), "")))
@@ -160,6 +196,9 @@ def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
 
 
 def _excel(binary: IO[bytes], schema: Schema, name: str) -> Table:
+    within_limit(
+        "bytes in a file", sum(entry.file_size for entry in zipfile.ZipFile(binary).infolist())
+    )
     sheets = pd.read_excel(
         binary, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
     )
@@ -192,15 +231,18 @@ def _parquet(binary: IO[bytes], name: str) -> Table:
     return Table(frame.reset_index(drop=frame.index.name is None), name)
 
 
-def _json(text: str, schema: Schema, name: str) -> Table:
-    # Numbers stay as they were typed, so that the ids 1.10 and 1.1 stay apart.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
+def _json(text: str, schema: Schema, path: Path) -> Table:
     documents, position = [], 0
     while start := _NOT_SPACE.search(text, position):
-        document, position = decoder.raw_decode(text, start.start())
+        document, position = _DECODER.raw_decode(text, start.start())
         documents.append(document)
     records = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
+    return _records(records, schema, path)
+
+
+def _records(records: list[Any], schema: Schema, path: Path) -> Table:
     if not all(isinstance(record, dict) for record in records):
-        raise JudgeBudgetError(f"{name} must hold JSON objects, in one list or one to a line.")
-    frame = convert_records(records, schema.kind, name) if records else pd.DataFrame()
-    return Table(frame, name)
+        raise JudgeBudgetError(f"{path.name} must hold JSON objects, in one list or one to a line.")
+    return Table(
+        convert_records(records, schema.kind, path) if records else pd.DataFrame(), path.name
+    )

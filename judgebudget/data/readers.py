@@ -1,12 +1,16 @@
 """The public readers: one path for files and DataFrames."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 import pandas as pd
 
+from judgebudget.data import sources
+from judgebudget.data.checks import one_of
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.systems import tidy_systems
+from judgebudget.data.table import Table
 from judgebudget.data.text import item_covariate
 from judgebudget.data.tidy import plain, tidy_comparisons, tidy_items, tidy_scores
 from judgebudget.errors import warn
@@ -20,14 +24,15 @@ def read_scores(
     columns: Mapping[str, str] | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    judges: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read judges' scores, one to a row or with a column for each judge.
 
     Parameters
     ----------
-    source : path or DataFrame
-        CSV, TSV, JSON, JSON Lines, Parquet or Excel, gzipped or not. MT-Bench single-answer
-        judgments and Inspect logs are recognised.
+    source : path, DataFrame, or a list of them
+        A path may be a folder. CSV, TSV, JSON, JSON Lines, Parquet or Excel, gzipped or not.
+        The logs that `read_systems` takes are recognised.
     scale : (float, float), optional
         The lowest and highest score. A score outside is an error that names its row.
     failed : collection, optional
@@ -38,6 +43,8 @@ def read_scores(
         The text encoding of the file.
     decimal : {".", ","}, optional
         The decimal mark, needed only where a number such as 1,234 could be read two ways.
+    judges : collection of str, optional
+        In a wide table, the columns that are judges. Without it, a warning says which were used.
 
     Returns
     -------
@@ -45,13 +52,14 @@ def read_scores(
         Columns item, judge and score, then the table's others. Failed calls are left out, and
         ``attrs["failed"]`` counts them by judge.
     """
-    table = open_table(source, Schema("scores", columns or {}), encoding, decimal)
-    return plain(tidy_scores(table, scale, failed))
+    tidy = partial(tidy_scores, scale=scale, failed=failed, judges=judges)
+    return plain(sources.read(source, Schema("scores", columns or {}), tidy, encoding, decimal))
 
 
 def read_systems(
     source: Source,
     *,
+    criterion: str | None = None,
     failed: Collection[object] = (),
     columns: Mapping[str, str] | None = None,
     encoding: str = "utf-8",
@@ -61,9 +69,13 @@ def read_systems(
 
     Parameters
     ----------
-    source : path or DataFrame
+    source : path, DataFrame, or a list of them
         A table with the columns system, prompt, judge and score, and optionally category, cluster,
-        criterion and covariates.
+        criterion and covariates; or logs of Inspect, promptfoo, lm-evaluation-harness, MT-Bench or
+        Label Studio. Several files, or a folder of them, are joined on system and prompt, and
+        ``attrs["unmatched"]`` counts by judge the scores that met no other judge's.
+    criterion : str, optional
+        Keep this one, and take rows that name none to be about it.
     failed, columns, encoding, decimal
         As in `read_scores`.
 
@@ -72,8 +84,13 @@ def read_systems(
     DataFrame
         Failed calls are left out, and ``attrs["failed"]`` counts them by judge.
     """
-    table = open_table(source, Schema("systems", columns or {}), encoding, decimal)
-    return plain(tidy_systems(table, failed=failed))
+    tidy = partial(tidy_systems, failed=failed)
+    frame = plain(sources.read(source, Schema("systems", columns or {}), tidy, encoding, decimal))
+    if criterion is None:
+        return frame
+    named = frame.get("criterion", pd.Series(index=frame.index))
+    kept = named.isna() | (named == one_of(criterion, "criterion", named.dropna().unique()))
+    return frame[kept].drop(columns="criterion").reset_index(drop=True)
 
 
 def read_comparisons(
@@ -89,9 +106,10 @@ def read_comparisons(
 
     Parameters
     ----------
-    source : path or DataFrame
-        CSV, TSV, JSON, JSON Lines, Parquet or Excel, gzipped or not. Winner/loser tables, Chatbot
-        Arena battles, and Arena-Hard, MT-Bench and AlpacaEval judgments are recognised.
+    source : path, DataFrame, or a list of them
+        A path may be a folder. CSV, TSV, JSON, JSON Lines, Parquet or Excel, gzipped or not.
+        Winner/loser tables, Chatbot Arena battles, and Arena-Hard, MT-Bench and AlpacaEval
+        judgments are recognised.
     order_known : bool
         Whether the first column is the item that was shown first. If not, no position bias is
         estimated from these rows.
@@ -104,10 +122,15 @@ def read_comparisons(
         Columns first, second, judge and winner; p_first if the table has probabilities; then the
         table's others. Failed calls are left out, and ``attrs["failed"]`` counts them by judge.
     """
-    table = open_table(source, Schema("comparisons", columns or {}), encoding, decimal)
-    frame = tidy_comparisons(table, order_known, failed)
+    stated: list[bool] = []
+
+    def tidy(table: Table) -> pd.DataFrame:
+        stated.append("p_first" in table)
+        return tidy_comparisons(table, order_known, failed)
+
+    frame = sources.read(source, Schema("comparisons", columns or {}), tidy, encoding, decimal)
     warn_if_sorted(frame)
-    return plain(frame if "p_first" in table else frame.drop(columns="p_first"))
+    return plain(frame if any(stated) else frame.drop(columns="p_first"))
 
 
 def warn_if_sorted(comparisons: pd.DataFrame) -> None:

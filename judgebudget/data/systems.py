@@ -1,5 +1,6 @@
 """Check tables of several systems' answers to the same prompts, and of their scores."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ def tidy_systems(
     require_rows(table)
     if "score" not in table:
         raise JudgeBudgetError(
-            f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. Name it with "
+            f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. "
+            "Name it with "
             "columns= (--column score=YOURS). Several columns of scores could be judges or "
             "criteria: melt them into a column of that name."
         )
@@ -36,6 +38,16 @@ def tidy_systems(
     columns |= {
         name: table.labels(name) for name in ("category", "cluster", "criterion") if name in table
     }
+    if "system" in columns and np.isnan(score).any():
+        systems = pd.Series(columns["system"])
+        if lost := set(systems[np.isnan(score)].unique()) - set(systems[~np.isnan(score)].unique()):
+            table = replace(
+                table,
+                notes=(
+                    *table.notes,
+                    f"Every call for {listing(sorted(lost))} in {table.name} failed.",
+                ),
+            )
     return assemble(table, columns, np.isnan(score))
 
 

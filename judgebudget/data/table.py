@@ -22,13 +22,17 @@ def grade(word: object) -> float:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as they were found. The frame's index counts data rows from 0."""
+    """Cells as they were found. The frame's index counts data rows from 0.
+
+    `notes` say what was assumed in reading them.
+    """
 
     frame: pd.DataFrame
     name: str = "the table"
     first_line: int | None = None
     semicolons: bool = False
     decimal: str | None = None
+    notes: tuple[str, ...] = ()
 
     def __contains__(self, column: str) -> bool:
         return column in self._names

@@ -3,15 +3,17 @@
 Ids come back as categoricals, which the models use as they are.
 """
 
+import re
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import as_float, score_scale
+from judgebudget.data.checks import as_float, one_of, score_scale
 from judgebudget.data.columns import key
-from judgebudget.data.table import Table
+from judgebudget.data.table import Table, grade
 from judgebudget.errors import JudgeBudgetError, listing, warn
 
 DEFAULT_JUDGE = "judge"
@@ -22,6 +24,8 @@ _SPELLINGS = {
     0.5: ("tie", "tie (bothbad)", "draw", "equal", "both_bad", "both_good"),
 }
 _OUTCOME = {key(word): value for value, words in _SPELLINGS.items() for word in words}
+# Columns of a wide table whose largest values differ by more than this are not all scores.
+_SAME_SCALE = 5
 _NOT_JUDGES = {"prompt", "question_id", "repeat", "epoch", "turn", "length", "words", "index"}
 
 
@@ -126,15 +130,21 @@ def assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.Da
         )
         frame = frame[~failed]
     frame = frame.reset_index(drop=True)
-    frame.attrs["failed"] = counts
+    for note in table.notes:
+        warn(note)
+    frame.attrs = table.frame.attrs | {"failed": counts}
+    if table.notes:
+        frame.attrs["notes"] = [*frame.attrs.get("notes", ()), *table.notes]
     return frame
 
 
-def tidy_scores(table: Table, scale: Any = None, failed: Any = ()) -> pd.DataFrame:
+def tidy_scores(
+    table: Table, scale: Any = None, failed: Any = (), judges: Collection[str] = ()
+) -> pd.DataFrame:
     """Return the columns item, judge and score, then the table's others."""
     require_rows(table)
     if "score" not in table:
-        table = _melt(table, failed)
+        table = _melt(table, failed, judges)
     score = checked_scores(table, scale, failed)
     columns = {"item": table.ids("item"), "judge": judge_column(table), "score": score}
     return assemble(table, columns, np.isnan(score))
@@ -154,25 +164,42 @@ def checked_scores(table: Table, scale: Any, failed: Any, scaled: Any = True) ->
     return score
 
 
-def _melt(table: Table, failed: Any) -> Table:
+def _is_score(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-−+\d.,]+", cell)) or not np.isnan(grade(cell))
+
+
+def _melt(table: Table, failed: Any, named: Collection[str]) -> Table:
     """Make a wide table long. Its empty cells are calls that were never made."""
     others = [name for name in table.frame if name != "item"]
     marked = mark_failed(table, others, failed)
-    judges = [
+    judges = [one_of(name, "column", others) for name in named] or [
         name
         for name in others
         if key(name) not in _NOT_JUDGES
         and not name.startswith("Unnamed: ")
-        and pd.Series(table.labels(name).categories).str.fullmatch(r"[-−+\d.,]+").mean() >= 0.5
+        and pd.Series(table.labels(name).categories).map(_is_score).mean() >= 0.5
     ]
     if "judge" in table or not judges:
         raise JudgeBudgetError(
             f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. "
             "Name it with columns= (--column score=YOURS)."
         )
-    if len(judges) < len(others):
+    if not named:
+        tops = pd.Series(
+            {name: np.abs(np.nan_to_num(marked.grades(name))).max() for name in judges}
+        )
+        if tops.max() > _SAME_SCALE * max(tops.min(), 1):
+            raise JudgeBudgetError(
+                f"{table.name} has no column 'score', "
+                f"and {listing([tops.idxmax()])} is on another scale "
+                f"than {listing([tops.idxmin()])}. Name the judges' columns with judges= (--judge)."
+            )
         unused = listing(name for name in others if name not in judges)
-        warn(f"Read {listing(judges)} in {table.name} as judges, and not {unused}.")
+        note = (
+            f"Read {listing(judges)} in {table.name} as "
+            f"judges{f', and not {unused}' * bool(unused)}."
+        )
+        table = replace(table, notes=(*table.notes, f"{note} Name them with judges= (--judge)."))
     parts = []
     for judge in judges:
         score = marked.grades(judge)

@@ -100,7 +100,7 @@ def failure_rate(context: FitContext) -> Finding:
 
 
 def odd_judges(views: np.ndarray, judges: pd.Index) -> Finding:
-    """Name judges who look random or reversed, from their views, [item, judge] with NaN for none."""
+    """Name judges who look random or reversed, from views: [item, judge], NaN for none."""
     frame = pd.DataFrame(views, columns=judges)
     shared = (known := frame.notna().astype(float)).T @ known
     # Fisher's z of each pair of judges, whose standard error is 1 / sqrt(items - 3).

@@ -43,7 +43,8 @@ class FlatModel:
             raise JudgeBudgetError("A Laplace fit needs a pymc.Model with a free variable.")
         if discrete := model.discrete_value_vars:
             raise JudgeBudgetError(
-                f"A Laplace fit needs continuous variables, and {listing(v.name for v in discrete)} is discrete: marginalise it, or sample."
+                "A Laplace fit needs continuous variables, and "
+                f"{listing(v.name for v in discrete)} is discrete: marginalise it, or sample."
             )
         self.model, self.point = model, model.initial_point(random_seed=0)
         at = layout({value.name: self.point[value.name].shape for value in model.value_vars})

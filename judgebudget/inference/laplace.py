@@ -96,7 +96,8 @@ def _over_scales(
     weight = np.exp(log_weight - log_weight.max())
     rough = not mode.converged or weight.sum() ** 2 < 0.08 * len(z) * (weight**2).sum()
     trouble = [
-        f"The posterior of {listing(dict.fromkeys(flat.names[flat.scales]))} is far from log-normal."
+        f"The posterior of {listing(dict.fromkeys(flat.names[flat.scales]))} is far from "
+        "log-normal."
     ] * bool(rough)
     return best, [fits[i] or best for i in resample(log_weight, count, rng)], trouble
 
@@ -119,7 +120,8 @@ def approximate(
     within_limit("parameters of a general Laplace fit", len(free), _USE_NUTS)
     if flat.scales.sum() > _MOST_SCALES:
         raise JudgeBudgetError(
-            f"A joint mode is wrong for hierarchical scales, and {flat.scales.sum()} are too many to integrate out. {_USE_NUTS}"
+            "A joint mode is wrong for hierarchical scales, "
+            f"and {flat.scales.sum()} are too many to integrate out. {_USE_NUTS}"
         )
     flat.compile()
     # Starts apart from each other leave a saddle, and show a second peak.

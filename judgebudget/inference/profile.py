@@ -44,7 +44,10 @@ class Profile(NamedTuple):
     def verdict(self) -> tuple[str, bool]:
         """Describe the misfit, and say whether it is beyond the tolerance."""
         shift, ratio = self.misfit()
-        text = f"Reweighting the normal to the posterior, one direction at a time, moves a mean by up to {shift:.2f} sd, and scales an sd by {ratio:.2f}."
+        text = (
+            "Reweighting the normal to the posterior, one direction at a time, "
+            f"moves a mean by up to {shift:.2f} sd, and scales an sd by {ratio:.2f}."
+        )
         return text, bool(shift > self.tolerance[0] or abs(np.log(ratio)) > self.tolerance[1])
 
 

@@ -267,13 +267,15 @@ class OpenAIJudge:
         if finish == "error":
             return replace(
                 reply,
-                error=f"the provider failed in mid-reply: {str(choice.get('error', content))[:200]}",
+                error="the provider failed in mid-reply: "
+                f"{str(choice.get('error', content))[:200]}",
                 retry=True,
             )
         if _cut_short(self._prompt(request), reply.input_tokens or 0):
             return replace(
                 reply,
-                error=f"the prompt was cut short at {reply.input_tokens} tokens: raise the server's context size",
+                error=f"the prompt was cut short at {reply.input_tokens} tokens: "
+                "raise the server's context size",
             )
         logprobs = (choice.get("logprobs") or {}).get("content") or []
         value = self._value(request, content, logprobs, finish == "length")

@@ -23,7 +23,8 @@ _THINKING = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
 _FENCED = re.compile(r"(?sm)^[ \t]*(```|~~~).*?^[ \t]*\1")
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _OTHER_SCALE = re.compile(
-    r"(?i)scale (?:of|from) (\d+) ?(?:to|-|–) ?(\d+)|(\d+) ?(?:to|-|–) ?(\d+) scale|(\d+)-point scale"
+    r"(?i)scale (?:of|from) (\d+) ?(?:to|-|–) ?(\d+)|(\d+) ?(?:to|-|–) ?(\d+) scale|(\d+)-point "
+    r"scale"
 )
 _FINAL = re.compile(r"(?i)\b(?:final|overall|total)[\s*_]*$")
 _END_OF_TURN = re.compile(r"\s*(?:<[^<>\s]+>)?\s*")

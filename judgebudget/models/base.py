@@ -16,7 +16,7 @@ from judgebudget.data.files import Source
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.inference.profile import Profile
 from judgebudget.models import fitting, priors as prior_tools
-from judgebudget.models.indexing import items_table
+from judgebudget.models.indexing import items_table, pool_crowd
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import group
 from judgebudget.posterior.write import Dims, side_by_side
@@ -80,8 +80,17 @@ class Model[Data: Reduced](ABC):
         -------
         pymc.Model
         """
-        prepared = self._prepared(*self.read(data, items), judges, term, term is not None)
+        judges = list(judges)
+        prepared = self._prepared(
+            *self._tables(data, items, judges), judges, term, term is not None
+        )
         return self.graph(prepared if merge else self.observations(prepared))
+
+    def _tables(
+        self, data: Source, items: Source | None, judges: Iterable[str]
+    ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        table, known = self.read(data, items)
+        return pool_crowd(table, [self.reference, *judges]), known
 
     def _prepared(
         self,
@@ -122,8 +131,10 @@ class Model[Data: Reduced](ABC):
         -------
         DataTree
         """
+        judges = list(judges)
         start, own = time.perf_counter(), group(draws, "posterior")
-        prepared = self._prepared(*self.read(data, items), judges, None, "term" in own)
+        table, known = self._tables(data, items, judges)
+        prepared = self._prepared(table, known, judges, None, "term" in own)
         groups = fitting.adopted(self, prepared, draws)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         method = "laplace" if "laplace" in groups else "nuts"
@@ -136,7 +147,7 @@ class Model[Data: Reduced](ABC):
             random_seed,
             generator(random_seed),
             start,
-            fitting.ADOPTED,
+            [*table.attrs.get("notes", ()), fitting.ADOPTED],
         )
 
     def overrides(self, *methods: str) -> bool:
@@ -192,11 +203,12 @@ class Model[Data: Reduced](ABC):
         DataTree
             The same variables and coordinates under both methods.
         """
+        judges = list(judges)
         one_of(method, "method", ("laplace", "nuts"))
         if draws is not None:
             whole(draws, "draws", 2)
         rng, start = generator(random_seed), time.perf_counter()
-        table, known = self.read(data, items)
+        table, known = self._tables(data, items, judges)
         if parts := self.criteria(table):
             options: dict[str, Any] = {
                 "method": method,
@@ -229,7 +241,10 @@ class Model[Data: Reduced](ABC):
                 self, prepared, graph, draws, rng, {"progress_bar": progressbar, **sampler}
             )
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
-        changed = fitting.OVERRIDDEN if self.overrides("graph", "build") else None
+        changed = [
+            *table.attrs.get("notes", ()),
+            *[fitting.OVERRIDDEN] * self.overrides("graph", "build"),
+        ]
         return fitting.finished(
             self, prepared, groups, wanted, method, random_seed, rng, start, changed
         )

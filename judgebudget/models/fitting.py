@@ -159,7 +159,7 @@ def finished(
     random_seed: Any,
     rng: np.random.Generator,
     start: float,
-    note: str | None,
+    notes: list[str],
 ) -> xr.DataTree:
     """Add the groups that follow from the draws, and join them all."""
     groups |= model.fitted_groups(data, groups["posterior"])
@@ -167,7 +167,7 @@ def finished(
     if any(wanted.values()):
         extra = model.pointwise(model.observations(data), groups["posterior"], rng)
         groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
-    stated = [*model.assumptions(data), *filter(None, [data.term and user_term.STATED, note])]
+    stated = [*model.assumptions(data), *[user_term.STATED] * (data.term is not None), *notes]
     return assemble(
         groups,
         method=method,

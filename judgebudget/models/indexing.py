@@ -12,6 +12,11 @@ from judgebudget.data.files import Source, open_table
 from judgebudget.data.tidy import tidy_items
 from judgebudget.errors import JudgeBudgetError, listing, warn
 
+# This many judges with fewer rows than this each are a crowd: little can be learned of any one.
+_CROWD, _LITTLE = 20, 30
+# Among more judges than this, only one with a hundredth of all rows keeps a name.
+_MANY_JUDGES = 50
+
 
 def items_table(items: Source | Iterable[str] | None) -> pd.DataFrame | None:
     """Return the items as a tidy table; a plain list of ids will do."""
@@ -38,12 +43,51 @@ def item_ids(items: pd.DataFrame | None, *columns: pd.Series) -> pd.Index:
     return pd.Index(items["item"])
 
 
+def warn_if_alike(what: str, ids: pd.Index) -> None:
+    """Warn of names that differ only in case, spaces or marks, which may be typing errors."""
+    # Marks between digits tell versions apart, as in 3.5 and 35.
+    bare = ids.str.casefold().str.replace(r"(?<!\d)[\s._-]+|[\s._-]+(?!\d)", "", regex=True)
+    if len(alike := ids[bare.duplicated(keep=False)]):
+        warn(
+            f"The {what} {listing(alike)} differ only in case or punctuation, "
+            f"and are taken as different {what}."
+        )
+
+
+def pool_crowd(table: pd.DataFrame, kept: Iterable[Any]) -> pd.DataFrame:
+    """Take many judges who each judged little as the one judge "crowd", and say so."""
+    known, count = (
+        table["judge"].cat.categories,
+        np.bincount(table["judge"].array.codes, minlength=len(table["judge"].cat.categories)),
+    )
+    least = _LITTLE if np.count_nonzero(count) <= _MANY_JUDGES else max(_LITTLE, len(table) / 100)
+    light = (count > 0) & (count < least) & ~known.isin([str(name) for name in kept])
+    if light.sum() < _CROWD:
+        return table
+    codes, merged = pd.factorize(known.where(~light, "crowd"))
+    pooled = table.assign(
+        judge=pd.Categorical.from_codes(codes[table["judge"].array.codes], merged)
+    )
+    failed = pd.Series(table.attrs.get("failed", {}), dtype=int)
+    note = (
+        f"{light.sum():,} judges with under {least:,.0f} rows each are taken as one judge, 'crowd'."
+    )
+    pooled.attrs = table.attrs | {
+        "failed": failed.groupby(
+            failed.index.where(failed.index.isin(known[~light & (count > 0)]), "crowd")
+        )
+        .sum()
+        .to_dict(),
+        "notes": [*table.attrs.get("notes", ()), note],
+    }
+    return pooled
+
+
 def judge_ids(seen: Iterable[str], more: Iterable[str], reference: str | None) -> pd.Index:
     """Return the judges, sorted, having checked that the reference is one of them."""
     judges = pd.Index(sorted({*seen, *map(str, more)}), dtype="str")
-    within_limit("judges", len(judges), "Merge people who judged little into one judge.")
-    if len(alike := judges[judges.str.casefold().duplicated(keep=False)]):
-        warn(f"The judges {listing(alike)} differ only in case, and are taken as different judges.")
+    within_limit("judges", len(judges), "Merge some of them.")
+    warn_if_alike("judges", judges)
     if reference is not None and reference not in judges:
         raise JudgeBudgetError(
             f"The reference {reference!r} is not among the judges: {listing(judges)}."

@@ -39,7 +39,8 @@ class Term(NamedTuple):
         shape = tuple(value.shape.eval().tolist()) if None in value.type.shape else value.type.shape
         if shape not in ((), (len(self.rows),)):
             raise JudgeBudgetError(
-                f"term must return one value for each of the {len(self.rows):,} rows, not the shape {shape}."
+                f"term must return one value for each of the {len(self.rows):,} rows, "
+                f"not the shape {shape}."
             )
         return value + np.zeros(len(self.rows))
 

@@ -72,7 +72,8 @@ def write_report(
             },
         )
     checks.text(
-        f"For the analyst. The model was fitted by {'Laplace' if posterior.attrs.get('method') == 'laplace' else 'sampling'}.",
+        "For the analyst. The model was fitted by "
+        f"{'Laplace' if posterior.attrs.get('method') == 'laplace' else 'sampling'}.",
         "note",
     )
     checks.blocks.append({"kind": "checks", "rows": table.to_dict("records")})

@@ -74,7 +74,8 @@ def by_category(posterior: Any, overall: pd.DataFrame) -> dict[str, pd.DataFrame
             centred = pd.DataFrame((own - own.mean(axis=1, keepdims=True)).T)
             sums = centred.groupby(cluster[member[c] > 0]).sum().to_numpy()
             cov = sums.T @ sums / size[c] ** 2 * len(sums) / max(len(sums) - 3, 0.5)
-            # Two imagined prompts of the usual spread, for a category in which all scores are alike.
+            # Two imagined prompts of the usual spread, for a category in which all scores are
+            # alike.
             cov += np.diag(2 * (completed.var(axis=1) + sd**2) / len(sums) ** 2)
             draws += rng.multivariate_normal(
                 0 * sd,

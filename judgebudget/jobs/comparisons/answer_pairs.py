@@ -82,7 +82,8 @@ class AnswerPairSetup(AnswerSetup):
             rows[side] = self.positions(keys := list(zip(table[side], table["prompt"])))
             if (rows[side] < 0).any():
                 raise JudgeBudgetError(
-                    f"The answers lack {listing({keys[i] for i in np.flatnonzero(rows[side] < 0)})}."
+                    "The answers lack "
+                    f"{listing({keys[i] for i in np.flatnonzero(rows[side] < 0)})}."
                 )
         return rows
 

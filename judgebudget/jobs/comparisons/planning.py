@@ -58,7 +58,8 @@ class PairSetup(Setup):
         as_rule(self.policy.rule)
         if self.prompt is not None:
             warn(
-                "The items answer different prompts, and only those with the same one are compared. "
+                "The items answer different prompts, "
+                "and only those with the same one are compared. "
                 "To rank systems over several prompts, use answers= in place of items=."
             )
         self.model.gaussian(self.model.reduce(*self.encoded))

@@ -84,7 +84,8 @@ def _answer(
             f"{printable(name)} {plain.chance(p)}" for name, p in rivals[rivals >= 0.05].items()
         )
         answer.text(
-            f"The best chances of {'being first' if k == 1 else 'a place'}: {listed or 'none is above 5%'}."
+            f"The best chances of {'being first' if k == 1 else 'a place'}: "
+            f"{listed or 'none is above 5%'}."
         )
     if audit and audit.warning:
         answer.text(audit.warning, "warning")
@@ -120,7 +121,8 @@ def _next(
         and chance.iloc[:k].mean() < 1 - _WORTH_ASKING
     ):
         following.text(
-            "More verdicts from these judges would hardly change the answer. Another judge, or a trusted one, could."
+            "More verdicts from these judges would hardly change the answer. Another judge, "
+            "or a trusted one, could."
         )
         return
     following.text(
@@ -153,7 +155,8 @@ def _judges(judges: Section, posterior: xr.DataTree, k: int, audit: BiasAudit | 
     )
     if "sharpness" in (draws := group(posterior, "posterior")):
         judges.text(
-            "Sharpness scales a judge's view of quality; its quirks are its own opinions, in logits.",
+            "Sharpness scales a judge's view of quality; its quirks are its own opinions, "
+            "in logits.",
             "note",
         )
         own = draws[[name for name in ("sharpness", "quirk_spread") if name in draws]]

@@ -27,7 +27,7 @@ def fit(options: Namespace, method: str) -> xr.DataTree:
     return tables.fit(
         options,
         model,
-        tables.read(options, jb.read_scores, scale=options.scale),
+        tables.read(options, jb.read_scores, scale=options.scale, judges=options.judge),
         method,
         tables.items(options),
     )

@@ -31,7 +31,9 @@ def sections(
         else write(table["mean"].iloc[0])
     )
     answer.text(
-        f"The {plain.count(len(table), 'score')} {f'run {ends}' if len(table) > 1 else f'is {ends}'}. A typical one is known to within {margin}.",
+        f"The {plain.count(len(table), 'score')} "
+        f"{f'run {ends}' if len(table) > 1 else f'is {ends}'}. "
+        f"A typical one is known to within {margin}.",
         "lead",
     )
     draws = variable(posterior, "score", "item_id")
@@ -62,8 +64,10 @@ def sections(
         following.text("More calls to these judges would hardly change the answer.")
     else:
         following.text(
-            f"A further budget of {total:g} buys {plain.count(plan['calls'].sum(), 'call')}, and should narrow the ranges by {1 - then / now:.0%}."
-            + " No prices were given, so every call is taken to cost 1." * (costs is None)
+            f"A further budget of {total:g} buys {plain.count(plan['calls'].sum(), 'call')}, "
+            f"and should narrow the ranges by {1 - then / now:.0%}."
+            + " No prices were given, so every call is taken to cost 1."
+            * (costs is None)
         )
         if len(plan):
             following.table(plan.sort_values("cost", ascending=False), most=5, index=False)

@@ -65,7 +65,8 @@ def bias_identification(context: FitContext) -> Finding:
     if "bias_coef" in data.columns:
         return Finding(
             "warn",
-            "Without a reference, nothing shows that the covariates' effect is a bias and not quality.",
+            "Without a reference, nothing shows that the covariates' effect is a bias and not "
+            "quality.",
         )
     if not data.anchored:
         return _NO_REFERENCE
@@ -92,10 +93,14 @@ def judge_agreement(context: FitContext) -> Finding:
         f"{listing(judges.index[which])} {text}." for text, which in named.items() if which.any()
     ]
     notes += [
-        f"{listing([judge])} {'over' if gap > 0 else 'under'}rates {listing([system])} by {abs(gap):.2g}; the scores allow for that."
+        f"{listing([judge])} {'over' if gap > 0 else 'under'}rates {listing([system])} by "
+        f"{abs(gap):.2g}; the scores allow for that."
         for (judge, system), gap in clear["gap"].sort_values(key=abs, ascending=False)[:3].items()
     ]
-    best = f"With {listing(judges.index[:1])}, the best judge, a label is worth {judges['worth'].iloc[0]:.1f} plain ones."
+    best = (
+        f"With {listing(judges.index[:1])}, the best judge, "
+        f"a label is worth {judges['worth'].iloc[0]:.1f} plain ones."
+    )
     return graded(best, " ".join(notes), notes)
 
 
@@ -122,8 +127,10 @@ def label_sample(context: FitContext) -> Finding:
             )
     p = min(1, 4 * len(data.predictors) * stats.norm.sf(max(found)))
     return graded(
-        f"Labelled and unlabelled answers differ most in {listing([found[max(found)]])} (p = {p:.2g}).",
-        "The labels do not look like a random sample, so the scores may be biased. Use next_labels.",
+        f"Labelled and unlabelled answers differ most in {listing([found[max(found)]])} (p = "
+        f"{p:.2g}).",
+        "The labels do not look like a random sample, so the scores may be biased. "
+        "Use next_labels.",
         p < 0.01,
         p < 1e-5,
     )

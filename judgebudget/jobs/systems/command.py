@@ -13,7 +13,7 @@ from judgebudget.data.table import Table
 from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import warn
 from judgebudget.jobs.systems.checks import label_sample
-from judgebudget.posterior.read import criteria, group, job
+from judgebudget.posterior.read import criteria, group, job, one_criterion
 from judgebudget.report import plain
 from judgebudget.standings.gate import checked
 
@@ -33,7 +33,13 @@ def fit(options: Namespace, method: str) -> xr.DataTree:
     model = jb.SystemModel(
         options.reference, options.scale, tables.covariates(options), options.prompts
     )
-    return tables.fit(options, model, tables.read(options, jb.read_systems), method, options.items)
+    return tables.fit(
+        options,
+        model,
+        tables.read(options, jb.read_systems, criterion=options.criterion),
+        method,
+        options.items,
+    )
 
 
 def describe_answer(posterior: xr.DataTree, answer: pd.DataFrame, **_: Any) -> None:
@@ -68,6 +74,7 @@ def leaderboard(options: Namespace) -> None:
     tables.check_outputs(options, options.save, options.csv, options.plan_csv, options.report)
     source = tables.source(options, ["comparisons", "systems"])
     posterior, plan = source.posterior, None
+    posterior = one_criterion(posterior, options.criterion) if options.criterion else posterior
     answer = jb.leaderboard(posterior, by=options.by, elo=options.elo)
     if options.next is not None or options.plan_csv:
         count = 50 if options.next is None else options.next
@@ -109,7 +116,8 @@ def compare(options: Namespace) -> int:
     }[result.verdict]
     show.paragraph(f"{result.verdict}: {claim}.")
     show.paragraph(
-        f"The difference is {result.difference:+.3g}, between {result.lower:+.3g} and {result.upper:+.3g}. "
+        f"The difference is {result.difference:+.3g}, "
+        f"between {result.lower:+.3g} and {result.upper:+.3g}. "
         f"The chance that {new} is better is {plain.chance(result.p_better)}."
     )
     show.paragraph(" ".join(result.assumptions))

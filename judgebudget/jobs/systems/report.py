@@ -62,7 +62,8 @@ def _answer(answer: Section, posterior: xr.DataTree) -> pd.DataFrame:
             f"The best system is too close to call. {name} leads with a score of {score}.", "lead"
         )
         answer.text(
-            f"Its chance of being the best is {plain.chance(best['p_best'])}; that of {printable(rival)} is {plain.chance(table['p_best'][rival])}."
+            f"Its chance of being the best is {plain.chance(best['p_best'])}; "
+            f"that of {printable(rival)} is {plain.chance(table['p_best'][rival])}."
         )
     plain.places(answer, system_draws(posterior)[table.index].to_numpy(), table.index)
     for text in assumptions(posterior):
@@ -89,7 +90,8 @@ def _next(following: Section, posterior: xr.DataTree, table: pd.DataFrame) -> No
         following.text("The best system is settled, so more judging would only sharpen the scores.")
     if context.model is None or not context.data.anchored:
         following.text(
-            "People's labels on a few random answers of each system would show whether the judges can be trusted."
+            "People's labels on a few random answers of each system would show whether the judges "
+            "can be trusted."
         )
     elif table["p_best"].max() < plain.SURE:
         first, second = table["p_best"].nlargest(2).index
@@ -102,11 +104,13 @@ def _next(following: Section, posterior: xr.DataTree, table: pd.DataFrame) -> No
             or (sheet := next_labels(posterior, 10 * len(table), random_seed=0)).empty
         ):
             following.text(
-                "More labels would hardly help. What is still unknown comes from the choice of prompts, so add prompts."
+                "More labels would hardly help. What is still unknown comes from the choice of "
+                "prompts, so add prompts."
             )
             return
         following.text(
-            "More labels could change who leads. These ten answers of each system are a fair sample to label next."
+            "More labels could change who leads. These ten answers of each system are a fair "
+            "sample to label next."
         )
         following.table(sheet, most=5, index=False)
 
@@ -124,7 +128,8 @@ def _judges(judges: Section, posterior: xr.DataTree) -> None:
         judges.table(audit.judges)
         if len(clear := audit.gaps[audit.gaps["clear"]]):
             judges.text(
-                "Here a judge clearly overrates (+) or underrates (−) a system. The scores allow for it."
+                "Here a judge clearly overrates (+) or underrates (−) a system. "
+                "The scores allow for it."
             )
             judges.table(clear.drop(columns="clear"), most=10)
         judges.figure(
@@ -134,7 +139,8 @@ def _judges(judges: Section, posterior: xr.DataTree) -> None:
             rows=len(audit.systems),
         )
     judges.text(
-        "The leaderboard pools what all labels say about the judges. “Unpooled” uses a system's own labels alone."
+        "The leaderboard pools what all labels say about the judges. "
+        "“Unpooled” uses a system's own labels alone."
     )
     judges.table(audit.systems)
     if audit.warning:

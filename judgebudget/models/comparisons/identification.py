@@ -77,7 +77,8 @@ def unidentified(data: ComparisonData) -> str | None:
 def unsupported(data: ComparisonData) -> str:
     """State what a correction without a reference rests on."""
     return unidentified(data) or (
-        f"The correction assumes that the effect of {listing(data.design.covariates)} on the judges is a "
+        f"The correction assumes that the effect of {listing(data.design.covariates)} on the "
+        "judges is a "
         "bias. The verdicts show that judges respond to it, not that they are wrong to: people may "
         "like it too. Trusted verdicts (reference=) can settle it."
     )

@@ -9,9 +9,10 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
+from judgebudget.data import sources
 from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import Schema
-from judgebudget.data.files import Source, open_table
+from judgebudget.data.files import Source
 from judgebudget.data.readers import warn_if_sorted
 from judgebudget.data.tidy import plain, tidy_comparisons
 from judgebudget.errors import JudgeBudgetError, listing, warn
@@ -103,7 +104,7 @@ class BradleyTerry(Model[ComparisonData]):
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
-        return tidy_comparisons(open_table(data, Schema("comparisons")))
+        return sources.read(data, Schema("comparisons"), tidy_comparisons)
 
     def prepare(
         self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.data import sources
 from judgebudget.data.checks import one_of, score_scale, within_limit
 from judgebudget.data.columns import Schema
-from judgebudget.data.files import Source, open_table
+from judgebudget.data.files import Source
 from judgebudget.data.text import covariate, item_covariate
 from judgebudget.data.tidy import plain, tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
@@ -123,7 +125,7 @@ class ScoreModel(Model[ScoreData]):
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
-        return tidy_scores(open_table(data, Schema("scores")), self.scale)
+        return sources.read(data, Schema("scores"), partial(tidy_scores, scale=self.scale))
 
     def prepare(
         self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
@@ -133,7 +135,10 @@ class ScoreModel(Model[ScoreData]):
         judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
         self.check_size(len(item_ids), len(judge_ids))
         if "criterion" in table and table["criterion"].nunique() > 1:
-            warn("The scores mix several values of 'criterion', and are taken as repeats of one.")
+            warn(
+                "The scores mix several values of 'criterion', and are taken as repeats of one. "
+                "Keep one, or use SystemModel, which fits them apart."
+            )
         # A column of systems, or of models, may have been read as the items.
         columns = {*table.columns, *(() if items is None else items.columns)}
         if "prompt" in columns and ({"system", "model"} & columns or _varies(table, "prompt")):

@@ -142,7 +142,7 @@ class SystemData:
         return self._combine(variables, at_cells(self.columns, mask)) + effects
 
     def grid_score(self, variables: Mapping[Any, Any]) -> Any:
-        """Return each system's mean over these prompts: observed where it is, predicted elsewhere."""
+        """Return each system's mean over these prompts: as observed, or else as predicted."""
         unseen = ~self.seen / self.seen.shape[1]
         # A bias is not predicted where the score is unseen, but taken out where it is seen.
         weights = {

@@ -79,7 +79,8 @@ class Grid:
                     column[at[0][known], at[1][known]] = values[known]
         if lacking := names[np.isnan(x).all(axis=(1, 2))].tolist():
             raise JudgeBudgetError(
-                f"No covariate {listing(lacking)}: it needs a column of that name, or the answers' text."
+                f"No covariate {listing(lacking)}: it needs a column of that name, "
+                "or the answers' text."
             )
         cluster, category = (
             _of_prompts(name, prompts, tables, [prompt for _, prompt in where])

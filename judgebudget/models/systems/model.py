@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.data import sources
 from judgebudget.data.checks import one_of, score_scale, within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
@@ -94,9 +96,8 @@ class SystemModel(Model[SystemData]):
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
-        return tidy_systems(
-            open_table(data, Schema("systems")), self.scale, reference=self.reference
-        )
+        tidy = partial(tidy_systems, scale=self.scale, reference=self.reference)
+        return sources.read(data, Schema("systems"), tidy)
 
     def read(self, data: Source, items: Source | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """Read the scores, and the answers that they are about."""
@@ -107,15 +108,14 @@ class SystemModel(Model[SystemData]):
 
     def criteria(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Split a table of several criteria."""
-        if (
-            "criterion" not in table
-            or len(names := sorted(indexing.used(table["criterion"].dropna()))) < 2
-        ):
+        names = sorted(indexing.used(table["criterion"].dropna())) if "criterion" in table else []
+        if len(names) < 2:
             return {}
         if (lacking := table["criterion"].isna()).any():
             raise JudgeBudgetError(
                 f"The scores of {listing(table['judge'][lacking].unique())} name no criterion, but "
-                f"the others are for {listing(names)}. Give every row one."
+                f"the others are for {listing(names)}. Give every row one, or say which they "
+                "belong to with read_systems(criterion=) (--criterion)."
             )
         return {name: table[table["criterion"] == name] for name in names}
 
@@ -125,6 +125,7 @@ class SystemModel(Model[SystemData]):
         """Lay tidy scores out by system and prompt."""
         known = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
         grid = Grid.of_answers([table] if items is None else [table, items], known, self.covariates)
+        indexing.warn_if_alike("systems", grid.systems)
         where = zip(("judge", "system", "prompt"), (grid.judges, grid.systems, grid.prompts))
         judge, system, prompt = (indexing.positions(table[name], index) for name, index in where)
         grid = grid.scored(judge, system, prompt, table["score"].to_numpy())
@@ -238,14 +239,17 @@ class SystemModel(Model[SystemData]):
         grid, stated = data.grid, []
         if self.reference is not None and not data.anchored:
             stated.append(
-                f"{self.reference!r} has given no label yet, so the scores are the other judges' own view, uncorrected."
+                f"{self.reference!r} has given no label yet, "
+                "so the scores are the other judges' own view, uncorrected."
             )
         if len(bare := grid.systems[~data.seen.any(axis=1)]):
             stated.append(
-                f"No labels for {listing(bare)}: that score assumes that the judges err there about "
+                f"No labels for {listing(bare)}: that score assumes that the judges err there "
+                "about "
                 "as they do on the other systems, and its interval is wide."
                 if data.anchored and data.predictors
-                else f"No scores for {listing(bare)}: it is only assumed to be like the other systems."
+                else f"No scores for {listing(bare)}: "
+                "it is only assumed to be like the other systems."
             )
         if data.new_prompts and (count := grid.cluster.max() + 1) < _FEW_CLUSTERS:
             stated.append(
@@ -264,18 +268,27 @@ class SystemModel(Model[SystemData]):
             ]
         else:
             stated = [
-                f"A score is the mean that {judges} would give on {where}. Any taste of theirs for a system stays in it: only people's labels (reference=) can remove that."
+                f"A score is the mean that {judges} would give on {where}. Any taste of theirs "
+                "for a system stays in it: only people's labels (reference=) can remove that."
             ]
         if data.rescaled:
             stated.append(
-                "The judges seem to use different scales, so each is put on 0 to 1 before averaging. If they share one, give it as scale=."
+                "The judges seem to use different scales, so each is put on 0 to 1 before "
+                "averaging. If they share one, give it as scale=."
             )
         if "bias_coef" in data.columns:
             stated.append(
-                f"The scores are corrected to the average {listing(self.covariates)}, assuming that its effect on the judges is a bias. If it signals real quality, the correction is wrong."
+                f"The scores are corrected to the average {listing(self.covariates)}, assuming "
+                "that its effect on the judges is a bias. If it signals real quality, "
+                "the correction is wrong."
             )
         if not data.anchored and not (data.seen | ~data.grid.answered).all():
             stated.append("Answers without a score are assumed to be like those with one.")
+        if failed := int(data.grid.failed.sum()):
+            stated.append(
+                f"{failed:,} failed calls are left out, "
+                "assuming that good and bad answers fail alike."
+            )
         return stated + self._cautions(data)
 
 

@@ -33,7 +33,8 @@ def default_priors(y: np.ndarray, scale: tuple[float, float] | None) -> dict[str
         "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
         "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd / 4),
         "prompt_spread": Prior("HalfNormal", sigma=sd),
-        # Worth about one error of half a step, so that a perfect run of agreement leaves some doubt.
+        # Worth about one error of half a step, so that a perfect run of agreement leaves some
+        # doubt.
         "noise_variance": Prior("InverseGamma", alpha=0.5, beta=step**2 / 8),
     }
 
