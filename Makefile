@@ -39,6 +39,6 @@ notebooks-quick: .venv/.dev
 
 benchmarks: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
-	for script in inference scores comparisons replays; do OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$$script.py || exit 1; done
+	for script in systems campaigns runs checks inference scores comparisons replays; do OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$$script.py || exit 1; done
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/figures.py

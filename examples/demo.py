@@ -1,4 +1,4 @@
-"""Both jobs, offline, on simulated judges. Writes ledgers and reports to the folder demo/."""
+"""All three jobs, offline, on simulated judges. Writes ledgers and reports to the folder demo/."""
 
 import sys
 from pathlib import Path
@@ -8,6 +8,28 @@ import pandas as pd
 
 import judgebudget as jb
 from judgebudget.judges import SimulatedJudge
+
+
+def systems(folder: Path, rng: np.random.Generator) -> None:
+    """Rank five systems from a lenient cheap judge, who flatters one, and 20 labels for each."""
+    levels = {"old": 0.5, "new": 0.9, "wordy": 0.3, "small": -0.1, "tiny": -0.6}
+    answers = pd.MultiIndex.from_product([levels, range(300)], names=["system", "prompt"])
+    quality = answers.get_level_values("system").map(levels).to_numpy()
+    quality = quality + 0.7 * (np.tile(rng.normal(size=300), 5) + rng.normal(size=len(answers)))
+    flattered = answers.get_level_values("system") == "wordy"
+    seen = quality + 0.3 + 0.3 * flattered + rng.normal(0, 0.3, len(answers))
+    people = pd.DataFrame({"judge": "human", "score": 1 * (quality > 0)}, answers)
+    cheap = pd.DataFrame({"judge": "mini", "score": 1 * (seen > 0)}, answers)
+    labels = people.groupby("system").sample(20, random_state=rng)
+    pd.concat([cheap, labels]).to_csv(folder / "eval.csv")
+
+    posterior = jb.SystemModel(reference="human").fit(folder / "eval.csv", random_seed=1)
+    plain = {"judge alone": cheap, "labels alone": labels, "all labelled": people}
+    table = jb.leaderboard(posterior)[["mean", "lower", "upper", "p_best"]]
+    means = {name: own.groupby("system")["score"].mean() for name, own in plain.items()}
+    print(table.assign(**means).round(2))
+    print("New against old:", jb.compare_systems(posterior, "new", "old", margin=0.02).verdict)
+    print("Report:", jb.write_report(posterior, folder / "systems.html", title="A simulated eval"))
 
 
 def scores(folder: Path, rng: np.random.Generator) -> None:
@@ -88,6 +110,6 @@ if __name__ == "__main__":
     out.mkdir(exist_ok=True)
     for name in ("scores.db", "top_k.db"):
         (out / name).unlink(missing_ok=True)
-    for job in (scores, comparisons):
+    for job in (systems, scores, comparisons):
         print(f"\n{job.__doc__} All judges are simulated.")
         job(out, np.random.default_rng(1))

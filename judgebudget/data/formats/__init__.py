@@ -64,7 +64,9 @@ def _finished(frame: pd.DataFrame, kind: str) -> pd.DataFrame:
         return frame.drop(columns=["item", "model"], errors="ignore")
     if "criterion" in frame:
         frame["judge"] += ("/" + frame.pop("criterion")).fillna("")
-    if "item" not in frame:
+    if "item" not in frame and frame["system"].nunique() > 1:
+        frame.insert(0, "item", frame["system"].astype(str) + "/" + frame["prompt"].astype(str))
+    elif "item" not in frame:
         frame.insert(0, "item", frame["prompt"])
         frame.attrs["items_are_prompts"] = True
     return frame
