@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from mock_server import chat_server, completion
-from simulate import score_table, vote_table
+from simulate import answer_table, eval_table, score_table, vote_table
 
 import judgebudget as jb
 from judgebudget.cli import main
@@ -34,8 +34,18 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     scores = score_table(0, 12)[0].replace({"a": "mini", "b": "large", "c": "human"})
     scores.assign(score=(scores["score"] - 2).round().clip(1, 5)).to_csv("pilot.csv", index=False)
 
+    renamed = {"s0": "old", "s1": "new"}
+    table = eval_table(0)[0].replace({"system": renamed})
+    table.assign(category=table["prompt"].str[-1] < "5").to_csv("eval.csv", index=False)
+    rates = {"new": 0.9, "old": 0.5} | {f"other-{i}": 0.6 for i in range(6)}
+    answer_table(rates, 200).to_json("systems.jsonl", orient="records", lines=True)
+
+    def respond(body):
+        passed = "is right" in body["messages"][-1]["content"]
+        return completion(f"Verdict: {'PASS' if passed else 'FAIL'}", usage=(400, 100))
+
     namespace = {}
-    with chat_server(lambda _: completion("Verdict: A", usage=(400, 300))) as (url, _):
+    with chat_server(respond) as (url, _):
         for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M):
             code = re.sub(r'https?://[^\s"]+', url, code)
             if language == "python":
@@ -43,7 +53,8 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
             elif language == "toml":
                 Path(code.split()[1]).write_text(code)
             for command in re.findall("^judgebudget (.*)", code, re.M):
-                assert main(shlex.split(command, comments=True)) == 0, command
+                allowed = (0, 3, 4) if command.startswith("compare eval") else (0,)
+                assert main(shlex.split(command, comments=True)) in allowed, command
     assert namespace["jb"] is jb
 
 

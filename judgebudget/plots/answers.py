@@ -12,6 +12,7 @@ from judgebudget.data.checks import whole
 from judgebudget.plots import style
 from judgebudget.posterior.ranks import ranks
 from judgebudget.posterior.read import flat, job, variable
+from judgebudget.standings import leaderboard
 
 
 def plot_estimates(
@@ -57,7 +58,7 @@ def plot_estimates(
 
 
 def plot_leaderboard(
-    table: pd.DataFrame,
+    table: pd.DataFrame | xr.DataTree,
     *,
     measure: str = "score",
     rates: bool = False,
@@ -68,8 +69,8 @@ def plot_leaderboard(
 
     Parameters
     ----------
-    table : DataFrame
-        From `leaderboard`, or any table with the columns mean, lower and upper.
+    table : DataFrame or DataTree
+        Any table with the columns mean, lower and upper, or a posterior for its `leaderboard`.
     measure : str
         What the numbers are.
     rates : bool
@@ -82,6 +83,7 @@ def plot_leaderboard(
     -------
     Axes
     """
+    table = leaderboard(table) if isinstance(table, xr.DataTree) else table
     ax, rows, dense = style.axes(ax, len(table)), np.arange(1, len(table) + 1), len(table) > 100
     style.intervals(ax, rows[:cut], table[:cut], style.BLUE, dense=dense)
     if cut is not None and cut < len(table):

@@ -76,7 +76,8 @@ def write_report(
         f"{'Laplace' if posterior.attrs.get('method') == 'laplace' else 'sampling'}.",
         "note",
     )
-    checks.blocks.append({"kind": "checks", "rows": table.to_dict("records")})
+    applied = table[table["status"] != "n/a"]
+    checks.blocks.append({"kind": "checks", "rows": applied.to_dict("records")})
     if context.model:
         checks.figure("Predictive calibration", plots.plot_calibration, posterior)
     parts += [stated, checks]

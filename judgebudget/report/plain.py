@@ -18,7 +18,7 @@ type Unit = Callable[[float], str]
 
 def chance(p: float) -> str:
     """Write a probability, which is never shown as none or as certain."""
-    return "under 1%" if p < 0.005 else "over 99%" if p > 0.995 else f"{p:.0%}"
+    return "under 1%" if p < 0.01 else "over 99%" if p > 0.99 else f"{p:.0%}"
 
 
 def unit(table: pd.DataFrame, rates: bool) -> Unit:
@@ -52,6 +52,8 @@ def places(section: Section, draws: np.ndarray, ids: pd.Index, most: int = 6) ->
         span = f"{group.start + 1} {'and' if len(group) == 2 else 'to'} {group.stop:,}"
         if len(group) == 1:
             lines.append(f"Place {group.stop} is settled: {who}.")
+        elif len(group) == len(ids) > 3:
+            lines.append("No exact place is settled: neighbours in the table could swap.")
         elif len(group) <= 3:
             lines.append(f"Places {span} are too close to call: {who}.")
         else:

@@ -81,7 +81,7 @@ def _answer(
     if len(open_):
         rivals = chance[chance < plain.SURE].nlargest(min(len(open_) + 2, 7))
         listed = ", ".join(
-            f"{printable(name)} {plain.chance(p)}" for name, p in rivals[rivals >= 0.05].items()
+            f"{printable(name)} ({plain.chance(p)})" for name, p in rivals[rivals >= 0.05].items()
         )
         answer.text(
             f"The best chances of {'being first' if k == 1 else 'a place'}: "
