@@ -18,13 +18,13 @@ from scipy.special import expit
 import judgebudget as jb
 
 
-def seconds(call, repeats=5):
+def seconds(call, repeats=5, clock=time.perf_counter):
     """Return the median time of a call."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return float(np.median(times))
 
 
@@ -190,6 +190,49 @@ def score_speed():
     )
 
 
+def _leaderboard(path):
+    read = seconds(lambda: pd.read_csv(path), 1, time.process_time)
+    took = seconds(lambda: jb.leaderboard(jb.SystemModel("human").fit(path)), 1, time.process_time)
+    return took, read, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def system_speed():
+    """Processor seconds for a leaderboard from a file, and for a campaign's plan."""
+    rng, (system, prompt) = np.random.default_rng(0), np.indices((100, 10_000)).reshape(2, -1)
+    quality = rng.normal(size=100)[system] / 2 + rng.normal(size=10_000)[prompt]
+    answers = pd.DataFrame({"system": system, "prompt": prompt})
+    parts = [
+        answers.assign(judge=judge, score=1 * (quality > rng.normal(size=len(quality))))
+        for judge in ("a", "b", "c", "human")
+    ]
+    parts[3] = parts[3].groupby("system").sample(30, random_state=0)
+    with tempfile.TemporaryDirectory() as folder:
+        pd.concat(parts).to_csv(path := Path(folder) / "eval.csv", index=False)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            took, read, memory = pool.submit(_leaderboard, path).result()
+    result = rows("100 systems, 10,000 prompts, 3 judges", took, pandas_read_csv=read)
+    result += [{"task": "its peak GB", "ours": memory}]
+
+    answers = answers.query("system < 50 and prompt < 5000")
+    campaign = jb.Campaign.create(
+        None,
+        answers=answers.assign(text=[f"{i} {'word ' * 400}" for i in answers.index]),
+        model=jb.SystemModel(scale=(0, 1)),
+        policy=jb.TopK(1),
+        costs={"judge": 1},
+        budget=1e6,
+        random_seed=0,
+    )
+    for calls in (1000, 50_000):
+        while campaign.spent < calls:
+            asked = campaign.ask(calls - int(campaign.spent))
+            campaign.tell(asked.assign(score=rng.integers(2, size=len(asked))))
+        took = seconds(lambda: campaign.ask(100), 3, time.process_time)
+        campaign.cancel()
+        result += [{"task": f"plan 100 calls at 50 x 5,000, after {calls:,}", "ours": took}]
+    return pd.DataFrame(result)
+
+
 def nuts_speed():
     """Seconds for one effective draw of the worst parameter. The plain model gets a short run."""
     import pymc as pm
@@ -236,4 +279,4 @@ def nuts_speed():
 
 
 if __name__ == "__main__":
-    main(ranking_speed, campaign_speed, score_speed, nuts_speed)
+    main(ranking_speed, campaign_speed, score_speed, system_speed, nuts_speed)

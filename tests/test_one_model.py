@@ -124,6 +124,23 @@ def test_loo_sees_copies_of_a_deterministic_verdict_once():
     assert tenfold.sizes["verdict"] == len(votes) == len(model.build(copies).coords["row"])
 
 
+def test_loo_counts_a_verdict_whole_although_its_prompt_is_shared():
+    rng, votes = np.random.default_rng(0), vote_table(0, 6, 600, sway=0)[0]
+    votes["prompt"] = rng.integers(8, size=600)
+    luck = {(i, p): 2 * rng.normal() for i in sorted({*votes["first"]}) for p in range(8)}
+    gap = [luck[a, p] - luck[b, p] for a, b, p in votes[["first", "second", "prompt"]].to_numpy()]
+    votes["winner"] = np.where(rng.logistic(size=600) < gap, "first", "second")
+    grouped, apart = (
+        jb.BradleyTerry(group_prompts=on, deterministic=False).fit(
+            votes, log_likelihood=True, random_seed=0
+        )
+        for on in (True, False)
+    )
+    assert "are correlated" in " ".join(jb.assumptions(grouped))
+    means = [fit["log_likelihood"]["p_first"].mean() for fit in (grouped, apart)]
+    np.testing.assert_allclose(*means, rtol=0.1)
+
+
 def test_two_laplace_fits_make_no_claim_about_nuts(score_fit):
     other = jb.ScoreModel().fit(score_table(0)[0], random_seed=1)
     assert "nuts" not in repr(jb.compare_fits(score_fit, other)).lower()

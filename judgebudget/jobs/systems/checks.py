@@ -84,13 +84,23 @@ def judge_agreement(context: FitContext) -> Finding:
         return Finding("n/a", "This needs judges, and labels from a reference.")
     judges, clear = audit.judges, audit.gaps[audit.gaps["clear"]]
     evidence_ = judges["correlation"] * np.sqrt(judges["labels"])
+    # A judge who cannot rank one system's answers may still tell good systems from bad ones.
+    data = context.data
+    scores = pd.DataFrame(
+        {n: own.values[data.seen] for n, own in zip(data.predictors, data.filled)}
+    )
+    overall = scores.loc[:, scores.nunique() > 1].corrwith(pd.Series(data.target[data.seen]))
+    telling = overall.reindex(judges.index).abs() * np.sqrt(data.seen.sum()) > 3
     named = {
         "looks random, and is not worth its price": (evidence_.abs() < 2)
-        & (judges["labels"] >= 50),
+        & (judges["labels"] >= 50)
+        & ~telling,
         "looks reversed; the model allows for that": evidence_ < -3,
     }
     notes = [
-        f"{listing(judges.index[which])} {text}." for text, which in named.items() if which.any()
+        f"{'Each of ' * int(which.sum() > 1)}{listing(judges.index[which])} {text}."
+        for text, which in named.items()
+        if which.any()
     ]
     notes += [
         f"{listing([judge])} {'over' if gap > 0 else 'under'}rates {listing([system])} by "

@@ -246,8 +246,13 @@ class BradleyTerry(Model[ComparisonData]):
     def pointwise(
         self, data: ComparisonData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
-        """Return the pointwise groups."""
-        return predictive.pointwise(data, draws, rng)
+        """Return the pointwise groups, without the discount for a shared prompt.
+
+        Each model estimates its own discount, so with it two models' LOO could not be compared.
+        """
+        assert data.verdicts is not None
+        whole = replace(data, verdicts=replace(data.verdicts, discount=None))
+        return predictive.pointwise(self.observations(whole), draws, rng)
 
     def assumptions(self, data: ComparisonData) -> list[str]:
         """State whose view is ranked, and what the verdicts alone do not settle."""
