@@ -32,7 +32,7 @@ def log_x(ax, values, label):
 def against_budget(ax, world):
     table = result("quarrelling" if world == "quarrelling" else "agreeing").query("world == @world")
     ax.errorbar(table["budget"], table["ours"], table["ours_se"], fmt="o-", label="judgebudget")
-    for name in ("EST-IVWE bounded pooled", "EST-IVWE bounded split", "uniform"):
+    for name in ("EST-IVWE bounded pooled", "uniform, our estimator", "uniform"):
         ax.plot(table["budget"], table[name], "o--", ms=3, label=name.replace(" bounded", ","))
     quarrel = world == "quarrelling"
     log_x(
@@ -54,7 +54,7 @@ def recall_lines(ax, table, by, x, title):
         )
     log_x(ax, table[x], x)
     ax.set(title=title, ylabel="recall of the true top 5", ylim=(0.2, 1))
-    ax.legend(fontsize=8, loc="lower right", ncols=2 if by == "rule" else 1)
+    ax.legend(fontsize=8, loc="lower right")
 
 
 def save(name):
@@ -64,16 +64,16 @@ def save(name):
 
 
 def draw():
-    left, right = panels(2)
-    against_budget(left, "tiered")
-    left.legend(fontsize=8, loc="lower left", ncols=2)
-    recall_lines(
-        right,
-        result("rules").query("batch != 10"),
-        "rule",
-        "calls",
-        "Top k: simulated biased judge",
-    )
+    methods = {"ours": "judgebudget", "cje_eval": "cje-eval", "ppi_python": "ppi-python"}
+    for ax, (data, table) in zip(panels(3), result("label_worth").groupby("data", sort=False)):
+        for i, (method, label) in enumerate(methods.items()):
+            own = table[table["method"] == method]
+            at = np.arange(2) + 0.27 * (i - 1)
+            ax.bar(at, own["worth"], 0.25, yerr=own["worth_se"], label=label)
+        ax.axhline(1, color="black", lw=0.8, ls="--", label="plain mean")
+        ax.set_xticks(range(2), [f"{n} labels a system" for n in own["labels"]])
+        ax.set(title=data, ylabel="what a label is worth, in plain ones")
+    ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     save("headline")
 
     for ax, world in zip(panels(3), ("paper", "tiered", "quarrelling")):
@@ -114,7 +114,7 @@ def cell(value, se=np.nan):
     if isinstance(value, str) or np.isnan(value):
         return value.replace("_", " ") if isinstance(value, str) else ""
     if not np.isnan(se):
-        places = 4 if 0 < se < 0.001 else 3
+        places = 2 if se > 0.05 else 3
         return f"{value:z.{places}f} ± {se:.{places}f}"
     if 100 <= abs(value) < np.inf or float(value).is_integer():
         return f"{value:,.0f}"
@@ -123,21 +123,26 @@ def cell(value, se=np.nan):
 
 def markdown(name):
     table = result(name)
-    if name == "cost":
+    if name == "label_worth":
+        ours = table.query("method == 'ours'").set_index(["data", "labels"])
+        others = table.pivot_table("worth", ["data", "labels"], "method", sort=False)
         table = (
-            table.pivot_table("recall", "judges", "money", sort=False)
-            .rename(columns=str)
+            ours[["worth", "worth_se", "coverage", "worst system"]]
+            .join(others[["without_judges", "ppi_python", "cje_eval"]])
             .reset_index()
         )
+    elif name == "lopsided":
+        table = table.query("likelihood == 'auto'").drop(columns="likelihood").round(3)
+    elif name == "busy_workers":
+        table = table.pivot_table("busy", "job", "workers", sort=False)
+        table = table.add_suffix(" workers").reset_index()
     columns = [column for column in table if not column.endswith("_se")]
     lines = [
-        [c.replace("_", " ").removeprefix("EST-IVWE ") for c in columns],
+        [c.replace("_", " ") for c in columns],
         ["---"] * len(columns),
     ]
     for row in table.to_dict("records"):
-        lines.append(
-            [cell(row[c], row.get(f"{c}_se", np.nan) if c != "spent" else np.nan) for c in columns]
-        )
+        lines.append([cell(row[c], row.get(f"{c}_se", np.nan)) for c in columns])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
