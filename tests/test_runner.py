@@ -192,8 +192,10 @@ def test_kills_and_a_faulty_server_lose_nothing(tmp_path):
     command = [sys.executable, "-m", "judgebudget", "run", tmp_path / "run.toml"]
     output, kept = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}, set()
     with chat_server(respond) as (url, seen):
-        for kill in range(1, kills + 1):
-            (tmp_path / "run.toml").write_text(CONFIG.format(url=url, budget=kill))
+        budget = spent = 0
+        for _ in range(kills):
+            budget = round(max(budget, spent + 1), 2)
+            (tmp_path / "run.toml").write_text(CONFIG.format(url=url, budget=budget))
             before, process, deadline = (
                 len(seen),
                 subprocess.Popen(command, **output),
@@ -207,9 +209,9 @@ def test_kills_and_a_faulty_server_lose_nothing(tmp_path):
             with jb.Campaign.open(tmp_path / "run.db") as campaign:
                 now = set(campaign.data().itertuples(index=False))
                 assert kept <= now
-                assert campaign.spent + campaign.reserved <= kill + 1e-9
+                assert campaign.spent + campaign.reserved <= budget + 1e-9
                 kept, spent = now, campaign.spent
-        budget = round(max(kills, spent + 0.5), 2)
+        budget = round(max(budget, spent + 0.5), 2)
         (tmp_path / "run.toml").write_text(CONFIG.format(url=url, budget=budget))
         assert [
             process.wait(600) for process in [subprocess.Popen(command, **output) for _ in range(2)]
