@@ -238,3 +238,15 @@ def test_kills_and_a_faulty_server_lose_nothing(tmp_path):
         f"{kills} kills: the server saw {len(seen)} calls; the ledger has "
         f"{calls['status'].value_counts().to_dict()}"
     )
+
+
+def test_a_simulation_is_the_same_on_a_busy_machine():
+    class Stalled(SimulatedJudge):
+        def __call__(self, request):
+            time.sleep(0.4 if request.request_id % 9 == 0 else 0)
+            return super().__call__(request)
+
+    (idle, judge), (busy, _) = ranking(budget=0.3), ranking(budget=0.3)
+    idle.run({"cheap": judge}, **QUIET)
+    busy.run({"cheap": Stalled(judge.truth)}, **QUIET)
+    assert busy.data().equals(idle.data())

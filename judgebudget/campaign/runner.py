@@ -26,7 +26,7 @@ INTERRUPTED = "interrupted"
 # Even a judge that fails half of its requests does this by chance once in a thousand.
 _FAILURES_IN_A_ROW = 10
 # Calls this quick, in seconds, are waited for, up to the second figure, before planning. That costs
-# nothing, and makes a run with simulated judges repeat itself.
+# nothing, and the plan sees their answers.
 _QUICK, _GRACE = 0.03, 0.3
 # While a judge is held up, requests for it are set aside so that others can go on. Planning pauses
 # once this many in a row were for such judges, or the second figure have piled up.
@@ -91,6 +91,10 @@ class Runner:
         options: RunOptions,
     ) -> None:
         self.issuer, self.ledger, self.attached = issuer, issuer.ledger, attached
+        self.full_batch = options.workers * issuer.setup.calls_per_worker
+        if all(getattr(judge, "instant", False) for judge in attached.judges.values()):
+            # Whole batches keep a simulation or a replay the same however busy the machine is.
+            options = options._replace(batch_size=options.batch_size or self.full_batch)
         self.executor, self.options, now = executor, options, time.monotonic()
         self.pace = {at: Pace(judge, options.backoff, now) for at, judge in attached.judges.items()}
         self.waiting: dict[int, list[_Task]] = {at: [] for at in attached.judges}
@@ -145,9 +149,8 @@ class Runner:
     def _wanted(self, now: float) -> int:
         """Return how many requests to plan now."""
         options, queued = self.options, sum(map(len, self.waiting.values()))
-        whole = options.workers * self.issuer.setup.calls_per_worker
         if not (self.flying or queued):
-            return options.batch_size or whole
+            return options.batch_size or self.full_batch
         idle = options.workers - len(self.flying)
         if (
             options.batch_size
@@ -164,7 +167,7 @@ class Runner:
             return 0
         # Enough to keep planning to a tenth of the time; more would be chosen on older data.
         ahead = 10 * self.planning * options.workers / max(self.latency, _QUICK)
-        return int(min(whole, idle + ahead))
+        return int(min(self.full_batch, idle + ahead))
 
     def _starved(self, judge: int, now: float) -> bool:
         """Tell whether a judge could be called, but has no request that is due.

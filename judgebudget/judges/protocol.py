@@ -3,6 +3,7 @@
 A judge is any callable on one `Request`. It may also have:
 
 - ``deterministic``: true if a repeat would give the same answer;
+- ``instant``: true if it answers at once, so that planning during its calls gains nothing;
 - ``settings``: a dict of what shapes its answers, which may not change within a campaign;
 - ``worst_cost(request)``: the most that a call can cost;
 - ``typical_cost(request)``: what it is likely to cost;

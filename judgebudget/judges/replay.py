@@ -30,6 +30,8 @@ class ReplayJudge:
         How many answers there are to each question. A campaign asks for no others.
     """
 
+    instant = True
+
     def __init__(
         self,
         table: pd.DataFrame,

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,7 @@ class SimulatedJudge:
     position_bias: float = 0.0
     deterministic: bool = False
     random_seed: int = 0
+    instant: ClassVar[bool] = True
 
     @cached_property
     def _sway(self) -> dict[str, float]:
