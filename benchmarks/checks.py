@@ -46,6 +46,10 @@ def chosen_labels(seed):
     return pd.concat([table.query("judge != 'human'"), labels.drop_duplicates()])
 
 
+def normal_on_fives(seed):
+    return jb.ScoreModel((1, 5), likelihood="normal"), worlds.fives(np.random.default_rng(seed))[0]
+
+
 def dice(table, seed):
     return spoiled(
         table, "mini", "score", lambda s: np.random.default_rng(seed).random(len(s)).round()
@@ -71,10 +75,8 @@ FAULTS = {
         VAGUE,
         vote_table(s, 30, 60)[0],
     ),
-    ("the normal likelihood on fives", "plain_means"): lambda s: (
-        jb.ScoreModel((1, 5), likelihood="normal"),
-        worlds.fives(np.random.default_rng(s))[0],
-    ),
+    ("the normal likelihood on fives", "likelihood"): normal_on_fives,
+    ("the normal likelihood on fives", "plain_means"): normal_on_fives,
     ("circular preferences", "predictive"): lambda s: (BT, circular(s)),
     ("a prior far too tight", "prior_sensitivity"): lambda s: (
         jb.BradleyTerry(priors={"quality": jb.Prior("Normal", sigma=0.2)}),

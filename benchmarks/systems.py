@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import worlds
 from common import FRESH, TIDY, main, over
 from scipy import stats
 from scipy.special import expit
@@ -18,6 +19,8 @@ SETS = ("nq301", "xstest", "hanna")
 @cache
 def population(name):
     """Return the judges' mean scores, and people's, each as [system, prompt]."""
+    if name in worlds.GRIDS:
+        return worlds.GRIDS[name](np.random.default_rng(FRESH))
     if name.startswith("hanna"):
         folder, criterion = TIDY / "hanna", name.partition(" ")[2] or "coherence"
         people = pd.read_csv(folder / "human_scores.csv.gz").assign(judge="human")
@@ -52,9 +55,13 @@ def fit(cheap, labels, seed, draws=1000, **settings):
     return jb.SystemModel("human", **settings).fit(table, answers, draws=draws, random_seed=seed)
 
 
-def ours(cheap, labels, seed):
-    table = jb.leaderboard(fit(cheap, labels, seed))
+def ours(cheap, labels, seed, **settings):
+    table = jb.leaderboard(fit(cheap, labels, seed, **settings))
     return table.loc[np.arange(len(labels)).astype(str), ["mean", "lower", "upper"]].to_numpy().T
+
+
+def straight_line(cheap, labels, seed):
+    return ours(cheap, labels, seed, priors={"curvature": jb.Prior("Normal", mu=0, sigma=1e-6)})
 
 
 def without_judges(cheap, labels, seed):
@@ -154,6 +161,11 @@ def other_criteria(seeds=30):
     return _worth([f"hanna {name}" for name in names], (ours, ppi_python), seeds)
 
 
+def lopsided_labels(seeds=60):
+    """Simulated labels with a heavy tail or a ceiling, with and without the calibration's bend."""
+    return _worth(worlds.GRIDS, (ours, straight_line, ppi_python), seeds)
+
+
 def _next_seed(data, seed):
     rng = np.random.default_rng([FRESH, seed])
     cheap, people, shown = sample(data, 10, rng)
@@ -210,4 +222,4 @@ def gate(seeds=600):
 
 
 if __name__ == "__main__":
-    main(label_worth, other_criteria, next_labels, gate)
+    main(label_worth, other_criteria, lopsided_labels, next_labels, gate)

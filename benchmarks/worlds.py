@@ -102,6 +102,38 @@ def graded(rng, low, high, step, n_items=150):
     return _grid(values[..., :3]), values[..., 3:].mean(axis=(1, 2)), (low, high)
 
 
+def error_counts(rng):
+    """Return three metrics' scores, [judge, system, prompt], and people's penalties for errors.
+
+    Most answers have none, a major error costs 5, and a rare disaster 25.
+    """
+    shape = (14, 1500)
+    flaws = rng.normal(0, 0.35, (14, 1)) + rng.normal(0, 0.9, 1500) + rng.normal(0, 0.7, shape)
+    penalty = rng.poisson(np.exp(flaws - 0.6)) + 5 * rng.poisson(np.exp(1.2 * flaws - 2.2))
+    penalty = np.minimum(penalty + 25 * (rng.random(shape) < 0.004), 25.0)
+    views = [
+        flaws + rng.normal(0, sd, shape) + rng.normal(0, taste, (14, 1)) + rng.normal(0, 0.4, 1500)
+        for sd, taste in ((0.6, 0.1), (0.9, 0.2), (1.5, 0.3))
+    ]
+    return -np.tanh(np.array(views) / 2), -penalty
+
+
+def ceiling(rng):
+    """Return two judges' grades, [judge, system, prompt], and people's, which are mostly 5."""
+    shape = (16, 100)
+    bad = (
+        rng.random(shape)
+        < np.r_[[0.015] * 8, 0.04, 0.05, 0.06, 0.08, 0.1, 0.12, 0.35, 0.6][:, None]
+    )
+    people = np.where(bad, rng.integers(3, 10, shape), 15 - (rng.random(shape) < 0.08)) / 3
+    views = [
+        4.8 - slope * (5 - people) + rng.normal(0, sd, shape) + rng.normal(0, 0.12, (16, 1))
+        for slope, sd in ((0.6, 0.5), (0.35, 0.8))
+    ]
+    return np.round(views).clip(1, 5), people
+
+
+GRIDS = {"error counts": error_counts, "ceiling": ceiling}
 SCORE_WORLDS = {"paper": paper_world, "tiered": tiered_world, "quarrelling": QuarrellingWorld}
 
 

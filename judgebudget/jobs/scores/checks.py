@@ -14,6 +14,8 @@ from judgebudget.diagnostics.context import Evidence, Finding, FitContext, evenl
 from judgebudget.diagnostics.evidence import odd_judges
 from judgebudget.errors import listing
 from judgebudget.models.scores.model import correction
+from judgebudget.models.scores.normal.data import NormalScores
+from judgebudget.models.scores.ordinal.levels import piled_up
 from judgebudget.posterior.read import describe, flat, ids, variable
 
 # Enough cells to see a misfit of a twentieth of an sd.
@@ -99,6 +101,19 @@ def plain_means(context: FitContext) -> Finding:
     )
 
 
+def likelihood(context: FitContext) -> Finding:
+    """Check that the normal likelihood is not used where noise depends on the score."""
+    if not isinstance(context.data, NormalScores):
+        return Finding("ok", "The ordinal likelihood allows for the ends of the scale.")
+    if not piled_up(context.data.cells):
+        return Finding("ok", "Few items are near an end of the scale.")
+    return Finding(
+        "warn",
+        "Many items are at an end of the scale, where they look precise. The normal likelihood "
+        "then pulls the others towards them: use likelihood='ordinal'.",
+    )
+
+
 def bias_identification(context: FitContext) -> Finding:
     """Check that a reference, not only the prior, tells a covariate's bias from quality."""
     data = context.data
@@ -181,4 +196,4 @@ def judge_signal(context: FitContext) -> Finding:
     return odd_judges(np.where(cells.calls > 0, cells.means, np.nan), cells.judges)
 
 
-CHECKS = (bias_identification, judge_agreement, judge_signal, plain_means)
+CHECKS = (bias_identification, judge_agreement, judge_signal, plain_means, likelihood)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from judgebudget.models.systems.curvature import curvature
 from judgebudget.models.systems.gaps import Filled, fill
 from judgebudget.models.systems.grid import Grid
-from judgebudget.models.systems.regression import Columns, at_cells
+from judgebudget.models.systems.regression import SCALARS, Columns, at_cells
 from judgebudget.models.term import Term
 from judgebudget.posterior.write import Dims, labels
 
@@ -117,18 +118,21 @@ class SystemData:
         if self.anchored and len(self.grid.systems) > 1:
             columns["system_calibration"] = [own.mean(axis=1, keepdims=True) for own in x]
             columns["prompt_calibration"] = [own.mean(axis=0, keepdims=True) for own in x]
+        judges = self.filled[: len(self.predictors) - len(self.grid.covariates)]
+        if (bend := curvature(judges)) is not None:
+            columns["curvature"] = [bend]
         return {name: own for name, own in columns.items() if own}
 
     @property
     def terms(self) -> Dims:
         """The variables of the linear predictor, with their dims."""
-        coefs = {name: () if name == "intercept" else ("predictor",) for name in self.columns}
+        coefs = {name: () if name in SCALARS else ("predictor",) for name in self.columns}
         return {**coefs, "taste": ("system",), "prompt_effect": ("prompt",)}
 
     def _combine(self, variables: Mapping[Any, Any], design: Mapping[str, np.ndarray]) -> Any:
         """Multiply each variable by its design matrix, [row, column]."""
         coefs = {
-            name: variables[name][..., None] if name == "intercept" else variables[name]
+            name: variables[name][..., None] if name in SCALARS else variables[name]
             for name in design
         }
         return sum(coefs[name] @ matrix.T for name, matrix in design.items())

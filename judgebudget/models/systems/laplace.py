@@ -14,7 +14,7 @@ from judgebudget.inference.newton import Mode, resample
 from judgebudget.models.base import Draws
 from judgebudget.models.systems import tastes
 from judgebudget.models.systems.data import SystemData
-from judgebudget.models.systems.regression import Regression
+from judgebudget.models.systems.regression import SCALARS, Regression
 
 # Each set of variances costs a factorisation, and serves this many draws.
 _DRAWS_A_SET = 10
@@ -107,9 +107,10 @@ def approximate(
     mean, variance = regression.prompt_effects(terms, noise[own], prompt_spread[own])
     z = rng.standard_normal(((n_draws + 1) // 2, 1, mean.shape[1]), np.float32)
     mean += np.sqrt(variance) * np.concatenate([z, -z], axis=1).reshape(-1, z.shape[2])[:n_draws]
-    draws = {name: terms[:, at] for name, at in regression.index.items()}
+    draws = {
+        name: terms[:, at[0] if name in SCALARS else at] for name, at in regression.index.items()
+    }
     return draws | {
-        "intercept": draws["intercept"][:, 0],
         "prompt_effect": mean,
         "noise_variance": noise[own],
         "prompt_spread": prompt_spread[own],

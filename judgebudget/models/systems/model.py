@@ -31,7 +31,7 @@ from judgebudget.posterior.write import Dims, sampled
 if TYPE_CHECKING:
     import pymc as pm
 
-_CALIBRATIONS = ("calibration", "system_calibration", "prompt_calibration")
+_CALIBRATIONS = ("calibration", "system_calibration", "prompt_calibration", "curvature")
 # With fewer independent prompts than this, their spread is too uncertain to build an interval on.
 _FEW_CLUSTERS = 10
 
@@ -58,7 +58,8 @@ class SystemModel(Model[SystemData]):
         Whether the score is for new prompts like these, or for these very prompts.
     priors : mapping, optional
         A `Prior` for any of intercept, calibration, system_calibration, prompt_calibration,
-        bias_coef, taste_spread, prompt_spread and noise_variance, in the reference's units.
+        curvature, bias_coef, taste_spread, prompt_spread and noise_variance, in the reference's
+        units.
 
     References
     ----------

@@ -17,6 +17,8 @@ from judgebudget.posterior.gaussian import layout
 # Each variable's columns, as arrays that broadcast to [system, prompt].
 type Columns = Mapping[str, list[np.ndarray]]
 
+# The coefficients that have one column, and so no dimension.
+SCALARS = ("intercept", "curvature")
 SCALES = ("noise_variance", "prompt_spread", "taste_spread")
 
 
@@ -26,15 +28,16 @@ def default_priors(y: np.ndarray, scale: tuple[float, float] | None) -> dict[str
     return {
         "intercept": Prior("Normal", mu=mean, sigma=2 * sd),
         # A judge who agreed with the reference perfectly would have a coefficient of one sd.
-        "calibration": Prior("Normal", mu=0, sigma=0.4 * sd),
+        "calibration": Prior("Normal", mu=0, sigma=0.6 * sd),
         # What a system's or a prompt's mean adds to that is a correction, and much smaller.
         "system_calibration": Prior("Normal", mu=0, sigma=0.1 * sd),
-        "prompt_calibration": Prior("Normal", mu=0, sigma=0.1 * sd),
+        "prompt_calibration": Prior("Normal", mu=0, sigma=0.05 * sd),
+        # A bend of one sd between the middle and the ends of the judges' range is a large one.
+        "curvature": Prior("Normal", mu=0, sigma=0.12 * sd),
         "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
         "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd / 4),
         "prompt_spread": Prior("HalfNormal", sigma=sd),
-        # Worth about one error of half a step, so that a perfect run of agreement leaves some
-        # doubt.
+        # Worth one error of half a step, so that a run of perfect agreement leaves some doubt.
         "noise_variance": Prior("InverseGamma", alpha=0.5, beta=step**2 / 8),
     }
 
