@@ -99,6 +99,17 @@ def test_diagnose_fails_when_estimates_contradict_the_data(world):
         assert jb.diagnose(fit).set_index("check").loc["plain_means", "status"] == status
 
 
+def test_diagnose_warns_of_the_normal_likelihood_at_a_ceiling():
+    piled, spread = worlds.fives(np.random.default_rng(0))[0], grades()
+    for table, likelihood, status in (
+        (piled, "normal", "warn"),
+        (piled, "auto", "ok"),
+        (spread, "normal", "ok"),
+    ):
+        fit = jb.ScoreModel((1, 5), likelihood=likelihood).fit(table, draws=100, random_seed=0)
+        assert jb.diagnose(fit).set_index("check").loc["likelihood", "status"] == status
+
+
 def test_the_choice_of_likelihood_is_stated_and_keeps_the_released_variables():
     prior = {"noise_level": jb.Prior("HalfNormal")}
     fits = {

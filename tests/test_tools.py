@@ -72,6 +72,14 @@ def test_conformance(title, data, tmp_path):
         jb.read_comparisons(source)
 
 
+@pytest.mark.filterwarnings("ignore:.*counted as failed")
+def test_promptfoos_repeats_are_not_new_prompts():
+    table = jb.read_systems(TOOLS / "promptfoo_repeat.jsonl", criterion="overall")
+    assert table.groupby(["system", "prompt"]).size().to_dict() == dict.fromkeys(
+        [("new", "0"), ("new", "2"), ("new", "4"), ("old", "0"), ("old", "2")], 2
+    )
+
+
 def test_an_inspect_archive_has_its_own_accuracy(data):
     table = jb.read_systems(data / "formats" / "inspect_log.eval")
     assert (len(table), table["score"].mean()) == (10, 0.8)

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
+from judgebudget.data.formats import answer_ids
 from judgebudget.data.table import Table
 from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
@@ -55,36 +57,33 @@ def read(
         return tidy(tables[0])
     notes = _name_judges(tables)
     parts = [plain(tidy(table)) for table in tables]
-    within_limit("rows", sum(map(len, parts)))
-    defaults = {"weight": 1.0, "order_known": True}
-    frame = pd.concat(parts, ignore_index=True)
-    frame = frame.assign(
-        **{n: frame[n].fillna(v).astype(type(v)) for n, v in defaults.items() if n in frame}
-    )
-    if "task" in frame and frame["task"].nunique() > 1:
-        # Each task numbers its prompts anew.
-        frame["prompt"] = (frame["task"].astype("str") + "/" + frame["prompt"].astype(str)).fillna(
-            frame["prompt"]
-        )
-        frame["category"] = frame["task"]
-    if any(part.attrs.get("items_are_prompts") for part in parts):
-        several = frame["system"].nunique() > 1
-        frame["item"] = (frame["system"] + "/" if several else "") + frame["prompt"].astype(str)
-    frame.attrs = {
-        "failed": pd.DataFrame([part.attrs["failed"] for part in parts]).sum().astype(int).to_dict()
-    }
+    frame = _stacked(parts)
     if {"system", "prompt"} <= {*frame}:
-        file = pd.Series([table.name for table in tables]).repeat([*map(len, parts)]).to_numpy()
-        notes += _joining(
-            frame, file, pd.Series(range(len(parts))).repeat([*map(len, parts)]).to_numpy()
-        )
+        file = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        notes += _unmatched(frame) + _held_twice(frame, file, [table.name for table in tables])
     for note in notes:
         warn(note)
-    frame.attrs["notes"] = [
-        *(note for part in parts for note in part.attrs.get("notes", ())),
-        *notes,
-    ]
+    frame.attrs["notes"] = [note for part in parts for note in part.attrs.get("notes", ())] + notes
     return frame.astype({name: "category" for name in _IDS if name in frame})
+
+
+def _stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Put tidy tables under one another, with ids that are unique over them all."""
+    within_limit("rows", sum(map(len, parts)))
+    frame = pd.concat(parts, ignore_index=True)
+    for name, default in (("weight", 1.0), ("order_known", True)):
+        if name in frame:
+            frame[name] = frame[name].fillna(default).astype(type(default))
+    if "task" in frame and frame["task"].nunique() > 1:
+        # Each task numbers its prompts anew.
+        within_task = frame["task"].astype("str") + "/" + frame["prompt"].astype(str)
+        frame["prompt"] = within_task.fillna(frame["prompt"])
+        frame["category"] = frame["task"]
+    if any(part.attrs.get("items_are_answers") for part in parts):
+        frame["item"] = answer_ids(frame).fillna(frame["item"])
+    failed = pd.DataFrame([part.attrs["failed"] for part in parts]).sum()
+    frame.attrs = {"failed": failed.astype(int).to_dict()}
+    return frame
 
 
 def _name_judges(tables: list[Table]) -> list[str]:
@@ -103,28 +102,34 @@ def _name_judges(tables: list[Table]) -> list[str]:
     return [f"Files with no column judge are taken to be by the judges {listing(names)}."]
 
 
-def _joining(frame: pd.DataFrame, name: Any, file: Any) -> list[str]:
-    """Count the scores that met no other judge's, and those that two files both hold."""
-    answer, notes = frame.groupby(["system", "prompt"]).ngroup(), []
+def _unmatched(frame: pd.DataFrame) -> list[str]:
+    """Count, in ``attrs["unmatched"]``, the scores that met no other judge's."""
+    answer = frame.groupby(["system", "prompt"]).ngroup()
     alone = frame["judge"].groupby(answer).transform("nunique") == 1
-    frame.attrs["unmatched"] = {}
+    frame.attrs["unmatched"], notes = {}, []
     # The judge with the most scores is the one that the others are matched to.
     for judge in answer.groupby(frame["judge"]).nunique().sort_values(ascending=False).index[1:]:
-        if (lone := alone & (own := frame["judge"] == judge)).any():
+        own = frame["judge"] == judge
+        if (lone := alone & own).any():
             frame.attrs["unmatched"][judge] = int(lone.sum())
             first = frame[lone].iloc[0]
             notes.append(
                 f"{lone.sum():,} of {own.sum():,} scores by {listing([judge])} match no other "
-                "judge's answer, "
-                f"such as system {listing([first['system']])} on prompt "
+                f"judge's answer, such as system {listing([first['system']])} on prompt "
                 f"{listing([first['prompt']])}. Check the ids."
             )
-    keys = frame.filter(["judge", "criterion"]).assign(answer=answer, file=file).drop_duplicates()
-    if (twice := keys.drop(columns="file").duplicated(keep=False)).any():
-        files, systems = (
-            listing(dict.fromkeys(own[keys.index[twice]])) for own in (name, frame["system"])
-        )
-        notes.append(
-            f"{files} score the same answers of {systems}, and are taken as repeats of one system."
-        )
     return notes
+
+
+def _held_twice(frame: pd.DataFrame, file: np.ndarray, names: list[str]) -> list[str]:
+    """Name the files that hold one judge's scores of the same answers. `file` is [row]."""
+    keys = frame.filter(["judge", "criterion", "system", "prompt"])
+    once_a_file = keys.assign(file=file).drop_duplicates()
+    twice = once_a_file[once_a_file.duplicated(list(keys), keep=False)]
+    if twice.empty:
+        return []
+    files = listing(dict.fromkeys(names[at] for at in twice["file"].unique()))
+    return [
+        f"{files} score the same answers of {listing(twice['system'].unique())}, "
+        "and are taken as repeats of one system."
+    ]

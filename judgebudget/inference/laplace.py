@@ -10,7 +10,7 @@ from scipy.linalg import cho_solve, lapack, solve_triangular
 from judgebudget.data.checks import generator, whole, within_limit
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.newton import maximise, numerically, resample
-from judgebudget.inference.profile import Profile, directions
+from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.posterior.gaussian import Gaussian
 from judgebudget.posterior.write import graph_dims, sampled
 
@@ -23,8 +23,11 @@ if TYPE_CHECKING:
 _MOST_SCALES = 20
 # Sets of scales that are proposed, from a normal this much wider than their Laplace normal.
 _SETS, _WIDER = 150, 1.2
-# A shift of a mean in sds, and a log ratio of sds, beyond which a fit is not to be trusted.
-_TOLERANCE = 0.3, 0.2
+# With a smaller share of effective sets, a dozen of them would stand for the whole posterior.
+_LEAST_EFFECTIVE = 0.08
+# How far off a normal may be: at the mode, and once it has been moved to the mean.
+_AT_MODE = Tolerance(shift=0.3, log_ratio=0.2)
+_AT_MEAN = Tolerance(shift=0.5, log_ratio=0.2)
 _USE_NUTS = "Sample it with NUTS (method='nuts')."
 
 
@@ -94,12 +97,49 @@ def _over_scales(
     fits = [at(point) for point in mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T]
     log_weight = evidence(fits) + (z**2).sum(axis=1) / 2
     weight = np.exp(log_weight - log_weight.max())
-    rough = not mode.converged or weight.sum() ** 2 < 0.08 * len(z) * (weight**2).sum()
-    trouble = [
-        f"The posterior of {listing(dict.fromkeys(flat.names[flat.scales]))} is far from "
-        "log-normal."
-    ] * bool(rough)
+    trouble = []
+    if not mode.converged or weight.sum() ** 2 < _LEAST_EFFECTIVE * len(z) * (weight**2).sum():
+        names = listing(dict.fromkeys(flat.names[flat.scales]))
+        trouble.append(f"The posterior of {names} is far from log-normal.")
     return best, [fits[i] or best for i in resample(log_weight, count, rng)], trouble
+
+
+def _highest_peak(flat: "FlatModel", rng: np.random.Generator) -> tuple[_Inner, list[str]]:
+    """Search from several starts, which leave a saddle and show a second peak."""
+    free = ~flat.scales
+    starts = (flat.start + size * free * rng.standard_normal(len(free)) for size in (0, 1, 2))
+    if not (peaks := [fit for start in starts if (fit := _inner(flat, start))]):
+        raise JudgeBudgetError(
+            f"The posterior has no clear peak: it may be improper, or not smooth. {_USE_NUTS}"
+        )
+    best = max(peaks, key=lambda fit: fit.evidence)
+    # A rival is over one sd away, and holds at least a fiftieth as much mass.
+    rivals = (
+        np.linalg.norm((fit.x - best.x)[free] @ best.factor) > 1
+        for fit in peaks
+        if fit.evidence > best.evidence - 4
+    )
+    return best, ["The posterior has more than one peak."] if any(rivals) else []
+
+
+def _mirrored_points(
+    flat: "FlatModel", fits: list[_Inner], at_mode: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw a point and its mirror image from each fit's normal, [draw, parameter]."""
+    free = ~flat.scales
+    points = np.empty((len(fits), 2, len(free)))
+    z = rng.standard_normal((len(fits), free.sum()))
+    if len(z) > 2 * z.shape[1]:  # Whitened draws have exactly the normal's covariance.
+        z = z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / len(z))).T
+    for fit in {id(fit): fit for fit in fits}.values():
+        own = np.array([other is fit for other in fits])
+        root, center = _root(fit), fit.x.copy()
+        if not at_mode:
+            center[free] += _skew(flat, fit, root)
+        away = np.zeros((own.sum(), len(free)))
+        away[:, free] = z[own] @ root
+        points[own] = center + away[:, None] * [[1], [-1]]
+    return points.reshape(-1, len(free))
 
 
 def approximate(
@@ -124,55 +164,33 @@ def approximate(
             f"and {flat.scales.sum()} are too many to integrate out. {_USE_NUTS}"
         )
     flat.compile()
-    # Starts apart from each other leave a saddle, and show a second peak.
-    starts = (flat.start + size * free * rng.standard_normal(len(free)) for size in (0, 1, 2))
-    if not (peaks := [fit for start in starts if (fit := _inner(flat, start))]):
-        raise JudgeBudgetError(
-            f"The posterior has no clear peak: it may be improper, or not smooth. {_USE_NUTS}"
-        )
-    best = max(peaks, key=lambda fit: fit.evidence)
-    apart = (
-        np.linalg.norm((fit.x - best.x)[free] @ best.factor) > 1
-        for fit in peaks
-        if fit.evidence > best.evidence - 4
-    )
-    trouble = ["The posterior has more than one peak."] * any(apart)
-    half = (n_draws + 1) // 2
-    best, fits, more = _over_scales(flat, best, half, rng) if nested else (best, [best] * half, [])
+    best, trouble = _highest_peak(flat, rng)
+    fits = [best] * ((n_draws + 1) // 2)
+    if nested:
+        best, fits, more = _over_scales(flat, best, len(fits), rng)
+        trouble += more
+    at_mode = at_mode and not nested
+    points = _mirrored_points(flat, fits, at_mode, rng)[:n_draws]
 
-    points, z = np.empty((half, 2, len(free))), rng.standard_normal((half, free.sum()))
-    if half > 2 * z.shape[1]:  # Whitened draws have exactly the normal's covariance.
-        z = z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / half)).T
-    for fit in {id(fit): fit for fit in fits}.values():
-        own, root, center = np.array([other is fit for other in fits]), _root(fit), fit.x.copy()
-        center[free] += _skew(flat, fit, root) if nested or not at_mode else 0
-        away = np.zeros((own.sum(), len(free)))
-        away[:, free] = z[own] @ root
-        points[own] = center + away[:, None] * [[1], [-1]]
-
-    cov = (root := _root(best)).T @ root
-    ways = np.zeros((len(own_ways := directions(cov, 60)), len(free)))
-    ways[:, free] = own_ways
-    found, poor = Profile(
-        lambda x: flat.slope(x)[0],
-        best.x,
-        ways,
-        _TOLERANCE if at_mode and not nested else (0.5, 0.2),
-    ).verdict()
-    if trouble := [*trouble, *more, *[found] * poor]:
+    root = _root(best)
+    cov = root.T @ root
+    ways = directions(cov, 60) @ np.eye(len(free))[free]
+    tolerance = _AT_MODE if at_mode else _AT_MEAN
+    found, poor = Profile(lambda x: flat.slope(x)[0], best.x, ways, tolerance).verdict()
+    if poor:
+        trouble.append(found)
+    if trouble:
         warn(f"This Laplace fit is not to be trusted. {' '.join(trouble)} {_USE_NUTS}")
-    group = xr.Dataset() if nested else Gaussian({"all": (len(free),)}, best.x, cov).to_dataset()
-    group = (
-        group
-        if nested
-        else group.assign_coords(parameter_name=("parameter", flat.names.astype(object)))
-    )
+    group = xr.Dataset()
+    if not nested:
+        group = Gaussian({"all": (len(free),)}, best.x, cov).to_dataset()
+        group = group.assign_coords(parameter_name=("parameter", flat.names.astype(object)))
     group.attrs = {
         "converged": 1,
         "finding": " ".join(trouble) or found,
         "trusted": int(not trouble),
     }
-    return flat.variables(points.reshape(-1, len(free))[:n_draws], names), group
+    return flat.variables(points, names), group
 
 
 def fit_laplace(

@@ -13,16 +13,20 @@ import numpy as np
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
-class Profile(NamedTuple):
-    """A log density, its mode, and rows that each move one quantity by one sd of the normal.
+class Tolerance(NamedTuple):
+    """The shift of a mean, in sds, and the log ratio of sds that leave the answer unharmed."""
 
-    `tolerance` is the shift, in sds, and the log ratio of sds that leave the answer unharmed.
-    """
+    shift: float
+    log_ratio: float
+
+
+class Profile(NamedTuple):
+    """A log density, its mode, and rows that each move one quantity by one sd of the normal."""
 
     density: Callable[[np.ndarray], float]
     mode: np.ndarray
     directions: np.ndarray
-    tolerance: tuple[float, float]
+    tolerance: Tolerance
 
     def misfit(self) -> tuple[float, float]:
         """Return the largest shift of a mean, in sds, and the ratio of sds furthest from 1."""
@@ -48,7 +52,8 @@ class Profile(NamedTuple):
             "Reweighting the normal to the posterior, one direction at a time, "
             f"moves a mean by up to {shift:.2f} sd, and scales an sd by {ratio:.2f}."
         )
-        return text, bool(shift > self.tolerance[0] or abs(np.log(ratio)) > self.tolerance[1])
+        poor = shift > self.tolerance.shift or abs(np.log(ratio)) > self.tolerance.log_ratio
+        return text, bool(poor)
 
 
 def directions(cov: np.ndarray, most: int = 24) -> np.ndarray:

@@ -22,13 +22,13 @@ FORMATS = [own for tool in _TOOLS for own in tool.FORMATS]
 
 def convert_records(records: list[Record], kind: str, path: Path) -> pd.DataFrame:
     """Return JSON records as a table, converted if they are in another tool's format."""
-    for title, gives, keys, convert in FORMATS:
+    for title, gives, keys, convert, join in FORMATS:
         if not keys <= records[0].keys():
             continue
         if gives != {"systems": "scores"}.get(kind, kind):
             raise JudgeBudgetError(f"{path.name} holds {title}, which are {gives}, not {kind}.")
         rows: list[Record] = []
-        for number, record in enumerate(records, 1):
+        for number, record in enumerate([join(records)] if join else records, 1):
             try:
                 rows.extend(convert(record, path))
             except JudgeBudgetError:
@@ -49,13 +49,8 @@ def convert_records(records: list[Record], kind: str, path: Path) -> pd.DataFram
 
 def _finished(frame: pd.DataFrame, kind: str) -> pd.DataFrame:
     """Drop the optional columns that say nothing, and for scores of items name the items."""
-    frame = frame.drop(
-        columns=[
-            name
-            for name in ("criterion", "category", "task")
-            if name in frame and frame[name].isna().all()
-        ]
-    )
+    optional = [name for name in ("criterion", "category", "task") if name in frame]
+    frame = frame.drop(columns=[name for name in optional if frame[name].isna().all()])
     if kind == "systems":
         if "criterion" in frame:
             # A failure may name no criterion, and a scorer that has none is one by itself.
@@ -64,9 +59,13 @@ def _finished(frame: pd.DataFrame, kind: str) -> pd.DataFrame:
         return frame.drop(columns=["item", "model"], errors="ignore")
     if "criterion" in frame:
         frame["judge"] += ("/" + frame.pop("criterion")).fillna("")
-    if "item" not in frame and frame["system"].nunique() > 1:
-        frame.insert(0, "item", frame["system"].astype(str) + "/" + frame["prompt"].astype(str))
-    elif "item" not in frame:
-        frame.insert(0, "item", frame["prompt"])
-        frame.attrs["items_are_prompts"] = True
+    if "item" not in frame:
+        frame.insert(0, "item", answer_ids(frame))
+        frame.attrs["items_are_answers"] = True
     return frame
+
+
+def answer_ids(frame: pd.DataFrame) -> pd.Series:
+    """Name each row's answer by its prompt, and by its system too if there are several."""
+    prompts = frame["prompt"].astype(str)
+    return frame["system"].astype(str) + "/" + prompts if frame["system"].nunique() > 1 else prompts

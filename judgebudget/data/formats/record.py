@@ -13,12 +13,14 @@ class Format(NamedTuple):
 
     A row of scores has system, prompt, judge and score, which is None for a failed call, and may
     have criterion, category and task. Numbers in records are text, as they were typed.
+    `join` makes one record of them all, where a row depends on the others.
     """
 
     title: str
     gives: str
     keys: set[str]
     rows: Callable[[Record, Path], Rows]
+    join: Callable[[list[Record]], Record] | None = None
 
 
 def judge_of(record: Record) -> str:

@@ -16,7 +16,7 @@ from judgebudget.data.files import Source
 from judgebudget.data.readers import warn_if_sorted
 from judgebudget.data.tidy import plain, tidy_comparisons
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.inference.profile import Profile
+from judgebudget.inference.profile import Profile, Tolerance
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.comparisons import identification, laplace, predictive
@@ -29,6 +29,11 @@ from judgebudget.posterior.write import Dims, labels
 
 if TYPE_CHECKING:
     import pymc as pm
+
+# The fit moves its centre by the skew, and so bears a larger shift, except under a prior of the
+# user's on quality.
+_TOLERANCE = Tolerance(shift=0.5, log_ratio=0.2)
+_OWN_PRIOR_TOLERANCE = Tolerance(shift=0.3, log_ratio=0.2)
 
 # Each quirk is a row of a dense Hessian; above this many, a fit takes several seconds.
 _QUIRKS_BY_DEFAULT = 3_000
@@ -212,12 +217,8 @@ class BradleyTerry(Model[ComparisonData]):
         cross = fit.cov[some] - fit.cov[own].mean(axis=0)
         sd = np.sqrt(cross[np.arange(len(some)), some] - cross[:, own].mean(axis=1))
         # Under the default prior the centre is corrected for skew, so more of it does no harm.
-        return Profile(
-            fit.regression.value,
-            mode,
-            cross / sd[:, None],
-            (0.3 if "quality" in (self.priors or ()) else 0.5, 0.2),
-        )
+        tolerance = _OWN_PRIOR_TOLERANCE if "quality" in (self.priors or ()) else _TOLERANCE
+        return Profile(fit.regression.value, mode, cross / sd[:, None], tolerance)
 
     def why_not_laplace(self) -> str | None:
         """Refuse a horseshoe."""

@@ -16,7 +16,7 @@ from judgebudget.data.files import Source
 from judgebudget.data.text import covariate, item_covariate
 from judgebudget.data.tidy import plain, tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.inference.profile import Profile, directions
+from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.scores.cells import Cells
@@ -30,6 +30,9 @@ from judgebudget.posterior.write import Dims, sampled
 
 if TYPE_CHECKING:
     import pymc as pm
+
+# The shared parameters reach a score only through its pooling, so much misfit does no harm.
+_TOLERANCE = Tolerance(shift=1.2, log_ratio=0.7)
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,8 @@ class ScoreModel(Model[ScoreData]):
             "ordinal": [*PRIORS],
         }
         known = own[self._settled] if self._settled else [*own["normal"], *own["ordinal"]]
-        known += ["bias_coef", "quality_coef"][: bool(self.covariates) * (1 + bool(self.reference))]
+        if self.covariates:
+            known += ["bias_coef"] if self.reference is None else ["bias_coef", "quality_coef"]
         self._normalise(known, "judges_agree")
 
     @property
@@ -101,13 +105,9 @@ class ScoreModel(Model[ScoreData]):
         if self.likelihood != "auto":
             return self.likelihood
         named = set(self.priors) if isinstance(self.priors, Mapping) else set()
-        return (
-            "ordinal"
-            if named & {*PRIORS}
-            else "normal"
-            if named & {*shared_variables(False, True)}
-            else None
-        )
+        if named & {*PRIORS}:
+            return "ordinal"
+        return "normal" if named & {*shared_variables(False, True)} else None
 
     def sampler_defaults(self, data: ScoreData) -> dict[str, Any]:
         """Return the options of NUTS."""
@@ -187,9 +187,8 @@ class ScoreModel(Model[ScoreData]):
         cells, (low, high) = replace(cells, covariates=tuple(self.covariates), x=x), cells.scale
         unit = (score - low) / (high - low)
         size = levels.grid_size(unit, high - low)
-        if (
-            self._settled or ("ordinal" if size or levels.piled_up(cells) else "normal")
-        ) == "normal":
+        by_data = "ordinal" if size or levels.piled_up(cells) else "normal"
+        if (self._settled or by_data) == "normal":
             return NormalScores(cells, self.judges_agree, self.reference)
         within_limit("counts of levels", cells.calls.size * (size or 0), "Use likelihood='normal'.")
         counts = levels.count_levels(cells, item, judge, unit, size)
@@ -232,13 +231,8 @@ class ScoreModel(Model[ScoreData]):
         marginal = data.marginal(self.all_priors(data))
         if "nodes" in moments.attrs:
             marginal.use_nodes(moments.attrs["nodes"])
-        # These parameters reach a score only through its pooling, so much misfit does no harm.
-        return Profile(
-            marginal.value,
-            moments["mean"].to_numpy(),
-            directions(moments["cov"].to_numpy()),
-            (1.2, 0.7),
-        )
+        mean, cov = moments["mean"].to_numpy(), moments["cov"].to_numpy()
+        return Profile(marginal.value, mean, directions(cov), _TOLERANCE)
 
     def why_not_laplace(self) -> str:
         """Say why a joint mode is wrong."""
@@ -309,26 +303,21 @@ class ScoreModel(Model[ScoreData]):
 
     def _why(self, data: ScoreData) -> str:
         """Say which likelihood was used, and why."""
-        piled = levels.piled_up(data.cells)
-        if not isinstance(data, OrdinalScores):
-            name, reason = (
-                "normal",
-                "the scores are continuous, and few are near an end of the scale",
-            )
-        elif not data.split:
-            name, reason = "ordinal", f"the scores are on {len(data.levels)} evenly spaced levels"
+        name = "ordinal" if isinstance(data, OrdinalScores) else "normal"
+        if self.likelihood != "auto":
+            reason = "that was asked for"
+        elif self._settled:
+            reason = "a prior of that one was given"
+        elif not isinstance(data, OrdinalScores):
+            reason = "the scores are continuous, and few are near an end of the scale"
+        elif data.split:
+            reason = "the scores pile up at an end of the scale"
         else:
-            name, reason = "ordinal", "the scores pile up at an end of the scale"
-        if self._settled:
-            reason = (
-                "a prior of that one was given"
-                if self.likelihood == "auto"
-                else "that was asked for"
-            )
-        caution = " Many scores are at an end of the scale, where it overrates the worst items."
-        return f"The likelihood is {name}, because {reason}." + caution * (
-            piled and name == "normal"
-        )
+            reason = f"the scores are on {len(data.levels)} evenly spaced levels"
+        stated = f"The likelihood is {name}, because {reason}."
+        if name == "normal" and levels.piled_up(data.cells):
+            stated += " Many scores are at an end of the scale, where it overrates the worst items."
+        return stated
 
 
 def correction(covariates: Sequence[str]) -> str:

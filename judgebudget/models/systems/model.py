@@ -16,7 +16,7 @@ from judgebudget.data.files import Source, open_table
 from judgebudget.data.systems import joined, tidy_answers, tidy_systems
 from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.inference.profile import Profile, directions
+from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.systems import laplace
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 _CALIBRATIONS = ("calibration", "system_calibration", "prompt_calibration", "curvature")
 # With fewer independent prompts than this, their spread is too uncertain to build an interval on.
 _FEW_CLUSTERS = 10
+# The Laplace normal is only a proposal, which resampling corrects unless it is this far off.
+_TOLERANCE = Tolerance(shift=1.5, log_ratio=0.8)
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,10 @@ class SystemModel(Model[SystemData]):
         object.__setattr__(self, "covariates", indexing.names(self.covariates or ()))
         if self.scale is not None:
             object.__setattr__(self, "scale", score_scale(self.scale))
-        coefs = (
-            _CALIBRATIONS if self.reference is not None else ("bias_coef",) * bool(self.covariates)
-        )
+        if self.reference is not None:
+            coefs = list(_CALIBRATIONS)
+        else:
+            coefs = ["bias_coef"] if self.covariates else []
         self._normalise(["intercept", *coefs, *SCALES])
 
     def sampler_defaults(self, data: SystemData) -> dict[str, Any]:
@@ -193,12 +196,9 @@ class SystemModel(Model[SystemData]):
         """Return the scales' density; the terms are integrated, not approximated."""
         regression = Regression(data.target, data.columns, self.all_priors(data))
         mode = regression.mode()
-        # The normal is only a proposal, which resampling corrects unless it is far off.
+        noise_and_prompts = directions(mode.cov)[:2]
         return Profile(
-            lambda x: regression.log_marginal(x[None])[0],
-            mode.x,
-            directions(mode.cov)[:2],
-            (1.5, 0.8),
+            lambda x: regression.log_marginal(x[None])[0], mode.x, noise_and_prompts, _TOLERANCE
         )
 
     def why_not_laplace(self) -> str:
