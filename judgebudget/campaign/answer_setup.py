@@ -79,6 +79,13 @@ class AnswerSetup(Setup):
             for name in (self.policy.new, self.policy.old)
         ]
 
+    @cached_property
+    def in_question(self) -> np.ndarray:
+        """Marks the systems that the goal is about."""
+        if isinstance(self.policy, Decide):
+            return np.isin(np.arange(len(self.running)), self.contenders)
+        return self.running
+
     def check(self, prices: np.ndarray, budget: float) -> None:
         """Refuse a goal that these systems cannot have."""
         if isinstance(self.policy, TopK):
@@ -119,11 +126,10 @@ class AnswerSetup(Setup):
             found = f"the verdict on {policy.new!r} against {policy.old!r} is {found}"
         else:
             ((name, value),) = self.quality_of(draws).items()
-            met = (
-                value >= (policy.target_recall or 2)
-                if isinstance(policy, TopK)
-                else value <= (policy.target_error or -1)
-            )
+            if isinstance(policy, TopK):
+                met = policy.target_recall is not None and value >= policy.target_recall
+            else:
+                met = policy.target_error is not None and value <= policy.target_error
             found = f"the {name.replace('_', ' ')} is {value:.3g}"
         return Proposal(reason=f"the goal is met: {found}") if met else None
 

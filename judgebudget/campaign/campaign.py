@@ -16,26 +16,20 @@ from judgebudget.campaign import batches, editing, money, stored, tables
 from judgebudget.campaign.answers import new_outcomes
 from judgebudget.campaign.forecast import Forecast, forecast
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
-from judgebudget.campaign.ledger import Call, Ledger, State
+from judgebudget.campaign.ledger import Ledger, State
 from judgebudget.campaign.policies import Policy
 from judgebudget.campaign.runner import Runner, RunOptions, RunResult
 from judgebudget.campaign.setup import Setup
 from judgebudget.campaign.workers import clear_crashed_runs
-from judgebudget.data.checks import as_float, generator, not_negative, whole
+from judgebudget.data.checks import not_negative, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
-from judgebudget.models import indexing
 from judgebudget.models.base import Model
 from judgebudget.posterior.write import leave_out
 
 type PathLike = str | os.PathLike[str]
-
-
-def _budget(budget: float, max_calls: int | None) -> int:
-    """Return a budget in the ledger's units. Under a limit on calls it may be nothing."""
-    return 0 if max_calls and as_float(budget) == 0 else money.checked(budget, "The budget")
 
 
 class Campaign:
@@ -109,31 +103,17 @@ class Campaign:
         -------
         Campaign
         """
-        most = None if max_calls is None else whole(max_calls, "max_calls")
-        units, prices = _budget(budget, most), stored.checked_costs(costs, most)
         shown, table = stored.shown_table(items, answers)
         settings = stored.describe(shown, table, model, policy, cls._earlier(data, table))
         if path is not None and callable(policy.rule):
             raise JudgeBudgetError("A ledger cannot store a rule of your own: use path=None.")
         if model.overrides("graph", "build"):
             warn("Calls are planned with the package's own graph; yours is used by `fit` alone.")
-        judges = indexing.judge_ids(
-            (settings["earlier"] or {}).get("judge", ()), prices, model.reference
-        )
-        settings |= {"judges": judges.tolist(), "costs": prices, "max_calls": most}
-        ledger, rows = Ledger.empty(), stored.records(table)
-        with ledger.transaction():
-            for name, value in (
-                settings | {"random_seed": int(generator(random_seed).integers(2**63))}
-            ).items():
-                ledger.put(name, value)
-            ledger.put_items(enumerate(rows))
-            ledger.set_budget(units)
-        setup = stored.rebuild(ledger, model, policy, pd.DataFrame(rows))
-        setup.check(np.array(list(prices.values())) / money.UNITS, units / money.UNITS)
-        return cls(
-            ledger if path is None else ledger.saved(Path(path).expanduser().resolve()), setup
-        )
+        limits = stored.checked_limits(budget, costs, max_calls)
+        ledger, setup = stored.start(settings, table, model, policy, limits, random_seed)
+        if path is not None:
+            ledger = ledger.saved(Path(path).expanduser().resolve())
+        return cls(ledger, setup)
 
     @classmethod
     def _earlier(cls, data: Any, table: pd.DataFrame) -> Any:
@@ -211,9 +191,8 @@ class Campaign:
             The new total, not the increase.
         """
         with self._ledger.transaction():
-            if (
-                units := _budget(budget, self._ledger.get("max_calls"))
-            ) < self._ledger.account().budget:
+            units = stored.checked_budget(budget, self._ledger.get("max_calls"))
+            if units < self._ledger.account().budget:
                 raise JudgeBudgetError(
                     f"The budget is {self.budget:g} and can only be raised, not set to {budget:g}."
                 )
@@ -242,14 +221,14 @@ class Campaign:
         items, answers, model, policy, costs, budget, data, max_calls
             As in `create`.
         """
-        most = None if max_calls is None else whole(max_calls, "max_calls")
+        limits = stored.checked_limits(budget, costs, max_calls)
         shown, table = stored.shown_table(items, answers)
         settings = stored.describe(shown, table, model, policy, self._earlier(data, table))
         with self._editing() as issuer:
             stored.refuse_other_campaign(self._ledger, settings)
-            self._ledger.put("max_calls", most)
+            self._ledger.put("max_calls", limits.max_calls)
             self.raise_budget(budget)
-            editing.set_prices(issuer, stored.checked_costs(costs, most))
+            editing.set_prices(issuer, limits.prices)
             present = editing.add_rows(issuer, shown, table)
             editing.set_rows(
                 issuer, "absent", np.setdiff1d(np.arange(len(issuer.setup.items)), present)
@@ -334,11 +313,7 @@ class Campaign:
         n = min(whole(n, "n"), 10**7)
         with self._ledger.transaction():
             only = self._issuer.priced([] if judge is None else [judge])
-            return self._frame(self._issuer.issue(n, AttachedJudges(only=only)))
-
-    def _frame(self, calls: list[Call]) -> pd.DataFrame:
-        rows = self._issuer.history().rows[np.array([call.id - 1 for call in calls], int)]
-        return self._issuer.setup.frame(rows)
+            return self._issuer.frame(self._issuer.issue(n, AttachedJudges(only=only)))
 
     def ask_batch(
         self, path: PathLike, judges: Mapping[str, Judge], n: int = 1000, *, pending: bool = False
@@ -370,11 +345,11 @@ class Campaign:
         with self._ledger.transaction():
             attached = replace(self._issuer.attach(judges), discount=batches.DISCOUNT)
             if pending:
-                requests = (open_ := self.pending())[open_["judge"].isin(judges)]
+                requests = self.pending()
+                requests = requests[requests["judge"].isin(judges)]
             else:
-                requests = self._frame(
-                    self._issuer.issue(min(whole(n, "n"), batches.MOST_LINES), attached)
-                )
+                n = min(whole(n, "n"), batches.MOST_LINES)
+                requests = self._issuer.frame(self._issuer.issue(n, attached))
             text = batches.lines(self._issuer, requests["request_id"].tolist(), judges)
         if text:
             file.write_text(text, encoding="utf-8")
@@ -414,11 +389,11 @@ class Campaign:
         """
         issuer = self.copy()._issuer
         with issuer.ledger.transaction():
-            calls = issuer.issue(
-                whole(n, "n"), issuer.attach(judges) if judges else AttachedJudges()
-            )
-        rows = issuer.history().rows[np.array([call.id - 1 for call in calls], int)]
-        return issuer.setup.frame(rows).assign(cost=rows["cost"] / money.UNITS)
+            attached = issuer.attach(judges) if judges else AttachedJudges()
+            calls = issuer.issue(whole(n, "n"), attached)
+        return issuer.frame(calls).assign(
+            cost=np.array([call.cost for call in calls]) / money.UNITS
+        )
 
     def tell(
         self,

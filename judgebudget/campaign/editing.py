@@ -10,15 +10,9 @@ from judgebudget.campaign import stored
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import State
 from judgebudget.campaign.money import UNITS
-from judgebudget.campaign.setup import Setup
 from judgebudget.data.systems import TEXTS
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models import indexing
-
-
-def _keys(setup: Setup, table: pd.DataFrame) -> list[Any]:
-    columns = [table[name].tolist() for name in setup.key]
-    return columns[0] if len(columns) == 1 else list(zip(*columns))
 
 
 def _judged(issuer: RequestIssuer) -> np.ndarray:
@@ -28,9 +22,8 @@ def _judged(issuer: RequestIssuer) -> np.ndarray:
     judged[rows["first"]] = judged[rows["second"]] = True
     earlier: Any = setup.earlier
     for side in setup.sides if earlier is not None else ():
-        judged[setup.positions(_keys(setup, earlier.assign(**{setup.key[0]: earlier[side]})))] = (
-            True
-        )
+        shown = earlier.assign(**{setup.key[0]: earlier[side]})
+        judged[setup.positions(setup.keys_of(shown))] = True
     return judged[:-1]
 
 
@@ -38,7 +31,7 @@ def refuse_changed_texts(issuer: RequestIssuer, table: pd.DataFrame) -> None:
     """Refuse a table in which an id stands for another text than the one that was judged."""
     setup = issuer.setup
     at = (
-        setup.positions(_keys(setup, table))
+        setup.positions(setup.keys_of(table))
         if {*setup.key} <= {*table}
         else np.full(len(table), -1)
     )
@@ -65,7 +58,7 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
             f"The {shown} need the column {listing(lacking)}, as the campaign's have it."
         )
     refuse_changed_texts(issuer, table)
-    at, before = setup.positions(_keys(setup, table)), ledger.items()
+    at, before = setup.positions(setup.keys_of(table)), ledger.items()
     at[at < 0] = len(before) + np.arange((at < 0).sum())
     rows = [
         (row, (before[row] if row < len(before) else {}) | own)
@@ -99,14 +92,15 @@ def retire(issuer: RequestIssuer, name: str) -> None:
     ledger, setup = issuer.ledger, issuer.setup
     rows = {column: np.flatnonzero(setup.items[column] == name) for column in setup.key}
     rows[setup.key[0]] = np.union1d(rows[setup.key[0]], np.flatnonzero(setup.ranked == name))
-    kinds = [column for column, own in rows.items() if len(own)] + ["judge"] * (
-        name in setup.judges
-    )
-    if len(kinds) != 1:
-        problem = (
-            f"both a {' and a '.join(kinds)}" if kinds else f"no {', '.join(setup.key)} or judge"
+    kinds = [column for column, own in rows.items() if len(own)]
+    if name in setup.judges:
+        kinds.append("judge")
+    if not kinds:
+        raise JudgeBudgetError(
+            f"{name!r} names no {', '.join(setup.key)} or judge of this campaign."
         )
-        raise JudgeBudgetError(f"{name!r} names {problem} of this campaign.")
+    if len(kinds) > 1:
+        raise JudgeBudgetError(f"{name!r} names both a {' and a '.join(kinds)} of this campaign.")
     if kinds == ["judge"]:
         set_prices(
             issuer, {judge: price for judge, price in ledger.get("costs").items() if judge != name}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from judgebudget.campaign import stored
 from judgebudget.campaign.failures import Failures, failures
@@ -127,11 +128,12 @@ class RequestIssuer:
         available = np.array([name in listed for name in names])
         if attached.only:
             available &= np.isin(np.arange(len(prices)), list(attached.only))
-        self.reason, short, n, failed = None, False, int(min(n, calls_left)), self.failures()
+        n = int(min(n, calls_left))
+        failed = self.failures()
+        self.reason, too_dear = None, False
         while available.any() and account.free >= 0 and n > 0:
-            ledger.strike_from_plan(
-                np.argwhere(failed.refused).tolist() if history.any_failed else ()
-            )
+            if history.any_failed:
+                ledger.strike_from_plan(np.argwhere(failed.refused).tolist())
             wanted = ledger.planned(n)
             if not wanted or not available[[call.judge for call in wanted]].all():
                 ledger.store_plan([])
@@ -140,12 +142,12 @@ class RequestIssuer:
                 )
             if not wanted:
                 break
-            reserved = np.maximum(
-                np.ceil(prices), history.dearest * (attached.discount == 1)
-            ).astype(int)
+            reserved = np.ceil(prices).astype(int)
+            if attached.discount == 1:  # What live calls have cost says nothing of a batch's.
+                reserved = np.maximum(reserved, history.dearest).astype(int)
             if not (issued := self._afford(wanted, attached, account.free, reserved.tolist())):
                 # This judge is too dear for what is left, but a cheaper one may not be.
-                available[wanted[0].judge], short = False, True
+                available[wanted[0].judge], too_dear = False, True
                 continue
             ledger.advance_plan(len(issued))
             ledger.reserve(issued, attached.owner)
@@ -153,10 +155,19 @@ class RequestIssuer:
                 return paid
             self.history()
         if self.reason in (None, EXHAUSTED):
-            short = short or not available.any() or account.free < prices[available].max()
-            spent = CALLS_MADE if calls_left <= 0 else BUDGET_SPENT if short else EXHAUSTED
-            self.reason = WAITING if len(history.own(State.OPEN)) else spent
+            if len(history.own(State.OPEN)):
+                self.reason = WAITING
+            elif calls_left <= 0:
+                self.reason = CALLS_MADE
+            elif too_dear or not available.any() or account.free < prices[available].max():
+                self.reason = BUDGET_SPENT
+            else:
+                self.reason = EXHAUSTED
         return []
+
+    def frame(self, calls: list[Call]) -> pd.DataFrame:
+        """Write out issued requests with their ids."""
+        return self.setup.frame(self.history().rows[np.array([call.id - 1 for call in calls], int)])
 
     def _state(
         self,
@@ -209,10 +220,8 @@ class RequestIssuer:
         if content[call.first] == content[call.second]:
             return 0
         history = self._history
-        for row in history.rows[self._indexed :][
-            ["id", "judge", "first", "second", "source"]
-        ].tolist():
-            number, judge, first, second, source = row
+        new = history.rows[self._indexed :][["id", "judge", "first", "second", "source"]]
+        for number, judge, first, second, source in new.tolist():
             if source < 0:
                 self._latest[judge, content[first], content[second]] = number
         self._indexed, key = len(history), (call.judge, content[call.first], content[call.second])

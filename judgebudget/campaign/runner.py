@@ -33,6 +33,8 @@ _QUICK, _GRACE = 0.03, 0.3
 _BARREN, _BACKLOG = 60, 5000
 # So few requests at the end of a run that keep meeting server errors are not waited for.
 _LAST_FEW = 3
+# Seconds. Providers count their limits by the minute, so a longer wait gains nothing.
+_LONGEST_BACKOFF = 60
 
 
 class RunOptions(NamedTuple):
@@ -279,28 +281,15 @@ class Runner:
 
     def _record(self, task: _Task, reply: Reply) -> None:
         """Settle one call, and then end its request or put it back."""
-        now, pace, name = time.monotonic(), self.pace[task.call.judge], task.request.judge
+        now, pace = time.monotonic(), self.pace[task.call.judge]
+        name = task.request.judge
         cost = task.call.cost if reply.cost is None else to_units(reply.cost)
         if reply.fatal or (reply.trouble == UNREACHABLE and pace.last_answer == -math.inf):
-            self.halt, reply = (
-                f"judge {name!r} cannot be used: {reply.error}",
-                replace(reply, fatal=True),
-            )
+            self.halt = f"judge {name!r} cannot be used: {reply.error}"
+            reply = replace(reply, fatal=True)
         if cost > task.call.cost and hasattr(pace.judge, "worst_cost"):
-            # Later runs hold twice as much, since this bill need not be the largest.
-            overruns = self.ledger.get("overruns") or {}
-            self.ledger.put("overruns", overruns | {name: max(2 * cost, overruns.get(name, 0))})
-            self.halt = (
-                f"judge {name!r} charged {cost / UNITS:g} for a call whose worst case was "
-                f"{task.call.cost / UNITS:g}. Correct its prices, fee or reasoning_tokens."
-            )
-        # A server error is the question's fault only if it comes again while others are answered,
-        # or were until there were no others.
-        last_few = (
-            self.drained and len(self.flying) + len(self.waiting[task.call.judge]) <= _LAST_FEW
-        )
-        repeated = task.due > 0 and pace.last_answer > (-math.inf if last_few else task.due)
-        deferred = reply.trouble == RATE_LIMIT or (reply.trouble is not None and not repeated)
+            self._halt_for_overrun(task, cost)
+        deferred = self._is_the_judges_fault(task, reply)
         pace.ended(reply, task.sent, task.probe, now)
         self.latency += (now - task.sent - self.latency) / 5
         retry = self._worth_retrying(task, reply)
@@ -317,13 +306,33 @@ class Runner:
             self._wait_for(name, pace, now)
             heapq.heappush(self.waiting[task.call.judge], replace(task, due=now))
         elif retry:
-            due = now + max(
-                reply.retry_after, min(self.options.backoff * 2**task.request.attempt, 60)
-            )
+            backoff = min(self.options.backoff * 2**task.request.attempt, _LONGEST_BACKOFF)
+            due = now + max(reply.retry_after, backoff)
             request = replace(task.request, attempt=task.request.attempt + 1)
             heapq.heappush(self.waiting[task.call.judge], replace(task, due=due, request=request))
         else:
             self._end(task, reply)
+
+    def _halt_for_overrun(self, task: _Task, cost: int) -> None:
+        """Stop at a bill above the worst case. Later runs hold twice it: it may not be the top."""
+        name, overruns = task.request.judge, self.ledger.get("overruns") or {}
+        self.ledger.put("overruns", overruns | {name: max(2 * cost, overruns.get(name, 0))})
+        self.halt = (
+            f"judge {name!r} charged {cost / UNITS:g} for a call whose worst case was "
+            f"{task.call.cost / UNITS:g}. Correct its prices, fee or reasoning_tokens."
+        )
+
+    def _is_the_judges_fault(self, task: _Task, reply: Reply) -> bool:
+        """Tell whether a call met the judge's state, and so should wait and not count as failed.
+
+        A server error is the question's fault only if it comes again while others are answered, or
+        were until there were no others.
+        """
+        if reply.trouble in (None, RATE_LIMIT):
+            return reply.trouble == RATE_LIMIT
+        left = len(self.flying) + len(self.waiting[task.call.judge])
+        since = -math.inf if self.drained and left <= _LAST_FEW else task.due
+        return not (task.due > 0 and self.pace[task.call.judge].last_answer > since)
 
     def _worth_retrying(self, task: _Task, reply: Reply) -> bool:
         """Allow a request its retries, but an item no more than that between two answers."""
@@ -333,11 +342,10 @@ class Runner:
         for key in shown if reply.trouble is None else ():
             self.failed_calls[key] = self.failed_calls[key] + 1 if reply.value is None else 0
         # The items' counts depend on timing, which an exact replay must not.
-        tries = [
-            task.request.attempt + 1,
-            *(() if self.options.batch_size else map(self.failed_calls.__getitem__, shown)),
-        ]
-        return reply.value is None and reply.retry and max(tries) <= self.options.retries
+        tries = task.request.attempt + 1
+        if not self.options.batch_size:
+            tries = max(tries, *(self.failed_calls[key] for key in shown))
+        return reply.value is None and reply.retry and tries <= self.options.retries
 
     def _wait_for(self, name: str, pace: Pace, now: float) -> None:
         """Say that a judge is held up, and stop if that has outlasted the user's patience."""

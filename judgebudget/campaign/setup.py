@@ -126,7 +126,11 @@ class Setup(ABC):
     @cached_property
     def keys(self) -> list[Any]:
         """Each row's id, or its (system, prompt)."""
-        columns = [self.items[name].tolist() for name in self.key]
+        return self.keys_of(self.items)
+
+    def keys_of(self, table: pd.DataFrame) -> list[Any]:
+        """Return the same for the rows of any table."""
+        columns = [table[name].tolist() for name in self.key]
         return columns[0] if len(columns) == 1 else list(zip(*columns))
 
     @property

@@ -4,15 +4,16 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from judgebudget.campaign import money
 from judgebudget.campaign.ledger import Ledger
 from judgebudget.campaign.policies import POLICIES
 from judgebudget.campaign.setup import Setup
-from judgebudget.data.checks import as_float
+from judgebudget.data.checks import as_float, generator, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
 from judgebudget.data.systems import tidy_answers
@@ -45,23 +46,42 @@ def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     return _plain(frame).to_dict("records")
 
 
+class Limits(NamedTuple):
+    """The budget and each judge's price, in the ledger's units, and any limit on calls."""
+
+    budget: int
+    prices: dict[str, int]
+    max_calls: int | None
+
+
+def checked_limits(budget: float, costs: Mapping[str, float], max_calls: int | None) -> Limits:
+    """Check what a campaign may spend."""
+    most = None if max_calls is None else whole(max_calls, "max_calls")
+    return Limits(checked_budget(budget, most), checked_costs(costs, most), most)
+
+
+def checked_budget(budget: float, max_calls: int | None) -> int:
+    """Return a budget in the ledger's units. Under a limit on calls it may be nothing."""
+    return 0 if max_calls and as_float(budget) == 0 else money.checked(budget, "The budget")
+
+
 def checked_costs(costs: Mapping[str, float], max_calls: int | None) -> dict[str, int]:
     """Return each judge's price in the ledger's units."""
     if not hasattr(costs, "items") or not len(costs):
         raise JudgeBudgetError(
             "costs must map at least one judge to a price, such as {'mini': 0.001}."
         )
+    prices = {}
     for judge, price in costs.items():
-        if as_float(price) == 0 and max_calls is None:
+        if as_float(price) != 0:
+            prices[str(judge)] = money.checked(price, f"The price of judge {judge!r}")
+        elif max_calls is not None:
+            prices[str(judge)] = 0
+        else:
             raise JudgeBudgetError(
                 f"Judge {judge!r} costs nothing, so no budget would stop it: give max_calls=."
             )
-    return {
-        str(judge): 0
-        if as_float(price) == 0
-        else money.checked(price, f"The price of judge {judge!r}")
-        for judge, price in costs.items()
-    }
+    return prices
 
 
 def shown_table(items: Any, answers: Any) -> tuple[str, pd.DataFrame]:
@@ -101,6 +121,10 @@ def is_ledger(data: Any) -> bool:
         return file.read(6) == b"SQLite"
 
 
+def _policy_settings(policy: Any) -> dict[str, Any]:
+    return vars(policy) | {"class": type(policy).__name__}
+
+
 def describe(shown: str, table: pd.DataFrame, model: Any, policy: Any, data: Any) -> dict[str, Any]:
     """Check what defines a campaign, and return it as the ledger stores it."""
     setup_class(model, policy, shown)
@@ -119,10 +143,37 @@ def describe(shown: str, table: pd.DataFrame, model: Any, policy: Any, data: Any
         earlier = _plain(tidy.filter(kept)).to_dict("list")
     return {
         "model": model.settings(),
-        "policy": vars(policy) | {"class": type(policy).__name__},
+        "policy": _policy_settings(policy),
         "shown": shown,
         "earlier": earlier,
     }
+
+
+def start(
+    settings: dict[str, Any],
+    table: pd.DataFrame,
+    model: Any,
+    policy: Any,
+    limits: Limits,
+    random_seed: int | None,
+) -> tuple[Ledger, Setup]:
+    """Write a new campaign to a ledger in memory, and check that it can take its first step."""
+    earlier_judges = (settings["earlier"] or {}).get("judge", ())
+    settings = settings | {
+        "judges": indexing.judge_ids(earlier_judges, limits.prices, model.reference).tolist(),
+        "costs": limits.prices,
+        "max_calls": limits.max_calls,
+        "random_seed": int(generator(random_seed).integers(2**63)),
+    }
+    ledger, rows = Ledger.empty(), records(table)
+    with ledger.transaction():
+        for name, value in settings.items():
+            ledger.put(name, value)
+        ledger.put_items(enumerate(rows))
+        ledger.set_budget(limits.budget)
+    setup = rebuild(ledger, model, policy, pd.DataFrame(rows))
+    setup.check(np.array(list(limits.prices.values())) / money.UNITS, limits.budget / money.UNITS)
+    return ledger, setup
 
 
 def stored_policy(ledger: Ledger) -> Any:
@@ -168,7 +219,5 @@ def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
     # Both are rebuilt, since a ledger lacks the settings that were added after it was written.
     policy = stored_policy(ledger)
     refuse_changes("the model", restore(ledger.get("model")).settings(), settings["model"])
-    refuse_changes(
-        "the policy", vars(policy) | {"class": type(policy).__name__}, settings["policy"]
-    )
+    refuse_changes("the policy", _policy_settings(policy), settings["policy"])
     refuse_changes("the earlier data", ledger.get("earlier") or {}, settings["earlier"] or {})

@@ -33,13 +33,14 @@ def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
 
 
 def _forecast(cost: Any) -> None:
-    spread = (
-        f" ({cost.low:.3g} to {cost.high:.3g} in simulated rehearsals with systems about a tenth "
-        "of "
-        "the scale apart; closer ones cost more)"
-    )
+    spread = ""
+    if cost.low < cost.high:
+        spread = (
+            f" ({cost.low:.3g} to {cost.high:.3g} in simulated rehearsals with systems about a "
+            "tenth of the scale apart; closer ones cost more)"
+        )
     show.paragraph(
-        f"The whole job is likely to cost {cost.likely:.3g}{spread * (cost.low < cost.high)}. "
+        f"The whole job is likely to cost {cost.likely:.3g}{spread}. "
         f"Judging everything once would cost {cost.everything:.3g}."
     )
 

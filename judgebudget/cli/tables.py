@@ -49,7 +49,7 @@ def items(options: Namespace) -> pd.DataFrame | None:
 def fit(options: Namespace, model: Any, data: pd.DataFrame, method: str, known: Any) -> xr.DataTree:
     """Fit a model as the options say, with a word of warning if it will take a while."""
     if method == "nuts" or len(data) > _MANY_ROWS:
-        slow = "; compiling can take a minute" * (method == "nuts")
+        slow = "; compiling can take a minute" if method == "nuts" else ""
         say("fitting", f"{len(data):,} rows by {method}{slow}")
     return model.fit(
         data, known, method=method, random_seed=options.seed, progressbar=sys.stderr.isatty()

@@ -120,10 +120,10 @@ class Schema:
         doubtful = any(
             keys[at] in _VAGUE or free & {*ALIASES[self.kind][name]} for name, at in guessed.items()
         )
+        if not doubtful:
+            return ()
         read = ", ".join(f"{listing([header[at]])} as {name}" for name, at in guessed.items())
-        return (
-            f"Read {read} in {where}. If that is wrong, say so with columns= (--column).",
-        ) * doubtful
+        return (f"Read {read} in {where}. If that is wrong, say so with columns= (--column).",)
 
     def rename(self, header: list[object], where: str) -> list[str]:
         """Return the header with the package's names, or say what is missing."""

@@ -194,12 +194,10 @@ def _melt(table: Table, failed: Any, named: Collection[str]) -> Table:
                 f"and {listing([tops.idxmax()])} is on another scale "
                 f"than {listing([tops.idxmin()])}. Name the judges' columns with judges= (--judge)."
             )
-        unused = listing(name for name in others if name not in judges)
-        note = (
-            f"Read {listing(judges)} in {table.name} as "
-            f"judges{f', and not {unused}' * bool(unused)}."
-        )
-        table = replace(table, notes=(*table.notes, f"{note} Name them with judges= (--judge)."))
+        note = f"Read {listing(judges)} in {table.name} as judges"
+        if unused := [name for name in others if name not in judges]:
+            note += f", and not {listing(unused)}"
+        table = replace(table, notes=(*table.notes, f"{note}. Name them with judges= (--judge)."))
     parts = []
     for judge in judges:
         score = marked.grades(judge)

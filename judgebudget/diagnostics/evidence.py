@@ -14,9 +14,7 @@ from judgebudget.posterior.read import group, ids, job
 
 def _log_prior(context: FitContext) -> xr.DataArray:
     """Return the log density of the top-level priors at each draw."""
-    total = xr.zeros_like(context.draws["draw"] * context.draws["chain"], float).transpose(
-        "chain", "draw"
-    )
+    total = xr.zeros_like(context.draws["chain"] * context.draws["draw"], float)
     for name, prior in context.model.all_priors(context.data).items():
         values = context.draws[name].to_numpy()
         density = Density(name, prior, values.shape[2:])
@@ -51,10 +49,13 @@ def prior_sensitivity(context: FitContext) -> Finding:
     # Scaling a prior on the spread barely moves an item that is known only through that spread.
     spread = context.draws.get(f"{answer.name}_spread", xr.DataArray(np.inf)).median()
     unlearned = float(answer.std(("chain", "draw")).median() / spread) > 0.7
+    found = f"The median item's sensitivity to the priors is {distance:.3f} (threshold 0.05)"
+    if "term" in context.draws:
+        found += " (the priors of your own term are not scaled)"
+    if unlearned:
+        found += ", and it is nearly as uncertain as before the data"
     return graded(
-        f"The median item's sensitivity to the priors is {distance:.3f} (threshold 0.05)"
-        + " (the priors of your own term are not scaled)" * ("term" in context.draws)
-        + (", and it is nearly as uncertain as before the data." if unlearned else "."),
+        f"{found}.",
         "The answer leans on the priors: get more data, or set priors= that you can defend.",
         distance > 0.05 or unlearned,
     )

@@ -39,17 +39,13 @@ class Prices(NamedTuple):
         if self.input_price is None or self.output_price is None:
             return self.price_per_call and self.price_per_call * (1 + self.fee)
         reused = self.input_price if self.cached_input_price is None else self.cached_input_price
-        storing = (
-            _CACHE_WRITE * self.input_price
-            if self.cache_write_price is None
-            else self.cache_write_price
-        )
-        tokens = (
-            max(read - cached - stored, 0) * self.input_price + cached * reused + stored * storing
-        )
-        return ((tokens + written * self.output_price) / 1e6 + (self.price_per_call or 0)) * (
-            1 + self.fee
-        )
+        storing = self.cache_write_price
+        if storing is None:
+            storing = _CACHE_WRITE * self.input_price
+        fresh = max(read - cached - stored, 0)
+        tokens = fresh * self.input_price + cached * reused + stored * storing
+        tokens += written * self.output_price
+        return (tokens / 1e6 + (self.price_per_call or 0)) * (1 + self.fee)
 
     def worst(self, read: float, written: float) -> float | None:
         """Return the cost of these tokens if the cache does its worst."""
@@ -61,15 +57,12 @@ class Prices(NamedTuple):
         read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
         reasoning = _count(usage, "completion_tokens_details", "reasoning_tokens")
         # Some servers count reasoning in the total alone, or beside the completion.
-        written = max(
-            written + reasoning * (reasoning > written), _count(usage, "total_tokens") - read
-        )
-        cached = _count(usage, "prompt_tokens_details", "cached_tokens") or _count(
-            usage, "prompt_cache_hit_tokens"
-        )
-        stored = _count(usage, "prompt_tokens_details", "cache_write_tokens") or _count(
-            usage, "cache_write_tokens"
-        )
+        if reasoning > written:
+            written += reasoning
+        written = max(written, _count(usage, "total_tokens") - read)
+        details = "prompt_tokens_details"
+        cached = _count(usage, details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens")
+        stored = _count(usage, details, "cache_write_tokens") or _count(usage, "cache_write_tokens")
         priced = self.of(read, written, cached, stored) if read else None
         cost, upstream = (
             _count(usage, "cost"),

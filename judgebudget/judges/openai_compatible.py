@@ -130,9 +130,8 @@ class OpenAIJudge:
     def settings(self) -> dict[str, Any]:
         """What shapes the answers. Keys and addresses are not among them."""
         named = ("model", "rubric", "scale", "temperature", "logprobs")
-        return {n: getattr(self, n) for n in named} | {
-            n: True for n, on in self._style._asdict().items() if on
-        }
+        styles = {name: True for name, on in self._style._asdict().items() if on}
+        return {name: getattr(self, name) for name in named} | styles
 
     @property
     def caution(self) -> str | None:
@@ -157,9 +156,8 @@ class OpenAIJudge:
 
     def _prompt(self, request: Request) -> bytes:
         body = self.body(request)
-        parts = [message["content"] for message in body["messages"]] + [
-            str(body.get("response_format", ""))
-        ]
+        parts = [message["content"] for message in body["messages"]]
+        parts.append(str(body.get("response_format", "")))
         return "".join(parts).encode(errors="replace")
 
     def worst_cost(self, request: Request) -> float | None:
@@ -293,30 +291,13 @@ class OpenAIJudge:
     def _value(
         self, request: Request, content: str, logprobs: list[Any], cut: bool
     ) -> float | None:
-        # In JSON, what an answer says can only stand within a string, with its quotes escaped.
-        own = (
-            re.search(r'(?<!\\)"(?=(?:verdict|score)"\s*:)', content) if self.json_schema else None
-        )
-        first, words = self.verdict_first or bool(own), content
-        if own:
-            end = re.compile(r"[,}]|$").search(content, own.end())
-            words = " " * own.end() + content[own.end() : end.end() if end else None]
-        texts = (
-            []
-            if own
-            else [
-                text
-                for text in (request.text, request.first_text, request.second_text, request.prompt)
-                if text
-            ]
-        )
-        options: Any = (
-            parsing.PAIR_WORDS
-            if request.item is None
-            else parsing.PASS_WORDS
-            if self.pass_fail
-            else self.scale
-        )
+        shown = request.text, request.first_text, request.second_text, request.prompt
+        words, first, texts = content, self.verdict_first, [text for text in shown if text]
+        if self.json_schema and (field_only := parsing.json_field(content)):
+            words, first, texts = field_only, True, []
+        options: Any = parsing.PASS_WORDS if self.pass_fail else self.scale
+        if request.item is None:
+            options = parsing.PAIR_WORDS
         if isinstance(options, tuple):
             parsed = parsing.parse_score(words, options, texts, first)
         else:

@@ -23,9 +23,11 @@ _THINKING = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
 _FENCED = re.compile(r"(?sm)^[ \t]*(```|~~~).*?^[ \t]*\1")
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _OTHER_SCALE = re.compile(
-    r"(?i)scale (?:of|from) (\d+) ?(?:to|-|–) ?(\d+)|(\d+) ?(?:to|-|–) ?(\d+) scale|(\d+)-point "
-    r"scale"
+    r"(?i)scale (?:of|from) (\d+) ?(?:to|-|–) ?(\d+)"
+    r"|(\d+) ?(?:to|-|–) ?(\d+) scale"
+    r"|(\d+)-point scale"
 )
+_JSON_FIELD = re.compile(r'(?<!\\)"((?:verdict|score)"\s*:[^,}]*[,}]?)')
 _FINAL = re.compile(r"(?i)\b(?:final|overall|total)[\s*_]*$")
 _END_OF_TURN = re.compile(r"\s*(?:<[^<>\s]+>)?\s*")
 
@@ -89,6 +91,15 @@ def _stated(
 def without_thinking(reply: str) -> str:
     """Blank out a model's thinking, keeping the positions of all else."""
     return _THINKING.sub(lambda found: "\n" * len(found[0]), reply)
+
+
+def json_field(reply: str) -> str | None:
+    """Blank out all but the verdict or score of a JSON reply, keeping its position.
+
+    What an answer says can stand only within a string there, with its quotes escaped.
+    """
+    found = _JSON_FIELD.search(reply)
+    return " " * found.start(1) + found[1] if found else None
 
 
 def parse_verdict(

@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -209,22 +210,21 @@ class Model[Data: Reduced](ABC):
             whole(draws, "draws", 2)
         rng, start = generator(random_seed), time.perf_counter()
         table, known = self._tables(data, items, judges)
+        wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         if parts := self.criteria(table):
-            options: dict[str, Any] = {
-                "method": method,
-                "random_seed": rng,
-                "draws": draws,
-                "progressbar": progressbar,
-            }
-            options |= {
-                "log_likelihood": log_likelihood,
-                "posterior_predictive": posterior_predictive,
-            }
-            # A criterion may lack a judge, even the reference, whom the others have.
-            options |= sampler | {"term": term, "judges": [*judges, *table["judge"].unique()]}
-            return side_by_side(
-                {name: self.fit(own, known, **options) for name, own in parts.items()}
+            fit_one: Any = partial(
+                self.fit,
+                items=known,
+                method=method,
+                random_seed=rng,
+                draws=draws,
+                # A criterion may lack a judge, even the reference, whom the others have.
+                judges=[*judges, *table["judge"].unique()],
+                progressbar=progressbar,
+                term=term,
+                **wanted | sampler,
             )
+            return side_by_side({name: fit_one(own) for name, own in parts.items()})
         prepared = self._prepared(table, known, judges, term, term is not None)
 
         def graph() -> "pm.Model":
@@ -240,13 +240,11 @@ class Model[Data: Reduced](ABC):
             groups = fitting.by_nuts(
                 self, prepared, graph, draws, rng, {"progress_bar": progressbar, **sampler}
             )
-        wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
-        changed = [
-            *table.attrs.get("notes", ()),
-            *[fitting.OVERRIDDEN] * self.overrides("graph", "build"),
-        ]
+        notes = list(table.attrs.get("notes", ()))
+        if self.overrides("graph", "build"):
+            notes.append(fitting.OVERRIDDEN)
         return fitting.finished(
-            self, prepared, groups, wanted, method, random_seed, rng, start, changed
+            self, prepared, groups, wanted, method, random_seed, rng, start, notes
         )
 
     def stock_graph(self, data: Data) -> "pm.Model":
@@ -265,9 +263,9 @@ class Model[Data: Reduced](ABC):
             "class": _stock(type(self)).__name__,
             "priors": prior_tools.to_json(self.priors or {}),
         }
-        return own | (
-            {"subclass": type(self).__name__} if type(self).__name__ != own["class"] else {}
-        )
+        if type(self).__name__ != own["class"]:
+            own["subclass"] = type(self).__name__
+        return own
 
     def observations(self, data: Data) -> Data:
         """Return the data in the units that LOO leaves out."""

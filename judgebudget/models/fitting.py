@@ -167,12 +167,14 @@ def finished(
     if any(wanted.values()):
         extra = model.pointwise(model.observations(data), groups["posterior"], rng)
         groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
-    stated = [*model.assumptions(data), *[user_term.STATED] * (data.term is not None), *notes]
+    stated = model.assumptions(data)
+    if data.term is not None:
+        stated.append(user_term.STATED)
     return assemble(
         groups,
         method=method,
         settings=model.settings(),
-        assumptions=stated,
+        assumptions=stated + notes,
         random_seed=random_seed,
         seconds=seconds,
     )

@@ -69,15 +69,12 @@ def pool_crowd(table: pd.DataFrame, kept: Iterable[Any]) -> pd.DataFrame:
         judge=pd.Categorical.from_codes(codes[table["judge"].array.codes], merged)
     )
     failed = pd.Series(table.attrs.get("failed", {}), dtype=int)
+    named = failed.index.isin(known[~light & (count > 0)])
     note = (
         f"{light.sum():,} judges with under {least:,.0f} rows each are taken as one judge, 'crowd'."
     )
     pooled.attrs = table.attrs | {
-        "failed": failed.groupby(
-            failed.index.where(failed.index.isin(known[~light & (count > 0)]), "crowd")
-        )
-        .sum()
-        .to_dict(),
+        "failed": failed.groupby(failed.index.where(named, "crowd")).sum().to_dict(),
         "notes": [*table.attrs.get("notes", ()), note],
     }
     return pooled

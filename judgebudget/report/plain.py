@@ -60,9 +60,9 @@ def places(section: Section, draws: np.ndarray, ids: pd.Index, most: int = 6) ->
             lines.append(
                 f"Places {span} are too close to call, at least between neighbours: {who}."
             )
-    section.blocks.append(
-        {"kind": "list", "lines": lines + ["The table has the rest."] * (len(groups) > most)}
-    )
+    if len(groups) > most:
+        lines.append("The table has the rest.")
+    section.blocks.append({"kind": "list", "lines": lines})
     return len(groups) == len(ids)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.posterior.gaussian import cluster_covariance
 from judgebudget.posterior.read import arrays, flat, group, settings
 
 # The spreads of the calibration's errors are integrated over these multiples of a label's sd,
@@ -42,6 +43,16 @@ def _room(means: np.ndarray, fit: Any) -> np.ndarray:
     return rate * (1 - rate) / (rate * (1 - rate)).mean()
 
 
+def _prompt_covariance(values: np.ndarray, cluster: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Return the covariance of the means of `values`, [system, prompt], over new prompts.
+
+    Two imagined prompts of the `usual` variance serve a category in which all scores are alike.
+    """
+    centred = pd.DataFrame((values - values.mean(axis=1, keepdims=True)).T)
+    cov = cluster_covariance(centred.groupby(cluster).sum().to_numpy().T, len(cluster))
+    return cov + np.diag(2 * usual / len(np.unique(cluster)) ** 2)
+
+
 def by_category(posterior: Any, overall: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Return draws like `overall` for each category.
 
@@ -70,20 +81,13 @@ def by_category(posterior: Any, overall: pd.DataFrame) -> dict[str, pd.DataFrame
         own, unseen, sd = completed[:, member[c] > 0], 1 - count[c] / size[c], sds[c]
         draws = own.mean(axis=1) - values["completed"].mean(axis=1) + unseen * sd * error
         variance = unseen * sd**2 * (1 + new) / size[c]
+        # The overall score holds the rest of these errors already.
+        outside = 1 - size[c] / size.sum()
         if new:
-            centred = pd.DataFrame((own - own.mean(axis=1, keepdims=True)).T)
-            sums = centred.groupby(cluster[member[c] > 0]).sum().to_numpy()
-            cov = sums.T @ sums / size[c] ** 2 * len(sums) / max(len(sums) - 3, 0.5)
-            # Two imagined prompts of the usual spread, for a category in which all scores are
-            # alike.
-            cov += np.diag(2 * (completed.var(axis=1) + sd**2) / len(sums) ** 2)
+            cov = _prompt_covariance(own, cluster[member[c] > 0], completed.var(axis=1) + sd**2)
             draws += rng.multivariate_normal(
-                0 * sd,
-                cov * (1 - size[c] / size.sum()),
-                len(draws),
-                method="eigh",
-                check_valid="ignore",
+                np.zeros(len(sd)), cov * outside, len(draws), method="eigh", check_valid="ignore"
             )
-        draws += np.sqrt(variance * (1 - size[c] / size.sum())) * rng.standard_normal(draws.shape)
+        draws += np.sqrt(variance * outside) * rng.standard_normal(draws.shape)
         result[names[c] or "(none)"] = (overall + draws).clip(*fit.attrs.get("scale", (None, None)))
     return result

@@ -87,5 +87,7 @@ def leaderboard(
             for n, gap in gaps.items()
         }
         table = pd.concat(parts, names=[by])
-    table.attrs["assumptions"] = draws.attrs["assumptions"][elo or by == "opponent" :]
+    # The first assumption says what a win rate is, and Elo ratings and opponents have none such.
+    stated = draws.attrs["assumptions"]
+    table.attrs["assumptions"] = stated[1:] if elo or by == "opponent" else stated
     return table

@@ -40,13 +40,8 @@ def convert(table: Table) -> Table:
         for name, key in _METADATA.items():
             for side, letter in (("first", "a"), ("second", "b")):
                 if any(key.format(letter) in own for own in metadata[:100]):
-                    frame = frame.assign(
-                        **{
-                            f"{side}_{name}": [
-                                _count(own.get(key.format(letter))) for own in metadata
-                            ]
-                        }
-                    )
+                    counts = [_count(own.get(key.format(letter))) for own in metadata]
+                    frame = frame.assign(**{f"{side}_{name}": counts})
         frame = frame.drop(
             columns=["conv_metadata", "conversation_a", "conversation_b"], errors="ignore"
         )

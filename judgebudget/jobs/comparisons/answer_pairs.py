@@ -1,6 +1,5 @@
 """How a campaign over systems' answers chooses pairs: first the two systems, then their prompt."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -19,6 +18,7 @@ from judgebudget.campaign.questions import PAIR
 from judgebudget.campaign.setup import PolicyState, Proposal
 from judgebudget.data.text import item_covariate
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.jobs.comparisons.prompts import PromptChooser
 from judgebudget.models import indexing
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts
@@ -50,22 +50,11 @@ class AnswerPairSetup(AnswerSetup):
     def encoded(self) -> tuple[ItemDesign, np.ndarray]:
         """The design, whose items are the systems, and each answer's standardised covariates."""
         unit = np.array([indexing.unit(name, own) for name, own in self.covariates.items()])
-        x = (
-            np.array([own - own.mean() for own in self.covariates.values()])
-            .reshape(len(unit), len(self.items))
-            .T
-            / unit
-        )
+        centred = np.array([own - own.mean() for own in self.covariates.values()])
+        x = centred.reshape(len(unit), len(self.items)).T / unit
         systems, means = self.layout.systems, item_means(x, self.layout.system)
-        return ItemDesign(
-            systems,
-            systems,
-            np.arange(len(systems)),
-            self.judges,
-            tuple(self.covariates),
-            means,
-            unit,
-        ), x
+        own_item, names = np.arange(len(systems)), tuple(self.covariates)
+        return ItemDesign(systems, systems, own_item, self.judges, names, means, unit), x
 
     @cached_property
     def earlier_rows(self) -> dict[str, np.ndarray]:
@@ -180,17 +169,14 @@ class AnswerPairSetup(AnswerSetup):
             seen = np.bincount(layout.system[shown], minlength=len(layout.systems))
             if met := self.goal_met(self._win_rates(normal, step.rng), seen):
                 return met
-        prompts, wanted = _Prompts(self, step), self.running.copy()
-        if isinstance(self.policy, Decide):
-            wanted = np.isin(np.arange(len(wanted)), self.contenders)
+        prompts = PromptChooser(self, step, self.earlier_rows)
         costs = item_means(step.costs.T, layout.system).T
-        asked, pending = (
-            self._pairs(step.history.where(*own))
-            for own in ((State.OPEN, State.ANSWERED), (State.OPEN,))
-        )
-        barred, left, rows = Pairs(), step.free, list[tuple[int, ...]]()
+        asked = self._pairs(step.history.where(State.OPEN, State.ANSWERED))
+        pending = self._pairs(step.history.where(State.OPEN))
+        barred, left = Pairs(), step.free
+        rows: list[tuple[int, ...]] = []
         capacity, repeats = (
-            np.where(step.available[:, None] & wanted, np.inf, 0),
+            np.where(step.available[:, None] & self.in_question, np.inf, 0),
             np.full(len(costs), np.inf),
         )
         while len(rows) < n:
@@ -219,64 +205,3 @@ class AnswerPairSetup(AnswerSetup):
         return Pairs(
             system[rows["first"]], system[rows["second"]], rows["judge"], np.ones(len(rows))
         )
-
-
-class _Prompts:
-    """Chooses the prompt for a pair of systems: the freshest on which they may still meet."""
-
-    def __init__(self, setup: AnswerPairSetup, step: PolicyState) -> None:
-        self.setup, self.step, old = setup, step, setup.earlier_rows
-        rows = step.history.where(State.OPEN, State.ANSWERED, State.FAILED)
-        self.judge, self.first, self.second = (
-            np.append(old[name], rows[name]) for name in ("judge", "first", "second")
-        )
-        self.shown = np.bincount(np.r_[self.first, self.second], minlength=len(setup.items))
-        self.systems = setup.layout.system[self.first], setup.layout.system[self.second]
-        self.asked: dict[tuple[int, ...], np.ndarray] = {}
-        self.stock = {
-            judge: Counter({(a, b): count for a, b, count in own.tolist()})
-            for judge, own in step.stock.items()
-        }
-
-    def _count(self, judge: int, a: int, b: int) -> np.ndarray:
-        """Return how often the judge has seen a before b, on each prompt."""
-        if (judge, a, b) not in self.asked:
-            own, layout = (
-                (self.judge == judge) & (self.systems[0] == a) & (self.systems[1] == b),
-                self.setup.layout,
-            )
-            self.asked[judge, a, b] = np.bincount(
-                layout.prompt[self.first[own]], minlength=len(layout.prompts)
-            )
-        return self.asked[judge, a, b]
-
-    def take(self, judge: int, a: int, b: int) -> tuple[int, int] | None:
-        """Return the rows of two answers in the order to show them; None if no prompt is left."""
-        setup, refused = self.setup, self.step.failures.refused[judge]
-        rows, counts = (
-            setup.layout.row[[a, b]],
-            np.array([self._count(judge, a, b), self._count(judge, b, a)]),
-        )
-        # Whether each order of each prompt may be asked.
-        most = setup.policy.max_repeats or 1
-        open_ = (rows >= 0).all(axis=0) & ~refused[rows].any(axis=0) & (counts.sum(axis=0) < most)
-        open_ = open_ & (counts < (1 if self.step.deterministic[judge] else most))
-        if judge in self.stock:
-            open_ &= counts < [
-                [self.stock[judge][key] for key in zip(*own.tolist())] for own in (rows, rows[::-1])
-            ]
-        if not len(prompts := np.flatnonzero(open_.any(axis=0))):
-            return None
-        p = prompts[
-            np.lexsort(
-                (
-                    setup.turn[prompts],
-                    self.shown[rows[:, prompts]].sum(axis=0),
-                    counts[:, prompts].sum(axis=0),
-                )
-            )[0]
-        ]
-        swap = not open_[0, p] or (open_[1, p] and counts[1, p] < counts[0, p])
-        self._count(judge, *((b, a) if swap else (a, b)))[p] += 1
-        self.shown[rows[:, p]] += 1
-        return (rows[1, p], rows[0, p]) if swap else (rows[0, p], rows[1, p])

@@ -83,9 +83,9 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
         listing(ranking.index[ranking[name] > k]) for name in ("rank_uncorrected", "rank")
     )
     now, before = (listing([table["mean"].idxmax()]) for table in tables.values())
-    changes = [f"The correction puts {gained} into the top {k} in place of {lost}."] * (
-        len(ranking) > k > 1
-    )
+    changes = []
+    if len(ranking) > k > 1:
+        changes.append(f"The correction puts {gained} into the top {k} in place of {lost}.")
     if now != before:
         changes.append(f"The correction puts {now} first in place of {before}.")
     warning = (

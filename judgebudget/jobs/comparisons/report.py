@@ -125,10 +125,12 @@ def _next(
             "or a trusted one, could."
         )
         return
-    following.text(
+    advice = (
         "More verdicts could settle the open places. These pairs would tell most for their price."
-        + " No prices were given, so all judges are taken to cost the same." * (costs is None)
     )
+    if costs is None:
+        advice += " No prices were given, so all judges are taken to cost the same."
+    following.text(advice)
     following.table(
         next_pairs(posterior, k, 10, costs=costs, random_seed=0).drop(columns="value"), index=False
     )

@@ -13,6 +13,8 @@ from judgebudget.posterior.read import arrays, flat, group, one_criterion
 
 # With many systems and judges, a smaller gap would be named by chance.
 _CLEAR = 3
+# Standard errors between a pooled and an unpooled score that chance gives for 1 system in 50.
+_CONFLICT = 2.3
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,8 @@ def _against_reference(data: SystemData, scores: np.ndarray) -> tuple[list[float
     by_system = (error - error.mean()).groupby(system).agg(gap="mean", sd="std", n="size")
     usual = np.sqrt(unexplained * (y @ y + 1e-12) / freedom)
     gaps = by_system[["gap"]].assign(se=np.fmax(by_system["sd"], usual) / np.sqrt(by_system["n"]))
-    return [len(x), correlation, 1 / unexplained], gaps.assign(
-        clear=gaps["gap"].abs() > _CLEAR * gaps["se"]
-    )
+    gaps["clear"] = gaps["gap"].abs() > _CLEAR * gaps["se"]
+    return [len(x), correlation, 1 / unexplained], gaps
 
 
 def _unpooled(context: FitContext) -> pd.DataFrame:
@@ -127,7 +128,7 @@ def _unpooled(context: FitContext) -> pd.DataFrame:
         "unpooled": unpooled,
         "se": se,
         "pooled": pooled,
-        "conflict": np.abs(shift) > 2.3 * se + 1e-9,
+        "conflict": np.abs(shift) > _CONFLICT * se + 1e-9,
     }
     return pd.DataFrame(columns, data.grid.systems.rename("system")).sort_values(
         "pooled", ascending=False

@@ -40,17 +40,11 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
     residual = group(context.posterior, "fitted")["residual"].to_numpy()
     squares = np.sort(residual[~np.isnan(residual)] ** 2)
     grades = len(np.unique(context.data.target[context.data.seen])) < 6
-    dominant = len(squares) > 30 and not grades and squares[-1] > squares.sum() / 2
-    tail = (
-        len(squares) * stats.f.sf(squares[-1] / (squares[:-1].mean() + 1e-300), 1, len(squares))
-        if dominant
-        else 1
-    )
-    return {
-        "One label holds most of the variance: look for a failed parse or a typing error.": min(
-            1, tail
-        )
-    }
+    p = 1.0
+    if len(squares) > 30 and not grades and squares[-1] > squares.sum() / 2:
+        ratio = squares[-1] / (squares[:-1].mean() + 1e-300)
+        p = min(1, len(squares) * stats.f.sf(ratio, 1, len(squares)))
+    return {"One label holds most of the variance: look for a failed parse or a typing error.": p}
 
 
 def evidence(context: FitContext) -> Evidence:
@@ -83,7 +77,7 @@ def judge_agreement(context: FitContext) -> Finding:
     if not context.data.anchored or (audit := audit_judges(context.posterior)).judges.empty:
         return Finding("n/a", "This needs judges, and labels from a reference.")
     judges, clear = audit.judges, audit.gaps[audit.gaps["clear"]]
-    evidence_ = judges["correlation"] * np.sqrt(judges["labels"])
+    z = judges["correlation"] * np.sqrt(judges["labels"])
     # A judge who cannot rank one system's answers may still tell good systems from bad ones.
     data = context.data
     scores = pd.DataFrame(
@@ -92,13 +86,13 @@ def judge_agreement(context: FitContext) -> Finding:
     overall = scores.loc[:, scores.nunique() > 1].corrwith(pd.Series(data.target[data.seen]))
     telling = overall.reindex(judges.index).abs() * np.sqrt(data.seen.sum()) > 3
     named = {
-        "looks random, and is not worth its price": (evidence_.abs() < 2)
+        "looks random, and is not worth its price": (z.abs() < 2)
         & (judges["labels"] >= 50)
         & ~telling,
-        "looks reversed; the model allows for that": evidence_ < -3,
+        "looks reversed; the model allows for that": z < -3,
     }
     notes = [
-        f"{'Each of ' * int(which.sum() > 1)}{listing(judges.index[which])} {text}."
+        f"{'Each of ' if which.sum() > 1 else ''}{listing(judges.index[which])} {text}."
         for text, which in named.items()
         if which.any()
     ]
@@ -121,7 +115,7 @@ def label_sample(context: FitContext) -> Finding:
         return Finding(
             "n/a", "This needs labels on some answers, and judges or covariates on more."
         )
-    found = {}
+    found = []
     for name, column in zip(data.predictors, data.filled):
         known = np.ma.array(column.values, mask=column.missing)
         centred = known - known.mean(axis=1, keepdims=True)
@@ -132,13 +126,13 @@ def label_sample(context: FitContext) -> Finding:
             # Answers to one prompt, or in one cluster, may be labelled together.
             sums = np.bincount(data.grid.cluster, excess.sum(axis=0))
             independent = (share * (1 - share)) @ (values**2).filled(0).sum(axis=1)
-            found[abs(sums.sum()) / np.sqrt(max(independent, sums.var() * len(sums)) + 1e-300)] = (
-                name
-            )
-    p = min(1, 4 * len(data.predictors) * stats.norm.sf(max(found)))
+            variance = max(independent, sums.var() * len(sums))
+            found.append((abs(sums.sum()) / np.sqrt(variance + 1e-300), name))
+    z, name = max(found)
+    # Two-sided, and corrected for the number of tests.
+    p = min(1, 2 * len(found) * stats.norm.sf(z))
     return graded(
-        f"Labelled and unlabelled answers differ most in {listing([found[max(found)]])} (p = "
-        f"{p:.2g}).",
+        f"Labelled and unlabelled answers differ most in {listing([name])} (p = {p:.2g}).",
         "The labels do not look like a random sample, so the scores may be biased. "
         "Use next_labels.",
         p < 0.01,

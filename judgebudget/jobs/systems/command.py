@@ -1,6 +1,7 @@
 """The commands `leaderboard` and `compare`."""
 
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -62,10 +63,11 @@ def describe_answer(posterior: xr.DataTree, answer: pd.DataFrame, **_: Any) -> N
                     "Judges: with one's help, a label is worth this many plain ones", audit.judges
                 )
             sample = label_sample(FitContext(own))
-            for text in filter(
-                None, [audit.warning, sample.status in ("warn", "fail") and sample.detail]
-            ):
-                warn(f"{name}{': ' * bool(name)}{text}")
+            prefix = f"{name}: " if name else ""
+            if audit.warning:
+                warn(prefix + audit.warning)
+            if sample.status in ("warn", "fail"):
+                warn(prefix + sample.detail)
     show.paragraph(" ".join(answer.attrs["assumptions"]))
 
 
@@ -114,11 +116,13 @@ def compare(options: Namespace) -> int:
         "worse": f"{new} is worse than {old}, by more than the margin of {options.margin:g}",
         "undecided": f"the data do not yet say whether {new} is within {options.margin:g} of {old}",
     }[result.verdict]
-    show.paragraph(f"{result.verdict}: {claim}.")
-    show.paragraph(
-        f"The difference is {result.difference:+.3g}, "
-        f"between {result.lower:+.3g} and {result.upper:+.3g}. "
-        f"The chance that {new} is better is {plain.chance(result.p_better)}."
-    )
-    show.paragraph(" ".join(result.assumptions))
+    # A reader who closes the pipe early must not turn a failed gate into a pass.
+    with suppress(BrokenPipeError):
+        show.paragraph(f"{result.verdict}: {claim}.")
+        show.paragraph(
+            f"The difference is {result.difference:+.3g}, "
+            f"between {result.lower:+.3g} and {result.upper:+.3g}. "
+            f"The chance that {new} is better is {plain.chance(result.p_better)}."
+        )
+        show.paragraph(" ".join(result.assumptions))
     return _EXIT[result.verdict]

@@ -4,7 +4,8 @@ Every judge takes a system's prompts in one random order, so each judge's answer
 sample, and a dear judge's are among those that the cheap ones have seen.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,7 +23,8 @@ from judgebudget.campaign.setup import PolicyState, Proposal
 from judgebudget.data import read_systems
 from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.models import SystemModel, indexing
+from judgebudget.jobs.systems.queues import PromptQueues
+from judgebudget.models import SystemModel
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.errors import errors
 from judgebudget.models.systems.grid import Grid
@@ -73,21 +75,15 @@ class SystemSetup(AnswerSetup):
     @cached_property
     def in_grid(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the grid has each system and each prompt of the layout; -1 for a retired prompt."""
-        return self.grid.systems.get_indexer(self.layout.systems), self.grid.prompts.get_indexer(
-            self.layout.prompts
-        )
+        grid, layout = self.grid, self.layout
+        return grid.systems.get_indexer(layout.systems), grid.prompts.get_indexer(layout.prompts)
 
     @cached_property
     def earlier_scores(self) -> list[np.ndarray]:
         """The earlier scores' judges, systems, prompts and values, by position in the grid."""
         if self.earlier is None:
             return [np.empty(0, int)] * 4
-        table, grid = self.usable(self.earlier), self.grid
-        where = zip(("judge", "system", "prompt"), (grid.judges, grid.systems, grid.prompts))
-        return [
-            *(indexing.positions(table[name], index) for name, index in where),
-            table["score"].to_numpy(),
-        ]
+        return self.grid.locate(self.usable(self.earlier))
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -100,6 +96,15 @@ class SystemSetup(AnswerSetup):
         return np.argsort(
             (self.turn + apart * _STAGGER * np.arange(len(self.running))[:, None]) % 1, axis=1
         )
+
+    @cached_property
+    def _is_reference(self) -> np.ndarray:
+        return np.asarray(self.judges == self.model.reference)
+
+    @cached_property
+    def _opening(self) -> int:
+        """The answers of each system in question that every judge sees first."""
+        return max(_OF_EACH, math.ceil(_OPENING / self.in_question.sum()))
 
     @cached_property
     def _rule(self) -> Callable[[SystemCandidates], np.ndarray]:
@@ -138,9 +143,8 @@ class SystemSetup(AnswerSetup):
         unseen, gaps = (~data.seen).sum(axis=1), np.zeros((len(self.judges), len(data.seen)))
         filled = data.scoring & ~data.counted if data.anchored else data.counted & bool(data.panel)
         gaps[filled] = found.gaps[: filled.sum()]
-        cov = np.atleast_2d(np.cov(draws["grid_score"] * found.stretch, rowvar=False)) + np.diag(
-            unseen * found.noise / n_prompts**2
-        )
+        cov = np.atleast_2d(np.cov(draws["grid_score"] * found.stretch, rowvar=False))
+        cov += np.diag(unseen * found.noise / n_prompts**2)
         fields = {
             "cov": cov[np.ix_(own, own)],
             "unseen": unseen[own],
@@ -180,97 +184,91 @@ class SystemSetup(AnswerSetup):
 
     def propose(self, step: PolicyState, n: int) -> Proposal:
         """Return the next n calls, each allowing for those before it."""
-        data, queues = self._data(step.history.where(State.ANSWERED)), _Queues(self, step)
-        own, reference = self.in_grid[0], np.asarray(self.judges == self.model.reference)
-        counted = (
-            reference
-            if (reference & step.available).any() or data.anchored
-            else step.available | data.scoring
-        )
-        wanted = (
-            np.isin(np.arange(len(own)), self.contenders)
-            if isinstance(self.policy, Decide)
-            else self.running
-        )
-        opening, answered = (
-            max(_OF_EACH, -(-_OPENING // wanted.sum())),
-            data.grid.calls.sum(axis=2)[:, own],
-        )
+        data = self._data(step.history.where(State.ANSWERED))
+        queues = PromptQueues(self, step, self.order)
+        state = self._before_any_fit(step, data, queues)
+        answered = data.grid.calls.sum(axis=2)[:, self.in_grid[0]]
+        heard = answered[state.counted]
         # Until the judges that count have been heard, a fit would only show the prior.
-        ready = answered[counted].sum() >= min(_OPENING, opening * wanted.sum()) / 2
-        state = self._candidates(step, data, queues, counted)
+        ready = heard.sum() >= min(_OPENING, self._opening * self.in_question.sum()) / 2
         if ready and (self.may_stop or self._rule is value_rule or callable(self.policy.rule)):
-            fit, seen = self._fit(data, step.rng, rough=True), data.seen.sum(axis=1)[own]
-            heard = self.may_stop and answered[counted][:, wanted].any(axis=0).all()
-            # Only the full fit may stop a campaign, and the rough one says when to try it.
-            if (
-                heard
-                and self.goal_met(fit.draws, seen)
-                and (met := self.goal_met(self._fit(data, step.rng).draws, seen))
-            ):
+            fit = self._fit(data, step.rng, rough=True)
+            all_heard = heard[:, self.in_question].any(axis=0).all()
+            if self.may_stop and all_heard and (met := self._stop(data, fit, step.rng)):
                 return met
-            state = replace(state, goal=self._goal(fit.draws), **fit.fields)
-            state.asked = answered.copy()
+            state = replace(state, goal=self._goal(fit.draws), asked=answered, **fit.fields)
             for row in step.history.where(State.OPEN):
-                system = self.layout.system[row["first"]]
-                state.expect(
-                    row["judge"], system, bool(counted[row["judge"]] and state.unseen[system])
-                )
-        # Without a reference, only the systems in question tell anything about the answer.
-        possible = step.available[:, None] & (
-            self.running if reference.any() and ready and self._rule is value_rule else wanted
+                judge, system = row["judge"], self.layout.system[row["first"]]
+                state.expect(judge, system, bool(state.counted[judge] and state.unseen[system]))
+        return Proposal(self._choose(step, state, queues, ready, n))
+
+    def _stop(self, data: SystemData, rough: _Fit, rng: np.random.Generator) -> Proposal | None:
+        """Only the full fit may stop a campaign, and the rough one says when to try it."""
+        seen = data.seen.sum(axis=1)[self.in_grid[0]]
+        if not self.goal_met(rough.draws, seen):
+            return None
+        return self.goal_met(self._fit(data, rng).draws, seen)
+
+    def _choose(
+        self, step: PolicyState, state: SystemCandidates, queues: PromptQueues, ready: bool, n: int
+    ) -> np.ndarray:
+        """Take the worthiest call that can be paid for, n times. Return rows of a `Proposal`."""
+        by_value = self._rule is value_rule
+        # Only under a reference do other systems tell anything about those in question.
+        systems = (
+            self.running if self._is_reference.any() and ready and by_value else self.in_question
         )
-        left, rows, tie_break = (
-            step.free,
-            list[tuple[int, ...]](),
-            1e-9 * step.rng.random(state.cost.shape),
-        )
-        while (
-            len(rows) < n and (open_ := possible & (queues.next >= 0) & (state.cost <= left)).any()
-        ):
-            state.fresh = counted[:, None] & ~queues.scored(counted)
-            if self._rule is not value_rule:
-                worth = self._rule(state)
-            elif (early := open_ & wanted & (state.asked < opening)).any() or not ready:
-                open_, worth = (
-                    early if early.any() else open_,
-                    -(state.asked + 1) * np.sqrt(state.cost),
-                )
+        allowed = step.available[:, None] & systems
+        tie_break = 1e-9 * step.rng.random(state.cost.shape)
+        money = step.free
+        rows: list[tuple[int, ...]] = []
+        while len(rows) < n:
+            possible = allowed & (queues.next >= 0)
+            if not (open_ := possible & (state.cost <= money)).any():
+                break
+            state.fresh = state.counted[:, None] & ~queues.scored(state.counted)
+            early = open_ & self.in_question & (state.asked < self._opening)
+            if by_value and (early.any() or not ready):
+                open_ = early if early.any() else open_
+                worth = -(state.asked + 1) * np.sqrt(state.cost)
             else:
-                worth = value_rule(state)
+                worth = self._rule(state)
             worth = np.where(open_, worth + tie_break * np.abs(worth), -np.inf)
-            judge, system = divmod(int(worth.argmax()), len(own))
-            if reference[judge] and self._rule is value_rule:
-                behind = _companions(state, possible & (queues.next >= 0), judge, system)
+            judge, system = divmod(int(worth.argmax()), len(systems))
+            if by_value and self._is_reference[judge]:
+                behind = _companions(state, possible, judge, system)
                 judge = int(behind.argmax()) if behind.any() else judge
             rows.append((judge, queues.take(judge, system), -1, 0))
-            left -= state.cost[judge, system]
+            money -= state.cost[judge, system]
             state.expect(judge, system, bool(state.fresh[judge, system]))
-        return Proposal(np.array(rows, int).reshape(-1, 4))
+        return np.array(rows, int).reshape(-1, 4)
 
-    def _candidates(
-        self, step: PolicyState, data: SystemData, queues: "_Queues", counted: np.ndarray
+    def _before_any_fit(
+        self, step: PolicyState, data: SystemData, queues: PromptQueues
     ) -> SystemCandidates:
         """Return what a rule sees before any fit."""
-        own, size = self.in_grid[0], len(self.running)
-        calls, means = (
-            data.grid.calls[counted][:, own],
-            np.nan_to_num(data.grid.means[counted][:, own]),
-        )
+        own, size, n_prompts = self.in_grid[0], len(self.running), len(data.grid.prompts)
+        if data.anchored or (self._is_reference & step.available).any():
+            counted = self._is_reference
+        else:
+            counted = step.available | data.scoring
+        calls = data.grid.calls[counted][:, own]
+        means = np.nan_to_num(data.grid.means[counted][:, own])
+        plain_mean = (calls * means).sum(axis=(0, 2)) / np.maximum(calls.sum(axis=(0, 2)), 1)
         low, high = self.model.scale or (means.min(), max(means.max(), means.min() + 1))
-        plain = ((calls * means).sum(axis=(0, 2)) / np.maximum(calls.sum(axis=(0, 2)), 1) - low) / (
-            high - low
-        )
-        cost, asked = item_means(step.costs.T, self.layout.system).T, queues.count.sum(axis=2)
-        unknown = (
-            np.eye(size),
-            np.eye(size),
-            np.full(size, len(data.grid.prompts)),
-            np.ones(size),
-            0 * cost,
-        )
+        cost = item_means(step.costs.T, self.layout.system).T
         return SystemCandidates(
-            cost, asked, plain, counted, cost > 0, *unknown, len(data.grid.prompts)
+            cost=cost,
+            asked=queues.count.sum(axis=2),
+            plain_mean=(plain_mean - low) / (high - low),
+            counted=counted,
+            fresh=cost > 0,
+            goal=np.eye(size),
+            cov=np.eye(size),
+            unseen=np.full(size, n_prompts),
+            noise=np.ones(size),
+            gaps=np.zeros_like(cost),
+            n_prompts=n_prompts,
         )
 
 
@@ -278,63 +276,6 @@ def _companions(state: SystemCandidates, open_: np.ndarray, judge: int, system: 
     """Mark the cheap judges who have not yet seen the answer that the reference would see next."""
     cheap = state.cost[:, system] <= _COMPANION * state.cost[judge, system]
     return open_[:, system] & cheap & (state.asked[:, system] <= state.asked[judge, system])
-
-
-class _Queues:
-    """For each judge and system, the prompts in their turn: all fresh ones, then any repeats."""
-
-    def __init__(self, setup: SystemSetup, step: PolicyState) -> None:
-        self.setup, layout = setup, setup.layout
-        shape, rows = (
-            (len(setup.judges), *layout.row.shape),
-            step.history.where(State.OPEN, State.ANSWERED),
-        )
-        self.count = np.zeros(shape, np.int32)
-        np.add.at(
-            self.count,
-            (rows["judge"], layout.system[rows["first"]], layout.prompt[rows["first"]]),
-            1,
-        )
-        if setup.earlier is not None:
-            old = setup.earlier
-            at = (
-                indexing.positions(old["judge"], setup.judges),
-                indexing.positions(old["system"], layout.systems),
-                indexing.positions(old["prompt"], layout.prompts),
-            )
-            known = (at[1] >= 0) & (at[2] >= 0)
-            np.add.at(self.count, tuple(own[known] for own in at), 1)
-        most = (
-            np.where(step.deterministic, 1, setup.policy.max_repeats or 1)[:, None]
-            * ~step.failures.refused
-        )
-        for judge, stock in step.stock.items():
-            most[judge] = np.minimum(
-                most[judge], np.bincount(stock[:, 0], stock[:, 2], most.shape[1])
-            )
-        self.most = most[:, layout.row] * (layout.row >= 0)
-        self.turns = [
-            [self._turns(judge, system) for system in range(shape[1])] for judge in range(shape[0])
-        ]
-        self.next = np.array([[next(own, -1) for own in turns] for turns in self.turns])
-
-    def _turns(self, judge: int, system: int) -> Iterator[int]:
-        order = self.setup.order[system]
-        count, most = self.count[judge, system, order], self.most[judge, system, order]
-        for round_ in range(most.max()):
-            yield from order[(count <= round_) & (round_ < most)]
-
-    def scored(self, counted: np.ndarray) -> np.ndarray:
-        """Mark the next answers that a judge who counts has been asked about, [judge, system]."""
-        judges = np.flatnonzero(counted)[:, None, None]
-        return self.count[judges, np.arange(self.next.shape[1]), self.next].any(axis=0)
-
-    def take(self, judge: int, system: int) -> int:
-        """Return the row of the next answer, and move on."""
-        prompt = self.next[judge, system]
-        self.count[judge, system, prompt] += 1
-        self.next[judge, system] = next(self.turns[judge][system], -1)
-        return int(self.setup.layout.row[system, prompt])
 
 
 # For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.

@@ -267,9 +267,8 @@ class ScoreModel(Model[ScoreData]):
             "posterior_predictive": data.predict(values, cells, rng).replicate,
         }
         dims = {"cell_mean": ("cell",)}
-        return {n: sampled({"cell_mean": v}, dims, seen) for n, v in groups.items()} | {
-            "observed_data": seen
-        }
+        stored = {name: sampled({"cell_mean": own}, dims, seen) for name, own in groups.items()}
+        return stored | {"observed_data": seen}
 
     def assumptions(self, data: ScoreData) -> list[str]:
         """State what `score` means."""

@@ -15,6 +15,7 @@ from judgebudget.models.base import Draws
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.gaps import Filled, loadings
 from judgebudget.models.systems.regression import describe_labels, fitted
+from judgebudget.posterior.gaussian import cluster_covariance
 
 # A system's own noise is pooled with this many labels of average noise.
 _POOLED_LABELS = 10
@@ -85,77 +86,92 @@ def _gap_variances(
     return np.array(rows).reshape(len(filled), len(where))
 
 
-def errors(data: SystemData, draws: Draws) -> Errors:
-    """Work out the constants from draws of the regression, whose first axis is the draw."""
-    grid, seen, (_, n_prompts) = data.grid, data.seen, data.seen.shape
+def _values(data: SystemData, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """Return each answer's observed or predicted value, and its residual or 0, [system, prompt]."""
     means = {name: draws[name].mean(axis=0) for name in data.terms}
     target = data.target.copy()
-    target[seen] -= draws["term"].mean(axis=0) if "term" in draws else 0
+    if "term" in draws:
+        target[data.seen] -= draws["term"].mean(axis=0)
     predicted = fitted(data.columns, means) + means["taste"][:, None] + means["prompt_effect"]
-    residual, completed = (
-        np.where(seen, target - predicted, 0),
-        np.where(seen, target, predicted),
-    )
+    completed = np.where(data.seen, target, predicted)
     if "bias_coef" in data.columns:
         completed = completed - fitted({"bias_coef": data.columns["bias_coef"]}, means)
-    clusters = sparse.csr_array((np.ones(n_prompts), (np.arange(n_prompts), grid.cluster)))
+    return completed, np.where(data.seen, target - predicted, 0)
+
+
+def _noise_ratios(residual: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each system's mean squared residual over that of all systems, pooled towards 1."""
+    squares = (residual**2).sum(axis=1)
+    in_labels = squares * labels.sum() / (squares.sum() + 1e-300)
+    return (in_labels + _POOLED_LABELS) / (labels + _POOLED_LABELS)
+
+
+def _prompt_covariance(
+    data: SystemData, draws: Draws, completed: np.ndarray, clusters: Any
+) -> np.ndarray:
+    """Return the covariance that comes from the luck of the prompts, [system, system]."""
+    n_prompts, count = clusters.shape
+    sums = (completed - completed.mean(axis=1, keepdims=True)) @ clusters
+    cov = cluster_covariance(sums, n_prompts)
+    unseen = (~data.seen).mean(axis=1)
+    cov += np.outer(unseen, unseen) * draws["prompt_effect"].var(axis=0).mean() / n_prompts
+    step = describe_labels(data.target, data.scale).step
+    return cov + np.eye(len(cov)) * min(_IMAGINED, np.sqrt(count) / 5) * (step / count) ** 2
+
+
+def _rater_variance(data: SystemData) -> np.ndarray:
+    """Return the variance of a mean over these prompts if they were judged again, [system]."""
+    grid = data.grid
+    calls = grid.calls[data.counted]
+    inverse_calls = np.where(calls, 1 / np.maximum(calls, 1), 0).sum(axis=2)
+    unit = 1.0
+    if data.rescaled:
+        raw_sd = np.nanstd(grid.means[data.counted], axis=(1, 2)).mean()
+        unit = np.mean([judge.unit for judge in data.panel]) / raw_sd
+    total = grid.repeat_variance[data.counted] @ inverse_calls
+    return total * (unit / len(grid.prompts) / len(calls)) ** 2
+
+
+def errors(data: SystemData, draws: Draws) -> Errors:
+    """Work out the constants from draws of the regression, whose first axis is the draw."""
+    seen = data.seen
+    n_prompts = seen.shape[1]
+    labels, unseen = seen.sum(axis=1), (~seen).mean(axis=1)
+    completed, residual = _values(data, draws)
+    clusters = sparse.csr_array((np.ones(n_prompts), (np.arange(n_prompts), data.grid.cluster)))
     of_seen, of_unseen = _design_effects(residual, seen, clusters)
 
-    common, labels, unseen = draws["noise_variance"].mean(), seen.sum(axis=1), (~seen).mean(axis=1)
-    squares = (residual**2).sum(axis=1)
-    ratio = (squares * labels.sum() / (squares.sum() + 1e-300) + _POOLED_LABELS) / (
-        labels + _POOLED_LABELS
-    )
+    common_noise = draws["noise_variance"].mean()
+    ratio = _noise_ratios(residual, labels)
+    noise = common_noise * ratio
     variance = draws["grid_score"].var(axis=0)
     # The share of the regression's variance that is the noise of the system's own labels.
-    learned = np.clip(labels * variance / np.maximum(unseen**2, 1e-12) / common, 0, 1)
+    learned = np.clip(labels * variance / np.maximum(unseen**2, 1e-12) / common_noise, 0, 1)
     # Errors are rare and large, so a sample that shows few of them does not narrow the interval.
-    stretch, noise = np.sqrt(1 + learned * (np.maximum(ratio, 1) * of_seen - 1)), common * ratio
+    stretch = np.sqrt(1 + learned * (np.maximum(ratio, 1) * of_seen - 1))
 
     if data.anchored:
         direct = draws.get("calibration", np.zeros((1, 0))) + draws.get("system_calibration", 0)
         gaps = _gap_variances(data.filled, direct, ~seen, learned)
     else:
-        direct = np.array([[own.unit / len(data.panel) for own in data.panel]])
-        gaps = _gap_variances(data.panel, direct, seen, 0 * learned)
-    own = gaps.sum(axis=0) + unseen * noise * of_unseen / n_prompts
+        direct = np.array([[judge.unit / len(data.panel) for judge in data.panel]])
+        gaps = _gap_variances(data.panel, direct, seen, np.zeros_like(learned))
+    unseen_noise = unseen * noise * of_unseen / n_prompts
+    cov = np.diag(gaps.sum(axis=0) + unseen_noise)
     if data.new_prompts:
-        sums = (completed - completed.mean(axis=1, keepdims=True)) @ clusters
-        count = sums.shape[1]
-        # With few clusters their spread is uncertain too: this is the variance of Student's t.
-        cov = sums @ sums.T / n_prompts**2 * count / max(count - 3, 0.5)
-        cov += np.outer(unseen, unseen) * draws["prompt_effect"].var(axis=0).mean() / n_prompts
-        step = describe_labels(data.target, data.scale)[2]
-        own += (
-            unseen * noise * of_unseen / n_prompts
-            + min(_IMAGINED, np.sqrt(count) / 5) * (step / count) ** 2
-        )
+        # Predictions spread less than the answers that they stand for, by their noise.
+        cov += _prompt_covariance(data, draws, completed, clusters) + np.diag(unseen_noise)
     else:
-        calls = grid.calls[data.counted]
-        raters = grid.repeat_variance[data.counted] @ np.where(
-            calls, 1 / np.maximum(calls, 1), 0
-        ).sum(axis=2)
-        shrink = (
-            1
-            if not data.rescaled
-            else np.mean([c.unit for c in data.panel])
-            / np.nanstd(grid.means[data.counted], axis=(1, 2)).mean()
-        )
-        cov, own = np.zeros((len(own),) * 2), own + raters * (shrink / n_prompts / len(calls)) ** 2
-    values, axes = np.linalg.eigh(cov + np.diag(own))
-    root, sd = (
-        axes * np.sqrt(values.clip(0)) @ axes.T,
-        np.sqrt(stretch**2 * variance + np.diag(cov) + own),
-    )
-    center = draws["grid_score"].mean(axis=0)
+        cov += np.diag(_rater_variance(data))
+    values, axes = np.linalg.eigh(cov)
     return Errors(
-        center,
-        stretch,
-        root,
-        sd,
-        data.scale,
-        completed,
-        np.where(seen, residual, np.nan),
-        noise,
-        gaps,
+        center=draws["grid_score"].mean(axis=0),
+        stretch=stretch,
+        root=axes * np.sqrt(values.clip(0)) @ axes.T,
+        sd=np.sqrt(stretch**2 * variance + np.diag(cov)),
+        scale=data.scale,
+        completed=completed,
+        residual=np.where(seen, residual, np.nan),
+        noise=noise,
+        gaps=gaps,
     )

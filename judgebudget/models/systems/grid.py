@@ -90,21 +90,27 @@ class Grid:
         cluster = pd.factorize(
             np.where(cluster == "", np.arange(len(prompts)).astype(object), cluster)
         )[0]
-        calls, zeros = np.zeros((len(judges), *shape), np.int32), np.zeros(len(judges))
+        cells = (len(judges), *shape)
         return cls(
-            systems,
-            prompts,
-            judges,
-            names,
-            calls,
-            calls * np.nan,
-            zeros,
-            zeros.astype(int),
-            x,
-            answered,
-            cluster,
-            category,
+            systems=systems,
+            prompts=prompts,
+            judges=judges,
+            covariates=names,
+            calls=np.zeros(cells, np.int32),
+            means=np.full(cells, np.nan),
+            repeat_variance=np.zeros(len(judges)),
+            failed=np.zeros(len(judges), int),
+            x=x,
+            answered=answered,
+            cluster=cluster,
+            category=category,
         )
+
+    def locate(self, scores: pd.DataFrame) -> list[np.ndarray]:
+        """Return tidy scores as the arguments of `scored`."""
+        indexes = {"judge": self.judges, "system": self.systems, "prompt": self.prompts}
+        where = [indexing.positions(scores[name], index) for name, index in indexes.items()]
+        return [*where, scores["score"].to_numpy()]
 
     def scored(
         self, judge: np.ndarray, system: np.ndarray, prompt: np.ndarray, score: np.ndarray
@@ -155,9 +161,8 @@ def _of_prompts(
     for table, prompt in zip(tables, where):
         if name in table:
             column = pd.Categorical(table[name])
-            pairs = pd.DataFrame({"prompt": prompt, "code": column.codes})[
-                column.codes >= 0
-            ].drop_duplicates()
+            pairs = pd.DataFrame({"prompt": prompt, "code": column.codes})
+            pairs = pairs[column.codes >= 0].drop_duplicates()
             if len(twice := prompts[pairs["prompt"][pairs["prompt"].duplicated()].unique()]):
                 raise JudgeBudgetError(f"The prompt {listing(twice)} has more than one {name}.")
             result[pairs["prompt"]] = column.categories.astype(str)[pairs["code"]]

@@ -130,9 +130,7 @@ class SystemModel(Model[SystemData]):
         known = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
         grid = Grid.of_answers([table] if items is None else [table, items], known, self.covariates)
         indexing.warn_if_alike("systems", grid.systems)
-        where = zip(("judge", "system", "prompt"), (grid.judges, grid.systems, grid.prompts))
-        judge, system, prompt = (indexing.positions(table[name], index) for name, index in where)
-        grid = grid.scored(judge, system, prompt, table["score"].to_numpy())
+        grid = grid.scored(*grid.locate(table))
         data = self.with_meaning(replace(grid, failed=indexing.failures(table, known)))
         for caution in self._cautions(data):
             warn(caution)
@@ -231,9 +229,9 @@ class SystemModel(Model[SystemData]):
             "log_likelihood": -((labels - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2,
             "posterior_predictive": rng.normal(mean, np.sqrt(variance)),
         }
-        return {
-            n: sampled({"label": v}, {"label": ("answer",)}, seen) for n, v in groups.items()
-        } | {"observed_data": seen}
+        dims = {"label": ("answer",)}
+        stored = {name: sampled({"label": own}, dims, seen) for name, own in groups.items()}
+        return stored | {"observed_data": seen}
 
     def _cautions(self, data: SystemData) -> list[str]:
         """Say what the data lack."""

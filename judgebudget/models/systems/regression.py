@@ -6,7 +6,7 @@ Given the variances, every term is exactly normal. The terms are kept in the ord
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,13 +42,22 @@ def default_priors(y: np.ndarray, scale: tuple[float, float] | None) -> dict[str
     }
 
 
-def describe_labels(y: np.ndarray, scale: tuple[float, float] | None) -> tuple[float, float, float]:
-    """Return the mean, an sd that is never zero, and the size of a small but real difference."""
+class LabelSizes(NamedTuple):
+    """The labels' mean, an sd that is never zero, and the size of a small but real difference."""
+
+    mean: float
+    sd: float
+    step: float
+
+
+def describe_labels(y: np.ndarray, scale: tuple[float, float] | None) -> LabelSizes:
+    """Measure the observed values."""
     y = y[~np.isnan(y)]
     width = scale[1] - scale[0] if scale else float(np.ptp(y)) or 1.0
     sd = float(np.sqrt(y.var() + width**2 / 8 / len(y)))
     gaps = np.diff(np.unique(y[:: 1 + len(y) // 20_000]))
-    return float(y.mean()), sd, max(sd / 2, float(gaps.min()) if len(gaps) else min(width, 1.0))
+    finest = float(gaps.min()) if len(gaps) else min(width, 1.0)
+    return LabelSizes(float(y.mean()), sd, max(sd / 2, finest))
 
 
 def fitted(columns: Columns, coefs: Mapping[str, np.ndarray]) -> Any:
@@ -77,10 +86,8 @@ class Regression:
         self.prior_mean = np.r_[np.zeros(n_systems), prior_mean]
         self.scales = [Density(name, priors[name], ()) for name in SCALES]
 
-        (system, prompt), design = (
-            np.nonzero(seen),
-            np.hstack(list(at_cells(columns, seen).values())),
-        )
+        system, prompt = np.nonzero(seen)
+        design = np.hstack(list(at_cells(columns, seen).values()))
         # The last column is what the prior means leave unexplained.
         design = np.column_stack([design, y[seen] - design @ prior_mean])
         by_system = np.column_stack([np.bincount(system, x, n_systems) for x in design.T])
@@ -95,9 +102,9 @@ class Regression:
         self.sizes, self.counts = np.unique(self.size, return_counts=True)
         parts = (self.by_prompt[self.size == n] for n in self.sizes)
         self.grams = np.array([(part.T @ part).ravel() for part in parts])
-        self.start = np.log(design[:, -1].var() + 1 / self.precision[0] / 100) * np.array(
-            [1, 0.5, 0.5]
-        ) - [0.5, 1, 2]
+        # The search starts with most of the variance in the noise, and least in the tastes.
+        log_variance = np.log(design[:, -1].var() + 1 / self.precision[0] / 100)
+        self.start = np.array([log_variance - 0.5, log_variance / 2 - 1, log_variance / 2 - 2])
 
     def information(
         self, noise: np.ndarray, prompt_spread: np.ndarray, taste_variance: np.ndarray
@@ -122,12 +129,10 @@ class Regression:
             self.information(noise, prompt_spread, taste_spread[:, None] ** 2)
         )
         diagonal = np.diagonal(factor, axis1=1, axis2=2)
-        volume = np.log1p(
-            np.outer(prompt_spread**2 / noise, self.sizes)
-        ) @ self.counts + self.size.sum() * np.log(noise)
-        volume += 2 * np.log(diagonal[:, :-1]).sum(axis=1) + 2 * len(self.index["taste"]) * np.log(
-            taste_spread
-        )
+        volume = np.log1p(np.outer(prompt_spread**2 / noise, self.sizes)) @ self.counts
+        volume += self.size.sum() * np.log(noise)
+        volume += 2 * len(self.index["taste"]) * np.log(taste_spread)
+        volume += 2 * np.log(diagonal[:, :-1]).sum(axis=1)
         prior = sum(density(x)[0] for density, x in zip(self.scales, points.T))
         return prior - (volume + diagonal[:, -1] ** 2) / 2
 

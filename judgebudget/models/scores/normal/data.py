@@ -17,8 +17,9 @@ from judgebudget.posterior.write import Dims
 def shared_variables(agree: bool, reference: bool) -> dict[str, tuple[str, ...]]:
     """Return the variables that take a prior, with their dims."""
     scalars = ("score_center", "score_spread", "noise_level", "item_noise_spread")
-    by_judge = ["judge_noise"] + ["judge_offset", "disagreement"] * (not agree)
-    by_judge += ["judge_slope"] * reference
+    by_judge = ["judge_noise"] if agree else ["judge_noise", "judge_offset", "disagreement"]
+    if reference:
+        by_judge.append("judge_slope")
     return dict.fromkeys([*scalars, "cell_noise_spread"], ()) | dict.fromkeys(by_judge, ("judge",))
 
 

@@ -1,0 +1,67 @@
+"""Which prompt comes next, for each judge and system."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from judgebudget.campaign.answer_setup import AnswerSetup
+from judgebudget.campaign.ledger import State
+from judgebudget.campaign.setup import PolicyState
+from judgebudget.models import indexing
+
+
+class PromptQueues:
+    """For each judge and system, the prompts in their turn: all fresh ones, then any repeats.
+
+    `order` is [system, turn]. `count` and `most` are the calls so far and those allowed,
+    [judge, system, prompt]. `next` is the next prompt or -1, [judge, system].
+    """
+
+    def __init__(self, setup: AnswerSetup, step: PolicyState, order: np.ndarray) -> None:
+        self.row, self.order = setup.layout.row, order
+        self.count, self.most = _calls_so_far(setup, step), _calls_allowed(setup, step)
+        self.turns = [
+            [self._turns(judge, system) for system in range(len(order))]
+            for judge in range(len(setup.judges))
+        ]
+        self.next = np.array([[next(own, -1) for own in turns] for turns in self.turns])
+
+    def _turns(self, judge: int, system: int) -> Iterator[int]:
+        order = self.order[system]
+        count, most = self.count[judge, system, order], self.most[judge, system, order]
+        for round_ in range(most.max()):
+            yield from order[(count <= round_) & (round_ < most)]
+
+    def scored(self, counted: np.ndarray) -> np.ndarray:
+        """Mark the next answers that a judge who counts has been asked about, [judge, system]."""
+        judges = np.flatnonzero(counted)[:, None, None]
+        return self.count[judges, np.arange(self.next.shape[1]), self.next].any(axis=0)
+
+    def take(self, judge: int, system: int) -> int:
+        """Return the row of the next answer, and move on."""
+        prompt = self.next[judge, system]
+        self.count[judge, system, prompt] += 1
+        self.next[judge, system] = next(self.turns[judge][system], -1)
+        return int(self.row[system, prompt])
+
+
+def _calls_so_far(setup: AnswerSetup, step: PolicyState) -> np.ndarray:
+    layout = setup.layout
+    count = np.zeros((len(setup.judges), *layout.row.shape), np.int32)
+    rows = step.history.where(State.OPEN, State.ANSWERED)
+    np.add.at(count, (rows["judge"], layout.system[rows["first"]], layout.prompt[rows["first"]]), 1)
+    if setup.earlier is not None:
+        judge = indexing.positions(setup.earlier["judge"], setup.judges)
+        system = indexing.positions(setup.earlier["system"], layout.systems)
+        prompt = indexing.positions(setup.earlier["prompt"], layout.prompts)
+        known = (system >= 0) & (prompt >= 0)
+        np.add.at(count, (judge[known], system[known], prompt[known]), 1)
+    return count
+
+
+def _calls_allowed(setup: AnswerSetup, step: PolicyState) -> np.ndarray:
+    by_judge = np.where(step.deterministic, 1, setup.policy.max_repeats or 1)
+    most = np.where(step.failures.refused, 0, by_judge[:, None])
+    for judge, stock in step.stock.items():
+        most[judge] = np.minimum(most[judge], np.bincount(stock[:, 0], stock[:, 2], most.shape[1]))
+    return np.where(setup.layout.row >= 0, most[:, setup.layout.row], 0)
