@@ -199,7 +199,8 @@ def load_hanna(criterion: str = "coherence") -> Dataset:
     Dataset
     """
     one_of(criterion, "criterion", _CRITERIA)
-    source, code = pd.read_csv(_fetch("hanna", "hanna_metric_scores_llm.csv")), _CRITERIA[criterion]
+    source = pd.read_csv(_fetch("hanna", "hanna_metric_scores_llm.csv"))
+    code = _CRITERIA[criterion]
 
     def column(name: str) -> pd.Series:
         return pd.Series(np.concatenate([json.loads(cell) for cell in source[name]]))

@@ -143,7 +143,8 @@ def _choose_among(
     slot = np.full(len(normal.item_index), -1)
     slot[forms] = np.arange(len(forms))
     shape = normal.n_judges, len(forms)
-    asked, pending = constraints.asked.among(slot).table(*shape), constraints.pending.among(slot)
+    asked = constraints.asked.among(slot).table(*shape)
+    pending = constraints.pending.among(slot)
     allowed = asked < constraints.repeats[:, None, None]
     if constraints.limited:
         limited = list(constraints.limited)
@@ -184,7 +185,9 @@ def _choose_among(
         best = open_[np.argpartition(-key.flat[open_], count - 1)[:count]]
         best = best[np.argsort(-key.flat[best])]
         best = best[np.cumsum(cost.flat[best]) <= left]
-        judge, a, b = best // len(forms) ** 2, best // len(forms) % len(forms), best % len(forms)
+        judge = best // len(forms) ** 2
+        a = best // len(forms) % len(forms)
+        b = best % len(forms)
         swap = ~allowed[judge, a, b] | (allowed[judge, b, a] & (rng.random(len(a)) < 0.5))
         a, b = np.where(swap, b, a), np.where(swap, a, b)
         picks.append((forms[a], forms[b], judge, value.flat[best]))

@@ -84,7 +84,8 @@ def next_pairs(
             repeats[data["deterministic"].sel(judge=judges.to_numpy()).to_numpy()] = 1
     if max_repeats is not None:
         repeats[:] = whole(max_repeats, "max_repeats")
-    repeats[np.isnan(price)], price = 0, np.nan_to_num(price, nan=np.nanmax(price))
+    repeats[np.isnan(price)] = 0
+    price = np.nan_to_num(price, nan=np.nanmax(price))
     out = Pairs() if pending is None or pending.empty else _pending(pending, forms, judges)
     constraints = PairConstraints(np.tile(price[:, None], len(forms)), np.inf, repeats, asked, out)
     chosen = choose(normal, constraints, as_rule(rule), k, n, generator(random_seed))

@@ -55,11 +55,14 @@ class QualityPosterior:
         """
         at, mean, n = self.terms.index, self.terms.mean, len(items)
         judge, slot = np.divmod(np.arange(self.n_judges * (len(forms) + 1)), len(forms) + 1)
-        shown, form = 1.0 * (slot < len(forms)), forms[slot % len(forms)]
-        sides, x = [(self.item_index[form], shown)], self.x[form] * shown[:, None]
+        shown = 1.0 * (slot < len(forms))
+        form = forms[slot % len(forms)]
+        sides = [(self.item_index[form], shown)]
+        x = self.x[form] * shown[:, None]
         item_x = predictor.item_means(self.x, self.item_index)
         log = mean[at["log_sharpness"]][judge] if "log_sharpness" in at else 0 * shown
-        linear, rows = np.zeros((n + len(judge), len(mean))), n + np.arange(len(judge))
+        linear = np.zeros((n + len(judge), len(mean)))
+        rows = n + np.arange(len(judge))
         linear[np.arange(n), items] = 1
         scaled, offset = np.zeros(len(judge)), np.zeros(len(linear))
         for entry in predictor.entries(at, judge, sides, x, 1 - shown, item_x):
@@ -83,7 +86,8 @@ class QualityPosterior:
         """Return the recall to expect once endless verdicts have revealed these judges' views."""
         mean, cov = self.quality
         items = np.sort(np.argsort(-mean - 3 * np.sqrt(np.diag(cov)))[: max(200, 2 * k)])
-        forms, n = np.flatnonzero(np.isin(self.item_index, items)), len(items)
+        forms = np.flatnonzero(np.isin(self.item_index, items))
+        n = len(items)
         mean, cov = self.joint(items, forms)
         # Verdicts reveal a judge's views only up to their common level.
         views = n + judges[:, None] * (len(forms) + 1) + np.arange(len(forms))
@@ -99,7 +103,8 @@ class QualityPosterior:
 
 def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.Index, pd.Index]:
     """Read the normal from any posterior, and return it with the ids of its forms and judges."""
-    draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
+    draws = group(posterior, "posterior")
+    data = group(posterior, "constant_data")
     quality = variable(posterior, var_name, "item_id")
     forms = ids(quality, "item_id")
     within_limit("ranked items", len(forms))
@@ -122,7 +127,8 @@ def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.In
     for name in names:
         array = flat(variable(posterior, name, *predictor.DIMS[name]))
         values |= {"log_sharpness": np.log(array)} if name == "sharpness" else {name: array}
-    shapes, laplace = {name: a.shape[1:] for name, a in values.items()}, group(posterior, "laplace")
+    shapes = {name: a.shape[1:] for name, a in values.items()}
+    laplace = group(posterior, "laplace")
     size = sum(a[0].size for a in values.values())
     if native and exact_moments(posterior, var_name) and laplace["mean"].size == size:
         terms = Gaussian(shapes, laplace["mean"].to_numpy(), laplace["cov"].to_numpy())

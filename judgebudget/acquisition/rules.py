@@ -106,7 +106,8 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
 
     where w = p(1 - p) is the information in one verdict. 0.2 is 1 / (2 sqrt(2 pi)).
     """
-    n, (views, position) = len(state.p_top), state.views(judge)
+    n = len(state.p_top)
+    views, position = state.views(judge)
     own = slice(views.start, position + 1)
     quality = state.cov[:n, :n]
     density = np.exp(-0.5 * ndtri(state.p_top.clip(1e-5, 1 - 1e-5)) ** 2)

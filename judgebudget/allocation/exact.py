@@ -30,7 +30,9 @@ def exact(
         or np.exp(np.log(most).sum(axis=1).clip(max=50)).sum() > _MOST_PLANS
     ):
         return None
-    cost, loss, plans = np.zeros(1), np.full(1, -np.inf), np.zeros((1, 0), np.int64)
+    cost = np.zeros(1)
+    loss = np.full(1, -np.inf)
+    plans = np.zeros((1, 0), np.int64)
     for item, sizes in enumerate(most.astype(int)):
         own = np.indices(sizes).reshape(len(sizes), -1).T
         own_cost = own @ costs[item]

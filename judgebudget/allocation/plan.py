@@ -59,10 +59,8 @@ def calibration_bonus(theory: ScoreVariance) -> np.ndarray | None:
 
 def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
     """Return the calls, by item and judge, that leave the least loss."""
-    capacity, costs = (
-        np.where(np.isnan(costs), 0, np.inf),
-        np.nan_to_num(costs, nan=np.nanmax(costs)),
-    )
+    capacity = np.where(np.isnan(costs), 0, np.inf)
+    costs = np.nan_to_num(costs, nan=np.nanmax(costs))
     if budget / costs.min() > 1e15:
         raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
     budget *= SLACK

@@ -38,8 +38,10 @@ class _Planner:
     def __init__(
         self, posterior: xr.DataTree, costs: Costs, p: float, names: tuple[str, str]
     ) -> None:
-        self.p, self.state = norm_order(p), ScorePosterior.read(posterior, *names)
-        self.costs, self.typical = cost_matrix(costs, self.state), self.state.at_noise()
+        self.p = norm_order(p)
+        self.state = ScorePosterior.read(posterior, *names)
+        self.costs = cost_matrix(costs, self.state)
+        self.typical = self.state.at_noise()
         draws = self.state.noise_sd
         self.noises = draws[:: max(1, len(draws) // _NOISE_DRAWS)].astype(float) ** 2
 
@@ -56,7 +58,8 @@ class _Planner:
     def floor(self, budget: float) -> float:
         if self.typical.weight.any() or np.isnan(self.costs).any():
             return math.nan
-        total, count = budget + (self.state.calls * self.costs).sum(), len(self.costs)
+        total = budget + (self.state.calls * self.costs).sum()
+        count = len(self.costs)
         norm = np.mean([complexity(noise, self.costs, self.p) for noise in self.noises]) / total
         return expected_error(np.full(count, norm / count ** (2 / self.p)), self.p)
 
@@ -124,7 +127,8 @@ def budget_for_error(
     planner = _Planner(posterior, costs, p, (var_name, noise_var_name))
     if planner.error(0) <= target:
         return 0.0
-    low, high = np.nanmin(planner.costs) / 2, 1e6 * np.nanmean(planner.costs, axis=1).sum()
+    low = np.nanmin(planner.costs) / 2
+    high = 1e6 * np.nanmean(planner.costs, axis=1).sum()
     if (least := planner.error(high)) > target:
         warn(
             f"More calls cannot reach an error of {target:g}: a million for each item leave "

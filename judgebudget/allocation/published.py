@@ -48,8 +48,10 @@ def oracle_allocation(
     """
     at = np.arange(len(variances)), (costs * variances).argmin(axis=1)
     price = np.broadcast_to(costs, variances.shape)[at]
-    share, budget = (price * variances[at]) ** _exponent(p), budget * SLACK
-    ideal, lifted = budget * share / share.sum() / price, np.zeros(len(price), bool)
+    share = (price * variances[at]) ** _exponent(p)
+    budget = budget * SLACK
+    ideal = budget * share / share.sum() / price
+    lifted = np.zeros(len(price), bool)
     while price.sum() <= budget and (ideal[~lifted] < 1).any():
         lifted |= ideal < 1
         rest = (budget - price[lifted].sum()) / max(share[~lifted].sum(), 1e-300)
@@ -113,7 +115,9 @@ class EstIvwe:
                 f"EST-IVWE needs a budget of at least {least:.10g}: two calls to every judge about "
                 "every item, then one more call for each item. The posterior rule needs no minimum."
             )
-        log, b, p = math.log(4 * price.size / self.delta), budget / price.mean(), self.p
+        log = math.log(4 * price.size / self.delta)
+        b = budget / price.mean()
+        p = self.p
         if self.variant == "gaussian":
             wanted = 1 + 16 * log
         elif p >= 2:

@@ -88,7 +88,8 @@ def _group_draws(
         )
     if "system_score" in group(posterior, "posterior"):
         raise JudgeBudgetError("This is a fit of SystemModel: use leaderboard and compare_systems.")
-    array, member = variable(posterior, var_name, "item_id"), pd.Series(groups).dropna().rename(str)
+    array = variable(posterior, var_name, "item_id")
+    member = pd.Series(groups).dropna().rename(str)
     where = ids(array, "item_id").get_indexer(member.index)
     if (where < 0).any() or member.empty:
         raise JudgeBudgetError(
@@ -96,7 +97,8 @@ def _group_draws(
         )
     if getattr(groups, "name", None) in ("system", "model"):
         warn(f"Group means understate the differences between systems. {_USE_SYSTEMS}")
-    values, rows = flat(array), member.groupby(member.to_numpy()).indices
+    values = flat(array)
+    rows = member.groupby(member.to_numpy()).indices
     draws = pd.DataFrame({name: values[:, where[own]].mean(axis=1) for name, own in rows.items()})
     return draws, pd.Series({name: len(own) for name, own in rows.items()})
 
@@ -166,7 +168,8 @@ def compare_groups(
 
 def judge_summary(posterior: xr.DataTree) -> pd.DataFrame:
     """Return each judge's calls, typical noise, and whichever other terms the model has."""
-    draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
+    draws = group(posterior, "posterior")
+    data = group(posterior, "constant_data")
     noise = variable(posterior, "noise_sd", "item_id", "judge")
     table = pd.DataFrame(
         {"noise_sd": np.median(flat(noise).mean(axis=0), axis=0)}, ids(noise, "judge")

@@ -86,7 +86,8 @@ def top_goal(draws: np.ndarray, k: int) -> np.ndarray:
 def value_rule(state: SystemCandidates) -> np.ndarray:
     """Return the drop in trace(W cov) for the price: c' W c / Var(label) for a new label."""
     cross, variance = state.label_moments()
-    label, own = (cross * (state.goal @ cross)).sum(axis=0) / variance, np.diag(state.goal)
+    label = (cross * (state.goal @ cross)).sum(axis=0) / variance
+    own = np.diag(state.goal)
     # A repeat is worth little, and comes after all else.
     least = 1e-9 * own * state.noise / (1 + state.asked) ** 2
     return (np.where(state.fresh, label, own * state.gap_drops()) + least) / state.cost

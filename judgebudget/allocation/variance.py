@@ -49,7 +49,8 @@ class ScoreVariance:
         """Return the variance after `extra` calls, and its drop if one judge makes `step` more."""
         cell, *parts = self.parts(extra, items)
         precision, lever, rest = (part[:, None] for part in parts)
-        bias_variance, noise = self.bias_variance[items], self.noise[items]
+        bias_variance = self.bias_variance[items]
+        noise = self.noise[items]
         # A rank-one update: the covariance of the score with the judge's long-run mean, squared,
         # over the variance of the new calls' mean.
         free = 1 - bias_variance * cell
@@ -81,7 +82,8 @@ class ScorePosterior:
     def read(cls, posterior: Any, var_name: str, noise_var_name: str) -> "ScorePosterior":
         """Read a posterior. Without the package's terms for disagreement, judges agree."""
         summary = summarise(posterior, var_name, 0.9)
-        draws, data = group(posterior, "posterior"), group(posterior, "constant_data")
+        draws = group(posterior, "posterior")
+        data = group(posterior, "constant_data")
         item_dim = next(d for d in draws[var_name].dims if d not in ("chain", "draw"))
         if noise_var_name in draws and item_dim not in draws[noise_var_name].dims:
             noise = variable(posterior, noise_var_name, "judge")
@@ -89,7 +91,8 @@ class ScorePosterior:
         else:
             named = draws if item_dim == "item_id" else draws.rename({item_dim: "item_id"})
             noise = variable(named, noise_var_name, "item_id", "judge")
-        noise_sd, judges = flat(noise[:, :: max(1, noise.size // 20_000_000)]), ids(noise, "judge")
+        noise_sd = flat(noise[:, :: max(1, noise.size // 20_000_000)])
+        judges = ids(noise, "judge")
         if not (noise_sd > 0).all():
             raise JudgeBudgetError(f"{noise_var_name!r} must be above zero in every draw.")
         shape = noise_sd.shape[1:]

@@ -69,10 +69,8 @@ def read(
         try:
             record = json.loads(line)
             number, code = record["custom_id"].split("-")
-            response, ours = (
-                record["response"] or {},
-                check_codes(issuer.ledger.get("id"), [int(number)]) == [code],
-            )
+            response = record["response"] or {}
+            ours = check_codes(issuer.ledger.get("id"), [int(number)]) == [code]
         except (ValueError, LookupError, TypeError, AttributeError):
             ours = False
         if not ours or int(number) > len(issuer.history()):

@@ -54,8 +54,10 @@ class Campaign:
     """
 
     def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
-        self._ledger, self._issuer = ledger, RequestIssuer(ledger, setup or stored.rebuild(ledger))
-        self.model, self.policy = self._issuer.setup.model, self._issuer.setup.policy
+        self._ledger = ledger
+        self._issuer = RequestIssuer(ledger, setup or stored.rebuild(ledger))
+        self.model = self._issuer.setup.model
+        self.policy = self._issuer.setup.policy
 
     @classmethod
     def create(

@@ -17,7 +17,8 @@ from judgebudget.models import indexing
 
 def _judged(issuer: RequestIssuer) -> np.ndarray:
     """Mark the rows that have a verdict, or have one on its way."""
-    setup, rows = issuer.setup, issuer.history().where(State.OPEN, State.ANSWERED)
+    setup = issuer.setup
+    rows = issuer.history().where(State.OPEN, State.ANSWERED)
     judged = np.zeros(len(setup.items) + 1, bool)
     judged[rows["first"]] = judged[rows["second"]] = True
     earlier: Any = setup.earlier
@@ -37,10 +38,8 @@ def refuse_changed_texts(issuer: RequestIssuer, table: pd.DataFrame) -> None:
     )
     known = (at >= 0) & _judged(issuer)[at]
     for name in {*TEXTS, "prompt"} & {*table} & {*setup.items}:
-        before, now = (
-            setup.items[name].iloc[at[known]].fillna("").array,
-            table[name][known].fillna("").array,
-        )
+        before = setup.items[name].iloc[at[known]].fillna("").array
+        now = table[name][known].fillna("").array
         if len(changed := at[known][np.asarray(before != now, bool)]):
             raise JudgeBudgetError(
                 f"The {name} of {listing(setup.keys[row] for row in changed)} has changed since it "
@@ -58,7 +57,8 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
             f"The {shown} need the column {listing(lacking)}, as the campaign's have it."
         )
     refuse_changed_texts(issuer, table)
-    at, before = setup.positions(setup.keys_of(table)), ledger.items()
+    at = setup.positions(setup.keys_of(table))
+    before = ledger.items()
     at[at < 0] = len(before) + np.arange((at < 0).sum())
     rows = [
         (row, (before[row] if row < len(before) else {}) | own)
@@ -113,7 +113,9 @@ def settle(issuer: RequestIssuer) -> None:
     """Check that the edited campaign can go on, and cancel unsent requests that are needless."""
     ledger, edited = issuer.ledger, issuer.stale()
     issuer.refresh()
-    setup, costs, open_ = issuer.setup, ledger.get("costs"), issuer.history().where(State.OPEN)
+    setup = issuer.setup
+    costs = ledger.get("costs")
+    open_ = issuer.history().where(State.OPEN)
     if not costs:
         raise JudgeBudgetError("A campaign needs at least one judge.")
     if edited:

@@ -28,7 +28,8 @@ class Failures(NamedTuple):
 def _blamed(ended: np.ndarray) -> list[tuple[int, int]]:
     """Return the questions of one judge's failed requests, leaving out long streaks."""
     failed = ended["state"] == State.FAILED
-    streak, questions = np.cumsum(~failed)[failed], ended[failed][["first", "second"]].tolist()
+    streak = np.cumsum(~failed)[failed]
+    questions = ended[failed][["first", "second"]].tolist()
     runs = [
         questions[own[0] : own[-1] + 1]
         for own in np.split(np.arange(len(streak)), 1 + np.flatnonzero(np.diff(streak)))
@@ -43,7 +44,8 @@ def failures(history: History, n_judges: int, n_items: int) -> Failures:
     ended = history.where(State.ANSWERED, State.FAILED) if history.any_failed else history.rows[:0]
     for judge in np.unique(ended["judge"][ended["state"] == State.FAILED]):
         own = ended[ended["judge"] == judge]
-        blamed, worked = _blamed(own), own[own["state"] == State.ANSWERED]
+        blamed = _blamed(own)
+        worked = own[own["state"] == State.ANSWERED]
         again = {question for question, n in Counter(blamed).items() if n >= _FOR_A_QUESTION}
         done = set(
             worked[np.isin(worked["first"], [a for a, _ in again])][["first", "second"]].tolist()

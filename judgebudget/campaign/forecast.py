@@ -25,11 +25,9 @@ class Forecast(NamedTuple):
 
 def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[str, int]:
     """Return each judge's mean cost so far, or else its own estimate, or else its listed price."""
-    answered, setup, prices = (
-        issuer.history().own(State.ANSWERED),
-        issuer.setup,
-        issuer.ledger.get("costs"),
-    )
+    answered = issuer.history().own(State.ANSWERED)
+    setup = issuer.setup
+    prices = issuer.ledger.get("costs")
     middle = int(np.argsort(setup.lengths)[len(setup.lengths) // 2])
     for name, at in zip(prices, issuer.priced(prices)):
         estimate = getattr(judges.get(name), "typical_cost", lambda _: None)
@@ -42,7 +40,9 @@ def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[
 
 def forecast(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> Forecast:
     """Rehearse the rest of the campaign on made-up answers, in a copy of the ledger."""
-    prices, history, setup = _typical_prices(issuer, judges), issuer.history(), issuer.setup
+    prices = _typical_prices(issuer, judges)
+    history = issuer.history()
+    setup = issuer.setup
     asked = np.unique(history.own(State.ANSWERED, State.OPEN)[["judge", "first", "second"]])[
         "judge"
     ]

@@ -45,17 +45,13 @@ class RequestIssuer:
         self._use(setup)
 
     def _use(self, setup: Setup) -> None:
-        self.setup, self._edition, self._history = (
-            setup,
-            self.ledger.get("edition"),
-            History(len(setup.judges)),
-        )
+        self.setup = setup
+        self._edition = self.ledger.get("edition")
+        self._history = History(len(setup.judges))
         # The latest request for each judge and content, among the first `_indexed` requests.
         self._latest: dict[tuple[int, ...], int] = {}
-        self._indexed, self._content = (
-            0,
-            None if setup.content is None else np.append(setup.content, -1),
-        )
+        self._indexed = 0
+        self._content = None if setup.content is None else np.append(setup.content, -1)
 
     def mark_edited(self) -> None:
         """Tell every process that uses the ledger that its items or judges have changed."""
@@ -119,11 +115,9 @@ class RequestIssuer:
         Call it inside a transaction. If there is no request, `reason` says why.
         """
         ledger, history, account = self.ledger, self.history(), self.ledger.account()
-        listed, names, calls_left = (
-            ledger.get("costs"),
-            self.setup.judges.tolist(),
-            ledger.calls_left(),
-        )
+        listed = ledger.get("costs")
+        names = self.setup.judges.tolist()
+        calls_left = ledger.calls_left()
         prices = np.array([listed.get(name, 0) for name in names]) * attached.discount
         available = np.array([name in listed for name in names])
         if attached.only:
@@ -178,21 +172,21 @@ class RequestIssuer:
         calls_left: float,
         failed: Failures,
     ) -> PolicyState:
-        history, known, names = (
-            self._history,
-            self.ledger.get("judge_settings") or {},
-            self.setup.judges.tolist(),
-        )
+        history = self._history
+        known = self.ledger.get("judge_settings") or {}
+        names = self.setup.judges.tolist()
         listed = self.ledger.get("costs")
         costs = self.setup.expected_costs(
             history, np.where([name in listed for name in names], prices, prices.max()) / UNITS
         )
         # Half a billionth lets a sum of floats reach the budget; the ledger's integers decide.
-        free, used = (account.free + 0.5) / UNITS, (account.budget - account.free) / UNITS
+        free = (account.free + 0.5) / UNITS
+        used = (account.budget - account.free) / UNITS
         if calls_left < np.inf:
             # Under a limit on calls, none is worth less than its share of the money that is left.
             share = free / calls_left * (1 - 1e-9)
-            costs, used = np.maximum(costs, share), max(used, share * len(history))
+            costs = np.maximum(costs, share)
+            used = max(used, share * len(history))
         fixed = np.array([known.get(name, {}).get("deterministic", False) for name in names])
         rng = np.random.default_rng([self.setup.seed, len(history)])
         return PolicyState(
@@ -224,7 +218,8 @@ class RequestIssuer:
         for number, judge, first, second, source in new.tolist():
             if source < 0:
                 self._latest[judge, content[first], content[second]] = number
-        self._indexed, key = len(history), (call.judge, content[call.first], content[call.second])
+        self._indexed = len(history)
+        key = (call.judge, content[call.first], content[call.second])
         if key in batch:
             return batch[key]
         if key in self._latest:

@@ -194,7 +194,8 @@ class Ledger(Storage):
             ((status[o.value is None], *o, now) for o in rows if o.request_id not in sent),
         )
         if final:
-            revision, state = self._revise(), {True: State.FAILED, False: State.ANSWERED}
+            revision = self._revise()
+            state = {True: State.FAILED, False: State.ANSWERED}
             self.db.executemany(
                 "UPDATE requests SET state = ?, reserved = 0, cost = ?, value = ?, revision = ? "
                 "WHERE id = ?",

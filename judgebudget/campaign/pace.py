@@ -29,7 +29,8 @@ class Pace:
         self.gap, self.streak, self.probes = 0.0, 0, 0
         self.answers: deque[float] = deque()
         # A judge that bills by itself starts with one call, which shows a wrong key or price.
-        self.on_trial, self.probing = hasattr(judge, "worst_cost"), False
+        self.on_trial = hasattr(judge, "worst_cost")
+        self.probing = False
 
     @property
     def ready_at(self) -> float:

@@ -145,12 +145,14 @@ class Runner:
                         self._collect()
         if self.halt not in (None, INTERRUPTED):
             warn(f"The run stopped early: {self.halt}")
-        reason, spent = self.halt or str(self.issuer.reason), self.ledger.account().spent / UNITS
+        reason = self.halt or str(self.issuer.reason)
+        spent = self.ledger.account().spent / UNITS
         return RunResult(reason, self.answered, self.failed, spent, self.halt is None)
 
     def _wanted(self, now: float) -> int:
         """Return how many requests to plan now."""
-        options, queued = self.options, sum(map(len, self.waiting.values()))
+        options = self.options
+        queued = sum(map(len, self.waiting.values()))
         if not (self.flying or queued):
             return options.batch_size or self.full_batch
         idle = options.workers - len(self.flying)
@@ -221,7 +223,8 @@ class Runner:
                 due, judge = self._next()
                 if due > (now := time.monotonic()):
                     break
-                task, self.barren = heapq.heappop(self.waiting[judge]), max(0, self.barren - 1)
+                task = heapq.heappop(self.waiting[judge])
+                self.barren = max(0, self.barren - 1)
                 if self.ledger.send(task.id):
                     leaving.append(
                         replace(task, sent=now, probe=self.pace[judge].sent(task.request, now))
@@ -315,7 +318,8 @@ class Runner:
 
     def _halt_for_overrun(self, task: _Task, cost: int) -> None:
         """Stop at a bill above the worst case. Later runs hold twice it: it may not be the top."""
-        name, overruns = task.request.judge, self.ledger.get("overruns") or {}
+        name = task.request.judge
+        overruns = self.ledger.get("overruns") or {}
         self.ledger.put("overruns", overruns | {name: max(2 * cost, overruns.get(name, 0))})
         self.halt = (
             f"judge {name!r} charged {cost / UNITS:g} for a call whose worst case was "
@@ -351,7 +355,8 @@ class Runner:
         """Say that a judge is held up, and stop if that has outlasted the user's patience."""
         if pace.since is None or pace.trouble is None:
             return
-        limited, patience = pace.trouble.trouble == RATE_LIMIT, self.options.patience
+        limited = pace.trouble.trouble == RATE_LIMIT
+        patience = self.options.patience
         state = "is rate-limited" if limited else "seems to be down"
         if max(now, pace.resume if pace.trouble.retry_after else 0) - pace.since > patience:
             self.halt = (
@@ -368,7 +373,8 @@ class Runner:
 
     def _end(self, task: _Task, reply: Reply) -> None:
         judge, failed = task.call.judge, reply.value is None
-        self.answered, self.failed = self.answered + (not failed), self.failed + failed
+        self.answered = self.answered + (not failed)
+        self.failed = self.failed + failed
         self.streak[judge] = self.streak[judge] + 1 if failed else 0
         if self.streak[judge] >= _FAILURES_IN_A_ROW and not self.halt:
             self.halt = (

@@ -161,10 +161,8 @@ class Storage:
             try:
                 return action()
             except sqlite3.DatabaseError as error:
-                code, waited = (
-                    getattr(error, "sqlite_errorcode", 0) & 0xFF,
-                    time.monotonic() - start,
-                )
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                waited = time.monotonic() - start
                 if code == sqlite3.SQLITE_CORRUPT:
                     raise JudgeBudgetError(self._damaged()) from error
                 if code != sqlite3.SQLITE_BUSY or waited > _GIVE_UP:

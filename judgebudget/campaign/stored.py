@@ -186,16 +186,15 @@ def rebuild(
     ledger: Ledger, model: Any = None, policy: Any = None, items: pd.DataFrame | None = None
 ) -> Setup:
     """Return the setup that a ledger describes, with the objects that are at hand already."""
-    model, policy = model or restore(ledger.get("model")), policy or stored_policy(ledger)
+    model = model or restore(ledger.get("model"))
+    policy = policy or stored_policy(ledger)
     if (wanted := ledger.get("model").get("subclass")) not in (None, type(model).__name__):
         raise JudgeBudgetError(f"Define or import the model {wanted} before opening its campaign.")
     earlier = (columns := ledger.get("earlier")) and model.tidy(pd.DataFrame(columns))
     items = pd.DataFrame(ledger.items()) if items is None else items
     retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
-    kind, judges = (
-        setup_class(model, policy, ledger.get("shown") or "items"),
-        pd.Index(ledger.get("judges")),
-    )
+    kind = setup_class(model, policy, ledger.get("shown") or "items")
+    judges = pd.Index(ledger.get("judges"))
     return kind(model, policy, items, judges, earlier, retired, ledger.get("random_seed"))
 
 

@@ -12,7 +12,8 @@ from judgebudget.errors import listing
 
 def data(issuer: RequestIssuer) -> pd.DataFrame:
     """Return the earlier data and the answers as one tidy table."""
-    answered, setup = issuer.history().where(State.ANSWERED), issuer.setup
+    answered = issuer.history().where(State.ANSWERED)
+    setup = issuer.setup
     table, value = setup.frame(answered), setup.question.columns[-1]
     table = table.assign(**{value: answered["value"]}, **setup.fit_columns(answered))
     leading = [*setup.sides, *setup.key[1:], "judge", setup.question.columns[0]]
@@ -49,7 +50,8 @@ def calls(issuer: RequestIssuer) -> pd.DataFrame:
 
 def status(issuer: RequestIssuer) -> pd.DataFrame:
     """Return each judge's requests, calls and spend."""
-    rows, judges = issuer.history().own(*State), issuer.setup.judges.rename("judge")
+    rows = issuer.history().own(*State)
+    judges = issuer.setup.judges.rename("judge")
     table = pd.DataFrame(index=judges)
     for state in (State.ANSWERED, State.FAILED, State.LOST, State.OPEN):
         table[state.name.lower()] = np.bincount(rows["judge"], rows["state"] == state, len(judges))
@@ -72,8 +74,10 @@ def progress(issuer: RequestIssuer, points: int) -> pd.DataFrame:
         int,
     )
     request, cost, answered = ledger.reshape(-1, 3).T
-    order, spent = request[answered > 0] - 1, cost.cumsum()[answered > 0] / UNITS
-    rows, rng = issuer.history().rows, np.random.default_rng(issuer.setup.seed)
+    order = request[answered > 0] - 1
+    spent = cost.cumsum()[answered > 0] / UNITS
+    rows = issuer.history().rows
+    rng = np.random.default_rng(issuer.setup.seed)
     counts = np.unique(np.ceil(np.linspace(0, len(order), points + 1)).astype(int))[1:]
     free = issuer.history().where(State.ANSWERED)
     free = free[free["source"] >= 0]
@@ -86,7 +90,8 @@ def progress(issuer: RequestIssuer, points: int) -> pd.DataFrame:
 
 def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
     """Return requests with their texts, an empty column for the answer, and a check code."""
-    rows, setup = issuer.history().rows[requests["request_id"].to_numpy() - 1], issuer.setup
+    rows = issuer.history().rows[requests["request_id"].to_numpy() - 1]
+    setup = issuer.setup
     wanted = [(name, name, "first") for name in ("prompt", "prompt_text", "reference_answer")]
     wanted += [(setup.question.sides[side], "text", at) for side, at in setup.sides.items()]
     texts = {n: setup.items[own].array[rows[at]] for n, own, at in wanted if own in setup.items}

@@ -120,10 +120,8 @@ def read_config(path: Path) -> Config:
     planning = JOBS[named[0]].part("planning")
     model, policy = _model_and_policy(given[named[0]], named[0], shown[0])
     sides = planning.SETUPS[type(policy), shown[0]].question.sides
-    encoding, read = (
-        str(given.get("encoding", "utf-8")),
-        jb.read_items if "items" in given else _read_answers,
-    )
+    encoding = str(given.get("encoding", "utf-8"))
+    read = jb.read_items if "items" in given else _read_answers
     items = read(path.parent / str(given[shown[0]]), encoding=encoding)
     data = path.parent / str(given["data"]) if "data" in given else None
     if data and not is_ledger(data):

@@ -11,7 +11,8 @@ from judgebudget.data.export import is_json_lines, number, printable, write_tabl
 
 def table(title: str, frame: pd.DataFrame, most: int = 100, index: bool = True) -> None:
     """Print a table's first rows, with text to the left and numbers to the right."""
-    shown, columns = yes_no(frame.head(most)).reset_index(drop=not index), []
+    shown = yes_no(frame.head(most)).reset_index(drop=not index)
+    columns = []
     for name, cells in shown.items():
         numeric = pd.api.types.is_numeric_dtype(cells)
         text = [

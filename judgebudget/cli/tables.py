@@ -134,7 +134,8 @@ def _command_for(job: str, options: Namespace) -> Any:
 def report(options: Namespace) -> None:
     """Write a report from a table, a saved posterior or a ledger."""
     check_outputs(options, options.out)
-    (posterior, fit, campaign), other = source(options, list(JOBS)), None
+    posterior, fit, campaign = source(options, list(JOBS))
+    other = None
     if isinstance(options.compare, str):
         other = jb.load_posterior(options.compare)
     elif options.compare:

@@ -24,9 +24,8 @@ def tidy_systems(
     require_rows(table)
     if "score" not in table:
         raise JudgeBudgetError(
-            f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. "
-            "Name it with "
-            "columns= (--column score=YOURS). Several columns of scores could be judges or "
+            f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. Name it "
+            "with columns= (--column score=YOURS). Several columns of scores could be judges or "
             "criteria: melt them into a column of that name."
         )
     keys = ["system", "prompt"] if "system" in table and "prompt" in table else ["item"]

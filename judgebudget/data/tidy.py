@@ -87,7 +87,8 @@ def mark_failed(table: Table, columns: Collection[str], failed: Any) -> Table:
     marks = [failed] if np.isscalar(failed) else list(failed)
     if not marks:
         return table
-    words, numbers = {str(m).casefold() for m in marks}, {as_float(m) for m in marks}
+    words = {str(m).casefold() for m in marks}
+    numbers = {as_float(m) for m in marks}
     frame = table.frame.copy()
     for column in (column for column in columns if column in table):
         labels = table.labels(column)
@@ -234,7 +235,8 @@ def tidy_comparisons(table: Table, order_known: bool = True, failed: Any = ()) -
     elif "order_known" in table:
         flags = table.labels("order_known")
         words = np.append(flags.categories.str.lower(), "true")
-        yes, no = np.isin(words, ["true", "1", "yes"]), np.isin(words, ["false", "0", "no"])
+        yes = np.isin(words, ["true", "1", "yes"])
+        no = np.isin(words, ["false", "0", "no"])
         table.refuse(~(yes | no)[flags.codes], "order_known", "is neither true nor false")
         columns["order_known"] = yes[flags.codes]
     return assemble(table, columns, np.isnan(p_first))

@@ -148,7 +148,8 @@ def _shifts(
     else:
         mean, sd = summary["mean"].to_numpy(), summary["sd"].to_numpy()
     b = b[:, free]
-    shift, ratio = np.abs(mean[free] - b.mean(axis=0)) / b.std(axis=0), sd[free] / b.std(axis=0)
+    shift = np.abs(mean[free] - b.mean(axis=0)) / b.std(axis=0)
+    ratio = sd[free] / b.std(axis=0)
     some = b[:, :: max(1, b.shape[1] // 50)].reshape(slow.sizes["chain"], slow.sizes["draw"], -1)
     ess = float(az.ess(xr.DataArray(some, dims=("chain", "draw", "column"))).median())
     return {

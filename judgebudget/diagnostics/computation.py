@@ -59,7 +59,8 @@ def laplace_importance(context: FitContext) -> Finding:
         return _NOT_LAPLACE
     moments = group(context.posterior, "laplace")
     if "finding" in moments.attrs:
-        found, poor = moments.attrs["finding"], not moments.attrs["trusted"]
+        found = moments.attrs["finding"]
+        poor = not moments.attrs["trusted"]
     else:
         found, poor = context.model.profile(context.data, moments).verdict()
     return graded(found, "The normal is a poor fit: use method='nuts', and see compare_fits.", poor)

@@ -72,7 +72,8 @@ class FitContext:
     @cached_property
     def model(self) -> Any:
         """The model without its foreign priors; None if the draws are not wholly its own."""
-        stored, data = settings(self.posterior), group(self.posterior, "constant_data")
+        stored = settings(self.posterior)
+        data = group(self.posterior, "constant_data")
         shared = [
             dim for dim in ("item_id", "system", "judge", "covariate") if dim in self.draws.dims
         ]

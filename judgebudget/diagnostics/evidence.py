@@ -92,9 +92,8 @@ def failure_rate(context: FitContext) -> Finding:
     rate = failed / np.maximum(failed + answered, 1)
     return graded(
         f"{rate.max():.1%} of the calls to {listing([ids(data, 'judge')[rate.argmax()]])} failed.",
-        "Failures are taken to be unrelated to quality. Read their replies; if long or "
-        "poor answers "
-        "fail more, the result is biased.",
+        "Failures are taken to be unrelated to quality. Read their replies; if long or poor "
+        "answers fail more, the result is biased.",
         rate.max() > 0.05,
         rate.max() > 0.3,
     )

@@ -46,7 +46,8 @@ class FlatModel:
                 "A Laplace fit needs continuous variables, and "
                 f"{listing(v.name for v in discrete)} is discrete: marginalise it, or sample."
             )
-        self.model, self.point = model, model.initial_point(random_seed=0)
+        self.model = model
+        self.point = model.initial_point(random_seed=0)
         at = layout({value.name: self.point[value.name].shape for value in model.value_vars})
         self.start = np.concatenate([self.point[name].ravel() for name in at])
         self.names = np.repeat(

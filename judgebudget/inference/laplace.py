@@ -59,7 +59,8 @@ def _inner(flat: "FlatModel", x: np.ndarray) -> _Inner | None:
             (trial := x.copy())[free] += shrink * step
             if (found := flat.slope(trial))[0] >= value - 1e-12 * abs(value):
                 break
-        x, (value, gradient) = trial, found
+        x = trial
+        value, gradient = found
     return None
 
 
@@ -92,7 +93,8 @@ def _over_scales(
     mode = maximise(
         numerically(lambda points: evidence(map(at, points)), 0.1), start, np.ones(len(start))
     )
-    best, z = at(mode.x) or best, rng.standard_normal((_SETS // 2, len(start))).clip(-3, 3)
+    best = at(mode.x) or best
+    z = rng.standard_normal((_SETS // 2, len(start))).clip(-3, 3)
     z = np.vstack([z, -z])
     fits = [at(point) for point in mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T]
     log_weight = evidence(fits) + (z**2).sum(axis=1) / 2
@@ -228,10 +230,8 @@ def fit_laplace(
     """
     import pymc as pm
 
-    model, start = (
-        pm.Model.get_context(error_if_none=False) if model is None else model,
-        time.perf_counter(),
-    )
+    model = pm.Model.get_context(error_if_none=False) if model is None else model
+    start = time.perf_counter()
     names = [rv.name for rv in getattr(model, "unobserved_RVs", ())]
     values, group = approximate(
         model, names, whole(draws, "draws", 2), generator(random_seed), at_mode=True

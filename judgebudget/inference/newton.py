@@ -61,7 +61,8 @@ def numerically(
     """Add central differences to a log density of a few parameters, which takes points as rows."""
 
     def derivatives(x: np.ndarray) -> Derivatives:
-        axes, (i, j) = step * np.eye(len(x)), np.triu_indices(len(x), 1)
+        axes = step * np.eye(len(x))
+        i, j = np.triu_indices(len(x), 1)
         moves = np.vstack([axes, axes[i] + axes[j]])
         values = density(x + np.vstack([moves, -moves, 0 * x]))
         up, down = values[:-1].reshape(2, -1)

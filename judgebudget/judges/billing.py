@@ -54,7 +54,8 @@ class Prices(NamedTuple):
 
     def usage(self, usage: Any) -> Usage:
         """Read a completion's usage. The provider's own figure outranks the listed prices."""
-        read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+        read = _count(usage, "prompt_tokens")
+        written = _count(usage, "completion_tokens")
         reasoning = _count(usage, "completion_tokens_details", "reasoning_tokens")
         # Some servers count reasoning in the total alone, or beside the completion.
         if reasoning > written:
@@ -64,10 +65,8 @@ class Prices(NamedTuple):
         cached = _count(usage, details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens")
         stored = _count(usage, details, "cache_write_tokens") or _count(usage, "cache_write_tokens")
         priced = self.of(read, written, cached, stored) if read else None
-        cost, upstream = (
-            _count(usage, "cost"),
-            _count(usage, "cost_details", "upstream_inference_cost"),
-        )
+        cost = _count(usage, "cost")
+        upstream = _count(usage, "cost_details", "upstream_inference_cost")
         # With the user's own provider key, OpenRouter's cost is only its fee.
         own_key = usage.get("is_byok", upstream > cost) if isinstance(usage, Mapping) else False
         if own_key:

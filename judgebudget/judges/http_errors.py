@@ -19,7 +19,8 @@ _STATED_WAIT = re.compile(r"(?i)(?:retryDelay\W+|(?:try again|retry) in )(\d+(?:
 
 def stated_wait(body: str, headers: Mapping[str, str]) -> float:
     """Return the seconds that a response asks for, or 0."""
-    given, found = headers.get("retry-after"), _STATED_WAIT.search(body)
+    given = headers.get("retry-after")
+    found = _STATED_WAIT.search(body)
     date = parsedate_tz(given or "")
     waits = (
         as_float(headers.get("retry-after-ms")) / 1000,
@@ -31,7 +32,9 @@ def stated_wait(body: str, headers: Mapping[str, str]) -> float:
 
 def describe(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
     """Return the reply that an error response amounts to."""
-    code, wait, trouble = as_float(status), stated_wait(body, headers), None
+    code = as_float(status)
+    wait = stated_wait(body, headers)
+    trouble = None
     fatal = code in (401, 402, 404) or "insufficient_quota" in body
     fatal |= (
         code in (400, 403)

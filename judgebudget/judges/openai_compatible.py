@@ -203,7 +203,8 @@ class OpenAIJudge:
         key = os.environ.get(self.api_key_env, "").strip() if self.api_key_env else ""
         if self.api_key_env and not key:
             return Reply(error="the variable that api_key_env names is not set", cost=0, fatal=True)
-        body, chat = self.body(request), _client(self.base_url, key, self.timeout).chat
+        body = self.body(request)
+        chat = _client(self.base_url, key, self.timeout).chat
         try:
             create = chat.completions.with_raw_response.create
             response = create(
@@ -292,7 +293,9 @@ class OpenAIJudge:
         self, request: Request, content: str, logprobs: list[Any], cut: bool
     ) -> float | None:
         shown = request.text, request.first_text, request.second_text, request.prompt
-        words, first, texts = content, self.verdict_first, [text for text in shown if text]
+        words = content
+        first = self.verdict_first
+        texts = [text for text in shown if text]
         if self.json_schema and (field_only := parsing.json_field(content)):
             words, first, texts = field_only, True, []
         options: Any = parsing.PASS_WORDS if self.pass_fail else self.scale

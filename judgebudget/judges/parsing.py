@@ -42,7 +42,8 @@ class Parsed(NamedTuple):
 def _is_quoted(reply: str, label: re.Match[str], end: int, texts: Sequence[str]) -> bool:
     """Tell whether a verdict merely repeats words of a text under judgment."""
     start = reply.rfind("\n", 0, label.start()) + 1
-    before, words = reply[start : label.start()], reply[label.start() : end]
+    before = reply[start : label.start()]
+    words = reply[label.start() : end]
     if before.lstrip().startswith(">"):
         return True
     # A reply that is one code block from end to end is the judge's own.
@@ -145,7 +146,9 @@ def expected_value(
     `options` are the words for verdicts, or else the scale.
     """
     # Counted from the end, since a server may leave reasoning tokens out of the text.
-    wanted, seen, own = reply[parsed.span[0] :].rstrip(), "", reply[slice(*parsed.span)].lower()
+    wanted = reply[parsed.span[0] :].rstrip()
+    seen = ""
+    own = reply[slice(*parsed.span)].lower()
     for token, others in reversed(tokens):
         if (
             not seen

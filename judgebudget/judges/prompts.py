@@ -24,9 +24,11 @@ def messages(
     texts, style = {"ANSWER": request.text}, style or Style()
     if request.item is None:
         texts = {"ANSWER A": request.first_text, "ANSWER B": request.second_text}
-        task, line = "Compare the two answers.", "'Verdict: A', 'Verdict: B' or 'Verdict: tie'"
+        task = "Compare the two answers."
+        line = "'Verdict: A', 'Verdict: B' or 'Verdict: tie'"
     elif style.pass_fail:
-        task, line = "Decide whether the answer passes.", "'Verdict: pass' or 'Verdict: fail'"
+        task = "Decide whether the answer passes."
+        line = "'Verdict: pass' or 'Verdict: fail'"
     elif scale is None:
         raise JudgeBudgetError("To give scores, the judge needs a scale, such as scale=(1, 10).")
     else:

@@ -353,7 +353,8 @@ def _stock(kind: type) -> Any:
 
 def restore(settings: Mapping[str, Any]) -> Any:
     """Rebuild a model from its `settings`. A subclass that is not defined here gives its parent."""
-    kinds, names = Model.__subclasses__(), (settings["class"], settings.get("subclass"))
+    kinds = Model.__subclasses__()
+    names = (settings["class"], settings.get("subclass"))
     for kind in kinds:
         kinds += kind.__subclasses__()
     kind = [kind for kind in kinds if kind.__name__ in names][-1]

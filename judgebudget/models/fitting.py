@@ -45,10 +45,8 @@ def _from_graph(
     draw: Callable[[list[str]], dict[str, np.ndarray]],
 ) -> xr.Dataset:
     """Draw the package's variables and the user's, as [chain, draw, ...], and label them."""
-    dims, later = (
-        dict(model.variables(data)),
-        () if model.overrides("graph", "build") else model.derived_names(data),
-    )
+    dims = dict(model.variables(data))
+    later = () if model.overrides("graph", "build") else model.derived_names(data)
     stock = model.stock_graph(data).named_vars if _is_custom(model, data) else graph.named_vars
     added = [rv.name for rv in graph.unobserved_RVs if rv.name not in stock]
     if lacking := [name for name in dims if name not in graph.named_vars]:
@@ -65,7 +63,8 @@ def by_laplace(
 ) -> Groups:
     """Use the model's own fast fit, or the general one for what that does not cover."""
     groups: Groups = {"constant_data": (constant := data.to_dataset())}
-    dims, width = model.variables(data), _width(model, data, constant)
+    dims = model.variables(data)
+    width = _width(model, data, constant)
     count = draws or int(np.clip(_LAPLACE_NUMBERS // width, 100, model.laplace_draws))
     within_limit("stored draws", count * width, "Lower draws=.")
     try:
@@ -104,10 +103,8 @@ def by_nuts(
 ) -> Groups:
     """Sample the graph."""
     groups: Groups = {"constant_data": (constant := data.to_dataset())}
-    options, width = (
-        {**model.sampler_defaults(data), "chains": 4, **options},
-        _width(model, data, constant),
-    )
+    options = {**model.sampler_defaults(data), "chains": 4, **options}
+    width = _width(model, data, constant)
     options["draws"] = draws or int(np.clip(_NUTS_NUMBERS // width, 1000, options["draws"]))
     total = whole(options["chains"], "chains") * options["draws"]
     within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
@@ -126,7 +123,9 @@ def by_nuts(
 
 def adopted(model: Any, data: Any, draws: Any) -> Groups:
     """Check that a user's draws are of this model and these data, and take them over."""
-    constant, own, dims = data.to_dataset(), group(draws, "posterior"), model.variables(data)
+    constant = data.to_dataset()
+    own = group(draws, "posterior")
+    dims = model.variables(data)
     if lacking := [name for name in dims if name not in own]:
         raise JudgeBudgetError(
             f"The draws lack {listing(lacking)}: sample all of this model's `build`."

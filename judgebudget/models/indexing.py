@@ -56,10 +56,8 @@ def warn_if_alike(what: str, ids: pd.Index) -> None:
 
 def pool_crowd(table: pd.DataFrame, kept: Iterable[Any]) -> pd.DataFrame:
     """Take many judges who each judged little as the one judge "crowd", and say so."""
-    known, count = (
-        table["judge"].cat.categories,
-        np.bincount(table["judge"].array.codes, minlength=len(table["judge"].cat.categories)),
-    )
+    known = table["judge"].cat.categories
+    count = np.bincount(table["judge"].array.codes, minlength=len(table["judge"].cat.categories))
     least = _LITTLE if np.count_nonzero(count) <= _MANY_JUDGES else max(_LITTLE, len(table) / 100)
     light = (count > 0) & (count < least) & ~known.isin([str(name) for name in kept])
     if light.sum() < _CROWD:

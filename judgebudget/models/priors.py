@@ -157,7 +157,8 @@ class Density:
             slope = (given["mu"] - x) / given["sigma"] ** 2
             return 0.5 * slope * (x - given["mu"]), slope, -(given["sigma"] ** -2)
         if self.family == "HalfStudentT":
-            ratio, power = np.exp(2 * x) / given["sigma"] ** 2 / given["nu"], given["nu"] + 1
+            ratio = np.exp(2 * x) / given["sigma"] ** 2 / given["nu"]
+            power = given["nu"] + 1
             share = ratio / (1 + ratio)
             return (
                 x - power / 2 * np.log1p(ratio),

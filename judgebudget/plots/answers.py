@@ -84,7 +84,9 @@ def plot_leaderboard(
     Axes
     """
     table = leaderboard(table) if isinstance(table, xr.DataTree) else table
-    ax, rows, dense = style.axes(ax, len(table)), np.arange(1, len(table) + 1), len(table) > 100
+    ax = style.axes(ax, len(table))
+    rows = np.arange(1, len(table) + 1)
+    dense = len(table) > 100
     style.intervals(ax, rows[:cut], table[:cut], style.BLUE, dense=dense)
     if cut is not None and cut < len(table):
         style.intervals(ax, rows[cut:], table[cut:], style.GREY, dense=dense)
@@ -124,7 +126,8 @@ def plot_rank_probabilities(
     var_name = job(posterior).answer if var_name == "quality" else var_name
     means = top_k(posterior, k, var_name=var_name)["mean"]
     best = means.sort_values(ascending=False).index[: max(whole(max_items, "max_items"), k + 5)]
-    array, size = variable(posterior, var_name, "item_id"), len(best)
+    array = variable(posterior, var_name, "item_id")
+    size = len(best)
     own = ranks(flat(array))[:, array["item_id"].to_index().astype(str).get_indexer(best)]
     share = np.array(
         [np.bincount(column, minlength=size + 1)[1 : size + 1] for column in own.T]

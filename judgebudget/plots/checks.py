@@ -27,14 +27,16 @@ def plot_fit_comparison(
     """
     name = var_name or job(laplace).answer
     fast, slow = (summarise(fit, name, 0.9) for fit in (laplace, nuts))
-    shift, ratio = (fast["mean"] - slow["mean"]) / slow["sd"], fast["sd"] / slow["sd"]
+    shift = (fast["mean"] - slow["mean"]) / slow["sd"]
+    ratio = fast["sd"] / slow["sd"]
     ax, many = style.axes(ax), len(shift) > 100
     ax.fill_between(
         [-0.1, 0.1], 0.9, 1.1, color=style.GREY, alpha=0.2, lw=0, label="within 0.1 sd and 10%"
     )
     size, alpha = (2.5, 0.4) if many else (5, 0.8)
     ax.plot(shift, ratio, "o", color=style.BLUE, ms=size, alpha=alpha, label="one item")
-    wide, tall = max(0.3, 1.1 * shift.abs().max()), max(0.25, 1.1 * (ratio - 1).abs().max())
+    wide = max(0.3, 1.1 * shift.abs().max())
+    tall = max(0.25, 1.1 * (ratio - 1).abs().max())
     ax.set(xlim=(-wide, wide), ylim=(max(0, 1 - tall), 1 + tall), ylabel="Laplace sd / NUTS sd")
     ax.set_xlabel(f"shift of the mean {style.label(name)}, in NUTS sds")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)

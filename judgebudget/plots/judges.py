@@ -30,7 +30,8 @@ def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None
     by_prior = (table.reindex(columns=["identified_by"])["identified_by"] == "prior").to_numpy()
     if table.empty:
         raise JudgeBudgetError("This model has no bias terms to plot.")
-    ax, rows = style.axes(ax, len(table)), np.arange(1, len(table) + 1)
+    ax = style.axes(ax, len(table))
+    rows = np.arange(1, len(table) + 1)
     ax.axvline(0, color=style.GREY, lw=0.8)
     style.intervals(ax, rows[~by_prior], table[~by_prior], style.BLUE)
     if by_prior.any():

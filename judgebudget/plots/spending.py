@@ -25,11 +25,14 @@ def plot_allocation(plan: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         raise JudgeBudgetError("The plan has no calls to plot.")
     spend = plan.pivot_table("cost", "item", "judge", "sum", fill_value=0.0)
     spend = spend.loc[spend.sum(axis=1).sort_values(ascending=False).index]
-    ax, named, xlabel = style.axes(ax, len(spend)), len(spend) <= style.MOST_LABELS, "planned spend"
+    ax = style.axes(ax, len(spend))
+    named = len(spend) <= style.MOST_LABELS
+    xlabel = "planned spend"
     # Many items are drawn as fifty bands, each with the mean of its items.
     edges = np.unique(np.linspace(0, len(spend), 51).astype(int))
     bands = np.add.reduceat(spend.to_numpy(), edges[:-1]) / np.diff(edges)[:, None]
-    middle, height = (edges[:-1] + edges[1:] + 1) / 2, np.diff(edges) * (0.8 if named else 1)
+    middle = (edges[:-1] + edges[1:] + 1) / 2
+    height = np.diff(edges) * (0.8 if named else 1)
     bars = [
         ax.barh(middle, own, height, left)
         for own, left in zip(bands.T, (bands.cumsum(axis=1) - bands).T)

@@ -14,7 +14,8 @@ def membership(draws: np.ndarray, k: int) -> np.ndarray:
 
 def ranks(draws: np.ndarray) -> np.ndarray:
     """Return each item's rank in each draw, with 1 the best."""
-    result, order = np.empty(draws.shape, np.int32), np.argsort(np.negative(draws, order="C"))
+    result = np.empty(draws.shape, np.int32)
+    order = np.argsort(np.negative(draws, order="C"))
     np.put_along_axis(result, order, np.arange(1, draws.shape[1] + 1), axis=1)
     return result
 

@@ -83,10 +83,12 @@ def flat(array: xr.DataArray) -> np.ndarray:
 
 def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the mean and sd that a Laplace fit carries, if they still describe the draws."""
-    laplace, array = group(posterior, "laplace"), variable(posterior, name, "item_id")
+    laplace = group(posterior, "laplace")
+    array = variable(posterior, name, "item_id")
     if f"{name}_mean" not in laplace or not ids(laplace, "item_id").equals(ids(array, "item_id")):
         return None
-    mean, sd = laplace[f"{name}_mean"].to_numpy(), laplace[f"{name}_sd"].to_numpy()
+    mean = laplace[f"{name}_mean"].to_numpy()
+    sd = laplace[f"{name}_sd"].to_numpy()
     # A user may have rescaled or negated the draws since, and the draws are what they mean.
     some = slice(None, None, 1 + len(mean) // _ITEMS_CHECKED)
     z = (flat(array[..., some]) - mean[some]) / np.maximum(
@@ -108,7 +110,8 @@ def _interval(draws: np.ndarray, ci_prob: float) -> np.ndarray:
 def describe(draws: np.ndarray, index: pd.Index, ci_prob: float) -> pd.DataFrame:
     """Return the mean, sd and equal-tailed interval of each column of draws."""
     lower, upper = _interval(draws, ci_prob)
-    mean, sd = draws.mean(axis=0, dtype=float), draws.std(axis=0, dtype=float)
+    mean = draws.mean(axis=0, dtype=float)
+    sd = draws.std(axis=0, dtype=float)
     return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper}, index)
 
 

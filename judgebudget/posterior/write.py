@@ -75,7 +75,8 @@ def assemble(
 
 def side_by_side(fits: Mapping[str, xr.DataTree]) -> xr.DataTree:
     """Join fits to several criteria. Each stays whole; `posterior` has their main variable."""
-    first, names = next(iter(fits.values())), xr.DataArray(labels(fits), dims="criterion")
+    first = next(iter(fits.values()))
+    names = xr.DataArray(labels(fits), dims="criterion")
     main = next(iter(first["posterior"].data_vars))
     count = min(fit["posterior"].sizes["draw"] for fit in fits.values())
     parts = [fit["posterior"].to_dataset()[main][:, :count] for fit in fits.values()]

@@ -33,10 +33,8 @@ class Section:
 
         With `figures`, the columns hold numbers that are written out already.
         """
-        written, frame = (
-            set(frame.columns) if figures else (),
-            yes_no(frame).reset_index(drop=not index),
-        )
+        written = set(frame.columns) if figures else ()
+        frame = yes_no(frame).reset_index(drop=not index)
         numeric = [
             name in written or pd.api.types.is_numeric_dtype(own) for name, own in frame.items()
         ]
@@ -57,7 +55,8 @@ class Section:
         self, description: str, plot: Callable[..., Any], *arguments: Any, rows: int = 0
     ) -> None:
         """Add a plot as SVG. Its text stays text, so the browser's fonts draw every script."""
-        figure, svg = Figure(figsize=style.size(rows), layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=style.size(rows), layout="constrained")
+        svg = io.BytesIO()
         with (
             matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}),
             warnings.catch_warnings(),

@@ -35,10 +35,8 @@ def win_rates(quality: np.ndarray) -> np.ndarray:
 
 def system_draws(posterior: Any) -> pd.DataFrame:
     """Return scores, or for verdicts win rates, a column to a system."""
-    stated, quality = (
-        assumptions(posterior) if hasattr(posterior, "attrs") else [],
-        qualities(posterior),
-    )
+    stated = assumptions(posterior) if hasattr(posterior, "attrs") else []
+    quality = qualities(posterior)
     if quality is not None:
         draws = pd.DataFrame(win_rates(quality.to_numpy()), columns=quality.columns)
         stated = [

@@ -92,7 +92,9 @@ def compare_systems(
     checked(new, old, margin, confidence)
     draws = system_draws(one_criterion(posterior, criterion))
     first, second = (draws[one_of(str(name), "system", draws)].to_numpy() for name in (new, old))
-    gap, margin, confidence = (first - second).round(12), float(margin), float(confidence)
+    gap = (first - second).round(12)
+    margin = float(margin)
+    confidence = float(confidence)
     lower, upper = np.quantile(gap, [1 - confidence, confidence]).tolist()
     chances = float((gap > 0).mean()), float((gap < -margin).mean())
     return SystemComparison(

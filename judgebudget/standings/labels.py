@@ -43,7 +43,8 @@ def next_labels(
     >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
     >>> sheet = jb.next_labels(posterior, n=50, judge="human", random_seed=1)
     """
-    fits, rng = list(criteria(posterior).values()) or [posterior], generator(random_seed)
+    fits = list(criteria(posterior).values()) or [posterior]
+    rng = generator(random_seed)
     if "completed" not in group(fits[0], "fitted"):
         raise JudgeBudgetError(
             "next_labels needs a fit of SystemModel; for verdicts see next_pairs."
@@ -56,15 +57,14 @@ def next_labels(
 
     fit = min(fits, key=lambda fit: labelled(fit).sum())
     data, done = group(fit, "constant_data"), labelled(fit)
-    completed, open_ = (
-        group(fit, "fitted")["completed"].to_numpy(),
-        data["answered"].to_numpy() & ~done,
-    )
+    completed = group(fit, "fitted")["completed"].to_numpy()
+    open_ = data["answered"].to_numpy() & ~done
     open_ &= ids(data, "system").isin(system_draws(fit).columns)[:, None]
     # Each open answer stands for one more label of its system, and the lowest counts are taken.
     count = (done.sum(axis=1, keepdims=True) + open_.cumsum(axis=1))[open_]
     lowest = np.argsort(count + rng.random(len(count)))[: whole(n, "n")]
-    system, prompts = np.sort(np.nonzero(open_)[0][lowest]), [np.empty(0, int)]
+    system = np.sort(np.nonzero(open_)[0][lowest])
+    prompts = [np.empty(0, int)]
     for s, size in zip(*np.unique(system, return_counts=True)):
         own = rng.permutation(np.flatnonzero(open_[s]))
         own = own[np.argsort(completed[s, own], kind="stable")]

@@ -25,7 +25,8 @@ def _category_errors(
     """
     shared, own = (a.ravel()[:, None] ** 2 for a in np.meshgrid(_SPREADS, _SPREADS))
     precision = count / (1 + count * own[..., None])
-    variance, pull = 1 / (1 / shared + precision.sum(axis=-1)), (precision * mean).sum(axis=-1)
+    variance = 1 / (1 / shared + precision.sum(axis=-1))
+    pull = (precision * mean).sum(axis=-1)
     misfit = (np.log1p(count * own[..., None]) + precision * mean**2).sum(axis=-1)
     evidence = (np.log(variance / shared) + pull**2 * variance - misfit).sum(axis=1) / 2
     evidence += sum(np.log(np.sqrt(v) / (_PRIOR_SCALE**2 + v))[:, 0] for v in (shared, own))
@@ -59,7 +60,8 @@ def by_category(posterior: Any, overall: pd.DataFrame) -> dict[str, pd.DataFrame
     To the overall score each adds what its own answers show, an error of the calibration that is
     pooled over all systems and categories, and the luck of its fewer prompts.
     """
-    data, fit = group(posterior, "constant_data"), group(posterior, "fitted")
+    data = group(posterior, "constant_data")
+    fit = group(posterior, "fitted")
     if "category" not in data or not (category := data["category"].to_numpy()).astype(bool).any():
         raise JudgeBudgetError(
             "Slicing needs a fit of SystemModel to a table with a column 'category'."
@@ -67,7 +69,8 @@ def by_category(posterior: Any, overall: pd.DataFrame) -> dict[str, pd.DataFrame
     values = arrays(fit.sel(system=overall.columns.to_numpy()))
     # Prompt effects are put back into the residuals, since a category's error is made of them.
     effect = flat(group(posterior, "posterior")["prompt_effect"])
-    residual, seen = values["residual"] + effect.mean(axis=0), ~np.isnan(values["residual"])
+    residual = values["residual"] + effect.mean(axis=0)
+    seen = ~np.isnan(values["residual"])
     completed = values["completed"] - ~seen * effect.mean(axis=0)
     names, rng = np.unique(category), np.random.default_rng(0)
     member = 1.0 * (category == names[:, None])
@@ -76,9 +79,13 @@ def by_category(posterior: Any, overall: pd.DataFrame) -> dict[str, pd.DataFrame
         (values["noise"] + (effect**2).mean()) * _room(member @ completed.T / size[:, None], fit)
     )
     mean = member @ np.nan_to_num(residual).T / np.maximum(count, 1) / sds
-    new, cluster, result = settings(posterior)["prompts"] == "new", data["cluster"].to_numpy(), {}
+    new = settings(posterior)["prompts"] == "new"
+    cluster = data["cluster"].to_numpy()
+    result = {}
     for c, error in enumerate(_category_errors(count, mean, len(overall), rng)):
-        own, unseen, sd = completed[:, member[c] > 0], 1 - count[c] / size[c], sds[c]
+        own = completed[:, member[c] > 0]
+        unseen = 1 - count[c] / size[c]
+        sd = sds[c]
         draws = own.mean(axis=1) - values["completed"].mean(axis=1) + unseen * sd * error
         variance = unseen * sd**2 * (1 + new) / size[c]
         # The overall score holds the rest of these errors already.

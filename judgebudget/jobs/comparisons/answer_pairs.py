@@ -52,7 +52,8 @@ class AnswerPairSetup(AnswerSetup):
         unit = np.array([indexing.unit(name, own) for name, own in self.covariates.items()])
         centred = np.array([own - own.mean() for own in self.covariates.values()])
         x = centred.reshape(len(unit), len(self.items)).T / unit
-        systems, means = self.layout.systems, item_means(x, self.layout.system)
+        systems = self.layout.systems
+        means = item_means(x, self.layout.system)
         own_item, names = np.arange(len(systems)), tuple(self.covariates)
         return ItemDesign(systems, systems, own_item, self.judges, names, means, unit), x
 
@@ -112,7 +113,9 @@ class AnswerPairSetup(AnswerSetup):
         return global_rule
 
     def _fit(self, answered: np.ndarray) -> QualityPosterior:
-        (design, x), layout, old = self.encoded, self.layout, self.earlier_rows
+        design, x = self.encoded
+        layout = self.layout
+        old = self.earlier_rows
         first, second, judge, value = (
             np.append(old[name], answered[name]) for name in ("first", "second", "judge", "value")
         )
@@ -162,7 +165,8 @@ class AnswerPairSetup(AnswerSetup):
 
     def propose(self, step: PolicyState, n: int) -> Proposal:
         """Return the next n pairs of answers."""
-        answered, layout = step.history.where(State.ANSWERED), self.layout
+        answered = step.history.where(State.ANSWERED)
+        layout = self.layout
         normal = self._fit(answered)
         if self.may_stop and len(answered):
             shown = np.unique(np.r_[answered["first"], answered["second"]])
@@ -175,10 +179,8 @@ class AnswerPairSetup(AnswerSetup):
         pending = self._pairs(step.history.where(State.OPEN))
         barred, left = Pairs(), step.free
         rows: list[tuple[int, ...]] = []
-        capacity, repeats = (
-            np.where(step.available[:, None] & self.in_question, np.inf, 0),
-            np.full(len(costs), np.inf),
-        )
+        capacity = np.where(step.available[:, None] & self.in_question, np.inf, 0)
+        repeats = np.full(len(costs), np.inf)
         while len(rows) < n:
             limits = PairConstraints(
                 costs, left, repeats, asked, pending, barred, capacity=capacity, exclusive=False
@@ -193,10 +195,8 @@ class AnswerPairSetup(AnswerSetup):
                     barred += Pairs(np.r_[a, b], np.r_[b, a], np.r_[judge, judge], np.ones(2))
                     continue
                 rows.append((judge, *answers, 0))
-                new, left = (
-                    Pairs(np.r_[a], np.r_[b], np.r_[judge], np.ones(1)),
-                    left - costs[judge, [a, b]].mean(),
-                )
+                new = Pairs(np.r_[a], np.r_[b], np.r_[judge], np.ones(1))
+                left = left - costs[judge, [a, b]].mean()
                 asked, pending = asked + new, pending + new
         return Proposal(np.array(rows, int).reshape(-1, 4))
 

@@ -105,7 +105,8 @@ def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.Data
             for j, v in enumerate(flat(draws["position_bias"]).T)
         ]
     if design.covariates:
-        by, values = identification.covariate_sources(data), flat(draws["bias_coef"])
+        by = identification.covariate_sources(data)
+        values = flat(draws["bias_coef"])
         for j, m in np.argwhere(np.broadcast_to(~data.trusted[:, None], by.shape)):
             terms.append((j, design.covariates[m], values[:, j, m], design.unit[m], by[j, m]))
     tails = [(1 - ci_prob) / 2, (1 + ci_prob) / 2]

@@ -56,7 +56,8 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
     replicate = (np.random.default_rng(0).binomial(calls, p) - calls * p) * np.sqrt(
         rows.weight / calls
     )
-    observed, variance = rows.wins - rows.weight * p, rows.weight * p * (1 - p)
+    observed = rows.wins - rows.weight * p
+    variance = rows.weight * p * (1 - p)
 
     def p_value(groups: np.ndarray, sign: np.ndarray | int) -> float:
         worse = 0
@@ -69,7 +70,8 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
             worse += misfit[1] >= misfit[0]
         return worse / len(p)
 
-    low, high = np.minimum(rows.first, rows.second), np.maximum(rows.first, rows.second)
+    low = np.minimum(rows.first, rows.second)
+    high = np.maximum(rows.first, rows.second)
     size = len(context.data.design.forms)
     pair = np.unique((rows.judge * size + low) * size + high, return_inverse=True)[1]
     return {
@@ -100,9 +102,8 @@ def bias_identification(context: FitContext) -> Finding:
         by_prior = np.array(identification.position_sources(data)) == identification.PRIOR
         if (by_prior := by_prior & np.isin(np.arange(len(by_prior)), data.rows.judge)).any():
             problems.append(
-                f"The orders shown to {listing(data.design.judges[by_prior])} cannot "
-                "tell position "
-                "from quality. Show pairs in both orders."
+                f"The orders shown to {listing(data.design.judges[by_prior])} cannot tell "
+                "position from quality. Show pairs in both orders."
             )
     text = " ".join(filter(None, problems))
     return Finding("warn", text) if text else Finding("ok", "The data identify the bias terms.")
@@ -137,7 +138,8 @@ def decision_changes(
     k = default_k(laplace) if k is None else k
     fast, slow = (top_k(fit, k)["p_top_k"] for fit in (laplace, nuts))
     # A probability's Monte Carlo error is at most half of `mc_error`; three times that is allowed.
-    gap, allowed = float((fast - slow).abs().max()), 0.03 + 1.5 * mc_error
+    gap = float((fast - slow).abs().max())
+    allowed = 0.03 + 1.5 * mc_error
     regret = slow.iloc[:k].sum() - slow[fast.index[:k]].sum()
     same = set(fast.index[:k]) == set(slow.index[:k])
     top = (

@@ -59,7 +59,8 @@ class PromptChooser:
         if not len(prompts := np.flatnonzero(open_.any(axis=0))):
             return None
         # The least asked of this pair, then the least shown to anyone, then the next in turn.
-        asked, shown = counts[:, prompts].sum(axis=0), self.shown[rows[:, prompts]].sum(axis=0)
+        asked = counts[:, prompts].sum(axis=0)
+        shown = self.shown[rows[:, prompts]].sum(axis=0)
         p = prompts[np.lexsort((self.setup.turn[prompts], shown, asked))[0]]
         swap = not open_[0, p] or (open_[1, p] and counts[1, p] < counts[0, p])
         self._count(judge, *((b, a) if swap else (a, b)))[p] += 1

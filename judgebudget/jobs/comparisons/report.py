@@ -55,9 +55,11 @@ def _answer(
     audit: BiasAudit | None,
 ) -> None:
     write, top = plain.unit(rates, rates=True), chance.iloc[:k]
-    sure, open_ = top.index[top >= plain.SURE], top[top < plain.SURE]
+    sure = top.index[top >= plain.SURE]
+    open_ = top[top < plain.SURE]
     if k == 1:
-        leader, rate = printable(top.index[0]), write(rates["mean"].iloc[0])
+        leader = printable(top.index[0])
+        rate = write(rates["mean"].iloc[0])
         lead = (
             f"{leader} is the best"
             if len(sure)
@@ -114,7 +116,8 @@ def _next(
     if chance.iloc[:k].min() >= plain.SURE:
         following.text("The answer is settled, so more verdicts would not change it.")
         return
-    normal, rng = read_quality(posterior, "quality")[0], np.random.default_rng(0)
+    normal = read_quality(posterior, "quality")[0]
+    rng = np.random.default_rng(0)
     if (
         normal.reachable_recall(k, np.arange(normal.n_judges), rng)
         < chance.iloc[:k].mean() + _WORTH_ASKING

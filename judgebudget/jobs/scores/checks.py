@@ -62,7 +62,9 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
 
 def plain_means(context: FitContext) -> Finding:
     """Check the estimates against the plain means of the scores that they came from."""
-    data, cells, table = context.data, context.data.cells, estimates(context.posterior)
+    data = context.data
+    cells = context.data.cells
+    table = estimates(context.posterior)
     if "term" in context.draws:
         return Finding("n/a", "Your term is meant to move the estimates from the plain means.")
     calls = np.maximum(cells.calls, 1)
@@ -77,14 +79,13 @@ def plain_means(context: FitContext) -> Finding:
         return Finding("n/a", "No item has scores from every judge who counts towards it.")
     raw = (weight * cells.means).sum(axis=1)
     # A cell's own spread is taken to be at least its judge's usual one, so the check errs quiet.
-    repeats, unrepeated = (
-        (calls - 1).sum(axis=0),
-        np.ma.array(cells.means, mask=cells.calls == 0).var(axis=0).filled(0),
-    )
+    repeats = (calls - 1).sum(axis=0)
+    unrepeated = np.ma.array(cells.means, mask=cells.calls == 0).var(axis=0).filled(0)
     usual = np.where(repeats >= 10, cells.squares.sum(axis=0) / np.maximum(repeats, 1), unrepeated)
     noise = np.maximum(cells.squares / np.maximum(calls - 1, 1), usual)
     variance = ((weight**2 * noise / calls).sum(axis=1) + table["sd"].to_numpy() ** 2)[usable]
-    gap, x = (table["mean"].to_numpy() - raw)[usable], cells.x[usable]
+    gap = (table["mean"].to_numpy() - raw)[usable]
+    x = cells.x[usable]
     if cells.covariates and not data.anchored:  # The correction is meant to move the estimates.
         gap = gap - x @ np.linalg.lstsq(x, gap)[0]
     # The bounds are far beyond chance, even for the worst of 250,000 items.

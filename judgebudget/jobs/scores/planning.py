@@ -50,7 +50,8 @@ class ScoreSetup(Setup):
     def propose(self, step: PolicyState, n: int) -> Proposal:
         """Return the next round, whatever n is; the campaign hands it out n calls at a time."""
         history = step.history
-        answered, pending = history.where(State.ANSWERED), self._counts(history.where(State.OPEN))
+        answered = history.where(State.ANSWERED)
+        pending = self._counts(history.where(State.OPEN))
         have = self._cells(answered).calls + pending
         capacity, costs = self._capacity(step, have), step.costs.T
         if self.policy.rule == "uniform":
@@ -195,9 +196,7 @@ def _proposal(calls: np.ndarray, step: PolicyState, phase: int = _MAIN) -> Propo
 
 
 # For campaign.toml: the model, the reader of earlier data, each policy's setup, and needed keys.
-MODEL, READ, SETUPS, REQUIRED = (
-    ScoreModel,
-    read_scores,
-    {(MinError, "items"): ScoreSetup},
-    ("scale",),
-)
+MODEL = ScoreModel
+READ = read_scores
+SETUPS = {(MinError, "items"): ScoreSetup}
+REQUIRED = ("scale",)

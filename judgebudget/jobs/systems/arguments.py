@@ -18,10 +18,8 @@ def model_options(command: Any) -> None:
 
 def commands(command: Any) -> None:
     """Add the job's commands."""
-    sources, module = (
-        "tables, logs or folders; a saved posterior; or a campaign",
-        "jobs.systems.command",
-    )
+    sources = "tables, logs or folders; a saved posterior; or a campaign"
+    module = "jobs.systems.command"
     board = command(
         "leaderboard", "say how good each system is, and which is best", sources, module, nargs="+"
     )

@@ -114,9 +114,11 @@ def _against_reference(data: SystemData, scores: np.ndarray) -> tuple[list[float
 
 
 def _unpooled(context: FitContext) -> pd.DataFrame:
-    data, fit = context.data, arrays(group(context.posterior, "fitted"))
+    data = context.data
+    fit = arrays(group(context.posterior, "fitted"))
     labels = data.seen.sum(axis=1)
-    count, unseen = np.where(labels, labels, np.nan), 1 - data.seen.mean(axis=1)
+    count = np.where(labels, labels, np.nan)
+    unseen = 1 - data.seen.mean(axis=1)
     # Undo the prompt effects too, which were fitted to these very labels.
     effect = flat(context.draws["prompt_effect"]).mean(axis=0)
     shift = unseen * (np.nansum(fit["residual"] + effect, axis=1) / count - effect.mean())

@@ -165,7 +165,8 @@ def decision_changes(
 ) -> tuple[str, bool]:
     """Say whether two fits give the same chances of being best."""
     fast, slow = (leaderboard(fit)["p_best"] for fit in (laplace, nuts))
-    gap, allowed = float((fast - slow).abs().max()), 0.03 + 1.5 * mc_error
+    gap = float((fast - slow).abs().max())
+    allowed = 0.03 + 1.5 * mc_error
     return (
         f"The chances of being best differ by up to {gap:.2f} (allowed: {allowed:.2f}).",
         gap > allowed,

@@ -123,7 +123,8 @@ class SystemSetup(AnswerSetup):
             Regression(data.target, data.columns, self.model.all_priors(data))
 
     def _data(self, answered: np.ndarray) -> SystemData:
-        layout, (system, prompt) = self.layout, self.in_grid
+        layout = self.layout
+        system, prompt = self.in_grid
         answered = answered[prompt[layout.prompt[answered["first"]]] >= 0]
         at = answered["first"]
         new = (
@@ -140,7 +141,8 @@ class SystemSetup(AnswerSetup):
         count = min(count, max(400, 1_000_000 // len(data.grid.prompts))) if rough else count
         draws, _ = self.model.approximate(data, count, rng, rough)
         found, own, n_prompts = errors(data, draws), self.in_grid[0], data.seen.shape[1]
-        unseen, gaps = (~data.seen).sum(axis=1), np.zeros((len(self.judges), len(data.seen)))
+        unseen = (~data.seen).sum(axis=1)
+        gaps = np.zeros((len(self.judges), len(data.seen)))
         filled = data.scoring & ~data.counted if data.anchored else data.counted & bool(data.panel)
         gaps[filled] = found.gaps[: filled.sum()]
         cov = np.atleast_2d(np.cov(draws["grid_score"] * found.stretch, rowvar=False))
@@ -161,7 +163,8 @@ class SystemSetup(AnswerSetup):
         """Make up passes and fails of systems whose rates spread by about a tenth."""
         if not self.may_stop:
             return None
-        layout, (low, high) = self.layout, self.model.scale or (0, 1)
+        layout = self.layout
+        low, high = self.model.scale or (0, 1)
         logit = (
             rng.normal(0, 0.5, len(layout.systems))[layout.system]
             + rng.normal(0, 1.5, len(layout.prompts))[layout.prompt]
@@ -172,7 +175,8 @@ class SystemSetup(AnswerSetup):
         )
 
     def _goal(self, draws: np.ndarray) -> np.ndarray:
-        goal, running = np.zeros((draws.shape[1],) * 2), np.ix_(self.running, self.running)
+        goal = np.zeros((draws.shape[1],) * 2)
+        running = np.ix_(self.running, self.running)
         if isinstance(self.policy, Decide):
             goal[np.ix_(self.contenders, self.contenders)] = [[1, -1], [-1, 1]]
         elif isinstance(self.policy, TopK):

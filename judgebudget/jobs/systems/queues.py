@@ -19,7 +19,8 @@ class PromptQueues:
 
     def __init__(self, setup: AnswerSetup, step: PolicyState, order: np.ndarray) -> None:
         self.row, self.order = setup.layout.row, order
-        self.count, self.most = _calls_so_far(setup, step), _calls_allowed(setup, step)
+        self.count = _calls_so_far(setup, step)
+        self.most = _calls_allowed(setup, step)
         self.turns = [
             [self._turns(judge, system) for system in range(len(order))]
             for judge in range(len(setup.judges))
@@ -28,7 +29,8 @@ class PromptQueues:
 
     def _turns(self, judge: int, system: int) -> Iterator[int]:
         order = self.order[system]
-        count, most = self.count[judge, system, order], self.most[judge, system, order]
+        count = self.count[judge, system, order]
+        most = self.most[judge, system, order]
         for round_ in range(most.max()):
             yield from order[(count <= round_) & (round_ < most)]
 

@@ -111,7 +111,8 @@ class ComparisonData:
         """Undo `to_dataset`."""
         a = arrays(dataset)
         items, forms, judges = (ids(dataset, dim) for dim in ("item_id", "form", "judge"))
-        index, names = items.get_indexer(a["form_item"]), tuple(ids(dataset, "covariate"))
+        index = items.get_indexer(a["form_item"])
+        names = tuple(ids(dataset, "covariate"))
         return cls(
             ItemDesign(items, forms, index, judges, names, a["form_x"], a["covariate_unit"]),
             Rows(*(a[f"row_{part.name}"] for part in fields(Rows))),

@@ -71,7 +71,8 @@ def encode(
     item_index, item_ids = pd.factorize(owners)
     first, second = [indexing.positions(side, forms) for side in sides] or np.empty((2, 0), int)
 
-    x, unit = np.zeros((len(forms), len(covariates))), np.ones(len(covariates))
+    x = np.zeros((len(forms), len(covariates)))
+    unit = np.ones(len(covariates))
     by_row = {}
     for m, name in enumerate(covariates):
         shown = [
@@ -80,7 +81,8 @@ def encode(
         if shown[0] is None or shown[1] is None:
             values = x[:, m] = item_covariate(items, name)
         else:
-            values, where = np.concatenate([shown[0], shown[1]]), np.concatenate([first, second])
+            values = np.concatenate([shown[0], shown[1]])
+            where = np.concatenate([first, second])
             count = np.bincount(where, minlength=len(forms))
             x[:, m] = np.bincount(where, values, len(forms)) / np.maximum(count, 1)
             x[count == 0, m] = values.mean()

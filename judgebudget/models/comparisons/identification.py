@@ -17,7 +17,8 @@ def _varies_within_items(data: ComparisonData, rows: np.ndarray, column: np.ndar
     rows = rows[:: max(1, len(rows) // 200_000)]
     ends = design.item_index[np.concatenate([own.first[rows], own.second[rows]])]
     count = len(rows)
-    signs, where = np.repeat([1.0, -1.0], count), np.tile(np.arange(count), 2)
+    signs = np.repeat([1.0, -1.0], count)
+    where = np.tile(np.arange(count), 2)
     design = coo_array((signs, (where, ends)), (count, len(design.items))).tocsr()
     return count > 0 and lsqr(design, column[rows], atol=1e-9, btol=1e-9)[3] > 1e-3 * np.sqrt(count)
 
@@ -25,7 +26,8 @@ def _varies_within_items(data: ComparisonData, rows: np.ndarray, column: np.ndar
 def covariate_sources(data: ComparisonData) -> np.ndarray:
     """Say for each judge and covariate what identifies the bias: data, reference or prior."""
     rows, design = data.rows, data.design
-    a, b = design.item_index[rows.first], design.item_index[rows.second]
+    a = design.item_index[rows.first]
+    b = design.item_index[rows.second]
     # A row's own share of a covariate is what item effects cannot explain, except by chance.
     within = np.abs(rows.difference - design.item_x[a] + design.item_x[b]) > 1e-6
     anchored = data.trusted[rows.judge].any()
@@ -78,7 +80,6 @@ def unsupported(data: ComparisonData) -> str:
     """State what a correction without a reference rests on."""
     return unidentified(data) or (
         f"The correction assumes that the effect of {listing(data.design.covariates)} on the "
-        "judges is a "
-        "bias. The verdicts show that judges respond to it, not that they are wrong to: people may "
-        "like it too. Trusted verdicts (reference=) can settle it."
+        "judges is a bias. The verdicts show that judges respond to it, not that they are wrong "
+        "to: people may like it too. Trusted verdicts (reference=) can settle it."
     )

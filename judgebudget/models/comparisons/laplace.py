@@ -62,7 +62,8 @@ class Fit:
         terms = self.terms(self.z, self.scales)
         mean = np.concatenate([values.ravel() for values in terms.values()])
         # Both sides of the covariance are mapped a few rows at a time, which stay in the cache.
-        across, cov = np.empty((len(mean), len(self.z))), np.empty((len(mean), len(mean)))
+        across = np.empty((len(mean), len(self.z)))
+        cov = np.empty((len(mean), len(mean)))
         for source, target in ((self.cov, across.T), (across, cov)):
             for start in range(0, len(source), 64):
                 target[start : start + 64] = joined(source[start : start + 64])
@@ -88,8 +89,10 @@ class Fit:
         half = (count + 1) // 2
         moved = rng.standard_normal((half, len(self.scales))) @ self.scale_root.T
         away = self.deviations(rng.standard_normal((half, len(self.z)))) + moved @ self.response
-        moved, z = np.vstack([moved, -moved])[:count], self.z + np.vstack([away, -away])[:count]
-        draws, scales = self.terms(z, self.scales + moved), np.exp(self.scales + moved)
+        moved = np.vstack([moved, -moved])[:count]
+        z = self.z + np.vstack([away, -away])[:count]
+        draws = self.terms(z, self.scales + moved)
+        scales = np.exp(self.scales + moved)
         regression = self.regression
         if "log_sharpness" in draws:
             draws["sharpness"] = np.exp(draws.pop("log_sharpness"))
@@ -110,7 +113,8 @@ def fit(data: ComparisonData, priors: Mapping[str, Any], tolerance: float = 1e-3
     """
     regression = Regression(data, priors)
     z, scales = starting_point(regression)
-    root, response = np.empty((0, 0)), np.empty((0, regression.size))
+    root = np.empty((0, 0))
+    response = np.empty((0, regression.size))
     skew_correction = np.zeros(regression.size)
     step, gain, damping, settled = 0 * scales, 0.0, 1.0, not len(scales)
     for iteration in range(1, 61):  # noqa: B007

@@ -211,7 +211,8 @@ class BradleyTerry(Model[ComparisonData]):
     def profile(self, data: ComparisonData, moments: xr.Dataset) -> Profile:
         """Return the regression's density along the qualities, with the scales at their mode."""
         fit = laplace.fit(data, self.all_priors(data))
-        mode, own = fit.regression.newton(fit.z, 1e-6)[0], fit.regression.index["quality"]
+        mode = fit.regression.newton(fit.z, 1e-6)[0]
+        own = fit.regression.index["quality"]
         # The contrasts of the best and the worst items are the most skewed.
         some = own[np.unique(np.r_[(order := np.argsort(mode[own]))[:8], order[-8:]])]
         cross = fit.cov[some] - fit.cov[own].mean(axis=0)

@@ -166,7 +166,8 @@ class Regression:
         """Differentiate the marginal, log p(y, z) - log det(curvature) / 2, in the scales."""
         rows, scaled = self.rows, slice(self.n_scaled)
         p = expit(self.logits(z))
-        residual, weight = rows.wins - rows.weight * p, rows.weight * p * (1 - p)
+        residual = rows.wins - rows.weight * p
+        weight = rows.weight * p * (1 - p)
         parts = [
             np.einsum("klr,lr->kr", cov.ravel()[at], self.values[:, c]) for c, at in self._pairs()
         ]
@@ -174,7 +175,8 @@ class Regression:
         # How the log determinant changes with each row's logit, through its weight.
         skew = -0.5 * weight * (1 - 2 * p) * leverage.sum(axis=0)
 
-        gradient, shift = np.zeros(self.n_scales), np.zeros((self.n_scales, self.size))
+        gradient = np.zeros(self.n_scales)
+        shift = np.zeros((self.n_scales, self.size))
         effect = np.zeros((self.n_scales, len(p)))
         for i, block in enumerate(self.blocks):
             shift[i, block] = z[block]

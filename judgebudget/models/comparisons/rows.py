@@ -150,9 +150,11 @@ def prompt_discount(
     prompt = np.where(
         verdicts.prompt < 0, verdicts.prompt.max() + 1 + np.arange(size), verdicts.prompt
     )
-    a, b = design.item_index[verdicts.first], design.item_index[verdicts.second]
+    a = design.item_index[verdicts.first]
+    b = design.item_index[verdicts.second]
     answer, member = _groups(np.concatenate([prompt * n_items + a, prompt * n_items + b]))
-    shown, signed = np.bincount(answer), np.concatenate([residual, -residual])
+    shown = np.bincount(answer)
+    signed = np.concatenate([residual, -residual])
     # An item's residuals sum to zero, which hides one answer's worth of correlation for each item.
     item = np.concatenate([a, b])[member]
     visible = 1 - shown / np.bincount(item, shown)[item]

@@ -17,18 +17,21 @@ def starting_point(regression: Regression) -> tuple[np.ndarray, np.ndarray]:
     In a large problem a dense factorisation costs more than everything else, so this first gets
     near the mode by conjugate gradients, with the spread of qualities from MacKay's (1992) update.
     """
-    z, scales = regression.center.copy(), np.zeros(regression.n_scales)
+    z = regression.center.copy()
+    scales = np.zeros(regression.n_scales)
     if "quirk_spread" in regression.scales:
         scales[regression.scales["quirk_spread"][0]] = np.log(0.25)
     if regression.size < _LARGE:
         return z, scales
 
-    rows, (entries, n_rows) = regression.rows, regression.columns.shape
+    rows = regression.rows
+    entries, n_rows = regression.columns.shape
     starts = entries * np.arange(n_rows + 1)
     design = sparse.csr_array(
         (regression.values.T.ravel(), regression.columns.T.ravel(), starts), (n_rows, len(z))
     )
-    squares, operator = design.multiply(design).T, aslinearoperator(design)
+    squares = design.multiply(design).T
+    operator = aslinearoperator(design)
     for _ in range(10):
         regression.set_scales(scales)
         p, prior = expit(design @ z), regression.precision

@@ -81,10 +81,8 @@ class Cells:
         arrays = {own: data[stored].to_numpy() for own, stored in _ARRAYS.items()}
         arrays |= {name: data[name].to_numpy() for name in ("step", "failed")}
         low, high = data["scale"].to_numpy().tolist()
-        items, names = (
-            ids(data, "item_id"),
-            tuple(ids(data, "covariate")) if "item_x" in data else (),
-        )
+        items = ids(data, "item_id")
+        names = tuple(ids(data, "covariate")) if "item_x" in data else ()
         arrays["x"] = data["item_x"].to_numpy() if names else np.empty((len(items), 0))
         return cls(items, ids(data, "judge"), scale=(low, high), covariates=names, **arrays)
 

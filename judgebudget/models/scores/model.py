@@ -231,7 +231,8 @@ class ScoreModel(Model[ScoreData]):
         marginal = data.marginal(self.all_priors(data))
         if "nodes" in moments.attrs:
             marginal.use_nodes(moments.attrs["nodes"])
-        mean, cov = moments["mean"].to_numpy(), moments["cov"].to_numpy()
+        mean = moments["mean"].to_numpy()
+        cov = moments["cov"].to_numpy()
         return Profile(marginal.value, mean, directions(cov), _TOLERANCE)
 
     def why_not_laplace(self) -> str:
@@ -243,10 +244,8 @@ class ScoreModel(Model[ScoreData]):
     ) -> ScoreData:
         """Give each score the position of its cell."""
         cells, seen = data.cells, data.observed
-        item, judge = (
-            indexing.positions(table["item"], cells.items),
-            indexing.positions(table["judge"], cells.judges),
-        )
+        item = indexing.positions(table["item"], cells.items)
+        judge = indexing.positions(table["judge"], cells.judges)
         position = np.zeros(cells.calls.shape, int)
         position[seen.item, seen.column] = seen.position
         pooled = isinstance(data, OrdinalScores) and data.agree

@@ -61,7 +61,8 @@ def _design_effects(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how much clusters inflate the variance of a mean of seen, and of unseen, answers."""
     sizes = [mask @ clusters for mask in (1.0 * seen, 1.0 * ~seen)]
-    pairs, squares = (sizes[0] * (sizes[0] - 1)).sum(), (residual**2).sum()
+    pairs = (sizes[0] * (sizes[0] - 1)).sum()
+    squares = (residual**2).sum()
     products = ((residual @ clusters) ** 2).sum() - squares
     correlation = np.clip(products * seen.sum() / (pairs * squares + 1e-300), 0, 1) if pairs else 0
     own, other = (

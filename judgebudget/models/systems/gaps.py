@@ -28,9 +28,12 @@ def fill(columns: list[np.ndarray]) -> list[Filled]:
     done: dict[int, Filled] = {}
     for k in np.argsort([np.isnan(column).sum() for column in columns], kind="stable"):
         missing, coef = np.isnan(columns[k]), np.zeros(len(columns))
-        center, unit = float(np.nanmean(columns[k])), float(np.nanstd(columns[k]))
+        center = float(np.nanmean(columns[k]))
+        unit = float(np.nanstd(columns[k]))
         unit = unit if unit > 1e-12 * abs(center) else 1.0
-        values, noise, level = (columns[k] - center) / unit, 0.0, np.zeros(len(missing))
+        values = (columns[k] - center) / unit
+        noise = 0.0
+        level = np.zeros(len(missing))
         if missing.any():
             design = {"intercept": [np.ones((1, 1))]}
             design |= {"calibration": [other.values for other in done.values()]} if done else {}
@@ -38,15 +41,18 @@ def fill(columns: list[np.ndarray]) -> list[Filled]:
             variance, prompt_spread, taste_spread = np.exp(regression.mode().x)[:, None]
             matrix = regression.information(variance, prompt_spread, taste_spread[:, None] ** 2)[0]
             cov = np.linalg.inv(matrix[:-1, :-1])
-            terms, at = regression.prior_mean + cov @ matrix[:-1, -1], regression.index
+            terms = regression.prior_mean + cov @ matrix[:-1, -1]
+            at = regression.index
             effect, unknown = regression.prompt_effects(terms[None], variance, prompt_spread)
             predicted = (
                 fitted(design, {name: terms[at[name]] for name in design})
                 + terms[at["taste"], None]
                 + effect
             )
-            values, noise = np.where(missing, predicted, values), variance.item() + unknown.mean()
-            taste, (intercept,) = at["taste"], at["intercept"]
+            values = np.where(missing, predicted, values)
+            noise = variance.item() + unknown.mean()
+            taste = at["taste"]
+            intercept = at["intercept"]
             level = cov[taste, taste] + 2 * cov[taste, intercept] + cov[intercept, intercept]
             coef[list(done)] = terms[at["calibration"]] if done else []
         done[int(k)] = Filled(values, missing, center, unit, noise, level, coef)

@@ -34,10 +34,8 @@ def build(data: SystemData, priors: Mapping[str, Any], pilot: Draws) -> pm.Model
             ("taste", "taste_spread", pm.StudentT, {"nu": DEGREES_OF_FREEDOM}),
             ("prompt_effect", "prompt_spread", pm.Normal, {}),
         ):
-            dims, relative = (
-                data.terms[name],
-                pilot[name] - np.median(pilot[name], axis=1, keepdims=True),
-            )
+            dims = data.terms[name]
+            relative = pilot[name] - np.median(pilot[name], axis=1, keepdims=True)
             if np.median(relative.std(axis=0)) < 0.6 * np.quantile(pilot[spread], 0.1):
                 family(name, sigma=model[spread], dims=dims, **shape)
             else:

@@ -63,14 +63,16 @@ class Grid:
             pd.Index(sorted(set().union(*(indexing.used(own[name]) for own in keys))), dtype="str")
             for name in ("system", "prompt")
         )
-        names, shape = pd.Index(list(covariates), dtype="str"), (len(systems), len(prompts))
+        names = pd.Index(list(covariates), dtype="str")
+        shape = (len(systems), len(prompts))
         within_limit("systems", len(systems))
         within_limit("system-prompt-judge cells", shape[0] * shape[1] * (len(judges) + len(names)))
         where = [
             (indexing.positions(own["system"], systems), indexing.positions(own["prompt"], prompts))
             for own in keys
         ]
-        answered, x = np.zeros(shape, bool), np.full((len(names), *shape), np.nan)
+        answered = np.zeros(shape, bool)
+        x = np.full((len(names), *shape), np.nan)
         for table, at in zip(tables, where):
             answered[at] = True
             for name, column in zip(names, x):

@@ -39,10 +39,12 @@ def _taste_variances(
     """Draw taste_spread, [set], and each taste's variance, [set, system]."""
     noise, prompt_spread, _ = np.exp(mode.x)[:, None]
     matrix = regression.information(noise, prompt_spread, np.full((1, 1), np.inf))[0]
-    own, coefs = regression.index["taste"], slice(len(regression.index["taste"]), -1)
+    own = regression.index["taste"]
+    coefs = slice(len(regression.index["taste"]), -1)
     matrix = matrix - matrix[:, coefs] @ np.linalg.solve(matrix[coefs, coefs], matrix[coefs])
     # A Student-t's spread is below a normal's, and far below it if one system is odd.
-    low, high = mode.x[2] - 6, mode.x[2] + 3 * np.sqrt(mode.cov[2, 2])
+    low = mode.x[2] - 6
+    high = mode.x[2] + 3 * np.sqrt(mode.cov[2, 2])
     for _ in range(2):
         logs, gap = np.linspace(low, high, 10, retstep=True)
         integral = tastes.integrate(matrix[np.ix_(own, own)], matrix[own, -1], np.exp(logs))
@@ -100,10 +102,8 @@ def approximate(
     terms = solve_triangular(factor[:, :-1, :-1], away, lower=True, trans="T", check_finite=False)
     # The sets take turns, so that thinned or cut draws still use all of them.
     kept = np.argsort(np.tile(np.arange(2 * half) // 2, n_sets), kind="stable")[:n_draws]
-    terms, own = (
-        regression.prior_mean + terms.transpose(0, 2, 1).reshape(-1, size)[kept],
-        kept // (2 * half),
-    )
+    terms = regression.prior_mean + terms.transpose(0, 2, 1).reshape(-1, size)[kept]
+    own = kept // (2 * half)
     mean, variance = regression.prompt_effects(terms, noise[own], prompt_spread[own])
     z = rng.standard_normal(((n_draws + 1) // 2, 1, mean.shape[1]), np.float32)
     mean += np.sqrt(variance) * np.concatenate([z, -z], axis=1).reshape(-1, z.shape[2])[:n_draws]

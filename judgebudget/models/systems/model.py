@@ -181,7 +181,8 @@ class SystemModel(Model[SystemData]):
 
     def fitted_groups(self, data: SystemData, draws: xr.Dataset) -> dict[str, xr.Dataset]:
         """Record each answer's observed or predicted value, for slices and for the next labels."""
-        found, dims = errors(data, _joined(arrays(draws))), ("system", "prompt")
+        found = errors(data, _joined(arrays(draws)))
+        dims = ("system", "prompt")
         values = {
             "completed": (dims, found.completed),
             "residual": (dims, found.residual),
@@ -223,7 +224,8 @@ class SystemModel(Model[SystemData]):
         labels, values = data.target[data.seen], arrays(draws)
         size = 2 * len(labels) * draws.sizes["chain"] * draws.sizes["draw"]
         within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
-        mean, variance = data.expected(values, data.seen), values["noise_variance"][..., None]
+        mean = data.expected(values, data.seen)
+        variance = values["noise_variance"][..., None]
         seen = xr.Dataset({"label": ("answer", labels)}, {"answer": np.arange(len(labels))})
         groups = {
             "log_likelihood": -((labels - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2,
@@ -244,8 +246,7 @@ class SystemModel(Model[SystemData]):
         if len(bare := grid.systems[~data.seen.any(axis=1)]):
             stated.append(
                 f"No labels for {listing(bare)}: that score assumes that the judges err there "
-                "about "
-                "as they do on the other systems, and its interval is wide."
+                "about as they do on the other systems, and its interval is wide."
                 if data.anchored and data.predictors
                 else f"No scores for {listing(bare)}: "
                 "it is only assumed to be like the other systems."

@@ -77,7 +77,8 @@ class Regression:
     """The sums of products that the marginal posterior of the variances needs."""
 
     def __init__(self, y: np.ndarray, columns: Columns, priors: Mapping[str, Any]) -> None:
-        seen, (n_systems, n_prompts) = ~np.isnan(y), y.shape
+        seen = ~np.isnan(y)
+        n_systems, n_prompts = y.shape
         self.index = layout(
             {"taste": (n_systems,)} | {name: (len(own),) for name, own in columns.items()}
         )
@@ -113,9 +114,11 @@ class Regression:
 
         `taste_variance` is [point, system or 1], and the other two are [point].
         """
-        ratio, size = (prompt_spread**2 / noise)[:, None], len(self.gram)
+        ratio = (prompt_spread**2 / noise)[:, None]
+        size = len(self.gram)
         absorbed = (ratio / (1 + self.sizes * ratio) @ self.grams).reshape(-1, size, size)
-        matrix, tastes = (self.gram - absorbed) / noise[:, None, None], self.index["taste"]
+        matrix = (self.gram - absorbed) / noise[:, None, None]
+        tastes = self.index["taste"]
         matrix[:, tastes, tastes] += 1 / taste_variance
         coefs = np.arange(len(tastes), size)
         # One more in the corner keeps it positive when the fit is perfect.

@@ -26,21 +26,15 @@ class Integral(NamedTuple):
 def integrate(precision: np.ndarray, pull: np.ndarray, spreads: np.ndarray) -> Integral:
     """Integrate exp(pull · t - t' precision t / 2) over the tastes' prior, for each spread."""
     variances = spreads[:, None, None] ** 2 * np.exp(LOG_STRETCH)
-    site, site_pull = (
-        np.outer(spreads**-2 / 2, np.ones(len(pull))),
-        np.zeros((len(spreads), len(pull))),
-    )
+    site = np.outer(spreads**-2 / 2, np.ones(len(pull)))
+    site_pull = np.zeros((len(spreads), len(pull)))
     for sweep in range(_SWEEPS):
         cov = np.linalg.inv(precision + site[:, None] * np.eye(len(pull)))
-        mean, variance = (
-            (cov @ (pull + site_pull)[..., None])[..., 0],
-            np.diagonal(cov, axis1=1, axis2=2),
-        )
+        mean = (cov @ (pull + site_pull)[..., None])[..., 0]
+        variance = np.diagonal(cov, axis1=1, axis2=2)
         # What the data and the other systems' priors say of each taste.
-        rest, rest_pull = (
-            np.maximum(1 / variance - site, 0)[..., None],
-            (mean / variance - site_pull)[..., None],
-        )
+        rest = np.maximum(1 / variance - site, 0)[..., None]
+        rest_pull = (mean / variance - site_pull)[..., None]
         given = variances / (1 + rest * variances)
         log_weight = _LOG_PRIOR + (np.log(given / variances) + rest_pull**2 * given) / 2
         weight = np.exp(log_weight - (top := log_weight.max(axis=-1, keepdims=True)))

@@ -67,7 +67,8 @@ class NormalScores(ScoreData):
         serves a few such items; where there are many, the likelihood should be ordinal.
         """
         cells = self.cells
-        repeats, (low, high) = np.maximum(cells.calls - 1, 0), cells.scale
+        repeats = np.maximum(cells.calls - 1, 0)
+        low, high = cells.scale
         rounding = cells.step**2 / 4 * repeats / (repeats + 1)
         usual = (cells.squares / np.maximum(repeats, 1)).sum(axis=0)
         usual /= np.maximum(np.count_nonzero(repeats, axis=0), 1)
@@ -122,8 +123,10 @@ class NormalScores(ScoreData):
 
         item, judge, calls, observed, _ = self.observed
         mean, sd, noise = self.cell_distribution(draws, self.observed)
-        result, repeated = stats.norm.logpdf(observed, mean, sd), calls > 1
-        squares, scale = self.spread[item, judge][repeated], 2 * noise[..., repeated] ** 2
+        result = stats.norm.logpdf(observed, mean, sd)
+        repeated = calls > 1
+        squares = self.spread[item, judge][repeated]
+        scale = 2 * noise[..., repeated] ** 2
         result[..., repeated] += stats.gamma.logpdf(squares, (calls[repeated] - 1) / 2, scale=scale)
         return result - draws.get("term_squares", 0) / (2 * noise**2)
 

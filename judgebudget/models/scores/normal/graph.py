@@ -58,7 +58,8 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
         score = latent
         if data.disagree:
             disagreement = model["disagreement"]
-            weight, own = data.weights[judge], (disagreement[judge] / sd) ** 2
+            weight = data.weights[judge]
+            own = (disagreement[judge] / sd) ** 2
             zeros = pt.zeros(len(cells.items))
             seen = zeros[item].inc(weight * own * (mean - expected))
             known = zeros[item].inc(weight**2 * own * disagreement[judge] ** 2)

@@ -33,8 +33,10 @@ class Marginal(SharedPosterior):
         self.fixed[2 * n_judges : 3 * n_judges] = 0 if data.disagree else -np.inf
         # `Shared` is linear in the free variables.
         self.linear = np.zeros((len(self.fixed), self.size))
-        rows, at = Shared.split(np.arange(len(self.fixed)), n_judges), self.index
-        centring, others = np.eye(n_judges) - 1 / n_judges, np.diag(1.0 * ~data.trusted)
+        rows = Shared.split(np.arange(len(self.fixed)), n_judges)
+        at = self.index
+        centring = np.eye(n_judges) - 1 / n_judges
+        others = np.diag(1.0 * ~data.trusted)
         self.linear[rows.log_noise, at["noise_level"]] = 1
         scalars = ("score_center", "score_spread", "item_noise_spread", "cell_noise_spread")
         self.linear[-4:, [at[name] for name in scalars]] = np.eye(4)
@@ -62,7 +64,9 @@ class Marginal(SharedPosterior):
     def __call__(self, x: np.ndarray, only: list[Block] | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
         data, shared = self.data, self.shared(x)
-        value, gradient, hessian = 0.0, np.zeros(len(self.fixed)), np.zeros([len(self.fixed)] * 2)
+        value = 0.0
+        gradient = np.zeros(len(self.fixed))
+        hessian = np.zeros([len(self.fixed)] * 2)
         for block in only or self.blocks:
             part = Grid(block, shared, data.pivot).derivatives(
                 bool(data.trusted.any()), data.disagree
@@ -74,7 +78,8 @@ class Marginal(SharedPosterior):
 
     def mode(self) -> Mode:
         """Find the mode, starting from moments; with many items, from a fit to some of them."""
-        start, reach = np.zeros(self.linear.shape[1]), np.ones(self.linear.shape[1])
+        start = np.zeros(self.linear.shape[1])
+        reach = np.ones(self.linear.shape[1])
         for name, guess in self.data.rough_estimates().items():
             if name in self.index:
                 start[self.index[name]] = np.log(guess) if name in POSITIVE else guess
@@ -164,18 +169,21 @@ def _given_noise(
     calls, means, rounding = (
         a[items].T[..., None] for a in (cells.calls, cells.means, data.rounding)
     )
-    offset, slope = shared.offset.T[:, None], np.exp(shared.log_slope).T[:, None]
+    offset = shared.offset.T[:, None]
+    slope = np.exp(shared.log_slope).T[:, None]
     disagreement = np.exp(2 * shared.log_disagreement).T[:, None]
     precision = calls / (calls * (disagreement + rounding) + noise**2)
     sway = np.einsum("djm,im->jid", shared.coef, cells.x[items]) if cells.covariates else 0
-    target, prior = means - data.pivot - offset - sway, np.exp(-2 * shared.log_spread)
+    target = means - data.pivot - offset - sway
+    prior = np.exp(-2 * shared.log_spread)
     gain = precision * slope
     variance = 1 / (prior + (gain * slope).sum(axis=0))
     mean = variance * (prior * (shared.center - data.pivot) + (gain * target).sum(axis=0))
     latent = mean + np.sqrt(variance) * rng.standard_normal(mean.shape)
     if not data.disagree:
         return data.pivot + latent, data.pivot + latent, data.pivot + mean, variance
-    weight, own = data.weights[:, None, None], disagreement * precision
+    weight = data.weights[:, None, None]
+    own = disagreement * precision
     base = data.pivot + (weight * own * target).sum(axis=0)
     lever = (weight * (1 - own)).sum(axis=0)
     rest = (weight**2 * disagreement * (1 - own)).sum(axis=0)

@@ -150,13 +150,16 @@ class Grid:
     def _locate(self) -> tuple[tuple[np.ndarray, ...], ...]:
         """Approximate the mean and sd of s (from the pivot), h and each q, to centre the nodes."""
         block, shared, item = self.block, self.shared, self.block.item
-        s_prior, h_prior = np.exp(-2 * shared.log_spread), np.exp(-2 * shared.log_item_noise)
-        cell_var, level = np.exp(2 * shared.log_cell_noise), shared.log_noise[block.judge]
+        s_prior = np.exp(-2 * shared.log_spread)
+        h_prior = np.exp(-2 * shared.log_item_noise)
+        cell_var = np.exp(2 * shared.log_cell_noise)
+        level = shared.log_noise[block.judge]
         repeats = block.calls - 1
         q = np.where(repeats, 0.5 * np.log(block.spread / np.maximum(repeats, 1) + 1e-300), level)
         slope, curvature = np.zeros(len(q)), 2.0 * repeats
         for _ in range(7):
-            pull, keep = curvature * (q - level) + slope, 1 / (1 + curvature * cell_var)
+            pull = curvature * (q - level) + slope
+            keep = 1 / (1 + curvature * cell_var)
             h_var = 1 / (h_prior + block.total(curvature * keep))
             h = block.total(pull * keep) * h_var
             q = level + (h[item] + cell_var * pull) * keep
@@ -207,7 +210,8 @@ class Grid:
             second["offset", "log_slope"] = -self.precision * lever
             second["log_slope", "log_slope"] = (pull - self.precision * lever) * lever
         if disagreements:
-            name, share = "log_disagreement", self.disagreement * self.precision
+            name = "log_disagreement"
+            share = self.disagreement * self.precision
             of_a[name] = self.disagreement * pull**2 - share
             second["offset", name] = -2 * share * pull
             second["log_slope", name] = second["offset", name] * lever if slopes else 0

@@ -54,7 +54,8 @@ class OrdinalScores(ScoreData):
         total = calls.sum(axis=1, keepdims=True)
         mean = (calls * cells.means).sum(axis=1, keepdims=True) / np.maximum(total, 1)
         # Repeats show a judge's own noise; lone scores, only their distance from the others.
-        repeats, lone = np.maximum(calls - 1, 0), (calls == 1) & (total > 1)
+        repeats = np.maximum(calls - 1, 0)
+        lone = (calls == 1) & (total > 1)
         squares = cells.squares + lone * (cells.means - mean) ** 2 * total / np.maximum(
             total - 1, 1
         )
@@ -163,7 +164,8 @@ class OrdinalScores(ScoreData):
 
     def summarise(self, variables: Mapping[Any, Any], xp: Any = np) -> dict[str, Any]:
         """Return the `summaries`, in the scores' units."""
-        slope, size = variables["discrimination"], variables["concentration"]
+        slope = variables["discrimination"]
+        size = variables["concentration"]
         cuts = formulas.cut_points(variables["level_logit"], slope, xp)
         found = formulas.population(cuts, slope, size, self.levels, self.column_weights, xp)
         for name in ("score_spread", "judge_offset", "disagreement", "noise_level"):

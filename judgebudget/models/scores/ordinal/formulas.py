@@ -34,7 +34,8 @@ def cut_points(level_logit: Any, discrimination: Any, xp: Any = np) -> Any:
     The data settle those shares whatever the discrimination, so the posterior is nearly normal.
     """
     odds = xp.exp(level_logit)
-    below, above = xp.cumsum(odds, axis=-1), xp.cumsum(odds[..., ::-1], axis=-1)[..., ::-1]
+    below = xp.cumsum(odds, axis=-1)
+    above = xp.cumsum(odds[..., ::-1], axis=-1)[..., ::-1]
     stretch = xp.sqrt(1 + _FLATTENING * discrimination[..., None] ** 2)
     return stretch * xp.log(below[..., :-1] / above[..., 1:])
 
@@ -47,10 +48,8 @@ def cumulative(cuts: Any, predictor: Any, xp: Any = np) -> Any:
 def shares(below: Any, xp: Any = np) -> Any:
     """Return each level's probability from the cumulative ones."""
     zero = xp.zeros_like(below[..., :1])
-    upper, lower = (
-        xp.concatenate([below, zero + 1], axis=-1),
-        xp.concatenate([zero, below], axis=-1),
-    )
+    upper = xp.concatenate([below, zero + 1], axis=-1)
+    lower = xp.concatenate([zero, below], axis=-1)
     return upper - lower + FLOOR
 
 

@@ -51,7 +51,8 @@ def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
 
 def _term(term: Term) -> Any:
     """Add the user's term, which must be the same for all the scores that are counted together."""
-    by_row, first = term.by_row(), np.unique(term.observation, return_index=True)[1]
+    by_row = term.by_row()
+    first = np.unique(term.observation, return_index=True)[1]
     model = pm.modelcontext(None)
     jittered = {
         name: value + np.random.default_rng(0).normal(size=value.shape)
@@ -99,7 +100,8 @@ def _scores(data: OrdinalScores, variables: Mapping[str, Any]) -> None:
         term = pt.zeros(len(item))[seen.item * counts.shape[1] + seen.column].set(variables["term"])
     prior = prior_at(item, term)
     cell = formulas.moments(prior + counts, data.levels)
-    mean, expected = cell.mean @ weights, formulas.moments(prior, data.levels).mean @ weights
+    mean = cell.mean @ weights
+    expected = formulas.moments(prior, data.levels).mean @ weights
     if data.term or (data.cells.covariates and not data.anchored):
         corrected = (
             formulas.moments(prior_at(item if data.anchored else None), data.levels).mean @ weights

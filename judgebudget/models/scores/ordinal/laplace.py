@@ -74,7 +74,8 @@ class Marginal(SharedPosterior):
 
     def judges(self, x: np.ndarray) -> Judges:
         """Return the quadrature's parameters for a point."""
-        natural, n_cuts = self._natural(self._by_column(x)), self.n_levels - 1
+        natural = self._natural(self._by_column(x))
+        n_cuts = self.n_levels - 1
         return Judges(natural[:, :n_cuts], natural[:, n_cuts:-1], natural[:, -1])
 
     def value(self, x: np.ndarray) -> float:
@@ -129,7 +130,8 @@ class Marginal(SharedPosterior):
     def approximate(self, n_draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
         """Draw the shared parameters from their normal, then each item given them."""
         data, mode = self.data, self.mode()
-        points, (n_items, n_columns, _) = self._points(mode, n_draws, rng), data.column_counts.shape
+        points = self._points(mode, n_draws, rng)
+        n_items, n_columns, _ = data.column_counts.shape
         point_of = np.arange(n_draws) * len(points) // n_draws
         draws = {name: points[:, at] for name, at in self.index.items()}
         draws = {name: np.exp(v) if name in POSITIVE else v for name, v in draws.items()}
@@ -145,7 +147,8 @@ class Marginal(SharedPosterior):
         for x, start, stop in zip(points, edges, edges[1:]):
             judges = self.judges(x)
             for block in self.blocks:
-                grid, at = Grid(block, judges, self.z), (slice(start, stop), block.items)
+                grid = Grid(block, judges, self.z)
+                at = (slice(start, stop), block.items)
                 mean, variance, expected, cell_noise = self._given_latent(grid)
                 first[block.items] += (grid.weight * mean).sum(axis=1)[block.pattern]
                 second[block.items] += (grid.weight * (mean**2 + variance)).sum(axis=1)[
@@ -195,7 +198,8 @@ class Marginal(SharedPosterior):
         expected = weights @ (grid.prior @ data.levels / grid.concentration[:, None])[block.cell]
         if data.cells.covariates and not data.anchored:
             corrected = np.broadcast_to(weights @ (grid.at_average()[1] @ data.levels), own.shape)
-            own, expected = np.clip(own + corrected - expected, 0, 1), corrected
+            own = np.clip(own + corrected - expected, 0, 1)
+            expected = corrected
         return own, weights**2 @ cell.variance[block.cell], expected, cell.noise.astype(np.float32)
 
 

@@ -26,7 +26,8 @@ def grid_size(unit: np.ndarray, width: float) -> int | None:
 
 def piled_up(cells: Cells) -> bool:
     """Tell whether many items are near an end of the scale, where noise shrinks with the score."""
-    calls, (low, high) = cells.calls.sum(axis=1), cells.scale
+    calls = cells.calls.sum(axis=1)
+    low, high = cells.scale
     means = (cells.calls * cells.means).sum(axis=1)[calls > 0] / calls[calls > 0]
     near = np.minimum(means - low, high - means) < _NEAR * (high - low)
     # The two extremes are at the ends of any scale that was taken from the data.
@@ -40,7 +41,8 @@ def count_levels(
     position = np.round(unit * (size - 1)) if size else unit * (_SPLIT_LEVELS - 1)
     size = size or _SPLIT_LEVELS
     lower = np.minimum(position.astype(int), size - 2)
-    at, total = (item * len(cells.judges) + judge) * size + lower, cells.calls.size * size
+    at = (item * len(cells.judges) + judge) * size + lower
+    total = cells.calls.size * size
     counts = np.bincount(at, 1 + lower - position, total) + np.bincount(
         at + 1, position - lower, total
     )

@@ -54,15 +54,11 @@ def blocks(data: OrdinalScores, items: np.ndarray) -> Iterator[Block]:
     twins, pattern, size = np.unique(data.twin[items], return_inverse=True, return_counts=True)
     step = max(8, _BLOCK // (n_columns * n_levels))
     for start in range(0, len(twins), step):
-        own, inside = (
-            twins[start : start + step],
-            slice(*np.searchsorted(pattern, [start, start + step])),
-        )
+        own = twins[start : start + step]
+        inside = slice(*np.searchsorted(pattern, [start, start + step]))
         counts = data.column_counts[own].reshape(-1, n_levels)
-        column, x = (
-            np.tile(np.arange(n_columns), len(own)),
-            data.cells.x[own].repeat(n_columns, axis=0),
-        )
+        column = np.tile(np.arange(n_columns), len(own))
+        x = data.cells.x[own].repeat(n_columns, axis=0)
         first, cell = distinct_rows(np.column_stack([column, counts, x]))
         patterns = pattern[inside] - start, size[start : start + step], cell.reshape(-1, n_columns)
         yield Block(items[inside], *patterns, column[first], counts[first], x[first])
@@ -101,7 +97,8 @@ class Grid:
 
         # As `formulas.log_likelihood`, but only for the levels that were given.
         cell, level = np.nonzero(block.counts)
-        given, calls = self.prior[cell, :, level], block.counts.sum(axis=1)
+        given = self.prior[cell, :, level]
+        calls = block.counts.sum(axis=1)
         by_level = formulas.rising(given, block.counts[cell, level, None], gammaln)
         by_cell = _summing(cell, len(calls)) @ by_level
         by_cell -= formulas.rising(self.concentration, calls, gammaln)[:, None]
@@ -164,7 +161,8 @@ class Grid:
         cuts, slopes = slice(n_cuts), slice(n_cuts, -1)
         for column in range(block.cell.shape[1]):
             own = np.flatnonzero(block.column[cell] == column)
-            upper, weighted = np.zeros((score.shape[1],) * 2), lever[own] * mass[own, None]
+            upper = np.zeros((score.shape[1],) * 2)
+            weighted = lever[own] * mass[own, None]
             upper[cuts, cuts] = np.diag(mass[own] @ d_uu[own]) + np.diag(mass[own] @ d_next[own], 1)
             upper[cuts, slopes] = row_sum[own].T @ weighted
             upper[slopes, slopes] = (lever[own].T * row_sum[own].sum(axis=1)) @ weighted
