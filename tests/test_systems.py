@@ -9,6 +9,8 @@ from simulate import eval_table, vote_table, votes_of
 
 import judgebudget as jb
 from judgebudget.cli import main
+from judgebudget.diagnostics.computation import laplace_importance
+from judgebudget.diagnostics.context import FitContext
 from judgebudget.models.systems import tastes
 from judgebudget.models.systems.regression import Regression, default_priors
 
@@ -138,6 +140,40 @@ def test_a_system_without_labels_is_wide_and_noted():
         result = board(table)
     assert result["sd"].idxmax() == "s0"
     assert "No labels for 's0'" in " ".join(result.attrs["assumptions"])
+
+
+def test_labels_whose_ids_match_no_judges_are_named():
+    table = eval_table(0)[0]
+    table["prompt"] = table["prompt"].mask(table["judge"] == "human", table["prompt"].str.upper())
+    with pytest.warns(jb.JudgeBudgetWarning, match="90 of the 90 labels .* no other judge scored"):
+        board(table)
+
+
+@pytest.mark.parametrize("scale", [(0, 1), (1, 5), (0, 100)])
+def test_labels_that_are_all_at_the_top_leave_as_much_doubt_as_half_a_miss(scale):
+    table = pd.DataFrame({"system": "a", "prompt": range(400), "judge": "mini", "score": 1})
+    labels = table[:40].assign(judge="human", score=scale[1])
+    lower = board(pd.concat([table, labels]), jb.SystemModel("human", scale))["lower"].item()
+    jeffreys = stats.beta.ppf(0.95, 0.5, 40.5) * max(1, (scale[1] - scale[0]) / 2)
+    assert scale[1] - lower == pytest.approx(jeffreys, rel=0.4)
+
+
+def test_a_wide_table_is_read_once_its_judges_are_named(tmp_path, capsys):
+    table = eval_table(0)[0]
+    wide = table.pivot_table("score", ["system", "prompt"], "judge").assign(tokens=7)
+    wide.to_csv(path := tmp_path / "wide.csv")
+    assert_frame_equal(
+        board(jb.read_systems(path, judges=["mini", "large", "human"])), board(table)
+    )
+    assert main(["leaderboard", str(path)]) == 1
+    assert "--judge" in capsys.readouterr().err
+    assert main(["leaderboard", str(path), "--judge", "mini", "human", "--reference", "human"]) == 0
+
+
+def test_laplace_is_not_doubted_when_few_prompts_have_two_labels():
+    for seed in range(10):
+        fit = PEOPLE.fit(eval_table(seed, 3, 5000, 100, "heavy tails")[0], draws=100, random_seed=0)
+        assert laplace_importance(FitContext(fit)).status == "ok"
 
 
 def test_without_a_reference_scales_and_corrections_are_stated():

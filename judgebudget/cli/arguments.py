@@ -36,7 +36,12 @@ def table_options(command: argparse.ArgumentParser) -> None:
     pairs("--column", metavar="NAME=YOURS", help="say which column is which")
     add("--failed", metavar="VALUE", help="values that mark a failed call", **MANY)
     _text_options(add)
-    add("--judge", metavar="NAME", help="use only these judges", **MANY)
+    add(
+        "--judge",
+        metavar="NAME",
+        help="use only these judges; in a wide table, their columns",
+        **MANY,
+    )
     add("--covariates", metavar="NAME", help="what judges may favour, such as length", **MANY)
     add("--reference", metavar="JUDGE", help="the trusted judge whose view is to be estimated")
     pairs("--costs", metavar="JUDGE=PRICE", help="the price of a call")

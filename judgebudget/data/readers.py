@@ -64,6 +64,7 @@ def read_systems(
     columns: Mapping[str, str] | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    judges: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read judges' scores of several systems' answers to the same prompts.
 
@@ -78,13 +79,15 @@ def read_systems(
         Keep this one, and take rows that name none to be about it.
     failed, columns, encoding, decimal
         As in `read_scores`.
+    judges : collection of str, optional
+        In a wide table, with a row for each answer, the columns that are judges.
 
     Returns
     -------
     DataFrame
         Failed calls are left out, and ``attrs["failed"]`` counts them by judge.
     """
-    tidy = partial(tidy_systems, failed=failed)
+    tidy = partial(tidy_systems, failed=failed, judges=judges)
     frame = plain(sources.read(source, Schema("systems", columns or {}), tidy, encoding, decimal))
     if criterion is None:
         return frame

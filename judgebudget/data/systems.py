@@ -1,20 +1,26 @@
 """Check tables of several systems' answers to the same prompts, and of their scores."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from judgebudget.data.checks import one_of
 from judgebudget.data.table import Table
-from judgebudget.data.tidy import assemble, checked_scores, judge_column, plain, require_rows
+from judgebudget.data.tidy import assemble, checked_scores, judge_column, melt, plain, require_rows
 from judgebudget.errors import JudgeBudgetError, listing
 
 TEXTS = ("text", "prompt_text", "reference_answer")
 
 
 def tidy_systems(
-    table: Table, scale: Any = None, failed: Any = (), reference: str | None = None
+    table: Table,
+    scale: Any = None,
+    failed: Any = (),
+    reference: str | None = None,
+    judges: Collection[str] = (),
 ) -> pd.DataFrame:
     """Return the columns system, prompt, judge and score, then the table's others.
 
@@ -22,11 +28,14 @@ def tidy_systems(
     system and prompt keeps that, to be joined with the answers.
     """
     require_rows(table)
+    if judges and "score" not in table and "judge" not in table:
+        wide = [one_of(name, "column", table.frame) for name in judges]
+        table = melt(table, wide, [name for name in table.frame if name not in wide], failed)
     if "score" not in table:
         raise JudgeBudgetError(
-            f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. Name it "
-            "with columns= (--column score=YOURS). Several columns of scores could be judges or "
-            "criteria: melt them into a column of that name."
+            f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. "
+            "Name it with columns= (--column score=YOURS). If each judge has a column, name those "
+            "with read_systems(judges=) (--judge)."
         )
     keys = ["system", "prompt"] if "system" in table and "prompt" in table else ["item"]
     judge = judge_column(table)

@@ -145,7 +145,7 @@ def tidy_scores(
     """Return the columns item, judge and score, then the table's others."""
     require_rows(table)
     if "score" not in table:
-        table = _melt(table, failed, judges)
+        table = _from_wide(table, failed, judges)
     score = checked_scores(table, scale, failed)
     columns = {"item": table.ids("item"), "judge": judge_column(table), "score": score}
     return assemble(table, columns, np.isnan(score))
@@ -169,8 +169,8 @@ def _is_score(cell: str) -> bool:
     return bool(re.fullmatch(r"[-−+\d.,]+", cell)) or not np.isnan(grade(cell))
 
 
-def _melt(table: Table, failed: Any, named: Collection[str]) -> Table:
-    """Make a wide table long. Its empty cells are calls that were never made."""
+def _from_wide(table: Table, failed: Any, named: Collection[str]) -> Table:
+    """Find the judges among the columns of a wide table, and make it long."""
     others = [name for name in table.frame if name != "item"]
     marked = mark_failed(table, others, failed)
     judges = [one_of(name, "column", others) for name in named] or [
@@ -199,11 +199,16 @@ def _melt(table: Table, failed: Any, named: Collection[str]) -> Table:
         if unused := [name for name in others if name not in judges]:
             note += f", and not {listing(unused)}"
         table = replace(table, notes=(*table.notes, f"{note}. Name them with judges= (--judge)."))
-    parts = []
+    return melt(table, judges, ["item"], failed)
+
+
+def melt(table: Table, judges: Collection[str], kept: list[str], failed: Any) -> Table:
+    """Give each judge's column rows of its own. Empty cells are calls that were never made."""
+    marked, parts = mark_failed(table, judges, failed), []
     for judge in judges:
         score = marked.grades(judge)
         declared = marked.labels(judge).isna() & ~table.labels(judge).isna()
-        part = pd.DataFrame({"item": table.frame["item"], "judge": judge, "score": score})
+        part = table.frame[kept].assign(judge=judge, score=score)
         parts.append(part[~np.isnan(score) | declared])
     return table.with_frame(pd.concat(parts).sort_index(kind="stable"))
 

@@ -49,11 +49,11 @@ def prior_sensitivity(context: FitContext) -> Finding:
     # Scaling a prior on the spread barely moves an item that is known only through that spread.
     spread = context.draws.get(f"{answer.name}_spread", xr.DataArray(np.inf)).median()
     unlearned = float(answer.std(("chain", "draw")).median() / spread) > 0.7
-    found = f"The median item's sensitivity to the priors is {distance:.3f} (threshold 0.05)"
+    found = f"The answer's median sensitivity to the priors is {distance:.3f} (threshold 0.05)"
     if "term" in context.draws:
         found += " (the priors of your own term are not scaled)"
     if unlearned:
-        found += ", and it is nearly as uncertain as before the data"
+        found += ", and the median item is nearly as uncertain as before the data"
     return graded(
         f"{found}.",
         "The answer leans on the priors: get more data, or set priors= that you can defend.",

@@ -85,7 +85,8 @@ def judge_ids(seen: Iterable[str], more: Iterable[str], reference: str | None) -
     warn_if_alike("judges", judges)
     if reference is not None and reference not in judges:
         raise JudgeBudgetError(
-            f"The reference {reference!r} is not among the judges: {listing(judges)}."
+            f"The reference {reference!r} is not among the judges: {listing(judges)}. "
+            "Several raters who are the reference together must all have its name."
         )
     return judges
 

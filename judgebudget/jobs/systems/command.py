@@ -37,7 +37,7 @@ def fit(options: Namespace, method: str) -> xr.DataTree:
     return tables.fit(
         options,
         model,
-        tables.read(options, jb.read_systems, criterion=options.criterion),
+        tables.read(options, jb.read_systems, criterion=options.criterion, judges=options.judge),
         method,
         options.items,
     )

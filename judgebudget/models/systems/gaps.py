@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from judgebudget.models.systems.regression import Regression, default_priors, fitted
+from judgebudget.models.systems.regression import Regression, default_priors, fitted, log_scales
 
 
 class Filled(NamedTuple):
@@ -38,7 +38,7 @@ def fill(columns: list[np.ndarray]) -> list[Filled]:
             design = {"intercept": [np.ones((1, 1))]}
             design |= {"calibration": [other.values for other in done.values()]} if done else {}
             regression = Regression(values, design, default_priors(values, None))
-            variance, prompt_spread, taste_spread = np.exp(regression.mode().x)[:, None]
+            variance, prompt_spread, taste_spread = np.exp(log_scales(regression.mode().x))[:, None]
             matrix = regression.information(variance, prompt_spread, taste_spread[:, None] ** 2)[0]
             cov = np.linalg.inv(matrix[:-1, :-1])
             terms = regression.prior_mean + cov @ matrix[:-1, -1]

@@ -14,7 +14,7 @@ from judgebudget.inference.newton import Mode, resample
 from judgebudget.models.base import Draws
 from judgebudget.models.systems import tastes
 from judgebudget.models.systems.data import SystemData
-from judgebudget.models.systems.regression import SCALARS, Regression
+from judgebudget.models.systems.regression import SCALARS, Regression, log_scales
 
 # Each set of variances costs a factorisation, and serves this many draws.
 _DRAWS_A_SET = 10
@@ -30,14 +30,14 @@ def _proposals(
     """Return draws of the log scales, and the logarithm of their importance weights."""
     z = rng.standard_normal((count, 3)).clip(-3.5, 3.5)
     points = mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T
-    return points, regression.log_marginal(points) + (z**2).sum(axis=1) / 2
+    return log_scales(points), regression.log_density(points) + (z**2).sum(axis=1) / 2
 
 
 def _taste_variances(
     regression: Regression, mode: Mode, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw taste_spread, [set], and each taste's variance, [set, system]."""
-    noise, prompt_spread, _ = np.exp(mode.x)[:, None]
+    noise, prompt_spread, _ = np.exp(log_scales(mode.x))[:, None]
     matrix = regression.information(noise, prompt_spread, np.full((1, 1), np.inf))[0]
     own = regression.index["taste"]
     coefs = slice(len(regression.index["taste"]), -1)
@@ -82,7 +82,7 @@ def approximate(
     if rough:
         # Too small a spread would tie the systems together, so it is taken on the high side.
         n_sets, shift = 1, np.array([0, 0, np.sqrt(mode.cov[2, 2])])
-        noise, prompt_spread, taste_spread = np.exp(mode.x + shift)[:, None]
+        noise, prompt_spread, taste_spread = np.exp(log_scales(mode.x + shift))[:, None]
         variances = taste_spread[:, None] ** 2
     else:
         n_sets = max(1, min(n_draws // _DRAWS_A_SET, int(_MOST_ENTRIES / size**2)))

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 _CALIBRATIONS = ("calibration", "system_calibration", "prompt_calibration", "curvature")
 # With fewer independent prompts than this, their spread is too uncertain to build an interval on.
 _FEW_CLUSTERS = 10
+# If a larger share of the labels meets no judge's score, their ids probably differ.
+_MOST_LONE = 0.8
 # The Laplace normal is only a proposal, which resampling corrects unless it is this far off.
 _TOLERANCE = Tolerance(shift=1.5, log_ratio=0.8)
 
@@ -197,7 +199,7 @@ class SystemModel(Model[SystemData]):
         mode = regression.mode()
         noise_and_prompts = directions(mode.cov)[:2]
         return Profile(
-            lambda x: regression.log_marginal(x[None])[0], mode.x, noise_and_prompts, _TOLERANCE
+            lambda x: regression.log_density(x[None])[0], mode.x, noise_and_prompts, _TOLERANCE
         )
 
     def why_not_laplace(self) -> str:
@@ -251,10 +253,15 @@ class SystemModel(Model[SystemData]):
                 else f"No scores for {listing(bare)}: "
                 "it is only assumed to be like the other systems."
             )
-        if data.new_prompts and (count := grid.cluster.max() + 1) < _FEW_CLUSTERS:
+        judged = grid.calls[~data.counted].any(axis=0)
+        labels, lone = data.seen.sum(), (data.seen & ~judged).sum()
+        if data.anchored and judged.sum() >= labels and lone > _MOST_LONE * labels:
             stated.append(
-                f"There are only {count} independent prompts, so the intervals are rough."
+                f"{lone:,} of the {labels:,} labels are of answers that no other judge scored, so "
+                "they cannot calibrate the judges. If that is not meant, check the prompts' ids."
             )
+        if data.new_prompts and (count := grid.cluster.max() + 1) < _FEW_CLUSTERS:
+            stated.append(f"With so few independent prompts ({count}), the intervals are rough.")
         return stated
 
     def assumptions(self, data: SystemData) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import log_expit
 
 from judgebudget.inference.newton import Mode, maximise, numerically
 from judgebudget.models.priors import Density, Prior, normal_moments
@@ -37,8 +38,9 @@ def default_priors(y: np.ndarray, scale: tuple[float, float] | None) -> dict[str
         "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
         "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd / 4),
         "prompt_spread": Prior("HalfNormal", sigma=sd),
-        # Worth one error of half a step, so that a run of perfect agreement leaves some doubt.
-        "noise_variance": Prior("InverseGamma", alpha=0.5, beta=step**2 / 8),
+        # Worth half an error of one step, as is Jeffreys' prior on a rate, so that a run of perfect
+        # agreement leaves some doubt.
+        "noise_variance": Prior("InverseGamma", alpha=0.5, beta=step**2 / 4),
     }
 
 
@@ -53,10 +55,11 @@ class LabelSizes(NamedTuple):
 def describe_labels(y: np.ndarray, scale: tuple[float, float] | None) -> LabelSizes:
     """Measure the observed values."""
     y = y[~np.isnan(y)]
-    width = scale[1] - scale[0] if scale else float(np.ptp(y)) or 1.0
+    width = scale[1] - scale[0] if scale else float(np.ptp(y) or max(abs(y[0]), 1))
     sd = float(np.sqrt(y.var() + width**2 / 8 / len(y)))
     gaps = np.diff(np.unique(y[:: 1 + len(y) // 20_000]))
-    finest = float(gaps.min()) if len(gaps) else min(width, 1.0)
+    # Labels that are all alike do not show how large a miss would be.
+    finest = float(gaps.min()) if len(gaps) else max(min(width, 1.0), width / 2)
     return LabelSizes(float(y.mean()), sd, max(sd / 2, finest))
 
 
@@ -71,6 +74,17 @@ def at_cells(columns: Columns, mask: np.ndarray) -> dict[str, np.ndarray]:
         name: np.column_stack([np.broadcast_to(x, mask.shape)[mask] for x in own])
         for name, own in columns.items()
     }
+
+
+def log_scales(points: np.ndarray) -> np.ndarray:
+    """Return the log `SCALES` at points, [..., 3], in the coordinates of the search.
+
+    Those are the log of noise and prompt variance together, the logit of the prompts' share in it,
+    and the log taste_spread. Where few prompts have two labels, only the sum is known, and the log
+    scales themselves lie on a bent ridge that no normal fits. The Jacobian is constant.
+    """
+    total, share, taste = np.moveaxis(points, -1, 0)
+    return np.stack([total + log_expit(-share), (total + log_expit(share)) / 2, taste], axis=-1)
 
 
 class Regression:
@@ -105,7 +119,7 @@ class Regression:
         self.grams = np.array([(part.T @ part).ravel() for part in parts])
         # The search starts with most of the variance in the noise, and least in the tastes.
         log_variance = np.log(design[:, -1].var() + 1 / self.precision[0] / 100)
-        self.start = np.array([log_variance - 0.5, log_variance / 2 - 1, log_variance / 2 - 2])
+        self.start = np.array([log_variance - 0.3, -1.5, log_variance / 2 - 2])
 
     def information(
         self, noise: np.ndarray, prompt_spread: np.ndarray, taste_variance: np.ndarray
@@ -139,9 +153,13 @@ class Regression:
         prior = sum(density(x)[0] for density, x in zip(self.scales, points.T))
         return prior - (volume + diagonal[:, -1] ** 2) / 2
 
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Return the same for rows in the coordinates of `log_scales`."""
+        return self.log_marginal(log_scales(points))
+
     def mode(self) -> Mode:
-        """Find the mode of the log `SCALES`."""
-        return maximise(numerically(self.log_marginal), self.start, np.ones(3))
+        """Find the mode of `log_density`."""
+        return maximise(numerically(self.log_density), self.start, np.ones(3))
 
     def prompt_effects(
         self, terms: np.ndarray, noise: np.ndarray, spread: np.ndarray
