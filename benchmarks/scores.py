@@ -234,6 +234,9 @@ LOPSIDED = {
     "half points": lambda rng: worlds.graded(rng, 1, 5, 0.5),
     "0 to 100 in fives": lambda rng: worlds.graded(rng, 0, 100, 5),
     "probabilities": lambda rng: worlds.graded(rng, 0, 1, 0),
+    "near certain": worlds.near_certain,
+    "long tail": worlds.long_tail,
+    "stray zeros": worlds.stray_zeros,
 }
 
 
@@ -245,7 +248,7 @@ def _lopsided_seed(world, seed):
         result = jb.estimates(model.fit(table, range(len(truth)), random_seed=seed))
         covered = ((result["lower"] <= truth) & (truth <= result["upper"])).to_numpy()
         # The worst items are those furthest from the pile.
-        worst = np.argsort(-truth if world == "skewed" else truth)[:10]
+        worst = np.argsort(-truth if world in ("skewed", "long tail") else truth)[:10]
         rows.append(
             {
                 "likelihood": likelihood,

@@ -87,6 +87,29 @@ def skewed(rng, n_items=200):
     return _grid(rng.beta(mean, 1 - mean, (n_items, 2, 4))), mean.ravel(), (0, 1)
 
 
+def _repeated(values, repeats, scale):
+    """Show the first few of [item, judge, repeat], and take the truth from the many others."""
+    return _grid(values[..., :repeats]), values[..., repeats:].mean(axis=(1, 2)), scale
+
+
+def near_certain(rng, n_items=150):
+    """Probabilities of which most are above 0.99."""
+    logit = rng.normal(rng.normal(5, 1.5, (n_items, 1, 1)), 1, (n_items, 2, 2004))
+    return _repeated(expit(logit), 4, (0, 1))
+
+
+def long_tail(rng, n_items=150):
+    """Log-normal scores, of which the largest is some thirty times the median."""
+    values = rng.lognormal(rng.normal(size=(n_items, 1, 1)), 0.5, (n_items, 2, 2004))
+    return _repeated(values, 4, (0, values.max()))
+
+
+def stray_zeros(rng, n_items=150):
+    """Scores around 70 of 100, of which 3% are 0."""
+    values = rng.normal(rng.normal(70, 8, (n_items, 1, 1)), 5, (n_items, 2, 2005)).clip(0, 100)
+    return _repeated(values * (rng.random(values.shape) > 0.03), 5, (0, 100))
+
+
 def graded(rng, low, high, step, n_items=150):
     """Three judges who differ, with three repeats, on any grid; a step of 0 is a probability."""
     views = (
@@ -99,7 +122,7 @@ def graded(rng, low, high, step, n_items=150):
         (1 if step else 3) * rng.normal(views[..., None], 0.4, (n_items, 3, 2003))
     )
     values = low + (np.round(values / step) * step if step else values)
-    return _grid(values[..., :3]), values[..., 3:].mean(axis=(1, 2)), (low, high)
+    return _repeated(values, 3, (low, high))
 
 
 def error_counts(rng):

@@ -6,13 +6,14 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import worlds
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import expit, logsumexp, softmax
 from simulate import names, score_table, scoring
 
 import judgebudget as jb
 from judgebudget.allocation.summary import judge_summary
 from judgebudget.judges import SimulatedJudge
+from judgebudget.models.scores.ordinal.levels import placed_levels
 
 MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
 
@@ -74,10 +75,13 @@ def test_the_graph_and_the_quadrature_match_scipy():
     assert likelihood == pytest.approx(logsumexp(grid, axis=0).sum(), rel=1e-5)
 
 
-@pytest.mark.parametrize("world", ["fives", "agree", "passes", "skewed"])
+@pytest.mark.parametrize(
+    "world", ["fives", "agree", "passes", "skewed", "near_certain", "stray_zeros"]
+)
 def test_lopsided_scores_beat_the_plain_mean_and_are_covered(world):
     errors, covered = [], []
-    for seed in range(4):
+    # Where all are near certain, a few items hold most of the error, so it takes more seeds.
+    for seed in range(12 if world == "near_certain" else 4):
         rng = np.random.default_rng(seed)
         table, truth, scale = worlds.fives(rng, 0) if world == "agree" else vars(worlds)[world](rng)
         model = jb.ScoreModel(scale, judges_agree=world == "agree")
@@ -97,6 +101,20 @@ def test_diagnose_fails_when_estimates_contradict_the_data(world):
     for likelihood, status in (("normal", "fail"), ("auto", "ok")):
         fit = jb.ScoreModel(scale, likelihood=likelihood).fit(table, draws=400, random_seed=0)
         assert jb.diagnose(fit).set_index("check").loc["plain_means", "status"] == status
+
+
+def test_placed_levels_lose_as_little_as_a_general_search():
+    scores = np.random.default_rng(0).lognormal(size=2000)
+    scores /= scores.max()
+    placed = placed_levels(scores)
+
+    def loss(inner):
+        levels = np.r_[placed[0], np.sort(inner).clip(placed[0], placed[-1]), placed[-1]]
+        return (np.interp(scores, levels, levels**2) - scores**2).mean()
+
+    even = np.linspace(0, 1, len(placed))[1:-1]
+    best = optimize.differential_evolution(loss, [(0, 1)] * len(even), rng=0, maxiter=100)
+    assert loss(placed[1:-1]) < min(1.1 * best.fun, loss(even) / 2)
 
 
 def test_diagnose_warns_of_the_normal_likelihood_at_a_ceiling():

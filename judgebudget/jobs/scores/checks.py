@@ -15,7 +15,7 @@ from judgebudget.diagnostics.evidence import odd_judges
 from judgebudget.errors import listing
 from judgebudget.models.scores.model import correction
 from judgebudget.models.scores.normal.data import NormalScores
-from judgebudget.models.scores.ordinal.levels import piled_up
+from judgebudget.models.scores.ordinal.levels import why_not_normal
 from judgebudget.posterior.read import describe, flat, ids, variable
 
 # Enough cells to see a misfit of a twentieth of an sd.
@@ -105,13 +105,13 @@ def plain_means(context: FitContext) -> Finding:
 def likelihood(context: FitContext) -> Finding:
     """Check that the normal likelihood is not used where noise depends on the score."""
     if not isinstance(context.data, NormalScores):
-        return Finding("ok", "The ordinal likelihood allows for the ends of the scale.")
-    if not piled_up(context.data.cells):
-        return Finding("ok", "Few items are near an end of the scale.")
+        return Finding("ok", "The ordinal likelihood lets the noise depend on the score.")
+    if not (reason := why_not_normal(context.data.cells)):
+        return Finding("ok", "The noise does not seem to depend on the score.")
     return Finding(
         "warn",
-        "Many items are at an end of the scale, where they look precise. The normal likelihood "
-        "then pulls the others towards them: use likelihood='ordinal'.",
+        f"Here {reason}. The normal likelihood then pulls the noisy items towards the precise "
+        "ones: use likelihood='ordinal'.",
     )
 
 

@@ -59,7 +59,8 @@ class ScoreModel(Model[ScoreData]):
         concentration. Both have bias_coef and quality_coef.
     likelihood : {"auto", "ordinal", "normal"}
         "auto" is ordinal for up to 21 evenly spaced grades, and for scores that pile up at an end
-        of the scale. A prior that only one likelihood has chooses that one.
+        of the scale or whose noise changes with them. A prior that only one likelihood has chooses
+        that one.
     covariates : sequence of str
         Properties of an item that judges may favour, such as length: columns of the items or of
         the scores. Without a reference, ``score`` is corrected to their average.
@@ -184,15 +185,21 @@ class ScoreModel(Model[ScoreData]):
     ) -> ScoreData:
         """Reduce scores, given with the positions of their item and judge, for a likelihood."""
         cells = Cells.from_scores(items, judges, item, judge, score, self.scale, failed)
-        cells, (low, high) = replace(cells, covariates=tuple(self.covariates), x=x), cells.scale
+        cells = replace(cells, covariates=tuple(self.covariates), x=x)
+        low, high = cells.scale
         unit = (score - low) / (high - low)
         size = levels.grid_size(unit, high - low)
-        by_data = "ordinal" if size or levels.piled_up(cells) else "normal"
+        by_data = "ordinal" if size or levels.why_not_normal(cells) else "normal"
         if (self._settled or by_data) == "normal":
             return NormalScores(cells, self.judges_agree, self.reference)
-        within_limit("counts of levels", cells.calls.size * (size or 0), "Use likelihood='normal'.")
-        counts = levels.count_levels(cells, item, judge, unit, size)
-        return OrdinalScores(cells, self.judges_agree, self.reference, counts)
+        if size:
+            values, position = np.linspace(0, 1, size), np.round(unit * (size - 1))
+        else:
+            values = levels.placed_levels(unit)
+            position = np.interp(unit, values, np.arange(len(values)))
+        within_limit("counts of levels", cells.calls.size * len(values), "Use likelihood='normal'.")
+        counts = levels.count_levels(cells, item, judge, position, len(values))
+        return OrdinalScores(cells, self.judges_agree, self.reference, counts, values)
 
     @staticmethod
     def check_size(n_items: int, n_judges: int) -> None:
@@ -204,7 +211,9 @@ class ScoreModel(Model[ScoreData]):
         """Read the arrays back from the group constant_data."""
         shared = Cells.from_dataset(dataset), self.judges_agree, self.reference
         if "counts" in dataset:
-            return OrdinalScores(*shared, dataset["counts"].to_numpy())
+            low, high = shared[0].scale
+            values = (dataset["level"].to_numpy() - low) / (high - low)
+            return OrdinalScores(*shared, dataset["counts"].to_numpy(), values)
         return NormalScores(*shared)
 
     def all_priors(self, data: ScoreData) -> dict[str, Any]:
@@ -302,19 +311,20 @@ class ScoreModel(Model[ScoreData]):
     def _why(self, data: ScoreData) -> str:
         """Say which likelihood was used, and why."""
         name = "ordinal" if isinstance(data, OrdinalScores) else "normal"
+        against_normal = levels.why_not_normal(data.cells)
         if self.likelihood != "auto":
             reason = "that was asked for"
         elif self._settled:
             reason = "a prior of that one was given"
         elif not isinstance(data, OrdinalScores):
-            reason = "the scores are continuous, and few are near an end of the scale"
+            reason = "the scores are continuous, and their noise does not follow them"
         elif data.split:
-            reason = "the scores pile up at an end of the scale"
+            reason = str(against_normal)
         else:
             reason = f"the scores are on {len(data.levels)} evenly spaced levels"
         stated = f"The likelihood is {name}, because {reason}."
-        if name == "normal" and levels.piled_up(data.cells):
-            stated += " Many scores are at an end of the scale, where it overrates the worst items."
+        if name == "normal" and against_normal:
+            stated += f" But {against_normal}, so it pulls the noisy items towards the others."
         return stated
 
 

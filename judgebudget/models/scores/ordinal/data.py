@@ -31,21 +31,18 @@ _POOLED_CALLS = 10
 class OrdinalScores(ScoreData):
     """Everything that the PyMC model and the Laplace fit both start from.
 
-    `counts` is [item, judge, level]. The model has a column for each judge, except that judges who
-    agree share one, and so one distribution for each item.
+    `counts` is [item, judge, level], and the `levels` lie from 0 to 1. The model has a column for
+    each judge, except that judges who agree share one, and so one distribution for each item.
     """
 
     counts: np.ndarray
-
-    @cached_property
-    def levels(self) -> np.ndarray:
-        """The levels, from 0 to 1."""
-        return np.linspace(0, 1, self.counts.shape[-1])
+    levels: np.ndarray
 
     @property
     def split(self) -> bool:
         """Whether continuous scores were split between levels."""
-        return bool((self.counts != np.round(self.counts)).any())
+        even = np.allclose(self.levels, np.linspace(0, 1, len(self.levels)))
+        return not even or bool((self.counts != np.round(self.counts)).any())
 
     @cached_property
     def relative_noise(self) -> np.ndarray:

@@ -6,10 +6,15 @@ from judgebudget.models.scores.cells import Cells
 
 # 0 to 100 in fives. Finer grades behave like continuous scores.
 MOST_LEVELS = 21
-# A continuous score is split between two of this many levels, which keeps its mean.
-_SPLIT_LEVELS = 6
+# A continuous score is split between two of this many levels, which keeps its mean. More cost
+# time, and hardly lower the error.
+_SPLIT_LEVELS = 10
+# The levels are placed on about this many scores, in sweeps that each move every level once.
+_SAMPLE, _SWEEPS = 20_000, 30
 # Scores pile up when this share of the items lie within this share of the scale from an end.
 _PILE, _NEAR = 0.2, 0.1
+# Noise follows the score from this correlation on, if that is this many standard errors too.
+_FOLLOWS, _CLEAR = 0.3, 4
 
 
 def grid_size(unit: np.ndarray, width: float) -> int | None:
@@ -24,7 +29,26 @@ def grid_size(unit: np.ndarray, width: float) -> int | None:
     return None
 
 
-def piled_up(cells: Cells) -> bool:
+def why_not_normal(cells: Cells) -> str | None:
+    """Say why weights from each cell's own noise would bias continuous scores, if they would."""
+    if _piled_up(cells):
+        return "the scores pile up at an end of the scale"
+    return "the noise changes with the score" if _noise_follows_score(cells) else None
+
+
+def _noise_follows_score(cells: Cells) -> bool:
+    """Tell whether a judge's noisier cells have clearly higher, or lower, means than its others."""
+    repeated = (cells.calls > 1) & (cells.squares > 0)
+    if not repeated.any():
+        return False
+    means = np.ma.array(cells.means, mask=~repeated)
+    sds = np.ma.sqrt(np.ma.array(cells.squares, mask=~repeated) / np.maximum(cells.calls - 1, 1))
+    x, y = ((own - own.mean(axis=0)).compressed() for own in (means, sds))
+    correlation = abs(x @ y) / np.sqrt((x @ x) * (y @ y) + 1e-300)
+    return bool(correlation > max(_FOLLOWS, _CLEAR / np.sqrt(repeated.any(axis=1).sum())))
+
+
+def _piled_up(cells: Cells) -> bool:
     """Tell whether many items are near an end of the scale, where noise shrinks with the score."""
     calls = cells.calls.sum(axis=1)
     low, high = cells.scale
@@ -34,16 +58,32 @@ def piled_up(cells: Cells) -> bool:
     return bool(near.sum() - 2 > _PILE * len(near))
 
 
+def placed_levels(unit: np.ndarray) -> np.ndarray:
+    """Return the levels between which continuous scores, given from 0 to 1, lose least.
+
+    Splitting x between the levels a and b adds the variance (x - a)(b - x). Even levels would put
+    a long tail's whole pile between two of them, so each moves in turn to where the sum is least.
+    """
+    scores = np.sort(unit)
+    # Later scores may lie a little beyond these.
+    margin = np.ptp(scores) / len(scores) or 1
+    ends = max(scores[0] - margin, 0), min(scores[-1] + margin, 1)
+    scores = scores[:: 1 + len(scores) // _SAMPLE]
+    levels = np.linspace(*ends, _SPLIT_LEVELS)
+    for at in np.tile(np.arange(1, _SPLIT_LEVELS - 1), _SWEEPS):
+        below, above = levels[at - 1], levels[at + 1]
+        between = scores[np.searchsorted(scores, below, "right") : np.searchsorted(scores, above)]
+        if len(between):
+            levels[at] = between[int((above - between).sum() / (above - below) * (1 - 1e-12))]
+    return levels
+
+
 def count_levels(
-    cells: Cells, item: np.ndarray, judge: np.ndarray, unit: np.ndarray, size: int | None
+    cells: Cells, item: np.ndarray, judge: np.ndarray, position: np.ndarray, size: int
 ) -> np.ndarray:
-    """Return counts as [item, judge, level], on a grid of this `size` or else split."""
-    position = np.round(unit * (size - 1)) if size else unit * (_SPLIT_LEVELS - 1)
-    size = size or _SPLIT_LEVELS
+    """Return counts as [item, judge, level]. A score at position 2.25 gives level 3 a quarter."""
     lower = np.minimum(position.astype(int), size - 2)
     at = (item * len(cells.judges) + judge) * size + lower
-    total = cells.calls.size * size
-    counts = np.bincount(at, 1 + lower - position, total) + np.bincount(
-        at + 1, position - lower, total
-    )
+    counts = np.bincount(at, 1 + lower - position, cells.calls.size * size)
+    counts = counts + np.bincount(at + 1, position - lower, len(counts))
     return counts.reshape(*cells.calls.shape, size).astype(float)
