@@ -210,7 +210,7 @@ def _gate_seed(design, seed):
     return [{"worse": verdict == "worse", "passes": verdict in ("better", "no_worse")}]
 
 
-def gate(seeds=600):
+def gate(seeds=1200):
     """How often the gate says worse, and passes, when the systems differ by exactly the margin."""
     designs = ("200 prompts", "200 prompts, nested", "1,000 prompts", "1,000 prompts, nested")
     designs += (
