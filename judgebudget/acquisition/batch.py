@@ -130,6 +130,26 @@ def _membership(
     return membership(draws, k)[: len(items)].clip(0, 1)
 
 
+def _allowed(
+    constraints: PairConstraints, forms: np.ndarray, slot: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
+    """Mark the ordered pairs of these forms that may be asked, [judge, first, second]."""
+    allowed = asked < constraints.repeats[:, None, None]
+    if constraints.limited:
+        limited = list(constraints.limited)
+        allowed[limited] &= constraints.stock.among(slot).table(*asked.shape[:2])[limited] > 0
+    barred = constraints.barred.among(slot)
+    allowed[barred.judge, barred.first, barred.second] = False
+    allowed[:, np.arange(len(forms)), np.arange(len(forms))] = False
+    if constraints.exclusive:
+        pending = constraints.pending.among(slot)
+        allowed[pending.judge, pending.first, pending.second] = False
+        allowed[pending.judge, pending.second, pending.first] = False
+    if constraints.group is not None:
+        allowed &= constraints.group[forms, None] == constraints.group[forms]
+    return allowed
+
+
 def _choose_among(
     normal: QualityPosterior,
     constraints: PairConstraints,
@@ -145,18 +165,7 @@ def _choose_among(
     shape = normal.n_judges, len(forms)
     asked = constraints.asked.among(slot).table(*shape)
     pending = constraints.pending.among(slot)
-    allowed = asked < constraints.repeats[:, None, None]
-    if constraints.limited:
-        limited = list(constraints.limited)
-        allowed[limited] &= constraints.stock.among(slot).table(*shape)[limited] > 0
-    barred = constraints.barred.among(slot)
-    allowed[barred.judge, barred.first, barred.second] = False
-    allowed[:, np.arange(len(forms)), np.arange(len(forms))] = False
-    if constraints.exclusive:
-        allowed[pending.judge, pending.first, pending.second] = False
-        allowed[pending.judge, pending.second, pending.first] = False
-    if constraints.group is not None:
-        allowed &= constraints.group[forms, None] == constraints.group[forms]
+    allowed = _allowed(constraints, forms, slot, asked)
     capacity = None if constraints.capacity is None else constraints.capacity[:, forms].copy()
     cost = (constraints.costs[:, forms, None] + constraints.costs[:, None, forms]) / 2
     upper = np.triu(np.ones(allowed.shape[1:], bool))

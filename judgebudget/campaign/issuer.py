@@ -149,15 +149,17 @@ class RequestIssuer:
                 return paid
             self.history()
         if self.reason in (None, EXHAUSTED):
-            if len(history.own(State.OPEN)):
-                self.reason = WAITING
-            elif calls_left <= 0:
-                self.reason = CALLS_MADE
-            elif too_dear or not available.any() or account.free < prices[available].max():
-                self.reason = BUDGET_SPENT
-            else:
-                self.reason = EXHAUSTED
+            too_dear = too_dear or not available.any() or account.free < prices[available].max()
+            self.reason = self._why_none(too_dear)
         return []
+
+    def _why_none(self, too_dear: bool) -> str:
+        """Say why there is no request, where the policy gave no reason of its own."""
+        if len(self._history.own(State.OPEN)):
+            return WAITING
+        if self.ledger.calls_left() <= 0:
+            return CALLS_MADE
+        return BUDGET_SPENT if too_dear else EXHAUSTED
 
     def frame(self, calls: list[Call]) -> pd.DataFrame:
         """Write out issued requests with their ids."""

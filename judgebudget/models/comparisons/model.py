@@ -217,7 +217,6 @@ class BradleyTerry(Model[ComparisonData]):
         some = own[np.unique(np.r_[(order := np.argsort(mode[own]))[:8], order[-8:]])]
         cross = fit.cov[some] - fit.cov[own].mean(axis=0)
         sd = np.sqrt(cross[np.arange(len(some)), some] - cross[:, own].mean(axis=1))
-        # Under the default prior the centre is corrected for skew, so more of it does no harm.
         tolerance = _OWN_PRIOR_TOLERANCE if "quality" in (self.priors or ()) else _TOLERANCE
         return Profile(fit.regression.value, mode, cross / sd[:, None], tolerance)
 
