@@ -38,35 +38,35 @@ def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[
     return prices
 
 
+def _rehearse(issuer: RequestIssuer, prices: dict[str, int], seed: int) -> float | None:
+    """Return what the rest costs on made-up answers, in a copy of the ledger; None without any."""
+    setup = issuer.setup
+    if (answer := setup.imagine(np.random.default_rng(seed))) is None:
+        return None
+    rehearsal = RequestIssuer(ledger := issuer.ledger.copy(), setup)
+    ledger.put("costs", prices)
+    with ledger.transaction():
+        while calls := rehearsal.issue(max(20, len(rehearsal.history()) // 4), AttachedJudges()):
+            values = answer(rehearsal.history().rows[[call.id - 1 for call in calls]]).tolist()
+            ledger.record(
+                [Outcome(c.id, prices[setup.judges[c.judge]], v) for c, v in zip(calls, values)]
+            )
+    return (ledger.account().spent - issuer.ledger.account().spent) / UNITS
+
+
 def forecast(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> Forecast:
-    """Rehearse the rest of the campaign on made-up answers, in a copy of the ledger."""
+    """Rehearse a campaign that has a goal. Any other spends its budget, or judges everything."""
     prices = _typical_prices(issuer, judges)
     history = issuer.history()
     setup = issuer.setup
-    asked = np.unique(history.own(State.ANSWERED, State.OPEN)[["judge", "first", "second"]])[
-        "judge"
-    ]
+    questions = history.own(State.ANSWERED, State.OPEN)[["judge", "first", "second"]]
+    asked = np.unique(questions)["judge"]
     left = np.maximum(setup.questions() - np.bincount(asked, minlength=len(setup.judges)), 0)
     everything = float(left[issuer.priced(prices)] @ list(prices.values())) / UNITS
-    spends = []
-    for seed in range(_REHEARSALS):
-        if (answer := setup.imagine(np.random.default_rng(seed))) is None:
-            repeats = getattr(setup.policy, "max_repeats", None) or (
-                1 if "prompt" in setup.key else np.inf
-            )
-            spend = min(
-                issuer.ledger.account().free / UNITS, everything * repeats if everything else 0
-            )
-            return Forecast(spend, spend, spend, everything)
-        rehearsal = RequestIssuer(ledger := issuer.ledger.copy(), setup)
-        ledger.put("costs", prices)
-        with ledger.transaction():
-            while calls := rehearsal.issue(
-                max(20, len(rehearsal.history()) // 4), AttachedJudges()
-            ):
-                values = answer(rehearsal.history().rows[[call.id - 1 for call in calls]]).tolist()
-                ledger.record(
-                    [Outcome(c.id, prices[setup.judges[c.judge]], v) for c, v in zip(calls, values)]
-                )
-        spends.append((ledger.account().spent - issuer.ledger.account().spent) / UNITS)
+    rehearsals = (_rehearse(issuer, prices, seed) for seed in range(_REHEARSALS))
+    spends = [spend for spend in rehearsals if spend is not None]
+    if not spends:
+        usual_repeats = 1 if "prompt" in setup.key else np.inf
+        repeats = getattr(setup.policy, "max_repeats", None) or usual_repeats
+        spends = [min(issuer.ledger.account().free / UNITS, everything and everything * repeats)]
     return Forecast(float(np.median(spends)), min(spends), max(spends), everything)

@@ -95,22 +95,9 @@ class Ledger(Storage):
         """Open a request for each call. One with a source takes that one's outcome, or is a tie."""
         revision = self._revise()
         self.db.executemany(
-            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, 0, ?, ?, NULL, ?, ?, ?)",
-            (
-                (
-                    c.id,
-                    c.judge,
-                    c.first,
-                    c.second,
-                    c.phase,
-                    c.cost,
-                    c.cost,
-                    owner if c.source is None else None,
-                    revision,
-                    c.source,
-                )
-                for c in calls
-            ),
+            "INSERT INTO requests VALUES (:id, :judge, :first, :second, :phase, 0, :cost, :cost, "
+            "NULL, iif(:source IS NULL, :owner, NULL), :revision, :source)",
+            (call._asdict() | {"owner": owner, "revision": revision} for call in calls),
         )
         own = "SELECT {} FROM requests AS original WHERE original.id = requests.source"
         self.rows(

@@ -63,17 +63,20 @@ class Pace:
             self.gap = self._wider_gap(now) if limited else self.gap
         elif not probe:
             return
-        first, kind = (
-            (max(self.gap / 3, _LEAST_GAP), "limit")
-            if limited
-            else (self.backoff, "free" if reply.cost == 0 else "paid")
-        )
         self.probes += 1
         if not reply.retry_after:
-            self.resume = max(
-                self.resume,
-                now + min(max(first, 1e-3) * 2 ** min(self.probes - 1, 30), _LONGEST[kind]),
+            self.resume = max(self.resume, now + self._pause(reply))
+
+    def _pause(self, reply: Reply) -> float:
+        """Return the wait before the next probe, which doubles with each one."""
+        if reply.trouble == RATE_LIMIT:
+            first, longest = max(self.gap / 3, _LEAST_GAP), _LONGEST["limit"]
+        else:
+            first, longest = (
+                max(self.backoff, 1e-3),
+                _LONGEST["free" if reply.cost == 0 else "paid"],
             )
+        return min(first * 2 ** min(self.probes - 1, 30), longest)
 
     def _wider_gap(self, now: float) -> float:
         """Slow down, but never below the rate that the last minute has shown to be allowed."""

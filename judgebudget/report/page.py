@@ -64,13 +64,8 @@ def write_report(
     for text in assumptions(posterior) or ["This posterior records no assumptions."]:
         stated.text(text)
     if len(bad := table[table["status"] == "fail"]):
-        parts[0].blocks.insert(
-            0,
-            {
-                "kind": "warning",
-                "text": f"Do not rely on this answer: a check failed. {' '.join(bad['detail'])}",
-            },
-        )
+        text = f"Do not rely on this answer: a check failed. {' '.join(bad['detail'])}"
+        parts[0].blocks.insert(0, {"kind": "warning", "text": text})
     checks.text(
         "For the analyst. The model was fitted by "
         f"{'Laplace' if posterior.attrs.get('method') == 'laplace' else 'sampling'}.",

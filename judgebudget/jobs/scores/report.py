@@ -21,21 +21,15 @@ def sections(
     """Return the title and the first sections for scores."""
     answer, following, judges = map(Section, ("The answer", "What to ask next", "The judges"))
     table = estimates(posterior).sort_values("mean", ascending=False).dropna(axis=1)
-    write = plain.unit(
-        table, rates=list(group(posterior, "constant_data").get("scale", ())) == [0, 1]
-    )
+    rates = list(group(posterior, "constant_data").get("scale", ())) == [0, 1]
+    write = plain.unit(table, rates)
     margin = write(float((table["upper"] - table["lower"]).median() / 2))
-    ends = (
-        f"from {write(table['mean'].iloc[-1])} to {write(table['mean'].iloc[0])}"
-        if len(table) > 1
-        else write(table["mean"].iloc[0])
-    )
-    answer.text(
-        f"The {plain.count(len(table), 'score')} "
-        f"{f'run {ends}' if len(table) > 1 else f'is {ends}'}. "
-        f"A typical one is known to within {margin}.",
-        "lead",
-    )
+    best, worst = write(table["mean"].iloc[0]), write(table["mean"].iloc[-1])
+    if len(table) > 1:
+        lead = f"The {len(table):,} scores run from {worst} to {best}. A typical one is"
+    else:
+        lead = f"The score is {best}. It is"
+    answer.text(f"{lead} known to within {margin}.", "lead")
     draws = variable(posterior, "score", "item_id")
     settled = plain.places(
         answer, flat(draws)[:, ids(draws, "item_id").get_indexer(table.index)], table.index, most=3
@@ -63,12 +57,13 @@ def sections(
     if budget is None and (then > 0.95 * now or (settled and len(table) > 1)):
         following.text("More calls to these judges would hardly change the answer.")
     else:
-        following.text(
+        advice = (
             f"A further budget of {total:g} buys {plain.count(plan['calls'].sum(), 'call')}, "
             f"and should narrow the ranges by {1 - then / now:.0%}."
-            + " No prices were given, so every call is taken to cost 1."
-            * (costs is None)
         )
+        if costs is None:
+            advice += " No prices were given, so every call is taken to cost 1."
+        following.text(advice)
         if len(plan):
             following.table(plan.sort_values("cost", ascending=False), most=5, index=False)
             following.figure(

@@ -158,12 +158,15 @@ def errors(data: SystemData, draws: Draws) -> Errors:
         direct = np.array([[judge.unit / len(data.panel) for judge in data.panel]])
         gaps = _gap_variances(data.panel, direct, seen, np.zeros_like(learned))
     unseen_noise = unseen * noise * of_unseen / n_prompts
-    cov = np.diag(gaps.sum(axis=0) + unseen_noise)
+    cov = np.diag(gaps.sum(axis=0))
     if data.new_prompts:
-        # Predictions spread less than the answers that they stand for, by their noise.
-        cov += _prompt_covariance(data, draws, completed, clusters) + np.diag(unseen_noise)
+        # On new prompts the unseen answers' noise does not count. But `grid_score` takes the n
+        # labelled answers as known, which leaves out 2 / P of the 1 / n that a system's own labels
+        # err by, as far as its score rests on them.
+        cov += _prompt_covariance(data, draws, completed, clusters)
+        cov += np.diag(2 * learned * unseen_noise)
     else:
-        cov += np.diag(_rater_variance(data))
+        cov += np.diag(unseen_noise + _rater_variance(data))
     values, axes = np.linalg.eigh(cov)
     return Errors(
         center=draws["grid_score"].mean(axis=0),
