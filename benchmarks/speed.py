@@ -190,6 +190,21 @@ def score_speed():
     )
 
 
+def _fit_grades(n_items):
+    table = score_table(n_items, 3)
+    table["score"] = (table["score"] - 2).round().clip(1, 5)
+    took = seconds(lambda: jb.estimates(jb.ScoreModel().fit(table)), 1, time.process_time)
+    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def grade_speed():
+    """Processor seconds and memory for whole scores, at two sizes."""
+    sizes = (10_000, 100_000)
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        table = pd.DataFrame(pool.map(_fit_grades, sizes), columns=["seconds", "peak GB"])
+    return table.assign(items=sizes)[["items", "seconds", "peak GB"]]
+
+
 def _leaderboard(path):
     read = seconds(lambda: pd.read_csv(path), 1, time.process_time)
     took = seconds(lambda: jb.leaderboard(jb.SystemModel("human").fit(path)), 1, time.process_time)
@@ -279,4 +294,4 @@ def nuts_speed():
 
 
 if __name__ == "__main__":
-    main(ranking_speed, campaign_speed, score_speed, system_speed, nuts_speed)
+    main(ranking_speed, campaign_speed, score_speed, grade_speed, system_speed, nuts_speed)
