@@ -44,10 +44,7 @@ SAMPLES = {
     "an Inspect log": (lambda *_: TOOLS / "inspect", 2, 4, 1, 2, 4),
     "promptfoo's results": (lambda *_: TOOLS / "promptfoo.json", 2, 3, 1, 2, 2),
     "lm-evaluation-harness samples": (lambda *_: TOOLS / "lm_eval", 2, 3, 1, 2, 0),
-    "a Label Studio export": (
-        lambda _, folder: label_studio(folder / "x.json", [("a", 1, "Pass"), ("b", 2, "Fail")]),
-        *(2, 2, 1, 1, 1),
-    ),
+    "a Label Studio export": (lambda *_: TOOLS / "label_studio.json", 2, 3, 1, 2, 1),
     "MT-Bench scores": (lambda data, _: data / "formats" / "mtbench_single.jsonl", 1, 3, 1, 0, 0),
 }
 
@@ -78,6 +75,13 @@ def test_promptfoos_repeats_are_not_new_prompts():
     assert table.groupby(["system", "prompt"]).size().to_dict() == dict.fromkeys(
         [("new", "0"), ("new", "2"), ("new", "4"), ("old", "0"), ("old", "2")], 2
     )
+
+
+def test_one_judges_words_do_not_bind_anothers_scale():
+    table = pd.DataFrame({"system": "a", "prompt": [1, 2, 1, 2], "judge": list("xxyy")})
+    assert jb.read_systems(table.assign(score=["pass", "fail", 7, 2]))["score"].sum() == 10
+    with pytest.raises(jb.JudgeBudgetError, match="among words for pass and fail"):
+        jb.read_systems(table.assign(score=["pass", 7, "fail", 2]))
 
 
 def test_an_inspect_archive_has_its_own_accuracy(data):

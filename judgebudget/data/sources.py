@@ -131,5 +131,5 @@ def _held_twice(frame: pd.DataFrame, file: np.ndarray, names: list[str]) -> list
     files = listing(dict.fromkeys(names[at] for at in twice["file"].unique()))
     return [
         f"{files} score the same answers of {listing(twice['system'].unique())}, "
-        "and are taken as repeats of one system."
+        "and are taken as repeats of one system. To keep them apart, read each and rename it."
     ]

@@ -94,18 +94,26 @@ class Table:
         return values
 
     def grades(self, column: str) -> np.ndarray:
-        """Read a column of scores, in which words such as pass and fail are 1 and 0."""
+        """Read a column of scores, in which words such as pass and fail are 1 and 0.
+
+        Other numbers may not stand among such words from the same judge on the same criterion.
+        """
         if pd.api.types.is_numeric_dtype(self.frame[column]):
             return self.numbers(column)
         labels = self.labels(column)
         words = np.array([*map(grade, labels.categories), np.nan])[labels.codes]
         if np.isnan(words).all():
             return self.numbers(column)
-        rest = self.with_frame(
-            self.frame[[column]].astype(object).where(np.isnan(words)[:, None])
-        ).numbers(column)
+        numbers_only = self.frame[[column]].astype(object).where(np.isnan(words)[:, None])
+        rest = self.with_frame(numbers_only).numbers(column)
+        groups = [self.labels(name).codes for name in ("judge", "criterion") if name in self]
+        worded = (
+            pd.Series(~np.isnan(words)).groupby(groups or np.zeros(len(words))).transform("any")
+        )
         self.refuse(
-            (rest < 0) | (rest > 1), column, "is among words for pass and fail, which are 1 and 0"
+            ((rest < 0) | (rest > 1)) & worded.to_numpy(),
+            column,
+            "is among words for pass and fail, which are 1 and 0",
         )
         return np.where(np.isnan(words), rest, words)
 
