@@ -151,7 +151,7 @@ def test_items_can_be_added_and_retired(make):
 
 def test_an_edit_that_leaves_no_question_is_undone():
     campaign = start(policy=jb.Decide("a", "b"))
-    with pytest.raises(jb.JudgeBudgetError, match="Unknown system 'b'"):
+    with pytest.raises(jb.JudgeBudgetError, match="decides on 'b'"):
         campaign.retire("b")
     assert set(campaign.ask(10)["system"]) == {"a", "b"}
 
@@ -254,3 +254,11 @@ def test_a_ledger_of_format_2_opens_whole_and_goes_on(tmp_path):
     assert campaign.calls()["status"].value_counts().to_dict() == {"answered": 15, "withdrawn": 1}
     assert sorted(campaign.answer().index) == ["a", "b", "copy"]
     assert run(campaign, j=SimulatedJudge(RATES | {"copy": 0.8}, scale=(0, 1))).answered > 0
+
+
+def test_a_prompt_has_one_text():
+    answers = answer_table({"new": 0.5, "old": 0.5}, 5)
+    settings = {"model": jb.SystemModel(), "policy": jb.Decide("new", "old")}
+    settings |= {"costs": {"mini": 1}, "budget": 9}
+    with pytest.raises(jb.JudgeBudgetError, match=r"'i000'.* more than one prompt_text"):
+        jb.Campaign.create(None, answers=answers.assign(prompt_text=answers["text"]), **settings)

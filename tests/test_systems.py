@@ -50,17 +50,48 @@ def test_the_marginal_is_that_of_the_full_normal():
     assert np.ptp(gaps) < 1e-8
 
 
-def test_the_tastes_evidence_matches_brute_force():
-    precision, pull, spreads = (
-        np.array([[4, -1], [-1, 3.0]]),
-        np.array([9, -2.0]),
-        np.r_[0.1, 0.5, 2],
+@pytest.mark.parametrize(
+    ("precision", "pull"),
+    [
+        ([[4, -1], [-1, 3.0]], [9, -2.0]),
+        # Only the difference is known, so either system may be the odd one.
+        ([[20.1, -20], [-20, 20.1]], [60, -60.0]),
+    ],
+)
+def test_the_tastes_variances_match_brute_force(precision, pull):
+    precision, pull, logs = np.array(precision), np.array(pull), np.linspace(-3, 2, 40)
+    grid = np.stack(np.meshgrid(*[np.linspace(-12, 12, 601)] * 2), axis=-1)
+    likelihood = grid @ pull - np.einsum("xyi,ij,xyj->xy", grid, precision, grid) / 2
+    tails = stats.t.pdf(grid[0, :, 0], tastes.DEGREES_OF_FREEDOM, 0, np.exp(logs)[:, None])
+    weight = np.einsum(
+        "l,lx,ly,xy->lxy", stats.norm.pdf(logs, -0.5, 0.7), tails, tails, np.exp(likelihood)
     )
-    grid = np.stack(np.meshgrid(*[np.linspace(-8, 8, 801)] * 2), axis=-1)
-    log = grid @ pull - np.einsum("xyi,ij,xyj->xy", grid, precision, grid) / 2
-    prior = [stats.t.logpdf(grid, tastes.DEGREES_OF_FREEDOM, 0, s).sum(axis=-1) for s in spreads]
-    exact = np.log(np.exp(log + prior).sum(axis=(1, 2)))
-    assert np.ptp(tastes.integrate(precision, pull, spreads).evidence - exact) < 0.1
+    weight /= weight.sum()
+    mean, square = (np.einsum("lxy,xyi->i", weight, grid**power) for power in (1, 2))
+
+    drawn = tastes.sample(
+        tastes.Likelihood(precision, pull),
+        lambda logs: stats.norm.logpdf(logs, -0.5, 0.7),
+        start=1,
+        count=4000,
+        rng=np.random.default_rng(0),
+    )
+    cov = np.linalg.inv(precision + np.eye(2) / drawn.variance[:, None])
+    assert np.log(drawn.spread).mean() == pytest.approx(weight.sum(axis=(1, 2)) @ logs, abs=0.05)
+    np.testing.assert_allclose((cov @ pull).mean(axis=0), mean, atol=0.06)
+    second = (cov @ pull) ** 2 + np.diagonal(cov, axis1=1, axis2=2)
+    np.testing.assert_allclose(second.mean(axis=0), square, rtol=0.07)
+
+
+def test_an_unscored_system_lies_between_two_that_differ():
+    answers = pd.DataFrame({"system": np.repeat(list("abz"), 200), "prompt": [*range(200)] * 3})
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        score = 1.0 * np.r_[rng.permutation(200) < 160, rng.permutation(200) < 60]
+        with pytest.warns(jb.JudgeBudgetWarning, match="No scores for 'z'"):
+            fit = jb.SystemModel().fit(answers[:400].assign(score=score), answers, random_seed=seed)
+        mean, lower, upper = jb.leaderboard(fit).loc["z", ["mean", "lower", "upper"]]
+        assert (mean, lower < 0.2, upper > 0.9) == (pytest.approx(0.55, abs=0.05), True, True)
 
 
 @pytest.mark.parametrize("world", ["passes", "likert", "heavy tails", "gaps", "ceiling"])

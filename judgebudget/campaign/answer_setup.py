@@ -10,6 +10,7 @@ from judgebudget.allocation.planner import expected_error
 from judgebudget.campaign.policies import Decide, TopK
 from judgebudget.campaign.setup import Proposal, Setup
 from judgebudget.data.checks import one_of, top_size
+from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.ranks import membership
 from judgebudget.standings import leaderboard
 from judgebudget.standings.gate import verdict
@@ -73,11 +74,12 @@ class AnswerSetup(Setup):
     @cached_property
     def contenders(self) -> list[int]:
         """The positions of the new and the old system, for `Decide`."""
-        known = self.layout.systems[self.running]
-        return [
-            self.layout.systems.get_loc(one_of(name, "system", known))
-            for name in (self.policy.new, self.policy.old)
-        ]
+        systems = self.layout.systems
+        names = (one_of(name, "system", systems) for name in (self.policy.new, self.policy.old))
+        positions = [systems.get_loc(name) for name in names]
+        if gone := [systems[at] for at in positions if not self.running[at]]:
+            raise JudgeBudgetError(f"The campaign decides on {listing(gone)}, so that must stay.")
+        return positions
 
     @cached_property
     def in_question(self) -> np.ndarray:
@@ -87,7 +89,14 @@ class AnswerSetup(Setup):
         return self.running
 
     def check(self, prices: np.ndarray, budget: float) -> None:
-        """Refuse a goal that these systems cannot have."""
+        """Refuse a prompt with two texts, and a goal that these systems cannot have."""
+        if "prompt_text" in self.items:
+            texts = self.items[self.active].groupby("prompt")["prompt_text"].nunique()
+            if len(unclear := texts.index[texts > 1]):
+                raise JudgeBudgetError(
+                    f"The prompt {listing(unclear)} has more than one prompt_text. Every system's "
+                    "answer is judged against the same one."
+                )
         if isinstance(self.policy, TopK):
             top_size(self.policy.k, int(self.running.sum()))
         elif isinstance(self.policy, Decide):

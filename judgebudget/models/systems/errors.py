@@ -52,7 +52,8 @@ class Errors(NamedTuple):
         # Errors are normal in the arcsine of a rate, which skews them away from the scale's ends.
         low, width = self.scale[0], self.scale[1] - self.scale[0]
         rate = np.clip((self.center - low) / width, 0, 1)
-        slope = 2 * width * np.sqrt(np.maximum(rate * (1 - rate), self.sd / width / 2) + 1e-12)
+        # At an end, the slope is that half an sd inside; it is never more than at the middle.
+        slope = 2 * width * np.sqrt(np.clip(self.sd / width / 2, rate * (1 - rate), 0.25) + 1e-12)
         return low + width * xp.sin(np.arcsin(np.sqrt(rate)) + away / slope) ** 2
 
 

@@ -35,34 +35,16 @@ def _proposals(
 
 def _taste_variances(
     regression: Regression, mode: Mode, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw taste_spread, [set], and each taste's variance, [set, system]."""
-    noise, prompt_spread, _ = np.exp(log_scales(mode.x))[:, None]
+) -> tastes.Variances:
+    """Draw the tastes' variances, with the other two scales at their mode."""
+    noise, prompt_spread, start = np.exp(log_scales(mode.x))[:, None]
     matrix = regression.information(noise, prompt_spread, np.full((1, 1), np.inf))[0]
     own = regression.index["taste"]
     coefs = slice(len(regression.index["taste"]), -1)
     matrix = matrix - matrix[:, coefs] @ np.linalg.solve(matrix[coefs, coefs], matrix[coefs])
-    # A Student-t's spread is below a normal's, and far below it if one system is odd.
-    low = mode.x[2] - 6
-    high = mode.x[2] + 3 * np.sqrt(mode.cov[2, 2])
-    for _ in range(2):
-        logs, gap = np.linspace(low, high, 10, retstep=True)
-        integral = tastes.integrate(matrix[np.ix_(own, own)], matrix[own, -1], np.exp(logs))
-        log_weight = integral.evidence + regression.scales[2](logs)[0]
-        likely = logs[log_weight > log_weight.max() - 4]
-        if len(likely) > 3:
-            break
-        low, high = likely[0] - gap, likely[-1] + gap
-    picked = resample(log_weight, count, rng)
-    spread = np.exp(logs[picked] + gap * rng.uniform(-0.5, 0.5, count))
-    stretch = integral.stretch[picked]
-    edges = np.exp(stretch - stretch.max(axis=-1, keepdims=True)).cumsum(axis=-1)
-    # Stratified over the sets, so that few of them give each system its right share of the tail.
-    level = (
-        rng.permuted(np.indices(edges.shape[:2])[0], axis=0) + rng.random(edges.shape[:2])
-    ) / count
-    node = (edges < level[..., None] * edges[..., -1:]).sum(axis=-1)
-    return spread, np.exp(2 * logs[picked, None] + tastes.LOG_STRETCH[node])
+    likelihood = tastes.Likelihood(matrix[np.ix_(own, own)], matrix[own, -1])
+    prior = regression.scales[2]
+    return tastes.sample(likelihood, lambda logs: prior(logs)[0], start.item(), count, rng)
 
 
 def approximate(
