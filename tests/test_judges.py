@@ -72,6 +72,8 @@ def test_a_simulated_judge_has_the_biases_that_it_was_given():
         ("Verdict: A\nVerdict: unsure", None),
         ("I cannot decide", None),
         ("A is long", None),
+        ("Verdict: A, or maybe B", None),
+        ("Verdict: A, because B is wrong", 1),
     ],
 )
 def test_verdicts(reply, value):
@@ -81,6 +83,7 @@ def test_verdicts(reply, value):
 @pytest.mark.parametrize(
     ("reply", "value"),
     [("8 facts are right. Score: 7", 7), ("Rating: [[10]]", 10), ("Score: 7.5/10.", 7.5), ("6", 6)]
+    + [("Score: **4**/10", 4), ("Clarity score: 3\nAccuracy score: 5\nScore: 4", 4)]
     + [
         (bad, None)
         for bad in (
@@ -90,6 +93,9 @@ def test_verdicts(reply, value):
             "Score: 4/5",
             "Score: -1",
             "It has 8 facts",
+            "Perhaps score: 3. No.\n\n8",
+            "Confidence score: 1\n\nI rate it 4.",
+            "Clarity\nScore: 3\nAccuracy\nScore: 5",
         )
     ],
 )

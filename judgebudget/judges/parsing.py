@@ -16,7 +16,7 @@ _VERDICT_LABEL = re.compile(rf"\bverdict(?: is)?[*_\"]*\s*[:=]\s*{_MARKUP}|\[\["
 _SCORE_LABEL = re.compile(
     rf"\b(?:score|rating)(?: is)?[*_\"]*\s*[:=]\s*{_MARKUP}|\[\[", re.IGNORECASE
 )
-_SCORE = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)(?: ?(?:/|out of) ?([0-9]+))?")
+_SCORE = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)(?:\** ?(?:/|out of) ?([0-9]+))?")
 # A verdict ends its sentence or line: "A or B", "7-8" and "7,5" are none.
 _END = re.compile(r"[ \t*_`\"'\])}]*(?:$|[\r\n]|[.!;,](?:\s|$|[*_\"'])|\()|\]\]")
 _THINKING = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
@@ -28,6 +28,7 @@ _OTHER_SCALE = re.compile(
     r"|(\d+)-point scale"
 )
 _JSON_FIELD = re.compile(r'(?<!\\)"((?:verdict|score)"\s*:[^,}]*[,}]?)')
+_HEDGE = re.compile(r"(?i)[ *_]*[,;(][ ]*(?:or|maybe|perhaps|possibly|no,? wait|actually)\b")
 _FINAL = re.compile(r"(?i)\b(?:final|overall|total)[\s*_]*$")
 _END_OF_TURN = re.compile(r"\s*(?:<[^<>\s]+>)?\s*")
 
@@ -81,12 +82,26 @@ def _stated(
     label, chosen = found[0 if first else -1]
     if not (chosen and _END.match(reply, chosen.end())):
         return None
-    if any(own and own[1].lower() != chosen[1].lower() for _, own in found):
-        # Of two different values, one may be copied from an answer, or be the score of a part.
-        copied = not first and any(reply[label.start() : chosen.end()] in text for text in texts)
-        partial = value is _SCORE and not _FINAL.search(reply[: label.start()]) and label[0] != "[["
-        return None if copied or partial else chosen
+    rivals = [other for other, own in found if own and own[1].lower() != chosen[1].lower()]
+    # Of two different values, one may be copied from an answer, or be the score of a part.
+    if rivals and not first and any(reply[label.start() : chosen.end()] in text for text in texts):
+        return None
+    if rivals and value is _SCORE and not _is_final(reply, label):
+        only_heading = _opens_line(reply, label) and not any(_opens_line(reply, r) for r in rivals)
+        return chosen if only_heading else None
+    if value is _SCORE and not (_opens_line(reply, label) or _is_final(reply, label)):
+        # A score in passing, such as "perhaps score: 3", counts only if no other number follows.
+        later = {*_NUMBER.findall(reply[chosen.end() :])} - {chosen[1]}
+        return None if later else chosen
     return chosen
+
+
+def _opens_line(reply: str, label: re.Match[str]) -> bool:
+    return not reply[: label.start()].rpartition("\n")[2].strip(' \t*_#`{"')
+
+
+def _is_final(reply: str, label: re.Match[str]) -> bool:
+    return label[0] == "[[" or bool(_FINAL.search(reply[: label.start()]))
 
 
 def without_thinking(reply: str) -> str:
@@ -114,7 +129,9 @@ def parse_verdict(
         rf"(?:(?:answer|assistant) )?({'|'.join(words)})", re.IGNORECASE | re.ASCII
     )
     found = _stated(without_thinking(reply), _VERDICT_LABEL, pattern, texts, first)
-    return Parsed(words[found[1].lower()], found.span(1)) if found else None
+    if not found or _HEDGE.match(reply, found.end()):
+        return None
+    return Parsed(words[found[1].lower()], found.span(1))
 
 
 def parse_score(
