@@ -315,10 +315,24 @@ def test_the_commands_and_the_gates_exit_codes(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines()[2].startswith("good")
     assert "good is the best system" in (tmp_path / "page.html").read_text()
     assert len(pd.read_csv("next.csv")) == 50
+    assert main(["compare", "eval.csv", "bad", "old", "--margin", "2"]) == 1
+    assert "would pass anything" in capsys.readouterr().err
+    assert main(["leaderboard", "eval.csv", "--next-csv", "next.csv"]) == 0
+    pd.read_csv("next.csv").assign(score=1).to_csv("next.csv", index=False)
+    assert main(["leaderboard", "eval.csv", "--next-csv", "next.csv"]) == 1
+    assert pd.read_csv("next.csv")["score"].sum() == 50
     vote_table(0)[0].to_csv("votes.csv", index=False)
     assert main(["leaderboard", "votes.csv", "--elo", "--next", "3"]) == 0
     assert main(["score", "eval.csv"]) == 0
     assert "judgebudget leaderboard" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("column", "named"), [("metric", True), ("epoch", False)])
+def test_a_column_that_tells_repeats_apart_is_named(column, named):
+    table = eval_table(0)[0]
+    both = pd.concat(table.assign(**{column: name}, note="same") for name in ("a", "b"))
+    notes = jb.read_systems(both).attrs.get("notes", [])
+    assert [f"differ in {column!r}" in note for note in notes] == [True] * named
 
 
 def test_too_many_systems_are_refused():

@@ -13,7 +13,7 @@ from judgebudget.data.checks import one_of, top_size
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.ranks import membership
 from judgebudget.standings import leaderboard
-from judgebudget.standings.gate import verdict
+from judgebudget.standings.gate import check_margin, verdict
 
 # Looking after every batch gives chance many tries. With the error of one look cut by this factor,
 # wrong verdicts at the margin stay near the rate of a single test; see docs/benchmarks.md.
@@ -101,6 +101,7 @@ class AnswerSetup(Setup):
             top_size(self.policy.k, int(self.running.sum()))
         elif isinstance(self.policy, Decide):
             _ = self.contenders
+            check_margin(self.policy.margin, getattr(self.model, "scale", (0, 1)))
 
     def usable(self, table: pd.DataFrame) -> pd.DataFrame:
         """Leave out the prompts that are retired."""

@@ -1,5 +1,6 @@
 """Check tables of several systems' answers to the same prompts, and of their scores."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -8,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.data.checks import one_of
+from judgebudget.data.columns import key
 from judgebudget.data.table import Table
 from judgebudget.data.tidy import assemble, checked_scores, judge_column, melt, plain, require_rows
 from judgebudget.errors import JudgeBudgetError, listing
 
+# Columns that are meant to tell repeats apart.
+_OF_REPEATS = re.compile("repeat|epoch|rater|annotat|worker|seed|run|trial|attempt|sample|turn")
 TEXTS = ("text", "prompt_text", "reference_answer")
 
 
@@ -46,17 +50,39 @@ def tidy_systems(
     columns |= {
         name: table.labels(name) for name in ("category", "cluster", "criterion") if name in table
     }
-    if "system" in columns and np.isnan(score).any():
-        systems = pd.Series(columns["system"])
-        if lost := set(systems[np.isnan(score)].unique()) - set(systems[~np.isnan(score)].unique()):
-            table = replace(
-                table,
-                notes=(
-                    *table.notes,
-                    f"Every call for {listing(sorted(lost))} in {table.name} failed.",
-                ),
-            )
+    if "system" in columns:
+        notes = [*_failed_systems(table, columns["system"], score), *_mixed_repeats(table, columns)]
+        table = replace(table, notes=(*table.notes, *notes))
     return assemble(table, columns, np.isnan(score))
+
+
+def _failed_systems(table: Table, system: pd.Categorical, score: np.ndarray) -> list[str]:
+    """Name the systems that would drop out of the table unseen."""
+    failed = np.isnan(score)
+    lost = failed.any() and set(system[failed].unique()) - set(system[~failed].unique())
+    return [f"Every call for {listing(sorted(lost))} in {table.name} failed."] if lost else []
+
+
+def _mixed_repeats(table: Table, columns: dict[str, Any]) -> list[str]:
+    """Name a column that tells apart all the rows that are taken as repeats of one score."""
+    unused = [n for n in table.frame if n not in columns and not _OF_REPEATS.search(key(n))]
+    # A table that has been read before carries its notes with it.
+    if not unused or "failed" in table.frame.attrs:
+        return []
+    keys = pd.DataFrame({n: own for n, own in columns.items() if n != "score"})
+    # Where only a few rows are repeated, any column could tell them apart by chance.
+    if (repeated := keys.duplicated(keep=False)).mean() < 0.5:
+        return []
+    for name in unused:
+        codes = table.labels(name).codes
+        # A column with a value for every row or two is an id, a time or a text.
+        if codes.max() < repeated.sum() / 3 and not keys.assign(other=codes).duplicated().any():
+            return [
+                f"Rows of {table.name} that differ in {listing([name])} are taken as repeats of "
+                "one score. If that is their criterion, system, prompt or judge, say so with "
+                "columns= (--column)."
+            ]
+    return []
 
 
 def tidy_answers(table: Table) -> pd.DataFrame:

@@ -34,7 +34,10 @@ def win_rates(quality: np.ndarray) -> np.ndarray:
 
 
 def system_draws(posterior: Any) -> pd.DataFrame:
-    """Return scores, or for verdicts win rates, a column to a system."""
+    """Return scores, or for verdicts win rates, a column to a system.
+
+    Its attrs hold the `assumptions`, and the `scale` or None.
+    """
     stated = assumptions(posterior) if hasattr(posterior, "attrs") else []
     quality = qualities(posterior)
     if quality is not None:
@@ -48,4 +51,7 @@ def system_draws(posterior: Any) -> pd.DataFrame:
     else:
         raise JudgeBudgetError("This needs a fit of SystemModel or BradleyTerry.")
     draws.attrs["assumptions"] = stated
+    draws.attrs["scale"] = (
+        group(posterior, "fitted").attrs.get("scale") if quality is None else (0, 1)
+    )
     return draws

@@ -1,5 +1,6 @@
 """Whether the new system is worse than the old."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,15 @@ def checked(new: object, old: object, margin: float, confidence: float) -> None:
         raise JudgeBudgetError(f"Name two different systems, not {str(new)!r} twice.")
 
 
+def check_margin(margin: float, scale: Sequence[float] | None) -> None:
+    """Refuse a margin under which nothing could be worse, as when points are given for a rate."""
+    if scale is not None and float(margin) >= scale[1] - scale[0]:
+        raise JudgeBudgetError(
+            f"With scores from {scale[0]:g} to {scale[1]:g}, a margin of {float(margin):g} would "
+            "pass anything. It is in the scores' units: 0.02 is two points of a rate."
+        )
+
+
 def compare_systems(
     posterior: xr.DataTree,
     new: str,
@@ -91,6 +101,7 @@ def compare_systems(
     """
     checked(new, old, margin, confidence)
     draws = system_draws(one_criterion(posterior, criterion))
+    check_margin(margin, draws.attrs["scale"])
     first, second = (draws[one_of(str(name), "system", draws)].to_numpy() for name in (new, old))
     gap = (first - second).round(12)
     margin = float(margin)

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,9 @@ import xarray as xr
 
 import judgebudget as jb
 from judgebudget.cli import show, tables
+from judgebudget.data.columns import Schema
 from judgebudget.data.export import number, printable
+from judgebudget.data.files import open_table
 from judgebudget.data.table import Table
 from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import warn
@@ -46,7 +49,9 @@ def fit(options: Namespace, method: str) -> xr.DataTree:
 def describe_answer(posterior: xr.DataTree, answer: pd.DataFrame, **_: Any) -> None:
     """Print the leaderboard, what the judges are worth, and the assumptions."""
     if answer.index.nlevels == 1:
-        show.table(f"Leaderboard of {len(answer):,} systems (90% intervals)", answer, 300)
+        show.table(
+            f"Leaderboard of {plain.count(len(answer), 'system')} (90% intervals)", answer, 300
+        )
     else:
         order = answer["mean"].groupby("system").mean().sort_values(ascending=False).index
         text = number(answer["mean"]) + " ± " + number((answer["upper"] - answer["lower"]) / 2)
@@ -92,8 +97,19 @@ def leaderboard(options: Namespace) -> None:
             )
 
 
+def _is_blank_sheet(path: Path) -> bool:
+    """Tell whether a file is an earlier sheet in which nobody has filled in a score."""
+    try:
+        table = open_table(path, Schema("systems"))
+    except jb.JudgeBudgetError:
+        return False
+    return "score" not in table or bool(table.labels("score").isna().all())
+
+
 def suggest(posterior: xr.DataTree, count: int, options: Namespace) -> pd.DataFrame:
     """Return the answers to label next, with an empty column for the labels."""
+    if (path := options.plan_csv) and path.is_file() and not _is_blank_sheet(path):
+        raise jb.JudgeBudgetError(f"{path} exists, and may hold labels; write to another file.")
     return jb.next_labels(posterior, count, random_seed=options.seed).assign(score="")
 
 
