@@ -335,6 +335,15 @@ def test_a_column_that_tells_repeats_apart_is_named(column, named):
     assert [f"differ in {column!r}" in note for note in notes] == [True] * named
 
 
+def test_verdicts_on_several_criteria_are_not_pooled_in_silence(tmp_path, capsys):
+    votes = votes_of(*[("x", "y", "first"), ("y", "x", "second")] * 20)
+    flipped = votes.assign(first=votes["second"], second=votes["first"], criterion="short")
+    pd.concat([votes.assign(criterion="right"), flipped]).to_csv(path := tmp_path / "votes.csv")
+    assert main(["compare", str(path), "x", "y"]) == 4
+    assert "several values of 'criterion'" in capsys.readouterr().err
+    assert main(["compare", str(path), "x", "y", "--criterion", "short"]) == 3
+
+
 def test_too_many_systems_are_refused():
     table = pd.DataFrame({"system": range(301), "prompt": 0, "score": 1})
     with pytest.raises(jb.JudgeBudgetError, match="301 systems is above the limit"):

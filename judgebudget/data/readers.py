@@ -89,9 +89,14 @@ def read_systems(
     """
     tidy = partial(tidy_systems, failed=failed, judges=judges)
     frame = plain(sources.read(source, Schema("systems", columns or {}), tidy, encoding, decimal))
+    return of_criterion(frame, criterion)
+
+
+def of_criterion(frame: pd.DataFrame, criterion: str | None) -> pd.DataFrame:
+    """Keep the rows of one criterion, if one is named, and those that name none."""
     if criterion is None:
         return frame
-    named = frame.get("criterion", pd.Series(index=frame.index))
+    named = frame.get("criterion", pd.Series(index=frame.index)).astype("str")
     kept = named.isna() | (named == one_of(criterion, "criterion", named.dropna().unique()))
     return frame[kept].drop(columns="criterion").reset_index(drop=True)
 

@@ -11,6 +11,7 @@ from judgebudget.acquisition import expected_recall
 from judgebudget.acquisition.membership import default_k
 from judgebudget.cli import show, tables
 from judgebudget.data.checks import top_size
+from judgebudget.data.readers import of_criterion
 from judgebudget.data.table import Table
 from judgebudget.errors import warn
 from judgebudget.jobs.comparisons.audit import audit_bias
@@ -32,6 +33,7 @@ def suggest(posterior: xr.DataTree, count: int, options: Namespace) -> pd.DataFr
 def fit(options: Namespace, method: str) -> xr.DataTree:
     """Read the table that the options name, and fit the model that they describe."""
     data = tables.read(options, jb.read_comparisons, order_known=not options.no_position)
+    data = of_criterion(data, getattr(options, "criterion", None))
     if options.k is not None and not options.items:
         top_size(options.k, pd.concat([data["first"], data["second"]]).nunique())
     return tables.fit(

@@ -126,11 +126,13 @@ def compare(options: Namespace) -> int:
         criterion=options.criterion,
     )
     new, old = printable(options.new), printable(options.old)
+    margin = options.margin
+    open_question = f"within {margin:g} of" if margin else "better or worse than"
     claim = {
         "better": f"{new} is better than {old}",
-        "no_worse": f"{new} is no worse than {old}, within a margin of {options.margin:g}",
-        "worse": f"{new} is worse than {old}, by more than the margin of {options.margin:g}",
-        "undecided": f"the data do not yet say whether {new} is within {options.margin:g} of {old}",
+        "no_worse": f"{new} is no worse than {old}, within a margin of {margin:g}",
+        "worse": f"{new} is worse than {old}, by more than the margin of {margin:g}",
+        "undecided": f"the data do not yet say whether {new} is {open_question} {old}",
     }[result.verdict]
     # A reader who closes the pipe early must not turn a failed gate into a pass.
     with suppress(BrokenPipeError):

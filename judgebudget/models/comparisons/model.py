@@ -120,6 +120,7 @@ class BradleyTerry(Model[ComparisonData]):
             odd := set(self.deterministic) - set(judge_ids)
         ):
             raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
+        indexing.warn_if_criteria(table, "Keep one (--criterion).")
         design, verdicts = encode(table, items, judge_ids, self.covariates)
         data = replace(self.reduce(design, verdicts), failed=indexing.failures(table, judge_ids))
         if self.position:

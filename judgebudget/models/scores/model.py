@@ -135,11 +135,7 @@ class ScoreModel(Model[ScoreData]):
         item_ids = indexing.item_ids(items, table["item"])
         judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
         self.check_size(len(item_ids), len(judge_ids))
-        if "criterion" in table and table["criterion"].nunique() > 1:
-            warn(
-                "The scores mix several values of 'criterion', and are taken as repeats of one. "
-                "Keep one, or use SystemModel, which fits them apart."
-            )
+        indexing.warn_if_criteria(table, "Keep one, or use SystemModel, which fits them apart.")
         # A column of systems, or of models, may have been read as the items.
         columns = {*table.columns, *(() if items is None else items.columns)}
         if "prompt" in columns and ({"system", "model"} & columns or _varies(table, "prompt")):

@@ -278,6 +278,11 @@ class SystemModel(Model[SystemData]):
                 f"A score is the mean that {judges} would give on {where}. Any taste of theirs "
                 "for a system stays in it: only people's labels (reference=) can remove that."
             ]
+        if data.scale is None:
+            stated.append(
+                f"No scale was given. The scores that count run from {np.nanmin(data.target):.4g} "
+                f"to {np.nanmax(data.target):.4g}, and all are taken as real."
+            )
         if data.rescaled:
             stated.append(
                 "The judges seem to use different scales, so each is put on 0 to 1 before "
