@@ -110,6 +110,22 @@ def _model_and_policy(table: Any, job: str, shown: str) -> tuple[Any, Any]:
     return planning.MODEL(**{key: table[key] for key in table.keys() - own.keys()}), policy(**own)
 
 
+def _judge(
+    table: Any, where: str, model: Any, typical: Request
+) -> tuple[OpenAIJudge | None, float]:
+    """Return a judge to call, or None for one who answers through files, and its listed price."""
+    called = isinstance(table, dict) and table.keys() - {"price_per_call"}
+    _keys(table, where, _names(OpenAIJudge), ("model", "base_url") if called else ())
+    judge, price = None, table.get("price_per_call")
+    if called:
+        scale = None if table.get("pass_fail") else getattr(model, "scale", None)
+        judge = OpenAIJudge(**{"scale": scale} | table)
+        price = judge.worst_cost(typical)
+    if price is None:
+        raise JudgeBudgetError(f"{where} needs price_per_call, or input_price and output_price.")
+    return judge, price
+
+
 def read_config(path: Path) -> Config:
     """Read and check a campaign.toml. Its paths are relative to itself."""
     given = _keys(_load(path), path.name, _TOP, ("budget", "judges"))
@@ -127,23 +143,12 @@ def read_config(path: Path) -> Config:
     if data and not is_ledger(data):
         data = planning.READ(data, encoding=encoding)
 
+    request = _typical_request(items, sides)
     judges, costs = {}, {}
     for judge, table in _keys(given["judges"], "[judges]", given["judges"]).items():
-        where = f"[judges.{judge}]"
-        called = isinstance(table, dict) and table.keys() - {"price_per_call"}
-        _keys(table, where, _names(OpenAIJudge), ("model", "base_url") if called else ())
-        price = table.get("price_per_call")
-        if called:
-            judges[judge] = OpenAIJudge(
-                **{"scale": None if table.get("pass_fail") else getattr(model, "scale", None)}
-                | table
-            )
-            price = judges[judge].worst_cost(_typical_request(items, sides))
-        if price is None:
-            raise JudgeBudgetError(
-                f"{where} needs price_per_call, or input_price and output_price."
-            )
-        costs[judge] = price
+        called, costs[judge] = _judge(table, f"[judges.{judge}]", model, request)
+        if called is not None:
+            judges[judge] = called
     create = {shown[0]: items, "model": model, "policy": policy, "costs": costs, "data": data}
     create |= {
         "budget": given["budget"],
@@ -162,8 +167,7 @@ def _typical_request(items: Any, sides: dict[str, str]) -> Request:
         if "text" in items
         else items.iloc[0]
     )
-    shown: dict[str, Any] = dict.fromkeys(sides.values(), row.get("text")) | {
-        "item": "" if len(sides) == 1 else None
-    }
+    shown: dict[str, Any] = dict.fromkeys(sides.values(), row.get("text"))
+    shown["item"] = "" if len(sides) == 1 else None
     prompt = row.get("prompt_text", row.get("prompt"))
     return Request(0, "", prompt=prompt, reference_answer=row.get("reference_answer"), **shown)

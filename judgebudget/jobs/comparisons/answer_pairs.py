@@ -129,18 +129,17 @@ class AnswerPairSetup(AnswerSetup):
             np.broadcast_to(earlier.get("order_known", True), len(earlier)), answered["source"] != 0
         )
         kept = (layout.row >= 0).any(axis=0)[layout.prompt[first]]
-        columns = (
-            layout.system[first],
-            layout.system[second],
-            judge,
-            1.0 * value,
-            weight,
-            ordered,
-            layout.prompt[first],
-        )
+        first, second = first[kept], second[kept]
         verdicts = Verdicts(
-            *(own[kept] for own in columns), difference=(x[first] - x[second])[kept]
-        )  # type: ignore[misc]
+            first=layout.system[first],
+            second=layout.system[second],
+            judge=judge[kept],
+            p_first=value[kept].astype(float),
+            weight=weight[kept],
+            order_known=ordered[kept],
+            prompt=layout.prompt[first],
+            difference=x[first] - x[second],
+        )
         return normal_posterior(self.model, self.model.reduce(design, verdicts), ~self.running)
 
     def _win_rates(self, normal: QualityPosterior, rng: np.random.Generator) -> np.ndarray:

@@ -35,12 +35,10 @@ class PairSetup(Setup):
     @cached_property
     def encoded(self) -> tuple[ItemDesign, Verdicts]:
         """The design, with the items' covariates, and the earlier verdicts."""
-        own = encode(None, self.items, self.judges, self.model.covariates)
-        return (
-            own
-            if self.earlier is None
-            else (own[0], encode(self.earlier, self.items, self.judges, ())[1])
-        )
+        design, verdicts = encode(None, self.items, self.judges, self.model.covariates)
+        if self.earlier is not None:
+            _, verdicts = encode(self.earlier, self.items, self.judges, ())
+        return design, verdicts
 
     @cached_property
     def prompt(self) -> np.ndarray | None:
@@ -79,9 +77,8 @@ class PairSetup(Setup):
         )
         data = self.model.reduce(design, verdicts)
         out = ~self.active if unranked is None else ~self.active | unranked
-        return normal_posterior(
-            self.model, data, ~np.bincount(design.item_index, ~out).astype(bool)
-        ), data
+        forms_left = np.bincount(design.item_index, ~out)
+        return normal_posterior(self.model, data, out=forms_left == 0), data
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
@@ -140,16 +137,28 @@ class PairSetup(Setup):
             capacity = np.where(
                 failures.refused | ~self.active, 0, np.where(failures.suspect, 1 - out, np.inf)
             )
-        limits = left, tuple(step.stock), capacity, self.prompt
-        return PairConstraints(step.costs, step.free, repeats, asked, pending, barred, *limits)
+        return PairConstraints(
+            costs=step.costs,
+            budget=step.free,
+            repeats=repeats,
+            asked=asked,
+            pending=pending,
+            barred=barred,
+            stock=left,
+            limited=tuple(step.stock),
+            capacity=capacity,
+            group=self.prompt,
+        )
 
 
 def _pairs(rows: np.ndarray, value: float = 1.0) -> Pairs:
     return Pairs(rows["first"], rows["second"], rows["judge"], np.full(len(rows), value))
 
 
-# For campaign.toml: the model, the reader of earlier data, each policy's setup, and needed keys.
-MODEL, READ, REQUIRED = BradleyTerry, read_comparisons, ()
+# For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.
+MODEL = BradleyTerry
+READ = read_comparisons
+REQUIRED = ()
 SETUPS: dict[Any, Any] = {(TopK, "items"): PairSetup} | {
     (policy, "answers"): AnswerPairSetup for policy in POLICIES.values()
 }

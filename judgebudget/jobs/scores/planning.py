@@ -195,7 +195,7 @@ def _proposal(calls: np.ndarray, step: PolicyState, phase: int = _MAIN) -> Propo
     return Proposal(rows[step.rng.permutation(len(rows))], is_round=True)
 
 
-# For campaign.toml: the model, the reader of earlier data, each policy's setup, and needed keys.
+# For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.
 MODEL = ScoreModel
 READ = read_scores
 SETUPS = {(MinError, "items"): ScoreSetup}

@@ -283,5 +283,7 @@ def _companions(state: SystemCandidates, open_: np.ndarray, judge: int, system: 
 
 
 # For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.
-MODEL, READ, REQUIRED = SystemModel, read_systems, ()
+MODEL = SystemModel
+READ = read_systems
+REQUIRED = ()
 SETUPS = {(policy, "answers"): SystemSetup for policy in POLICIES.values()}
