@@ -1,7 +1,7 @@
 """Speed and memory beside the peers, from DataFrames with string ids. Run it on an idle machine."""
 
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,6 +26,11 @@ def seconds(call, repeats=5, clock=time.perf_counter):
         call()
         times.append(clock() - start)
     return float(np.median(times))
+
+
+def peak_gb():
+    """Return this process's own peak, on Linux. That of `getrusage` starts from its parent's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
 
 
 def peer(function, package, table):
@@ -175,7 +180,7 @@ def _fit_and_plan(n_items):
     took = seconds(
         lambda: jb.allocate(jb.ScoreModel().fit(table), {"0": 1, "1": 2, "2": 4}, 10 * n_items), 1
     )
-    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return took, peak_gb()
 
 
 def score_speed():
@@ -194,7 +199,7 @@ def _fit_grades(n_items):
     table = score_table(n_items, 3)
     table["score"] = (table["score"] - 2).round().clip(1, 5)
     took = seconds(lambda: jb.estimates(jb.ScoreModel().fit(table)), 1, time.process_time)
-    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return took, peak_gb()
 
 
 def grade_speed():
@@ -208,7 +213,7 @@ def grade_speed():
 def _leaderboard(path):
     read = seconds(lambda: pd.read_csv(path), 1, time.process_time)
     took = seconds(lambda: jb.leaderboard(jb.SystemModel("human").fit(path)), 1, time.process_time)
-    return took, read, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return took, read, peak_gb()
 
 
 def system_speed():
