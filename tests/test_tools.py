@@ -77,6 +77,16 @@ def test_promptfoos_repeats_are_not_new_prompts():
     )
 
 
+def test_blank_rows_and_spaces_in_a_file_of_systems_change_nothing(tmp_path):
+    (tmp_path / "clean.csv").write_text("system,prompt,judge,score\na,01,x,1\nb,1,x,0\n")
+    (tmp_path / "typed.csv").write_text(
+        "system,prompt,judge,score\n\na ,01,x,1,\n , ,,\nb, 1,x ,0\n\n"
+    )
+    clean, typed = (jb.read_systems(tmp_path / name) for name in ("clean.csv", "typed.csv"))
+    assert typed.equals(clean)
+    assert clean["prompt"].tolist() == ["01", "1"]
+
+
 def test_one_judges_words_do_not_bind_anothers_scale():
     table = pd.DataFrame({"system": "a", "prompt": [1, 2, 1, 2], "judge": list("xxyy")})
     assert jb.read_systems(table.assign(score=["pass", "fail", 7, 2]))["score"].sum() == 10

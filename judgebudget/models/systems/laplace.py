@@ -87,8 +87,10 @@ def approximate(
     terms = regression.prior_mean + terms.transpose(0, 2, 1).reshape(-1, size)[kept]
     own = kept // (2 * half)
     mean, variance = regression.prompt_effects(terms, noise[own], prompt_spread[own])
-    z = rng.standard_normal(((n_draws + 1) // 2, 1, mean.shape[1]), np.float32)
-    mean += np.sqrt(variance) * np.concatenate([z, -z], axis=1).reshape(-1, z.shape[2])[:n_draws]
+    z = rng.standard_normal(((n_draws + 1) // 2, mean.shape[1]), np.float32)
+    sd = np.sqrt(variance, out=variance)
+    mean[::2] += sd[::2] * z
+    mean[1::2] -= sd[1::2] * z[: n_draws // 2]
     draws = {
         name: terms[:, at[0] if name in SCALARS else at] for name, at in regression.index.items()
     }

@@ -165,7 +165,10 @@ class Regression:
         self, terms: np.ndarray, noise: np.ndarray, spread: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the prompt effects' mean and variance given the terms, each [point, prompt]."""
-        residual = self.by_prompt[:, -1] - (terms - self.prior_mean) @ self.by_prompt[:, :-1].T
+        # One product gives each prompt's sum of residuals over the noise.
+        weights = np.column_stack([self.prior_mean - terms, np.ones(len(terms))]) / noise[:, None]
+        mean = weights @ self.by_prompt.T
         by_size = 1 / (self.sizes / noise[:, None] + spread[:, None] ** -2)
         variance = by_size.astype(np.float32).take(np.searchsorted(self.sizes, self.size), axis=1)
-        return variance * (residual / noise[:, None]), variance
+        mean *= variance
+        return mean, variance
