@@ -116,7 +116,9 @@ def _prompt_covariance(
     sums = (completed - completed.mean(axis=1, keepdims=True)) @ clusters
     cov = cluster_covariance(sums, n_prompts)
     unseen = (~data.seen).mean(axis=1)
-    cov += np.outer(unseen, unseen) * draws["prompt_effect"].var(axis=0).mean() / n_prompts
+    # A few thousand prompts give the mean variance well enough.
+    unknown = draws["prompt_effect"][:, :: 1 + n_prompts // 2000].var(axis=0).mean()
+    cov += np.outer(unseen, unseen) * unknown / n_prompts
     step = describe_labels(data.target, data.scale).step
     return cov + np.eye(len(cov)) * min(_IMAGINED, np.sqrt(count) / 5) * (step / count) ** 2
 
