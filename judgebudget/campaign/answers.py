@@ -87,7 +87,7 @@ def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[
     )
     error = np.where(np.isnan(value) & pd.isna(error), "no answer", error)
     columns = (asked["id"][new].tolist(), units[new].tolist(), *numbers, raw[new], error[new])
-    return [Outcome(*row) for row in zip(*columns)]
+    return list(map(Outcome._make, zip(*columns)))
 
 
 def _texts(table: Table, name: str) -> np.ndarray:

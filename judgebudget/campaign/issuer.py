@@ -1,7 +1,6 @@
 """Turn a policy's proposals into requests whose money is reserved."""
 
 import uuid
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -238,19 +237,14 @@ class RequestIssuer:
     ) -> list[Call]:
         """Price the wanted calls in order, at their worst, until the money runs out."""
         issued: list[Call] = []
-        again: Counter[tuple[int, ...]] = Counter()
+        again: dict[tuple[int, ...], int] = {}
         batch: dict[tuple[int, ...], int] = {}
         overruns = self.ledger.get("overruns") or {} if attached.judges else {}
         for request_id, call in enumerate(wanted, len(self._history) + 1):
             question = judge, _, _ = call.judge, call.first, call.second
-            call = Call(
-                *question,
-                call.phase,
-                request_id,
-                self._history.asked[question] + again[question],
-                prices[judge],
-            )
-            again[question] += 1
+            repeat = again.get(question) or self._history.asked[question]
+            again[question] = repeat + 1
+            call = Call(*question, call.phase, request_id, repeat, prices[judge])
             bound: Any = getattr(attached.judges.get(judge), "worst_cost", None)
             if (source := self._source(call, {} if call.repeat else batch)) is not None:
                 call = call._replace(cost=0, source=source)

@@ -95,14 +95,18 @@ class Ledger(Storage):
         """Open a request for each call. One with a source takes that one's outcome, or is a tie."""
         revision = self._revise()
         self.db.executemany(
-            "INSERT INTO requests VALUES (:id, :judge, :first, :second, :phase, 0, :cost, :cost, "
-            "NULL, iif(:source IS NULL, :owner, NULL), :revision, :source)",
-            (call._asdict() | {"owner": owner, "revision": revision} for call in calls),
+            "INSERT INTO requests (id, judge, first, second, phase, cost, reserved, source, "
+            "owner, revision, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+            (
+                (number, judge, first, second, phase, cost, cost, source, owner, revision)
+                for judge, first, second, phase, number, _, cost, source in calls
+            ),
         )
         own = "SELECT {} FROM requests AS original WHERE original.id = requests.source"
         self.rows(
             f"UPDATE requests SET state = ifnull(({own.format('state')}), 1), "
-            f"value = iif(source, ({own.format('value')}), 0.5) WHERE revision = ? AND source >= 0",
+            f"value = iif(source, ({own.format('value')}), 0.5), owner = NULL "
+            "WHERE revision = ? AND source >= 0",
             revision,
         )
 
@@ -165,7 +169,10 @@ class Ledger(Storage):
         A `deferred` call met a rate limit or an outage, so it does not count as a failure.
         """
         sent, now = self.in_flight(), time.time()
-        rows = [o._replace(raw=_storable(o.raw), error=_storable(o.error)) for o in outcomes]
+        rows = [
+            o._replace(raw=_storable(o.raw), error=_storable(o.error)) if o.raw or o.error else o
+            for o in outcomes
+        ]
         status = {True: "deferred" if deferred else "failed", False: "answered"}
         columns = f"status, {', '.join(Outcome._fields)}"
         self.db.executemany(
@@ -182,7 +189,8 @@ class Ledger(Storage):
         )
         if final:
             revision = self._revise()
-            state = {True: State.FAILED, False: State.ANSWERED}
+            # SQLite binds plain integers much faster than members of an enum.
+            state = {True: State.FAILED.value, False: State.ANSWERED.value}
             self.db.executemany(
                 "UPDATE requests SET state = ?, reserved = 0, cost = ?, value = ?, revision = ? "
                 "WHERE id = ?",
