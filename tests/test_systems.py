@@ -173,6 +173,23 @@ def test_a_system_without_labels_is_wide_and_noted():
     assert "No labels for 's0'" in " ".join(result.attrs["assumptions"])
 
 
+def test_a_judges_stray_score_is_named_and_does_not_undo_its_help():
+    table, _ = eval_table(0, kind="passes")
+    judges = table.query("judge != 'human'").groupby("judge").head(1).index
+    with pytest.warns(jb.JudgeBudgetWarning, match="far off its own scale, such as 999"):
+        stray = board(table.assign(score=table["score"].mask(table.index.isin(judges), 999)))
+    clean = board(table).loc[stray.index]
+    assert ((stray["mean"] - clean["mean"]).abs() < 0.3 * clean["sd"]).all()
+    assert (stray["sd"] / clean["sd"]).mean() < 1.05
+
+
+def test_a_judge_who_nearly_always_gives_one_score_has_no_strays():
+    table, _ = eval_table(0, kind="passes")
+    rare = 100.0 * (np.random.default_rng(0).random(len(table)) < 0.02)
+    table["score"] = table["score"].where(table["judge"] == "human", rare)
+    assert not any("far off" in line for line in jb.assumptions(PEOPLE.fit(table, random_seed=0)))
+
+
 def test_labels_whose_ids_match_no_judges_are_named():
     table = eval_table(0)[0]
     table["prompt"] = table["prompt"].mask(table["judge"] == "human", table["prompt"].str.upper())

@@ -74,9 +74,7 @@ def audit_judges(posterior: xr.DataTree, *, criterion: str | None = None) -> Jud
             "An audit of judges needs a fit of SystemModel with labels from its reference."
         )
     names = data.grid.judges[data.scoring & ~data.counted]
-    found = [
-        _against_reference(data, scores) for scores in data.grid.means[data.scoring & ~data.counted]
-    ]
+    found = [_against_reference(data, scores) for scores in data.predicting_scores]
     judges = pd.DataFrame(
         [row for row, _ in found], names.rename("judge"), ["labels", "correlation", "worth"]
     )

@@ -260,6 +260,12 @@ class SystemModel(Model[SystemData]):
                 f"{lone:,} of the {labels:,} labels are of answers that no other judge scored, so "
                 "they cannot calibrate the judges. If that is not meant, check the prompts' ids."
             )
+        stated += [
+            f"{listing([judge])} has scores far off its own scale, such as {own[0]:g} "
+            f"({len(own):,} in all). They count as its most extreme other score. "
+            "If they mark failed calls, say so with read_systems(failed=) (--failed)."
+            for judge, own in data.strays.items()
+        ]
         if data.new_prompts and (count := grid.cluster.max() + 1) < _FEW_CLUSTERS:
             stated.append(f"With so few independent prompts ({count}), the intervals are rough.")
         return stated
