@@ -19,12 +19,14 @@ _FOLLOWS, _CLEAR = 0.3, 4
 
 def grid_size(unit: np.ndarray, width: float) -> int | None:
     """Return the number of evenly spaced grades that hold all scores, given from 0 to 1."""
-    values = np.unique(unit)
+    # Six places make one value of a grade that was stored in both single and double precision.
+    values = np.unique(unit.round(6))
     # On a scale of whole numbers, a grade exists even if nobody has given it.
     each = int(width) if float(width).is_integer() and width < MOST_LEVELS else 1
     for steps in range(each, MOST_LEVELS, each):
-        # Thirds, for one, are written with two decimals.
-        if (np.abs(values * steps - np.round(values * steps)) < 0.011).all():
+        grades = np.round(values * steps)
+        # Thirds, for one, are written with two decimals. But scores that differ must stay apart.
+        if (np.abs(values * steps - grades) < 0.011).all() and np.diff(grades).all():
             return steps + 1
     return None
 
