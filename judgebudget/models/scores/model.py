@@ -112,9 +112,9 @@ class ScoreModel(Model[ScoreData]):
 
     def sampler_defaults(self, data: ScoreData) -> dict[str, Any]:
         """Return the options of NUTS."""
-        if isinstance(data, OrdinalScores):
-            return {"draws": 2000, "tune": 800, "target_accept": 0.9, "adaptation": "low_rank"}
-        return {"draws": 4000, "tune": 600, "target_accept": 0.9}
+        # Low-rank adaptation is far slower with a variable for each item, and can strand a chain.
+        tune = 800 if isinstance(data, OrdinalScores) else 600
+        return {"draws": 4000, "tune": tune, "target_accept": 0.9}
 
     def derived_names(self, data: ScoreData) -> Iterable[str]:
         """Name the ordinal model's summaries."""
