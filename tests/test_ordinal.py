@@ -1,5 +1,7 @@
 """Scores on the grades that judges really give."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -106,7 +108,7 @@ def test_diagnose_fails_when_estimates_contradict_the_data(world):
 def test_placed_levels_lose_as_little_as_a_general_search():
     scores = np.random.default_rng(0).lognormal(size=2000)
     scores /= scores.max()
-    placed = placed_levels(scores)
+    placed = placed_levels(np.sort(scores), 10)
 
     def loss(inner):
         levels = np.r_[placed[0], np.sort(inner).clip(placed[0], placed[-1]), placed[-1]]
@@ -115,6 +117,35 @@ def test_placed_levels_lose_as_little_as_a_general_search():
     even = np.linspace(0, 1, len(placed))[1:-1]
     best = optimize.differential_evolution(loss, [(0, 1)] * len(even), rng=0, maxiter=100)
     assert loss(placed[1:-1]) < min(1.1 * best.fun, loss(even) / 2)
+
+
+@pytest.mark.parametrize("piles", ["one near 1", "near 0 and 1"])
+def test_probabilities_in_tight_piles_are_covered(piles):
+    errors, covered = [], []
+    for seed in range(4):
+        rng, shape = np.random.default_rng(seed), (100, 2004)
+        quality = rng.normal(size=(100, 1))
+        if piles == "one near 1":
+            logit = rng.normal(7 + 0.6 * quality, 0.4, shape)
+        else:  # Where a score falls within its pile says nothing of the item.
+            logit = rng.normal(np.where(rng.random(shape) < expit(1 + 2 * quality), 5, -5), 0.5)
+        scores, truth = expit(logit[:, :4]), expit(logit[:, 4:]).mean(axis=1)
+        table = pd.DataFrame({"item": np.arange(100).repeat(4), "score": scores.ravel()})
+        found = jb.estimates(jb.ScoreModel((0, 1)).fit(table, range(100), random_seed=seed))
+        errors.append([found["mean"] - truth, scores.mean(axis=1) - truth])
+        covered.append((found["lower"] <= truth) & (truth <= found["upper"]))
+    ours, plain = np.square(errors).mean(axis=(0, 2))
+    assert ours < plain
+    assert np.mean(covered) > 0.85
+
+
+def test_a_stray_score_is_named_unless_the_scale_holds_it():
+    table = grades()
+    table.loc[0, "score"] = 999
+    with pytest.warns(jb.JudgeBudgetWarning, match="such as 999 .* taken as real"):
+        jb.ScoreModel().fit(table)
+    with warnings.catch_warnings(action="error", category=jb.JudgeBudgetWarning):
+        jb.ScoreModel((0, 1000)).fit(table)
 
 
 def test_diagnose_warns_of_the_normal_likelihood_at_a_ceiling():

@@ -176,7 +176,7 @@ def test_a_system_without_labels_is_wide_and_noted():
 def test_a_judges_stray_score_is_named_and_does_not_undo_its_help():
     table, _ = eval_table(0, kind="passes")
     judges = table.query("judge != 'human'").groupby("judge").head(1).index
-    with pytest.warns(jb.JudgeBudgetWarning, match="far off its own scale, such as 999"):
+    with pytest.warns(jb.JudgeBudgetWarning, match="such as 999 .* its next most extreme"):
         stray = board(table.assign(score=table["score"].mask(table.index.isin(judges), 999)))
     clean = board(table).loc[stray.index]
     assert ((stray["mean"] - clean["mean"]).abs() < 0.3 * clean["sd"]).all()

@@ -19,6 +19,7 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
+from judgebudget.models.scales import stray_caution
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
@@ -143,6 +144,9 @@ class ScoreModel(Model[ScoreData]):
                 "These scores are of several systems on the same prompts. To compare the systems, "
                 "use SystemModel and leaderboard (judgebudget leaderboard)."
             )
+        if self.scale is None:
+            for caution in stray_caution("the table", table["score"].to_numpy()):
+                warn(caution)
         item = indexing.positions(table["item"], item_ids)
         scores = item, indexing.positions(table["judge"], judge_ids), table["score"].to_numpy()
         x = self.item_covariates(items, table, item, len(item_ids))
@@ -191,7 +195,7 @@ class ScoreModel(Model[ScoreData]):
         if size:
             values, position = np.linspace(0, 1, size), np.round(unit * (size - 1))
         else:
-            values = levels.placed_levels(unit)
+            values = levels.split_levels(unit, cells)
             position = np.interp(unit, values, np.arange(len(values)))
         within_limit("counts of levels", cells.calls.size * len(values), "Use likelihood='normal'.")
         counts = levels.count_levels(cells, item, judge, position, len(values))

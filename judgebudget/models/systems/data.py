@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from judgebudget.models.scales import usual_scale, without_strays
 from judgebudget.models.systems.curvature import curvature
 from judgebudget.models.systems.gaps import Filled, fill
 from judgebudget.models.systems.grid import Grid
@@ -17,30 +18,6 @@ from judgebudget.posterior.write import Dims, labels
 
 # Beyond this many sds a score or a length counts no further, so that one answer cannot set a slope.
 _FARTHEST = 5
-# The tops of the scales that judges use.
-_TOPS = (1, 5, 10, 100)
-# A judge's score is stray if it is this many widths off the scale that holds nine in ten of them.
-# That spares a grave error's penalty of 25 among penalties of up to 5, but not 99 among 0 to 10.
-_STRAY = 5
-
-
-def usual_scale(values: np.ndarray) -> tuple[float, float]:
-    """Return the smallest usual scale that holds these scores, or else their range."""
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    top = next((top for top in _TOPS if 0 <= low <= high <= top), None)
-    return (
-        (low, max(high, low + 1e-9)) if top is None else (float(low >= 1 and top in (5, 10)), top)
-    )
-
-
-def _without_strays(scores: np.ndarray) -> np.ndarray:
-    """Return a judge's scores, with stray ones held at the most extreme of the others."""
-    bulk = np.nanquantile(scores, [0.05, 0.95], method="nearest")
-    low, high = usual_scale(bulk)
-    # One value says nothing of its scale, which may then be the widest.
-    reach = _STRAY * (high - low if np.ptp(bulk) else max(_TOPS))
-    others = scores[(scores >= low - reach) & (scores <= high + reach)]
-    return scores.clip(others.min(), others.max())
 
 
 @dataclass(frozen=True)
@@ -120,14 +97,7 @@ class SystemData:
 
         A stray one, if it were left as it is, would set the unit and flatten all the others.
         """
-        return [_without_strays(own) for own in self.grid.means[self.scoring & ~self.counted]]
-
-    @cached_property
-    def strays(self) -> dict[str, np.ndarray]:
-        """The stray scores of each such judge who has any."""
-        given = self.grid.means[self.scoring & ~self.counted]
-        found = (own[abs(own - held) > 0] for own, held in zip(given, self.predicting_scores))
-        return {judge: own for judge, own in zip(self.predictors, found) if len(own)}
+        return [without_strays(own) for own in self.grid.means[self.scoring & ~self.counted]]
 
     @cached_property
     def filled(self) -> list[Filled]:

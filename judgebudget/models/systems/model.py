@@ -19,6 +19,7 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
+from judgebudget.models.scales import stray_caution
 from judgebudget.models.systems import laplace
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.errors import errors
@@ -98,7 +99,7 @@ class SystemModel(Model[SystemData]):
 
     def sampler_defaults(self, data: SystemData) -> dict[str, Any]:
         """Return the options of NUTS."""
-        return {"draws": 2000, "tune": 1000, "target_accept": 0.97, "adaptation": "low_rank"}
+        return {"draws": 4000, "tune": 1000, "target_accept": 0.97}
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
@@ -238,7 +239,7 @@ class SystemModel(Model[SystemData]):
         return stored | {"observed_data": seen}
 
     def _cautions(self, data: SystemData) -> list[str]:
-        """Say what the data lack."""
+        """Say what the data lack, and what in them looks wrong."""
         grid, stated = data.grid, []
         if self.reference is not None and not data.anchored:
             stated.append(
@@ -260,12 +261,11 @@ class SystemModel(Model[SystemData]):
                 f"{lone:,} of the {labels:,} labels are of answers that no other judge scored, so "
                 "they cannot calibrate the judges. If that is not meant, check the prompts' ids."
             )
-        stated += [
-            f"{listing([judge])} has scores far off its own scale, such as {own[0]:g} "
-            f"({len(own):,} in all). They count as its most extreme other score. "
-            "If they mark failed calls, say so with read_systems(failed=) (--failed)."
-            for judge, own in data.strays.items()
-        ]
+        for judge, scores, counted in zip(grid.judges, grid.means, data.counted):
+            if not counted:
+                stated += stray_caution(listing([judge]), scores, "count as its next most extreme")
+            elif self.scale is None:
+                stated += stray_caution(listing([judge]), scores)
         if data.new_prompts and (count := grid.cluster.max() + 1) < _FEW_CLUSTERS:
             stated.append(f"With so few independent prompts ({count}), the intervals are rough.")
         return stated

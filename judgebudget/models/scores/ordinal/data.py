@@ -124,7 +124,7 @@ class OrdinalScores(ScoreData):
         """The variables that follow from the shared ones, with their dims."""
         dims = shared_variables(not self.disagree, bool(self.trusted.any()))
         names = ["judge_offset"]
-        if self.trusted.any() and len(self.levels) == 2:
+        if self.trusted.any() and len(self.levels) == 2 and not self.split:
             names += ["sensitivity", "specificity"]
         return dims | dict.fromkeys(names, ("judge",))
 

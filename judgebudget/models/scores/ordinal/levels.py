@@ -6,9 +6,11 @@ from judgebudget.models.scores.cells import Cells
 
 # 0 to 100 in fives. Finer grades behave like continuous scores.
 MOST_LEVELS = 21
-# A continuous score is split between two of this many levels, which keeps its mean. More cost
-# time, and hardly lower the error.
+# A continuous score is split between two of at most this many levels, which keeps its mean. More
+# cost time, and hardly lower the error.
 _SPLIT_LEVELS = 10
+# Splitting may add this share to the variance of a judge's noise, or a tenth to its sd.
+_SPLIT_LOSS = 0.2
 # The levels are placed on about this many scores, in sweeps that each move every level once.
 _SAMPLE, _SWEEPS = 20_000, 30
 # Scores pile up when this share of the items lie within this share of the scale from an end.
@@ -60,19 +62,42 @@ def _piled_up(cells: Cells) -> bool:
     return bool(near.sum() - 2 > _PILE * len(near))
 
 
-def placed_levels(unit: np.ndarray) -> np.ndarray:
-    """Return the levels between which continuous scores, given from 0 to 1, lose least.
+def split_levels(unit: np.ndarray, cells: Cells) -> np.ndarray:
+    """Return the fewest levels that lose little of continuous scores, given from 0 to 1.
+
+    Levels within a pile do harm. Where a score falls in its pile may say nothing of its item, and
+    the model would conclude that items hardly differ.
+    """
+    allowed = _SPLIT_LOSS * _least_noise(cells) / np.ptp(cells.scale) ** 2
+    scores = np.sort(unit)
+    for count in range(2, _SPLIT_LEVELS + 1):
+        levels = placed_levels(scores, count)
+        if (np.interp(scores, levels, levels**2) - scores**2).mean() < allowed:
+            break
+    return levels
+
+
+def _least_noise(cells: Cells) -> float:
+    """Return the variance of the steadiest judge's repeats, or else that among an item's judges."""
+    repeats = np.maximum(cells.calls - 1, 0).sum(axis=0)
+    if repeats.any():
+        return float((cells.squares.sum(axis=0)[repeats > 0] / repeats[repeats > 0]).min())
+    among = np.ma.array(cells.means, mask=cells.calls == 0).var(axis=1, ddof=1)
+    return float(among.mean()) if among.count() else 0.0
+
+
+def placed_levels(scores: np.ndarray, count: int) -> np.ndarray:
+    """Return the `count` levels between which sorted scores, from 0 to 1, lose least.
 
     Splitting x between the levels a and b adds the variance (x - a)(b - x). Even levels would put
     a long tail's whole pile between two of them, so each moves in turn to where the sum is least.
     """
-    scores = np.sort(unit)
     # Later scores may lie a little beyond these.
     margin = np.ptp(scores) / len(scores) or 1
     ends = max(scores[0] - margin, 0), min(scores[-1] + margin, 1)
     scores = scores[:: 1 + len(scores) // _SAMPLE]
-    levels = np.linspace(*ends, _SPLIT_LEVELS)
-    for at in np.tile(np.arange(1, _SPLIT_LEVELS - 1), _SWEEPS):
+    levels = np.linspace(*ends, count)
+    for at in np.tile(np.arange(1, count - 1), _SWEEPS):
         below, above = levels[at - 1], levels[at + 1]
         between = scores[np.searchsorted(scores, below, "right") : np.searchsorted(scores, above)]
         if len(between):

@@ -1,0 +1,42 @@
+"""The scale that scores seem to be on, and scores that lie far off it."""
+
+import numpy as np
+
+# The tops of the scales that judges use.
+_TOPS = (1, 5, 10, 100)
+# A score is stray if it is this many widths off the scale that holds nine in ten of its kind.
+# That spares a grave error's penalty of 25 among penalties of up to 5, but not 99 among 0 to 10.
+_STRAY = 5
+
+
+def usual_scale(values: np.ndarray) -> tuple[float, float]:
+    """Return the smallest usual scale that holds these scores, or else their range."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    top = next((top for top in _TOPS if 0 <= low <= high <= top), None)
+    return (
+        (low, max(high, low + 1e-9)) if top is None else (float(low >= 1 and top in (5, 10)), top)
+    )
+
+
+def without_strays(scores: np.ndarray) -> np.ndarray:
+    """Return scores, with stray ones held at the most extreme of the others."""
+    bulk = np.nanquantile(scores, [0.05, 0.95], method="nearest")
+    low, high = usual_scale(bulk)
+    # One value says nothing of its scale, which may then be the widest.
+    reach = _STRAY * (high - low if np.ptp(bulk) else max(_TOPS))
+    others = scores[(scores >= low - reach) & (scores <= high + reach)]
+    return scores.clip(others.min(), others.max())
+
+
+def stray_caution(
+    whose: str, scores: np.ndarray, treatment: str = "are taken as real"
+) -> list[str]:
+    """Return a sentence on the stray scores, if there are any."""
+    given = scores[~np.isnan(scores)]
+    strays = given[without_strays(given) != given] if len(given) else given
+    return [
+        f"Some scores of {whose} lie far off the others' scale, such as {example:g} "
+        f"({len(strays):,} in all), and {treatment}. If they mark failed calls, say so with the "
+        "reader's failed= (--failed)."
+        for example in strays[:1]
+    ]
