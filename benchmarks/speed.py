@@ -211,8 +211,8 @@ def grade_speed():
 
 
 def _leaderboard(path):
-    read = seconds(lambda: pd.read_csv(path), 1, time.process_time)
-    took = seconds(lambda: jb.leaderboard(jb.SystemModel("human").fit(path)), 1, time.process_time)
+    read = seconds(lambda: pd.read_csv(path), 5, time.process_time)
+    took = seconds(lambda: jb.leaderboard(jb.SystemModel("human").fit(path)), 5, time.process_time)
     return took, read, peak_gb()
 
 
@@ -247,7 +247,7 @@ def system_speed():
         while campaign.spent < calls:
             asked = campaign.ask(calls - int(campaign.spent))
             campaign.tell(asked.assign(score=rng.integers(2, size=len(asked))))
-        took = seconds(lambda: campaign.ask(100), 3, time.process_time)
+        took = seconds(lambda: campaign.ask(100), 5, time.process_time)
         campaign.cancel()
         result += [{"task": f"plan 100 calls at 50 x 5,000, after {calls:,}", "ours": took}]
     return pd.DataFrame(result)

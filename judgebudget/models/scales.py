@@ -20,6 +20,8 @@ def usual_scale(values: np.ndarray) -> tuple[float, float]:
 
 def without_strays(scores: np.ndarray) -> np.ndarray:
     """Return scores, with stray ones held at the most extreme of the others."""
+    if np.nanmin(scores) >= 0 and np.nanmax(scores) <= _STRAY:
+        return scores  # Within reach of every usual scale, which spares sorting millions of grades.
     bulk = np.nanquantile(scores, [0.05, 0.95], method="nearest")
     low, high = usual_scale(bulk)
     # One value says nothing of its scale, which may then be the widest.
