@@ -79,9 +79,8 @@ def plain_means(context: FitContext) -> Finding:
         return Finding("n/a", "No item has scores from every judge who counts towards it.")
     raw = (weight * cells.means).sum(axis=1)
     # A cell's own spread is taken to be at least its judge's usual one, so the check errs quiet.
-    repeats = (calls - 1).sum(axis=0)
     unrepeated = np.ma.array(cells.means, mask=cells.calls == 0).var(axis=0).filled(0)
-    usual = np.where(repeats >= 10, cells.squares.sum(axis=0) / np.maximum(repeats, 1), unrepeated)
+    usual = np.where(cells.repeats >= 10, cells.repeat_variance, unrepeated)
     noise = np.maximum(cells.squares / np.maximum(calls - 1, 1), usual)
     variance = ((weight**2 * noise / calls).sum(axis=1) + table["sd"].to_numpy() ** 2)[usable]
     gap = (table["mean"].to_numpy() - raw)[usable]

@@ -62,6 +62,16 @@ class Cells:
             items, judges, calls, means, squares, step, failed, scale, (), np.empty((len(items), 0))
         )
 
+    @property
+    def repeats(self) -> np.ndarray:
+        """The scores beyond the first in each cell, summed over items, [judge]."""
+        return np.maximum(self.calls - 1, 0).sum(axis=0)
+
+    @property
+    def repeat_variance(self) -> np.ndarray:
+        """The variance within a cell, pooled over items, [judge]. It is 0 without repeats."""
+        return self.squares.sum(axis=0) / np.maximum(self.repeats, 1)
+
     def to_dataset(self) -> xr.Dataset:
         """Store the arrays under the posterior's coordinates."""
         stored = xr.Dataset(
