@@ -7,11 +7,11 @@ from worlds import PairWorld
 
 import judgebudget as jb
 from judgebudget.acquisition.quality import normal_draws
-from judgebudget.campaign.failures import failures
-from judgebudget.campaign.history import History
 from judgebudget.campaign.ledger import State
-from judgebudget.campaign.setup import PolicyState
-from judgebudget.jobs.comparisons.planning import PairSetup
+from judgebudget.jobs.comparisons.planning import PairPlanner
+from judgebudget.planning.failures import failures
+from judgebudget.planning.history import History
+from judgebudget.planning.planner import PolicyState
 from judgebudget.posterior.ranks import membership
 
 MODELS = {
@@ -31,7 +31,7 @@ class Trial:
         items = pd.DataFrame(
             {"item": np.arange(len(world.truth)).astype(str), "length": world.length}
         )
-        self.setup = PairSetup(model, policy, items, pd.Index(self.judges.astype(str)))
+        self.setup = PairPlanner(model, policy, items, pd.Index(self.judges.astype(str)))
         self.history = History(len(prices))
 
     def spend_up_to(self, total, batch=1, only=None):

@@ -11,21 +11,13 @@ from . import (
     plots as plots,
     posterior as posterior,
     report as report,
-    standings as standings,
+    summaries as summaries,
 )
-from .acquisition import (
-    expected_recall as expected_recall,
-    next_pairs as next_pairs,
-    top_k as top_k,
-    win_rates as win_rates,
-)
+from .acquisition import next_labels as next_labels, next_pairs as next_pairs
 from .allocation import (
     allocate as allocate,
     budget_for_error as budget_for_error,
-    compare_groups as compare_groups,
     error_for_budget as error_for_budget,
-    estimates as estimates,
-    group_means as group_means,
 )
 from .campaign import Campaign as Campaign, Decide as Decide, MinError as MinError, TopK as TopK
 from .data import (
@@ -47,10 +39,17 @@ from .models import (
 )
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
 from .report import write_report as write_report
-from .standings import (
-    compare_systems as compare_systems,
-    leaderboard as leaderboard,
-    next_labels as next_labels,
+from .summaries.comparison import compare_systems as compare_systems
+from .summaries.leaderboard import leaderboard as leaderboard
+from .summaries.rankings import (
+    expected_recall as expected_recall,
+    top_k as top_k,
+    win_rates as win_rates,
+)
+from .summaries.scores import (
+    compare_groups as compare_groups,
+    estimates as estimates,
+    group_means as group_means,
 )
 
 __version__: str

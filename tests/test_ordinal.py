@@ -13,9 +13,9 @@ from scipy.special import expit, logsumexp, softmax
 from simulate import names, score_table, scoring
 
 import judgebudget as jb
-from judgebudget.allocation.summary import judge_summary
 from judgebudget.judges import SimulatedJudge
 from judgebudget.models.scores.ordinal.levels import placed_levels
+from judgebudget.summaries.scores import judge_summary
 
 MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
 
@@ -28,7 +28,7 @@ def grades(n=20, **options):
 
 def marginal_of(model, table):
     data = model.prepare(model.tidy(table), None, ())
-    return data.marginal(model.all_priors(data))
+    return model.marginal(data)
 
 
 @pytest.mark.parametrize("likelihood", ["ordinal", "normal"])

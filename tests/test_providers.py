@@ -183,7 +183,7 @@ def test_dask_does_not_call_again_for_a_worker_that_died(tmp_path):
 
 
 def test_a_locked_ledger_says_so_and_a_damaged_one_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("judgebudget.campaign.storage._TELL", 0.1)
+    monkeypatch.setattr("judgebudget.campaign.ledger_file._TELL", 0.1)
     campaign, _ = ranking(path := tmp_path / "run.db")
     other = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     other.execute("BEGIN EXCLUSIVE")

@@ -11,7 +11,7 @@ MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
 
 def marginal_of(model, table):
     data = model.prepare(model.tidy(table), None, ())
-    return data.marginal(model.all_priors(data))
+    return model.marginal(data)
 
 
 @pytest.mark.parametrize("meaning", MEANINGS)

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from simulate import answer_table, names, ranking, scoring
 
 import judgebudget as jb
-from judgebudget.campaign import storage
+from judgebudget.campaign import ledger_file as storage
 from judgebudget.cli import main
 from judgebudget.judges import ReplayJudge, SimulatedJudge
 
@@ -235,7 +235,7 @@ def test_a_free_judge_needs_a_limit_on_calls():
 def test_a_migration_that_is_cut_short_changes_nothing(tmp_path, monkeypatch):
     path = shutil.copy(FIXTURES / "comparisons_v1.db", tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(storage.Storage, "put_items", lambda *_: 1 / 0)
+        patch.setattr(storage.LedgerFile, "put_items", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             jb.Campaign.open(path)
     assert Path(path).read_bytes() == (FIXTURES / "comparisons_v1.db").read_bytes()

@@ -10,7 +10,7 @@ from simulate import eval_table, vote_table, votes_of
 import judgebudget as jb
 from judgebudget.cli import main
 from judgebudget.diagnostics.computation import laplace_importance
-from judgebudget.diagnostics.context import FitContext
+from judgebudget.models.fitted import FitContext
 from judgebudget.models.systems import tastes
 from judgebudget.models.systems.regression import Regression, default_priors
 

@@ -1,6 +1,6 @@
-"""Comparisons: which items are in the top k, and which pair to ask about next."""
+"""Which question to ask next: the pairs to compare, and the answers to label."""
 
-from judgebudget.acquisition.membership import expected_recall, top_k, win_rates
+from judgebudget.acquisition.labels import next_labels
 from judgebudget.acquisition.pairs import next_pairs
 
-__all__ = ["expected_recall", "next_pairs", "top_k", "win_rates"]
+__all__ = ["next_labels", "next_pairs"]

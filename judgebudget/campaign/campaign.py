@@ -12,21 +12,23 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.campaign import batches, editing, money, stored, tables
-from judgebudget.campaign.answers import new_outcomes
+from judgebudget.campaign import batch_files, editing, settings, views
 from judgebudget.campaign.forecast import Forecast, forecast
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
-from judgebudget.campaign.ledger import Ledger, State
-from judgebudget.campaign.policies import Policy
-from judgebudget.campaign.runner import Runner, RunOptions, RunResult
-from judgebudget.campaign.setup import Setup
-from judgebudget.campaign.workers import clear_crashed_runs
+from judgebudget.campaign.ledger import Ledger
+from judgebudget.campaign.outcomes import new_outcomes
+from judgebudget.campaign.running.runner import Runner, RunOptions, RunResult
+from judgebudget.campaign.running.workers import clear_crashed_runs
 from judgebudget.data.checks import not_negative, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
 from judgebudget.models.base import Model
+from judgebudget.planning import money
+from judgebudget.planning.planner import Planner
+from judgebudget.planning.policies import Policy
+from judgebudget.planning.requests import State
 from judgebudget.posterior.write import leave_out
 
 type PathLike = str | os.PathLike[str]
@@ -53,11 +55,11 @@ class Campaign:
     ...     count = campaign.tell(requests.assign(score=3))
     """
 
-    def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
+    def __init__(self, ledger: Ledger, planner: Planner | None = None) -> None:
         self._ledger = ledger
-        self._issuer = RequestIssuer(ledger, setup or stored.rebuild(ledger))
-        self.model = self._issuer.setup.model
-        self.policy = self._issuer.setup.policy
+        self._issuer = RequestIssuer(ledger, planner or settings.rebuild(ledger))
+        self.model = self._issuer.planner.model
+        self.policy = self._issuer.planner.policy
 
     @classmethod
     def create(
@@ -105,22 +107,22 @@ class Campaign:
         -------
         Campaign
         """
-        shown, table = stored.shown_table(items, answers)
-        settings = stored.describe(shown, table, model, policy, cls._earlier(data, table))
+        shown, table = settings.shown_table(items, answers)
+        described = settings.describe(shown, table, model, policy, cls._earlier(data, table))
         if path is not None and callable(policy.rule):
             raise JudgeBudgetError("A ledger cannot store a rule of your own: use path=None.")
         if model.overrides("graph", "build"):
             warn("Calls are planned with the package's own graph; yours is used by `fit` alone.")
-        limits = stored.checked_limits(budget, costs, max_calls)
-        ledger, setup = stored.start(settings, table, model, policy, limits, random_seed)
+        limits = settings.checked_limits(budget, costs, max_calls)
+        ledger, planner = settings.start(described, table, model, policy, limits, random_seed)
         if path is not None:
             ledger = ledger.saved(Path(path).expanduser().resolve())
-        return cls(ledger, setup)
+        return cls(ledger, planner)
 
     @classmethod
     def _earlier(cls, data: Any, table: pd.DataFrame) -> Any:
         """Return earlier data, from a ledger if they name one whose texts are still these."""
-        if not stored.is_ledger(data):
+        if not settings.is_ledger(data):
             return data
         with cls.open(data) as earlier:
             editing.refuse_changed_texts(earlier._issuer, table)
@@ -177,7 +179,7 @@ class Campaign:
     def items(self) -> pd.DataFrame:
         """The items, or the answers."""
         self._issuer.refresh()
-        return self._issuer.setup.items.copy()
+        return self._issuer.planner.items.copy()
 
     @property
     def stop_reason(self) -> str | None:
@@ -193,7 +195,7 @@ class Campaign:
             The new total, not the increase.
         """
         with self._ledger.transaction():
-            units = stored.checked_budget(budget, self._ledger.get("max_calls"))
+            units = settings.checked_budget(budget, self._ledger.get("max_calls"))
             if units < self._ledger.account().budget:
                 raise JudgeBudgetError(
                     f"The budget is {self.budget:g} and can only be raised, not set to {budget:g}."
@@ -223,17 +225,17 @@ class Campaign:
         items, answers, model, policy, costs, budget, data, max_calls
             As in `create`.
         """
-        limits = stored.checked_limits(budget, costs, max_calls)
-        shown, table = stored.shown_table(items, answers)
-        settings = stored.describe(shown, table, model, policy, self._earlier(data, table))
+        limits = settings.checked_limits(budget, costs, max_calls)
+        shown, table = settings.shown_table(items, answers)
+        described = settings.describe(shown, table, model, policy, self._earlier(data, table))
         with self._editing() as issuer:
-            stored.refuse_other_campaign(self._ledger, settings)
+            settings.refuse_other_campaign(self._ledger, described)
             self._ledger.put("max_calls", limits.max_calls)
             self.raise_budget(budget)
             editing.set_prices(issuer, limits.prices)
             present = editing.add_rows(issuer, shown, table)
             editing.set_rows(
-                issuer, "absent", np.setdiff1d(np.arange(len(issuer.setup.items)), present)
+                issuer, "absent", np.setdiff1d(np.arange(len(issuer.planner.items)), present)
             )
 
     @contextmanager
@@ -266,11 +268,11 @@ class Campaign:
         """
         with self._editing() as issuer:
             if answers is not None or items is not None:
-                rows = editing.add_rows(issuer, *stored.shown_table(items, answers))
+                rows = editing.add_rows(issuer, *settings.shown_table(items, answers))
                 for name in ("retired", "absent"):
                     editing.set_rows(issuer, name, np.setdiff1d(self._ledger.get(name) or [], rows))
             if costs is not None:
-                prices = stored.checked_costs(costs, self._ledger.get("max_calls"))
+                prices = settings.checked_costs(costs, self._ledger.get("max_calls"))
                 editing.set_prices(issuer, self._ledger.get("costs") | prices)
 
     def retire(self, name: str) -> None:
@@ -294,7 +296,7 @@ class Campaign:
         Campaign
         """
         self._issuer.refresh()
-        return type(self)(self._ledger.copy(), self._issuer.setup)
+        return type(self)(self._ledger.copy(), self._issuer.planner)
 
     def ask(self, n: int = 1, *, judge: str | None = None) -> pd.DataFrame:
         """Get requests to answer, and reserve their cost.
@@ -345,14 +347,14 @@ class Campaign:
         if (file := Path(path).expanduser()).exists() or not file.parent.is_dir():
             raise JudgeBudgetError(f"{path} exists already, or its folder is missing.")
         with self._ledger.transaction():
-            attached = replace(self._issuer.attach(judges), discount=batches.DISCOUNT)
+            attached = replace(self._issuer.attach(judges), discount=batch_files.DISCOUNT)
             if pending:
                 requests = self.pending()
                 requests = requests[requests["judge"].isin(judges)]
             else:
-                n = min(whole(n, "n"), batches.MOST_LINES)
+                n = min(whole(n, "n"), batch_files.MOST_LINES)
                 requests = self._issuer.frame(self._issuer.issue(n, attached))
-            text = batches.lines(self._issuer, requests["request_id"].tolist(), judges)
+            text = batch_files.lines(self._issuer, requests["request_id"].tolist(), judges)
         if text:
             file.write_text(text, encoding="utf-8")
         return requests
@@ -428,8 +430,8 @@ class Campaign:
             The number of new outcomes.
         """
         with self._ledger.transaction():
-            if batches.is_batch(answers):
-                answers, unrun = batches.read(self._issuer, answers, judges)
+            if batch_files.is_batch(answers):
+                answers, unrun = batch_files.read(self._issuer, answers, judges)
                 self._ledger.close_requests(unrun, State.CANCELLED)
             table = open_table(answers, Schema("answers"), encoding, decimal)
             outcomes = [] if table.frame.empty else new_outcomes(table, self._issuer, skip_blank)
@@ -454,7 +456,7 @@ class Campaign:
         -------
         DataFrame
         """
-        return tables.sheet(self._issuer, requests)
+        return views.sheet(self._issuer, requests)
 
     def pending(self) -> pd.DataFrame:
         """List the requests that are still out.
@@ -465,7 +467,7 @@ class Campaign:
             As from `ask`.
         """
         rows = self._issuer.history().own(State.OPEN)
-        return self._issuer.setup.frame(rows)
+        return self._issuer.planner.frame(rows)
 
     def cancel(self, requests: pd.DataFrame | Iterable[int] | None = None) -> int:
         """Cancel open requests and release their money. A late answer is still taken.
@@ -575,7 +577,7 @@ class Campaign:
         DataFrame
             Tidy scores or comparisons, with each answer's request_id.
         """
-        return tables.data(self._issuer)
+        return views.data(self._issuer)
 
     def calls(self) -> pd.DataFrame:
         """Return every call, with its cost, tokens, raw reply and error.
@@ -586,7 +588,7 @@ class Campaign:
             The status is answered, failed, withdrawn, deferred if it met a rate limit or an outage,
             or sent if the outcome is not known.
         """
-        return tables.calls(self._issuer)
+        return views.calls(self._issuer)
 
     def status(self) -> pd.DataFrame:
         """Return each judge's requests, calls, spend and last error.
@@ -595,7 +597,7 @@ class Campaign:
         -------
         DataFrame
         """
-        return tables.status(self._issuer)
+        return views.status(self._issuer)
 
     def progress(self, points: int = 10) -> pd.DataFrame:
         """Refit at evenly spaced moments of the campaign.
@@ -609,7 +611,7 @@ class Campaign:
         DataFrame
             Columns spent, answers, and expected_error or expected_recall.
         """
-        return tables.progress(self._issuer, whole(points, "points"))
+        return views.progress(self._issuer, whole(points, "points"))
 
     def fit(
         self, method: str = "laplace", random_seed: int | None = None, **options: Any
@@ -629,10 +631,10 @@ class Campaign:
             raise JudgeBudgetError(
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )
-        setup = self._issuer.setup
-        options |= {"method": method, "random_seed": random_seed, "judges": setup.judges}
-        posterior = self.model.fit(setup.usable(data), setup.fit_items(), **options)
-        leave_out(posterior, *tables.left_out(self._issuer, data))
+        planner = self._issuer.planner
+        options |= {"method": method, "random_seed": random_seed, "judges": planner.judges}
+        posterior = self.model.fit(planner.usable(data), planner.fit_items(), **options)
+        leave_out(posterior, *views.left_out(self._issuer, data))
         return posterior
 
     def answer(self, posterior: xr.DataTree | None = None) -> pd.DataFrame:
@@ -651,5 +653,5 @@ class Campaign:
         """
         if posterior is None:
             method = "nuts" if self.model.overrides("graph", "build") else "laplace"
-            posterior = self.fit(method, self._issuer.setup.seed)
-        return self._issuer.setup.answer(posterior, self._issuer.history().where(State.ANSWERED))
+            posterior = self.fit(method, self._issuer.planner.seed)
+        return self._issuer.planner.answer(posterior, self._issuer.history().where(State.ANSWERED))

@@ -6,63 +6,63 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.campaign import stored
+from judgebudget.campaign import settings
 from judgebudget.campaign.issuer import RequestIssuer
-from judgebudget.campaign.ledger import State
-from judgebudget.campaign.money import UNITS
 from judgebudget.data.systems import TEXTS
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models import indexing
+from judgebudget.planning.money import UNITS
+from judgebudget.planning.requests import State
 
 
 def _judged(issuer: RequestIssuer) -> np.ndarray:
     """Mark the rows that have a verdict, or have one on its way."""
-    setup = issuer.setup
+    planner = issuer.planner
     rows = issuer.history().where(State.OPEN, State.ANSWERED)
-    judged = np.zeros(len(setup.items) + 1, bool)
+    judged = np.zeros(len(planner.items) + 1, bool)
     judged[rows["first"]] = judged[rows["second"]] = True
-    earlier: Any = setup.earlier
-    for side in setup.sides if earlier is not None else ():
-        shown = earlier.assign(**{setup.key[0]: earlier[side]})
-        judged[setup.positions(setup.keys_of(shown))] = True
+    earlier: Any = planner.earlier
+    for side in planner.sides if earlier is not None else ():
+        shown = earlier.assign(**{planner.key[0]: earlier[side]})
+        judged[planner.positions(planner.keys_of(shown))] = True
     return judged[:-1]
 
 
 def refuse_changed_texts(issuer: RequestIssuer, table: pd.DataFrame) -> None:
     """Refuse a table in which an id stands for another text than the one that was judged."""
-    setup = issuer.setup
+    planner = issuer.planner
     at = (
-        setup.positions(setup.keys_of(table))
-        if {*setup.key} <= {*table}
+        planner.positions(planner.keys_of(table))
+        if {*planner.key} <= {*table}
         else np.full(len(table), -1)
     )
     known = (at >= 0) & _judged(issuer)[at]
-    for name in {*TEXTS, "prompt"} & {*table} & {*setup.items}:
-        before = setup.items[name].iloc[at[known]].fillna("").array
+    for name in {*TEXTS, "prompt"} & {*table} & {*planner.items}:
+        before = planner.items[name].iloc[at[known]].fillna("").array
         now = table[name][known].fillna("").array
         if len(changed := at[known][np.asarray(before != now, bool)]):
             raise JudgeBudgetError(
-                f"The {name} of {listing(setup.keys[row] for row in changed)} has changed since it "
-                "was judged. Give the new version a new id; the old one can be retired."
+                f"The {name} of {listing(planner.keys[row] for row in changed)} has changed "
+                "since it was judged. Give the new version a new id; the old one can be retired."
             )
 
 
 def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarray:
     """Store new rows, and changes to others that leave their verdicts valid; return their rows."""
-    ledger, setup = issuer.ledger, issuer.setup
+    ledger, planner = issuer.ledger, issuer.planner
     if shown != (wanted := ledger.get("shown") or "items"):
         raise JudgeBudgetError(f"This campaign takes {wanted}=, not {shown}=.")
-    if lacking := {*TEXTS, "prompt"} & {*setup.items} - {*table} - {"reference_answer"}:
+    if lacking := {*TEXTS, "prompt"} & {*planner.items} - {*table} - {"reference_answer"}:
         raise JudgeBudgetError(
             f"The {shown} need the column {listing(lacking)}, as the campaign's have it."
         )
     refuse_changed_texts(issuer, table)
-    at = setup.positions(setup.keys_of(table))
+    at = planner.positions(planner.keys_of(table))
     before = ledger.items()
     at[at < 0] = len(before) + np.arange((at < 0).sum())
     rows = [
         (row, (before[row] if row < len(before) else {}) | own)
-        for row, own in zip(at.tolist(), stored.records(table))
+        for row, own in zip(at.tolist(), settings.records(table))
     ]
     if changed := [(row, own) for row, own in rows if row >= len(before) or own != before[row]]:
         ledger.put_items(changed)
@@ -89,15 +89,15 @@ def set_prices(issuer: RequestIssuer, costs: Mapping[str, int]) -> None:
 
 def retire(issuer: RequestIssuer, name: str) -> None:
     """Take out whichever item, system, judge or prompt has this name."""
-    ledger, setup = issuer.ledger, issuer.setup
-    rows = {column: np.flatnonzero(setup.items[column] == name) for column in setup.key}
-    rows[setup.key[0]] = np.union1d(rows[setup.key[0]], np.flatnonzero(setup.ranked == name))
+    ledger, planner = issuer.ledger, issuer.planner
+    rows = {column: np.flatnonzero(planner.items[column] == name) for column in planner.key}
+    rows[planner.key[0]] = np.union1d(rows[planner.key[0]], np.flatnonzero(planner.ranked == name))
     kinds = [column for column, own in rows.items() if len(own)]
-    if name in setup.judges:
+    if name in planner.judges:
         kinds.append("judge")
     if not kinds:
         raise JudgeBudgetError(
-            f"{name!r} names no {', '.join(setup.key)} or judge of this campaign."
+            f"{name!r} names no {', '.join(planner.key)} or judge of this campaign."
         )
     if len(kinds) > 1:
         raise JudgeBudgetError(f"{name!r} names both a {' and a '.join(kinds)} of this campaign.")
@@ -113,17 +113,19 @@ def settle(issuer: RequestIssuer) -> None:
     """Check that the edited campaign can go on, and cancel unsent requests that are needless."""
     ledger, edited = issuer.ledger, issuer.stale()
     issuer.refresh()
-    setup = issuer.setup
+    planner = issuer.planner
     costs = ledger.get("costs")
     open_ = issuer.history().where(State.OPEN)
     if not costs:
         raise JudgeBudgetError("A campaign needs at least one judge.")
     if edited:
-        setup.check(np.array(list(costs.values())) / UNITS, ledger.account().budget / UNITS)
+        planner.check(np.array(list(costs.values())) / UNITS, ledger.account().budget / UNITS)
         ledger.store_plan([])
-    active = np.append(setup.active, True)
+    active = np.append(planner.active, True)
     useless = ~(
-        active[open_["first"]] & active[open_["second"]] & setup.judges.isin(costs)[open_["judge"]]
+        active[open_["first"]]
+        & active[open_["second"]]
+        & planner.judges.isin(costs)[open_["judge"]]
     )
     ledger.close_requests(
         {*open_["id"][useless].tolist()} - ledger.in_flight().keys(), State.CANCELLED

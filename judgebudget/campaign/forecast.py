@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
-from judgebudget.campaign.ledger import Call, Outcome, State
-from judgebudget.campaign.money import UNITS, to_units
+from judgebudget.campaign.ledger import Outcome
 from judgebudget.judges.protocol import Judge
+from judgebudget.planning.money import UNITS, to_units
+from judgebudget.planning.requests import Call, State
 
 # A few rehearsals show the order of the cost, and take seconds.
 _REHEARSALS = 5
@@ -26,30 +27,30 @@ class Forecast(NamedTuple):
 def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[str, int]:
     """Return each judge's mean cost so far, or else its own estimate, or else its listed price."""
     answered = issuer.history().own(State.ANSWERED)
-    setup = issuer.setup
+    planner = issuer.planner
     prices = issuer.ledger.get("costs")
-    middle = int(np.argsort(setup.lengths)[len(setup.lengths) // 2])
+    middle = int(np.argsort(planner.lengths)[len(planner.lengths) // 2])
     for name, at in zip(prices, issuer.priced(prices)):
         estimate = getattr(judges.get(name), "typical_cost", lambda _: None)
         if len(paid := answered["cost"][answered["judge"] == at]):
             prices[name] = round(paid.mean())
-        elif (typical := estimate(setup.request(Call(at, middle, middle, 0)))) is not None:
+        elif (typical := estimate(planner.request(Call(at, middle, middle, 0)))) is not None:
             prices[name] = to_units(typical)
     return prices
 
 
 def _rehearse(issuer: RequestIssuer, prices: dict[str, int], seed: int) -> float | None:
     """Return what the rest costs on made-up answers, in a copy of the ledger; None without any."""
-    setup = issuer.setup
-    if (answer := setup.imagine(np.random.default_rng(seed))) is None:
+    planner = issuer.planner
+    if (answer := planner.imagine(np.random.default_rng(seed))) is None:
         return None
-    rehearsal = RequestIssuer(ledger := issuer.ledger.copy(), setup)
+    rehearsal = RequestIssuer(ledger := issuer.ledger.copy(), planner)
     ledger.put("costs", prices)
     with ledger.transaction():
         while calls := rehearsal.issue(max(20, len(rehearsal.history()) // 4), AttachedJudges()):
             values = answer(rehearsal.history().rows[[call.id - 1 for call in calls]]).tolist()
             ledger.record(
-                [Outcome(c.id, prices[setup.judges[c.judge]], v) for c, v in zip(calls, values)]
+                [Outcome(c.id, prices[planner.judges[c.judge]], v) for c, v in zip(calls, values)]
             )
     return (ledger.account().spent - issuer.ledger.account().spent) / UNITS
 
@@ -58,15 +59,14 @@ def forecast(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> Forecast:
     """Rehearse a campaign that has a goal. Any other spends its budget, or judges everything."""
     prices = _typical_prices(issuer, judges)
     history = issuer.history()
-    setup = issuer.setup
+    planner = issuer.planner
     questions = history.own(State.ANSWERED, State.OPEN)[["judge", "first", "second"]]
     asked = np.unique(questions)["judge"]
-    left = np.maximum(setup.questions() - np.bincount(asked, minlength=len(setup.judges)), 0)
+    left = np.maximum(planner.questions() - np.bincount(asked, minlength=len(planner.judges)), 0)
     everything = float(left[issuer.priced(prices)] @ list(prices.values())) / UNITS
     rehearsals = (_rehearse(issuer, prices, seed) for seed in range(_REHEARSALS))
     spends = [spend for spend in rehearsals if spend is not None]
     if not spends:
-        usual_repeats = 1 if "prompt" in setup.key else np.inf
-        repeats = getattr(setup.policy, "max_repeats", None) or usual_repeats
+        repeats = planner.repeats()
         spends = [min(issuer.ledger.account().free / UNITS, everything and everything * repeats)]
     return Forecast(float(np.median(spends)), min(spends), max(spends), everything)

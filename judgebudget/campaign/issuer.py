@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.campaign import stored
-from judgebudget.campaign.failures import Failures, failures
-from judgebudget.campaign.history import History
-from judgebudget.campaign.ledger import Account, Call, Ledger, State
-from judgebudget.campaign.money import UNITS, to_units
-from judgebudget.campaign.setup import BUDGET_SPENT, EXHAUSTED, WAITING, PolicyState, Setup
-from judgebudget.campaign.stored import refuse_changes
+from judgebudget.campaign import settings
+from judgebudget.campaign.ledger import Account, Ledger
+from judgebudget.campaign.settings import refuse_changes
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
+from judgebudget.planning.failures import Failures, failures
+from judgebudget.planning.history import History
+from judgebudget.planning.money import UNITS, to_units
+from judgebudget.planning.planner import BUDGET_SPENT, EXHAUSTED, WAITING, Planner, PolicyState
+from judgebudget.planning.requests import Call, State
 
 CALLS_MADE = "the limit on calls is reached"
 
@@ -38,32 +39,32 @@ class AttachedJudges:
 class RequestIssuer:
     """The one place where requests are made. `ask` and `run` both come through it."""
 
-    def __init__(self, ledger: Ledger, setup: Setup) -> None:
+    def __init__(self, ledger: Ledger, planner: Planner) -> None:
         self.ledger, self._cautioned = ledger, False
         self.reason: str | None = None
-        self._use(setup)
+        self._use(planner)
 
-    def _use(self, setup: Setup) -> None:
-        self.setup = setup
+    def _use(self, planner: Planner) -> None:
+        self.planner = planner
         self._edition = self.ledger.get("edition")
-        self._history = History(len(setup.judges))
+        self._history = History(len(planner.judges))
         # The latest request for each judge and content, among the first `_indexed` requests.
         self._latest: dict[tuple[int, ...], int] = {}
         self._indexed = 0
-        self._content = None if setup.content is None else np.append(setup.content, -1)
+        self._content = None if planner.content is None else np.append(planner.content, -1)
 
     def mark_edited(self) -> None:
         """Tell every process that uses the ledger that its items or judges have changed."""
         self.ledger.put("edition", uuid.uuid4().hex)
 
     def stale(self) -> bool:
-        """Tell whether the ledger has been edited since the setup was read."""
+        """Tell whether the ledger has been edited since the planner was read."""
         return self.ledger.get("edition") != self._edition
 
     def refresh(self) -> None:
-        """Read the setup again if it is stale."""
+        """Read the planner again if it is stale."""
         if self.stale():
-            self._use(stored.rebuild(self.ledger, self.setup.model, self.setup.policy))
+            self._use(settings.rebuild(self.ledger, self.planner.model, self.planner.policy))
 
     def history(self) -> History:
         """Return the history, brought up to date with the ledger."""
@@ -73,7 +74,7 @@ class RequestIssuer:
 
     def failures(self) -> Failures:
         """Return what each judge has failed on."""
-        return failures(self.history(), len(self.setup.judges), len(self.setup.items))
+        return failures(self.history(), len(self.planner.judges), len(self.planner.items))
 
     def priced(self, names: Collection[str]) -> list[int]:
         """Return the positions of judges, all of whom must have a price."""
@@ -82,7 +83,7 @@ class RequestIssuer:
             raise JudgeBudgetError(
                 f"No price for judge {listing(sorted(unpriced))} in this campaign's costs."
             )
-        return [self.setup.judges.get_loc(name) for name in names]
+        return [self.planner.judges.get_loc(name) for name in names]
 
     def attach(self, judges: Mapping[str, Judge]) -> AttachedJudges:
         """Check judges against those that this campaign has used, and record their settings."""
@@ -90,9 +91,11 @@ class RequestIssuer:
             raise JudgeBudgetError("judges must map each judge's name to a callable.")
         attached = AttachedJudges(only=self.priced(judges))
         known = self.ledger.get("judge_settings") or {}
-        answered = set(self.setup.judges[np.unique(self.history().where(State.ANSWERED)["judge"])])
+        answered = set(
+            self.planner.judges[np.unique(self.history().where(State.ANSWERED)["judge"])]
+        )
         for name, judge in judges.items():
-            position = self.setup.judges.get_loc(name)
+            position = self.planner.judges.get_loc(name)
             attached.judges[position] = judge
             now = {
                 **getattr(judge, "settings", {}),
@@ -102,7 +105,7 @@ class RequestIssuer:
                 refuse_changes(f"judge {name!r}", known[name], now)
             known[name] = now
             if (stock := getattr(judge, "stock", None)) is not None:
-                where = (self.setup.positions([q[side] for q in stock]) for side in (0, -1))
+                where = (self.planner.positions([q[side] for q in stock]) for side in (0, -1))
                 rows = np.column_stack([*where, np.array(list(stock.values()), int)])
                 attached.stock[position] = rows[(rows >= 0).all(axis=1)]
         self.ledger.put("judge_settings", known)
@@ -115,7 +118,7 @@ class RequestIssuer:
         """
         ledger, history, account = self.ledger, self.history(), self.ledger.account()
         listed = ledger.get("costs")
-        names = self.setup.judges.tolist()
+        names = self.planner.judges.tolist()
         calls_left = ledger.calls_left()
         prices = np.array([listed.get(name, 0) for name in names]) * attached.discount
         available = np.array([name in listed for name in names])
@@ -162,7 +165,9 @@ class RequestIssuer:
 
     def frame(self, calls: list[Call]) -> pd.DataFrame:
         """Write out issued requests with their ids."""
-        return self.setup.frame(self.history().rows[np.array([call.id - 1 for call in calls], int)])
+        return self.planner.frame(
+            self.history().rows[np.array([call.id - 1 for call in calls], int)]
+        )
 
     def _state(
         self,
@@ -175,9 +180,9 @@ class RequestIssuer:
     ) -> PolicyState:
         history = self._history
         known = self.ledger.get("judge_settings") or {}
-        names = self.setup.judges.tolist()
+        names = self.planner.judges.tolist()
         listed = self.ledger.get("costs")
-        costs = self.setup.expected_costs(
+        costs = self.planner.expected_costs(
             history, np.where([name in listed for name in names], prices, prices.max()) / UNITS
         )
         # Half a billionth lets a sum of floats reach the budget; the ledger's integers decide.
@@ -189,7 +194,7 @@ class RequestIssuer:
             costs = np.maximum(costs, share)
             used = max(used, share * len(history))
         fixed = np.array([known.get(name, {}).get("deterministic", False) for name in names])
-        rng = np.random.default_rng([self.setup.seed, len(history)])
+        rng = np.random.default_rng([self.planner.seed, len(history)])
         return PolicyState(
             history, costs, used, free, available, fixed, rng, failed, attached.stock
         )
@@ -197,7 +202,7 @@ class RequestIssuer:
     def _propose(self, n: int, state: PolicyState) -> list[Call]:
         if state.free < state.costs[state.available].min():
             return []
-        proposal = self.setup.propose(state, n)
+        proposal = self.planner.propose(state, n)
         if proposal.caution and not self._cautioned:
             self._cautioned = True
             warn(proposal.caution)
@@ -248,10 +253,10 @@ class RequestIssuer:
             bound: Any = getattr(attached.judges.get(judge), "worst_cost", None)
             if (source := self._source(call, {} if call.repeat else batch)) is not None:
                 call = call._replace(cost=0, source=source)
-            elif bound and (worst := bound(self.setup.request(call))) is not None:
+            elif bound and (worst := bound(self.planner.request(call))) is not None:
                 worst = max(
                     to_units(worst * attached.discount),
-                    overruns.get(self.setup.judges[judge], 0),
+                    overruns.get(self.planner.judges[judge], 0),
                     worst > 0,
                 )
                 call = call._replace(cost=int(worst))

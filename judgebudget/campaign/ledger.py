@@ -8,21 +8,10 @@ import json
 import math
 import time
 from collections.abc import Iterable
-from enum import IntEnum
 from typing import Any, NamedTuple
 
-from judgebudget.campaign.storage import Storage
-
-
-class State(IntEnum):
-    """Where a request stands. A lost one was sent, but its outcome was never recorded."""
-
-    OPEN = 0
-    ANSWERED = 1
-    FAILED = 2
-    CANCELLED = 3
-    LOST = 4
-    WITHDRAWN = 5
+from judgebudget.campaign.ledger_file import LedgerFile
+from judgebudget.planning.requests import Call, State
 
 
 class Account(NamedTuple):
@@ -37,19 +26,6 @@ class Account(NamedTuple):
     def free(self) -> int:
         """What is neither spent nor reserved."""
         return self.budget - self.spent - self.reserved
-
-
-class Call(NamedTuple):
-    """A call to make, as positions. It gets its id, repeat and cost when it is issued."""
-
-    judge: int
-    first: int
-    second: int
-    phase: int
-    id: int = 0
-    repeat: int = 0
-    cost: int = 0
-    source: int | None = None
 
 
 class Outcome(NamedTuple):
@@ -68,7 +44,7 @@ def _storable(text: object) -> str | None:
     return None if text is None else str(text).encode(errors="backslashreplace").decode()
 
 
-class Ledger(Storage):
+class Ledger(LedgerFile):
     """What can happen to a request, and to the money for it."""
 
     def account(self) -> Account:

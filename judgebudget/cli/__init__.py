@@ -8,13 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from judgebudget.cli.arguments import parser
+from judgebudget.cli.messages import say
 from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning
-
-
-def say(kind: str, message: object) -> None:
-    """Write one line to standard error."""
-    text = "".join(c if c.isprintable() else " " for c in str(message))
-    print(f"{kind}: {text}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

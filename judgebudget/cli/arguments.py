@@ -1,12 +1,13 @@
 """The commands and their options."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from judgebudget import __version__
-from judgebudget.registry import JOBS
+from judgebudget.jobs import JOBS
 
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
@@ -43,7 +44,8 @@ def table_options(command: argparse.ArgumentParser) -> None:
         **MANY,
     )
     add("--covariates", metavar="NAME", help="what judges may favour, such as length", **MANY)
-    add("--reference", metavar="JUDGE", help="the trusted judge whose view is to be estimated")
+    trusted = "the trusted judge whose view is to be estimated; repeat it for several raters"
+    add("--reference", action="append", default=[], metavar="JUDGE", help=trusted)
     pairs("--costs", metavar="JUDGE=PRICE", help="the price of a call")
     add("--method", choices=["laplace", "nuts"], default="laplace")
     add("--seed", type=int, default=0, help="the random seed (default: 0)")
@@ -76,19 +78,72 @@ def parser() -> argparse.ArgumentParser:
         own.set_defaults(module=f"judgebudget.{module}")
         return own
 
-    jobs = [job.part("arguments") for job in JOBS.values()]
-    for job in jobs:
-        job.commands(command)
+    _system_commands(command)
+    _item_commands(command)
+    _campaign_commands(command)
+    return main
+
+
+def _system_commands(command: Callable[..., Any]) -> None:
+    sources = "tables, logs or folders; a saved posterior; or a campaign"
+    summary = "say how good each system is, and which is best"
+    board = command("leaderboard", summary, sources, "cli.leaderboard", nargs="+")
+    add = board.add_argument
+    add("--by", choices=["category", "criterion", "opponent"], help="slice the leaderboard")
+    add("--elo", action="store_true", help="for verdicts, Elo ratings in place of win rates")
+    add("--next", type=int, metavar="N", help="suggest this many answers to label, or pairs")
+    add("--report", type=Path, metavar="FILE.html", help="write a report")
+    output_options(board, "--next-csv")
+
+    summary = "say whether a new system is worse; exits with 3 if so, and with 4 if undecided"
+    compare = command("compare", summary, sources, "cli.leaderboard", nargs="+")
+    add = compare.add_argument
+    add("new", metavar="NEW")
+    add("old", metavar="OLD")
+    add("--margin", type=float, default=0.0, help="a loss that is acceptable, such as 0.02")
+    add("--confidence", type=float, default=0.95, help="default: 0.95")
+    table_options(compare)
+    for own in (board, compare):
+        JOBS["systems"].add_options(own)
+        JOBS["comparisons"].add_options(own)
+
+
+def _item_commands(command: Callable[..., Any]) -> None:
+    summary = "find the top k from verdicts on pairs"
+    rank = command("rank", summary, "a table of comparisons", "cli.rank")
+    JOBS["comparisons"].add_options(rank)
+    add = rank.add_argument
+    add("--next", type=int, metavar="N", help="suggest this many pairs")
+    add("--rule", default="value", help="value (default), boundary, global or round_robin")
+    output_options(rank, "--next-csv")
+
+    summary = "estimate scores, and plan further calls"
+    score = command("score", summary, "a table of scores", "cli.score")
+    JOBS["scores"].add_options(score)
+    add = score.add_argument
+    add("--p", type=float, default=2, help="the norm of the error, from 1 to inf (default: 2)")
+    add("--target-error", type=float, metavar="ERROR", help="say what budget this error needs")
+    output_options(score, "--plan-csv")
 
     sources = "a table, a saved posterior (.nc), a ledger or a campaign.toml"
-    report = command("report", "write an HTML report", sources, "cli.tables")
+    report = command("report", "write an HTML report", sources, "cli.report")
     add = report.add_argument
     add("-o", "--out", type=Path, default=Path("report.html"), help="default: report.html")
     compare = "add Laplace against NUTS, from a saved posterior or a new fit"
     add("--compare", nargs="?", const=True, metavar="FILE.nc", help=compare)
-    for options in (*(job.model_options for job in jobs), table_options):
-        options(report)
+    for job in JOBS.values():
+        job.add_options(report)
+    table_options(report)
 
+    top = "the size of the top (default: 5, or half of fewer than ten items)"
+    budget = "plan calls for this much; without --costs, a call costs 1"
+    for own in (rank, report):
+        own.add_argument("--k", type=int, help=top)
+    for own in (score, report):
+        own.add_argument("--budget", type=float, help=budget)
+
+
+def _campaign_commands(command: Callable[..., Any]) -> None:
     either = "a campaign.toml or its ledger"
     add = command("run", "start or resume a campaign", "a campaign.toml").add_argument
     add("--dry-run", action="store_true", help="say what it would cost; call nothing")
@@ -112,4 +167,3 @@ def parser() -> argparse.ArgumentParser:
     cancel.add_argument("ids", nargs="*", type=int, metavar="ID", help="default: all")
     withdraw = command("withdraw", "take back mistaken answers; their cost stays", either)
     withdraw.add_argument("ids", nargs="+", type=int, metavar="ID")
-    return main

@@ -4,22 +4,23 @@ from argparse import Namespace
 from typing import Any
 
 import judgebudget as jb
-from judgebudget.campaign.batches import is_batch
-from judgebudget.campaign.runner import INTERRUPTED
-from judgebudget.cli import say, show
+from judgebudget.campaign.batch_files import is_batch
+from judgebudget.campaign.running.runner import INTERRUPTED
 from judgebudget.cli.config import open_campaign, read_config
+from judgebudget.cli.messages import say
 from judgebudget.data.checks import one_of
 from judgebudget.data.export import printable
-from judgebudget.registry import JOBS
+from judgebudget.display import terminal
+from judgebudget.jobs import job_of
 
 
 def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
     print(f"Spent {campaign.spent:g} of {campaign.budget:g}; {campaign.reserved:g} is reserved.\n")
     judges = campaign.status()
     errors = judges.pop("last_error")
-    show.table("Requests and calls", judges)
+    terminal.table("Requests and calls", judges)
     for judge, error in errors[errors != ""].items():
-        show.paragraph(f"Last error of {judge}: {error}")
+        terminal.paragraph(f"Last error of {judge}: {error}")
     if not with_answer:
         return
     if campaign.data().empty:
@@ -27,9 +28,7 @@ def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
         return
     posterior = campaign.fit(random_seed=0)
     answer = campaign.answer(posterior)
-    # A leaderboard is printed alike whichever model it comes from.
-    job = next(job for job in JOBS.values() if job.part("command").ANSWER_COLUMN in answer)
-    job.part("command").describe_answer(posterior, answer, **vars(campaign.policy))
+    job_of(posterior).terminal.print_answer(posterior, answer, getattr(campaign.policy, "k", None))
 
 
 def _forecast(cost: Any) -> None:
@@ -39,7 +38,7 @@ def _forecast(cost: Any) -> None:
             f" ({cost.low:.3g} to {cost.high:.3g} in simulated rehearsals with systems about a "
             "tenth of the scale apart; closer ones cost more)"
         )
-    show.paragraph(
+    terminal.paragraph(
         f"The whole job is likely to cost {cost.likely:.3g}{spread}. "
         f"Judging everything once would cost {cost.everything:.3g}."
     )
@@ -55,7 +54,7 @@ def run(options: Namespace) -> int:
     with config.campaign(in_memory=options.dry_run) as campaign:
         if options.dry_run:
             requests = campaign.preview(10, config.judges)
-            show.table("The first requests, with their worst-case cost", requests, index=False)
+            terminal.table("The first requests, with their worst-case cost", requests, index=False)
             print(
                 f"They cost at most {requests['cost'].sum():g}, of "
                 f"{campaign.budget - campaign.spent:g} left. Nothing was called."
@@ -108,7 +107,7 @@ def ask(options: Namespace) -> None:
             say("no requests", campaign.stop_reason or "none is open")
             return
         if not options.batch:
-            show.export(campaign.sheet(requests), out)
+            terminal.export(campaign.sheet(requests), out)
     if out:
         print(f"Wrote {len(requests):,} requests to {out}.")
 

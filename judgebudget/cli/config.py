@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import judgebudget as jb
-from judgebudget.campaign.stored import is_ledger
+from judgebudget.campaign.settings import is_ledger
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
 from judgebudget.data.systems import tidy_answers
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.jobs import JOBS
 from judgebudget.judges import OpenAIJudge, Request
-from judgebudget.registry import JOBS
 
 _RUN = ("workers", "batch_size", "retries", "backoff", "patience")
 _SHOWN = ("items", "answers")
@@ -93,12 +93,12 @@ def _read_answers(path: Path, encoding: str) -> Any:
 
 def _model_and_policy(table: Any, job: str, shown: str) -> tuple[Any, Any]:
     """Build a job's model, and the first of its policies that the table's keys describe."""
-    planning = JOBS[job].part("planning")
-    if not (policies := [policy for policy, kind in planning.SETUPS if kind == shown]):
+    planning = JOBS[job].campaigns
+    if not (policies := [policy for policy, kind in planning.planners if kind == shown]):
         raise JudgeBudgetError(f"[{job}] does not take {shown!r}.")
-    known = dict.fromkeys(name for kind in (planning.MODEL, *policies) for name in _names(kind))
-    _keys(table, f"[{job}]", known, planning.REQUIRED)
-    own = {key: value for key, value in table.items() if key not in _names(planning.MODEL)}
+    known = dict.fromkeys(name for kind in (planning.model, *policies) for name in _names(kind))
+    _keys(table, f"[{job}]", known, planning.required)
+    own = {key: value for key, value in table.items() if key not in _names(planning.model)}
     # The policy that knows most of the keys; MinError, which needs none, comes first.
     policy = max(policies, key=lambda kind: len(own.keys() & _names(kind)))
     _keys(
@@ -107,7 +107,7 @@ def _model_and_policy(table: Any, job: str, shown: str) -> tuple[Any, Any]:
         _names(policy),
         [f.name for f in fields(policy) if f.default is MISSING],
     )
-    return planning.MODEL(**{key: table[key] for key in table.keys() - own.keys()}), policy(**own)
+    return planning.model(**{key: table[key] for key in table.keys() - own.keys()}), policy(**own)
 
 
 def _judge(
@@ -133,15 +133,15 @@ def read_config(path: Path) -> Config:
         raise JudgeBudgetError(f"{path.name} needs either 'items' or 'answers'.")
     if len(named := [name for name in JOBS if name in given]) != 1:
         raise JudgeBudgetError(f"{path.name} needs exactly one of the tables {listing(JOBS)}.")
-    planning = JOBS[named[0]].part("planning")
+    planning = JOBS[named[0]].campaigns
     model, policy = _model_and_policy(given[named[0]], named[0], shown[0])
-    sides = planning.SETUPS[type(policy), shown[0]].question.sides
+    sides = planning.planners[type(policy), shown[0]].question.sides
     encoding = str(given.get("encoding", "utf-8"))
     read = jb.read_items if "items" in given else _read_answers
     items = read(path.parent / str(given[shown[0]]), encoding=encoding)
     data = path.parent / str(given["data"]) if "data" in given else None
     if data and not is_ledger(data):
-        data = planning.READ(data, encoding=encoding)
+        data = planning.read(data, encoding=encoding)
 
     request = _typical_request(items, sides)
     judges, costs = {}, {}

@@ -42,6 +42,7 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
         "prompt": ("prompt", "prompt_id", "question_id"),
         "order_known": ("order_known",),
     },
+    "requests": {name: (name,) for name in ("first", "second", "winner")},
     "items": {
         "item": _ITEM,
         "text": _TEXT,
@@ -69,6 +70,7 @@ REQUIRED: dict[str, list[set[str]]] = {
     ],
     "systems": [{"system", "prompt"}, {"item", "score"}],
     "system answers": [{"system", "prompt"}],
+    "requests": [{"first", "second"}],
     "items": [{"item"}],
     "answers": [{"request_id"}],
 }

@@ -8,9 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.diagnostics.computation import chains
-from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import flat, job, one_criterion, summarise
+from judgebudget.jobs import job_of
+from judgebudget.jobs.protocol import Plan
+from judgebudget.models.fitted import FitContext
+from judgebudget.posterior.read import flat, one_criterion, summarise
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def compare_fits(
             raise JudgeBudgetError(
                 f"The two fits are of different {what}, so they cannot be compared."
             )
-    main = job(laplace).answer
+    main = job_of(laplace).answer
     summary = summarise(laplace, main, 0.9)
     if not summary.index.equals(summarise(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
@@ -99,10 +101,8 @@ def compare_fits(
     rows = {n: _shifts(fast.draws[n], slow.draws[n], summary if n == main else None) for n in names}
     variables = pd.DataFrame({n: row for n, row in rows.items() if row}).T
     own = variables.loc[main]
-    decision, changes = (
-        job(laplace)
-        .part("checks")
-        .decision_changes(laplace, nuts, mc_error=own["mc_error"], k=k, costs=costs, budget=budget)
+    decision, changes = job_of(laplace).checks.decision_changes(
+        laplace, nuts, own["mc_error"], Plan(k, costs, budget)
     )
 
     faults = {

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from judgebudget.diagnostics.context import Finding, FitContext, graded
 from judgebudget.inference.nuts import MAX_RHAT, MIN_ESS, convergence
+from judgebudget.jobs.findings import Finding, graded
+from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import group
 
 _NO_CHAINS = Finding("n/a", "Laplace draws are independent, so there are no chains to check.")
@@ -61,6 +62,8 @@ def laplace_importance(context: FitContext) -> Finding:
     if "finding" in moments.attrs:
         found = moments.attrs["finding"]
         poor = not moments.attrs["trusted"]
+    elif profile := context.model.profile(context.data, moments):
+        found, poor = profile.verdict()
     else:
-        found, poor = context.model.profile(context.data, moments).verdict()
+        return Finding("n/a", "This model has no such check. See compare_fits.")
     return graded(found, "The normal is a poor fit: use method='nuts', and see compare_fits.", poor)

@@ -3,13 +3,14 @@
 import warnings
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from judgebudget.diagnostics.context import Finding, FitContext, evenly, graded
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.jobs import job_of
+from judgebudget.jobs.findings import Finding, graded
+from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.models.priors import POSITIVE, Density
-from judgebudget.posterior.read import group, ids, job
+from judgebudget.posterior.read import group, ids
 
 
 def _log_prior(context: FitContext) -> xr.DataArray:
@@ -38,7 +39,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
         log_prior = _log_prior(context)
     except JudgeBudgetError:
         return not_stored
-    answer = context.draws[job(context.posterior).answer]
+    answer = context.draws[job_of(context.posterior).answer]
     answer = answer[..., evenly(answer.shape[-1], 40)]
     tree = xr.DataTree.from_dict(
         {"posterior": answer.to_dataset(), "log_prior": log_prior.to_dataset(name="all")}
@@ -63,7 +64,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
 
 def predictive(context: FitContext) -> Finding:
     """Compare discrepancies of the data with those of replicates."""
-    tests = context.checks.predictive_tests(context)
+    tests = job_of(context.posterior).checks.predictive_tests(context)
     advice = " ".join(text for text, p in tests.items() if p < 0.01)
     found = f"The smallest posterior predictive p-value is {min(tests.values()):.3f}."
     return graded(found, advice, advice)
@@ -71,7 +72,7 @@ def predictive(context: FitContext) -> Finding:
 
 def connectivity(context: FitContext) -> Finding:
     """Check that every item has data, and that all are connected through it."""
-    unseen, _, split = context.checks.evidence(context)
+    unseen, _, split = job_of(context.posterior).checks.evidence(context)
     if split:
         return Finding("fail", f"{split} Ask the pairs that next_pairs gives.")
     if len(unseen):
@@ -86,7 +87,7 @@ def failure_rate(context: FitContext) -> Finding:
     """Check the share of each judge's calls that gave no answer."""
     data = group(context.posterior, "constant_data")
     failed = data["failed"].to_numpy()
-    answered = context.checks.evidence(context).answered
+    answered = job_of(context.posterior).checks.evidence(context).answered
     if not failed.any():
         return Finding("ok", "The data record no failed call.")
     rate = failed / np.maximum(failed + answered, 1)
@@ -97,29 +98,3 @@ def failure_rate(context: FitContext) -> Finding:
         rate.max() > 0.05,
         rate.max() > 0.3,
     )
-
-
-def odd_judges(views: np.ndarray, judges: pd.Index) -> Finding:
-    """Name judges who look random or reversed, from views: [item, judge], NaN for none."""
-    frame = pd.DataFrame(views, columns=judges)
-    shared = (known := frame.notna().astype(float)).T @ known
-    # Fisher's z of each pair of judges, whose standard error is 1 / sqrt(items - 3).
-    fisher = np.arctanh(frame.corr(min_periods=6).clip(-0.99, 0.99)).mask(
-        np.eye(len(judges), dtype=bool)
-    )
-    if fisher.isna().all(axis=None):
-        return Finding("n/a", "This needs two judges with enough data on six items.")
-    notes, own = [], fisher.median()
-    root = np.sqrt(shared.where(fisher.notna()).median() - 3)
-    for judge in own.dropna().index:
-        rest = fisher.drop(index=judge, columns=judge).stack().dropna()
-        # With three judges or more, the odd one is the one whose removal leaves agreement.
-        usual = rest.median() if len(rest) else np.nan
-        if own[judge] * root[judge] < -3 and not usual < 0:
-            notes.append(f"{listing([judge])} looks reversed.")
-        elif abs(own[judge]) * root[judge] < 2.5 and (
-            (usual - own[judge]) * root[judge] > 3 or (np.isnan(usual) and root[judge] > 7)
-        ):
-            notes.append(f"{listing([judge])} looks random.")
-    found = f"The lowest correlation of a judge with the others is {np.tanh(own.min()):.2f}."
-    return graded(found, f"{' '.join(notes)} Check its prompt and parsing, or leave it out.", notes)

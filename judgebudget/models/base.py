@@ -14,7 +14,7 @@ from frozendict import frozendict
 
 from judgebudget.data.checks import generator, one_of, whole
 from judgebudget.data.files import Source
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing
 from judgebudget.inference.profile import Profile
 from judgebudget.models import fitting, priors as prior_tools
 from judgebudget.models.indexing import items_table, pool_crowd
@@ -40,7 +40,11 @@ class Reduced(Protocol):
 
 
 class Model[Data: Reduced](ABC):
-    """A model, whose `Data` is a table reduced to the arrays that it needs."""
+    """A model, whose `Data` is a table reduced to the arrays that it needs.
+
+    A model writes the seven abstract methods, and can then be fitted by NUTS and by the general
+    Laplace fit. `approximate`, `with_term` and `pointwise` add a fast fit, terms and LOO.
+    """
 
     priors: Mapping[str, Any] | None
     reference: str | None
@@ -291,9 +295,29 @@ class Model[Data: Reduced](ABC):
         """Compute those variables."""
         return {}
 
-    @abstractmethod
     def sampler_defaults(self, data: Data) -> dict[str, Any]:
         """Return the options of NUTS."""
+        return {"draws": 1000, "tune": 1000}
+
+    def approximate(
+        self, data: Data, draws: int, rng: np.random.Generator
+    ) -> tuple[Draws, xr.Dataset]:
+        """Return Laplace draws, and the group that holds the exact moments."""
+        raise NotCoveredError("The model has no fast fit of its own.")
+
+    def with_term(self, data: Data, table: pd.DataFrame, term: TermFunction | None) -> Data:
+        """Return the data with a `Term` on the rows of its tidy table."""
+        raise JudgeBudgetError(f"{type(self).__name__} takes no term.")
+
+    def profile(self, data: Data, moments: xr.Dataset) -> Profile | None:
+        """Return the density that the Laplace fit takes as normal, for a check on that."""
+        return None
+
+    def pointwise(
+        self, data: Data, draws: xr.Dataset, rng: np.random.Generator
+    ) -> dict[str, xr.Dataset]:
+        """Return the groups observed_data, log_likelihood and posterior_predictive."""
+        raise JudgeBudgetError(f"{type(self).__name__} has no pointwise groups.")
 
     @abstractmethod
     def tidy(self, data: Source) -> pd.DataFrame:
@@ -320,26 +344,6 @@ class Model[Data: Reduced](ABC):
     @abstractmethod
     def graph(self, data: Data) -> "pm.Model":
         """Build the PyMC model."""
-
-    @abstractmethod
-    def approximate(
-        self, data: Data, draws: int, rng: np.random.Generator
-    ) -> tuple[Draws, xr.Dataset]:
-        """Return Laplace draws, and the group that holds the exact moments."""
-
-    @abstractmethod
-    def with_term(self, data: Data, table: pd.DataFrame, term: TermFunction | None) -> Data:
-        """Return the data with a `Term` on the rows of its tidy table."""
-
-    @abstractmethod
-    def profile(self, data: Data, moments: xr.Dataset) -> Profile:
-        """Return the density that the Laplace fit takes as normal, for a check on that."""
-
-    @abstractmethod
-    def pointwise(
-        self, data: Data, draws: xr.Dataset, rng: np.random.Generator
-    ) -> dict[str, xr.Dataset]:
-        """Return the groups observed_data, log_likelihood and posterior_predictive."""
 
     @abstractmethod
     def assumptions(self, data: Data) -> list[str]:

@@ -1,16 +1,10 @@
-"""The judges: their biases, and their noise against their price."""
+"""The judges' biases, for any job."""
 
-from collections.abc import Mapping
-
-import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from judgebudget.data.checks import prices
-from judgebudget.errors import JudgeBudgetError
-from judgebudget.plots import style
-from judgebudget.posterior.read import flat, ids, job, variable
+from judgebudget.display.judge_plots import draw_biases
+from judgebudget.jobs import job_of
 
 
 def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -26,60 +20,4 @@ def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None
     -------
     Axes
     """
-    table, unit = job(posterior).part("checks").biases(posterior, ci_prob)
-    by_prior = (table.reindex(columns=["identified_by"])["identified_by"] == "prior").to_numpy()
-    if table.empty:
-        raise JudgeBudgetError("This model has no bias terms to plot.")
-    ax = style.axes(ax, len(table))
-    rows = np.arange(1, len(table) + 1)
-    ax.axvline(0, color=style.GREY, lw=0.8)
-    style.intervals(ax, rows[~by_prior], table[~by_prior], style.BLUE)
-    if by_prior.any():
-        style.intervals(
-            ax, rows[by_prior], table[by_prior], style.ORANGE, "identified by the prior alone"
-        )
-        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
-    style.label_rows(ax, table.index, "judges' terms")
-    ax.set_xlabel(f"{unit}, with {ci_prob:.0%} interval")
-    return ax
-
-
-def plot_noise(
-    posterior: xr.DataTree, costs: Mapping[str, float], *, ax: Axes | None = None
-) -> Axes:
-    """Plot each judge's noise against its price. Below the dashed line, precision is cheaper.
-
-    Parameters
-    ----------
-    posterior : DataTree
-        A fit to scores.
-    costs : mapping
-        Each judge's price.
-    ax : Axes, optional
-
-    Returns
-    -------
-    Axes
-    """
-    noise = variable(posterior, "noise_sd", "item_id", "judge")
-    judges = ids(noise, "judge")
-    price = prices(costs, judges)
-    noise, judges, price = noise[..., price > 0], judges[price > 0], price[price > 0]
-    low, middle, high = np.quantile(flat(noise).mean(axis=0), [0.1, 0.5, 0.9], axis=0)
-    ax = style.axes(ax)
-    for judge, x, y, below, above in zip(judges, price, middle, middle - low, high - middle):
-        ax.errorbar(x, y, [[below], [above]], fmt="o", label=style.label(judge, 22))
-    span = np.array([price.min() / 1.5, price.max() * 1.5])
-    typical = np.exp(np.log(price * middle**2).mean())
-    ax.plot(
-        span, np.sqrt(typical / span), "--", color=style.GREY, lw=1, label="equal value for money"
-    )
-    ax.set(xscale="log", xlabel="price of a call")
-    ax.set(yscale="log", ylabel="noise sd (median item; 10% to 90%)")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=6))
-        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        axis.set_minor_formatter(NullFormatter())
-    if len(judges) <= 10:
-        style.legend_beside(ax, *ax.get_legend_handles_labels())
-    return ax
+    return draw_biases(*job_of(posterior).checks.biases(posterior, ci_prob), ci_prob, ax=ax)

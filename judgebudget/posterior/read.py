@@ -12,7 +12,6 @@ from scipy.special import ndtri
 from judgebudget.data.checks import one_of, probability
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.write import FORMAT_VERSION
-from judgebudget.registry import JOBS, Job
 
 SAMPLE_DIMS = ("chain", "draw")
 # Stored moments are stale once the draws are this many Monte Carlo errors away from them.
@@ -136,17 +135,6 @@ def settings(posterior: Any) -> dict[str, Any]:
     if "judgebudget_format" not in posterior.attrs:
         return {}
     return json.loads(posterior.attrs["model"])
-
-
-def job(posterior: Any) -> Job:
-    """Return the job that a posterior is about, by the variable that holds its answer."""
-    variables = group(posterior, "posterior").data_vars
-    if found := [job for job in JOBS.values() if job.answer in variables]:
-        return found[0]
-    wanted = " or ".join(repr(job.answer) for job in JOBS.values())
-    raise JudgeBudgetError(
-        f"The posterior has no variable {wanted}, only {listing(variables, 12)}."
-    )
 
 
 def criteria(posterior: Any) -> dict[str, xr.DataTree]:

@@ -10,10 +10,12 @@ from jinja2 import Environment, PackageLoader
 from judgebudget import plots
 from judgebudget.campaign import Campaign
 from judgebudget.diagnostics import compare_fits, diagnose
-from judgebudget.diagnostics.context import FitContext
+from judgebudget.display.blocks import Section
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import assumptions, criteria, job
-from judgebudget.report.blocks import Section
+from judgebudget.jobs import job_of
+from judgebudget.jobs.protocol import Plan
+from judgebudget.models.fitted import FitContext
+from judgebudget.posterior.read import assumptions, criteria
 
 
 def write_report(
@@ -56,9 +58,7 @@ def write_report(
         # A plan needs prices, which a free judge does not have.
         costs = campaign.costs if costs is None and all(campaign.costs.values()) else costs
         k = getattr(campaign.policy, "k", None) if k is None else k
-    heading, parts = (
-        job(posterior).part("report").sections(posterior, k=k, costs=costs, budget=budget)
-    )
+    heading, parts = job_of(posterior).report.sections(posterior, Plan(k, costs, budget))
 
     stated, checks, table = Section("Assumptions"), Section("Diagnostics"), diagnose(posterior)
     for text in assumptions(posterior) or ["This posterior records no assumptions."]:

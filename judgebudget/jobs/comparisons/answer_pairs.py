@@ -11,19 +11,19 @@ from scipy.special import expit
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import QualityPosterior, normal_draws
 from judgebudget.acquisition.rules import as_rule, global_rule
-from judgebudget.campaign.answer_setup import AnswerSetup
-from judgebudget.campaign.ledger import State
-from judgebudget.campaign.policies import Decide, TopK
-from judgebudget.campaign.questions import PAIR
-from judgebudget.campaign.setup import PolicyState, Proposal
 from judgebudget.data.text import item_covariate
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.jobs.comparisons.prompts import PromptChooser
 from judgebudget.models import indexing
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts
+from judgebudget.planning.answer_planner import AnswerPlanner
+from judgebudget.planning.planner import PolicyState, Proposal
+from judgebudget.planning.policies import Decide, TopK
+from judgebudget.planning.questions import PAIR
+from judgebudget.planning.requests import State
 from judgebudget.predictor import item_means
-from judgebudget.standings.draws import win_rates
+from judgebudget.summaries.system_draws import win_rates
 
 # An item that is out of the running is put this many logits down, far from any cut.
 _OUT = 30
@@ -36,7 +36,7 @@ def normal_posterior(model: Any, data: ComparisonData, out: np.ndarray) -> Quali
     return QualityPosterior(terms, design.item_index, design.x, len(design.judges))
 
 
-class AnswerPairSetup(AnswerSetup):
+class AnswerPairPlanner(AnswerPlanner):
     """A campaign that compares two systems' answers to one prompt."""
 
     question = PAIR

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.acquisition import top_k
 from judgebudget.data.checks import probability
-from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models.comparisons import identification
 from judgebudget.models.comparisons.data import ComparisonData
+from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import flat, group
+from judgebudget.summaries.rankings import top_k
 
 _COLUMNS = ["judge", "term", "mean", "lower", "upper", "per_unit", "identified_by"]
 

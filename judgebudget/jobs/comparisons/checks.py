@@ -1,22 +1,20 @@
 """Checks on a fit to comparisons."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from judgebudget.acquisition import top_k
-from judgebudget.acquisition.membership import default_k
 from judgebudget.data.export import printable
-from judgebudget.diagnostics.context import MOST_ROWS, Evidence, Finding, FitContext, evenly, graded
-from judgebudget.diagnostics.evidence import odd_judges
 from judgebudget.errors import listing
 from judgebudget.jobs.comparisons.audit import audit_bias
+from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
+from judgebudget.jobs.protocol import Plan
 from judgebudget.models.comparisons import identification
 from judgebudget.models.comparisons.rows import Rows
+from judgebudget.models.fitted import MOST_ROWS, FitContext, evenly
 from judgebudget.posterior.read import flat
+from judgebudget.summaries.rankings import default_k, top_k
 
 # Tenths of probability, as in a usual reliability diagram.
 _BINS = 10
@@ -132,10 +130,10 @@ def biases(posterior: xr.DataTree, ci_prob: float) -> tuple[pd.DataFrame, str]:
 
 
 def decision_changes(
-    laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, k: int | None, **_: Any
+    laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, plan: Plan
 ) -> tuple[str, bool]:
     """Say whether two fits give the same top k."""
-    k = default_k(laplace) if k is None else k
+    k = default_k(laplace) if plan.k is None else plan.k
     fast, slow = (top_k(fit, k)["p_top_k"] for fit in (laplace, nuts))
     # A probability's Monte Carlo error is at most half of `mc_error`; three times that is allowed.
     gap = float((fast - slow).abs().max())

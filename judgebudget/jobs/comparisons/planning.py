@@ -1,33 +1,33 @@
 """How a campaign of comparisons chooses its pairs."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.acquisition import top_k
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import QualityPosterior
 from judgebudget.acquisition.rules import as_rule
-from judgebudget.campaign.ledger import State
-from judgebudget.campaign.policies import POLICIES, TopK
-from judgebudget.campaign.questions import PAIR
-from judgebudget.campaign.setup import PolicyState, Proposal, Setup
 from judgebudget.data import read_comparisons
 from judgebudget.data.checks import top_size
 from judgebudget.errors import warn
-from judgebudget.jobs.comparisons.answer_pairs import AnswerPairSetup, normal_posterior
+from judgebudget.jobs.comparisons.answer_pairs import AnswerPairPlanner, normal_posterior
+from judgebudget.jobs.protocol import Campaigns
 from judgebudget.models import BradleyTerry
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
+from judgebudget.planning.planner import Planner, PolicyState, Proposal
+from judgebudget.planning.policies import POLICIES, TopK
+from judgebudget.planning.questions import PAIR
+from judgebudget.planning.requests import State
+from judgebudget.summaries.rankings import top_k
 
 # How near the reachable recall counts as having got there.
 _MARGIN = 0.03
 
 
-class PairSetup(Setup):
+class PairPlanner(Planner):
     """A campaign that compares items."""
 
     question = PAIR
@@ -155,10 +155,11 @@ def _pairs(rows: np.ndarray, value: float = 1.0) -> Pairs:
     return Pairs(rows["first"], rows["second"], rows["judge"], np.full(len(rows), value))
 
 
-# For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.
-MODEL = BradleyTerry
-READ = read_comparisons
-REQUIRED = ()
-SETUPS: dict[Any, Any] = {(TopK, "items"): PairSetup} | {
-    (policy, "answers"): AnswerPairSetup for policy in POLICIES.values()
-}
+CAMPAIGNS = Campaigns(
+    BradleyTerry,
+    read_comparisons,
+    {
+        (TopK, "items"): PairPlanner,
+        **{(policy, "answers"): AnswerPairPlanner for policy in POLICIES.values()},
+    },
+)

@@ -8,28 +8,30 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from judgebudget import plots
-from judgebudget.acquisition import next_pairs, top_k
-from judgebudget.acquisition.membership import default_k
+from judgebudget.acquisition import next_pairs
 from judgebudget.acquisition.quality import read_quality
 from judgebudget.data.export import printable
-from judgebudget.diagnostics.context import FitContext
+from judgebudget.display import plain
+from judgebudget.display.blocks import Section
+from judgebudget.display.judge_plots import draw_biases
+from judgebudget.display.leaderboard_plots import plot_leaderboard
 from judgebudget.jobs.comparisons.audit import BiasAudit, audit_bias
+from judgebudget.jobs.comparisons.checks import biases
+from judgebudget.jobs.protocol import Plan
+from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, group
-from judgebudget.report import plain
-from judgebudget.report.blocks import Section
-from judgebudget.standings import leaderboard
-from judgebudget.standings.draws import system_draws
+from judgebudget.summaries.leaderboard import leaderboard
+from judgebudget.summaries.rankings import default_k, top_k
+from judgebudget.summaries.system_draws import system_draws
 
 # Further verdicts are recommended if endless ones would add this much to the expected recall.
 _WORTH_ASKING = 0.03
 
 
-def sections(
-    posterior: xr.DataTree, k: int | None, costs: Any, **_: Any
-) -> tuple[str, list[Section]]:
+def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     """Return the title and the first sections for a ranking."""
-    k = default_k(posterior) if k is None else k
+    k = default_k(posterior) if plan.k is None else plan.k
+    costs = plan.costs
     answer, following, judges = map(Section, ("The answer", "What to ask next", "The judges"))
     audit = audit_bias(posterior, k) if FitContext(posterior).model else None
     table, rates = top_k(posterior, k), leaderboard(posterior)
@@ -104,9 +106,7 @@ def _answer(
     column = "chance that it is best" if k == 1 else f"chance of the top {k}"
     answer.table(plain.table(rates, "win rate", write, {column: chance}), most=k + 5, figures=True)
     shown = rates[: max(40, 2 * k)]
-    plot = partial(
-        plots.plot_leaderboard, measure="win rate, with its likely range", rates=True, cut=k
-    )
+    plot = partial(plot_leaderboard, measure="win rate, with its likely range", rates=True, cut=k)
     answer.figure("Win rates", plot, shown, rows=len(shown))
 
 
@@ -154,8 +154,8 @@ def _judges(judges: Section, posterior: xr.DataTree, k: int, audit: BiasAudit | 
         judges.table(audit.ranking[["rank", "rank_uncorrected"]])
     judges.figure(
         "Each judge's biases, for the analyst",
-        plots.plot_biases,
-        posterior,
+        draw_biases,
+        *biases(posterior, 0.9),
         rows=len(audit.effects),
     )
     if "sharpness" in (draws := group(posterior, "posterior")):

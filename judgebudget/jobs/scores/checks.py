@@ -1,22 +1,21 @@
 """Checks on a fit to scores."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.allocation import estimates
 from judgebudget.allocation.plan import best_plan, cost_matrix
 from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import positive
-from judgebudget.diagnostics.context import Evidence, Finding, FitContext, evenly, graded
-from judgebudget.diagnostics.evidence import odd_judges
 from judgebudget.errors import listing
+from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
+from judgebudget.jobs.protocol import Plan
+from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.models.scores.model import correction
 from judgebudget.models.scores.normal.data import NormalScores
 from judgebudget.models.scores.ordinal.levels import why_not_normal
 from judgebudget.posterior.read import describe, flat, ids, variable
+from judgebudget.summaries.scores import estimates
 
 # Enough cells to see a misfit of a twentieth of an sd.
 _MOST_CELLS = 3000
@@ -169,9 +168,10 @@ def biases(posterior: xr.DataTree, ci_prob: float) -> tuple[pd.DataFrame, str]:
 
 
 def decision_changes(
-    laplace: xr.DataTree, nuts: xr.DataTree, costs: Any, budget: float | None, **_: Any
+    laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, plan: Plan
 ) -> tuple[str, bool]:
     """Say whether two fits give equally good plans."""
+    _, costs, budget = plan
     fast, slow = (ScorePosterior.read(fit, "score", "noise_sd") for fit in (laplace, nuts))
     prices = cost_matrix(dict.fromkeys(slow.judges, 1.0) if costs is None else costs, slow)
     total = (

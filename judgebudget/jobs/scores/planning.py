@@ -7,23 +7,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.allocation import estimates, published, sequential
+from judgebudget.allocation import published, sequential
 from judgebudget.allocation.planner import expected_error
 from judgebudget.allocation.variance import ScorePosterior
-from judgebudget.campaign.ledger import State
-from judgebudget.campaign.policies import MinError
-from judgebudget.campaign.questions import SCORE
-from judgebudget.campaign.setup import WAITING, PolicyState, Proposal, Setup
 from judgebudget.data import read_scores
+from judgebudget.jobs.protocol import Campaigns
 from judgebudget.models import ScoreModel, indexing
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
+from judgebudget.planning.planner import WAITING, Planner, PolicyState, Proposal
+from judgebudget.planning.policies import MinError
+from judgebudget.planning.questions import SCORE
+from judgebudget.planning.requests import State
 from judgebudget.posterior.write import sampled
+from judgebudget.summaries.scores import estimates
 
 _PILOT, _MAIN = 0, 1
 
 
-class ScoreSetup(Setup):
+class ScorePlanner(Planner):
     """A campaign that scores items."""
 
     question = SCORE
@@ -41,7 +43,7 @@ class ScoreSetup(Setup):
             self._est_ivwe.pilot_calls(len(self.ids), prices, budget)
         if self.policy.rule == "posterior":
             data = self._reduce(None)
-            data.marginal(model.all_priors(data))
+            model.marginal(data)
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
@@ -195,8 +197,6 @@ def _proposal(calls: np.ndarray, step: PolicyState, phase: int = _MAIN) -> Propo
     return Proposal(rows[step.rng.permutation(len(rows))], is_round=True)
 
 
-# For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.
-MODEL = ScoreModel
-READ = read_scores
-SETUPS = {(MinError, "items"): ScoreSetup}
-REQUIRED = ("scale",)
+CAMPAIGNS = Campaigns(
+    ScoreModel, read_scores, {(MinError, "items"): ScorePlanner}, required=("scale",)
+)

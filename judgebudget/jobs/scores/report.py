@@ -1,24 +1,26 @@
 """What a report on scores says: the answer, what to ask next, and the judges."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget import plots
-from judgebudget.allocation import allocate, error_for_budget, estimates
-from judgebudget.allocation.summary import judge_summary
+from judgebudget.allocation import allocate, error_for_budget
+from judgebudget.display import plain
+from judgebudget.display.blocks import Section
+from judgebudget.display.judge_plots import draw_biases, plot_noise
+from judgebudget.display.leaderboard_plots import plot_leaderboard
+from judgebudget.display.spending_plots import plot_allocation, plot_progress
+from judgebudget.jobs.protocol import Plan
+from judgebudget.jobs.scores.checks import biases
 from judgebudget.posterior.read import assumptions, flat, group, ids, variable
-from judgebudget.report import plain
-from judgebudget.report.blocks import Section
+from judgebudget.summaries.scores import estimates, judge_summary
 
 
-def sections(
-    posterior: xr.DataTree, costs: Any, budget: float | None, **_: Any
-) -> tuple[str, list[Section]]:
+def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     """Return the title and the first sections for scores."""
+    _, costs, budget = plan
     answer, following, judges = map(Section, ("The answer", "What to ask next", "The judges"))
     table = estimates(posterior).sort_values("mean", ascending=False).dropna(axis=1)
     rates = list(group(posterior, "constant_data").get("scale", ())) == [0, 1]
@@ -42,7 +44,7 @@ def sections(
     shown = table.iloc[:: 1 + len(table) // 2000]
     answer.figure(
         "Scores",
-        partial(plots.plot_leaderboard, measure="score, with its likely range"),
+        partial(plot_leaderboard, measure="score, with its likely range"),
         shown,
         rows=len(table),
     )
@@ -50,7 +52,7 @@ def sections(
     summary = judge_summary(posterior)
     prices = dict.fromkeys(summary.index, 1.0) if costs is None else costs
     total = len(table) * sum(prices.values()) if budget is None else budget
-    plan = allocate(posterior, prices, total)
+    calls = allocate(posterior, prices, total)
     outlook = error_for_budget(posterior, prices, total * np.array([0.5, 1, 2, 4]))
     now, then = outlook["error"].iloc[[0, 2]]
     # A budget that the user named is always planned. Otherwise calls must be worth their while.
@@ -58,18 +60,18 @@ def sections(
         following.text("More calls to these judges would hardly change the answer.")
     else:
         advice = (
-            f"A further budget of {total:g} buys {plain.count(plan['calls'].sum(), 'call')}, "
+            f"A further budget of {total:g} buys {plain.count(calls['calls'].sum(), 'call')}, "
             f"and should narrow the ranges by {1 - then / now:.0%}."
         )
         if costs is None:
             advice += " No prices were given, so every call is taken to cost 1."
         following.text(advice)
-        if len(plan):
-            following.table(plan.sort_values("cost", ascending=False), most=5, index=False)
+        if len(calls):
+            following.table(calls.sort_values("cost", ascending=False), most=5, index=False)
             following.figure(
-                "The planned spend", plots.plot_allocation, plan, rows=plan["item"].nunique()
+                "The planned spend", plot_allocation, calls, rows=calls["item"].nunique()
             )
-        following.figure("The error that further budgets would leave", plots.plot_progress, outlook)
+        following.figure("The error that further budgets would leave", plot_progress, outlook)
 
     judges.text(
         "Noise is the spread of one call. Disagreement is a judge's lasting opinion of "
@@ -77,7 +79,9 @@ def sections(
     )
     judges.table(summary if costs is None else summary.assign(price=pd.Series(costs)))
     if summary.get("offset", pd.Series()).any():
-        judges.figure("Each judge's leniency", plots.plot_biases, posterior, rows=len(summary))
+        judges.figure(
+            "Each judge's leniency", draw_biases, *biases(posterior, 0.9), rows=len(summary)
+        )
     if costs is not None:
-        judges.figure("Noise against price", plots.plot_noise, posterior, costs)
+        judges.figure("Noise against price", plot_noise, posterior, costs)
     return "Scores", [answer, following, judges]

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.diagnostics.context import FitContext
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models.fitted import FitContext
 from judgebudget.models.systems.data import SystemData
 from judgebudget.posterior.read import arrays, flat, group, one_criterion
 

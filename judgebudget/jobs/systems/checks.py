@@ -1,17 +1,17 @@
 """Checks on a fit to systems."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from judgebudget.diagnostics.context import MOST_ROWS, Evidence, Finding, FitContext, graded
 from judgebudget.errors import listing
+from judgebudget.jobs.findings import Evidence, Finding, graded
+from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.systems.audit import audit_judges
+from judgebudget.models.fitted import MOST_ROWS, FitContext
 from judgebudget.posterior.read import describe, flat, group, ids, variable
-from judgebudget.standings import leaderboard
+from judgebudget.summaries.leaderboard import leaderboard
 
 CALIBRATION_AXES = "probability of the interval", "share of labels inside it"
 _NO_REFERENCE = Finding("n/a", "There are no labels from a reference.")
@@ -161,7 +161,7 @@ def biases(posterior: xr.DataTree, ci_prob: float) -> tuple[pd.DataFrame, str]:
 
 
 def decision_changes(
-    laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, **_: Any
+    laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, plan: Plan
 ) -> tuple[str, bool]:
     """Say whether two fits give the same chances of being best."""
     fast, slow = (leaderboard(fit)["p_best"] for fit in (laplace, nuts))

@@ -15,20 +15,21 @@ import pandas as pd
 from scipy.special import expit
 
 from judgebudget.allocation.systems import RULES, SystemCandidates, top_goal, value_rule
-from judgebudget.campaign.answer_setup import AnswerSetup
-from judgebudget.campaign.ledger import State
-from judgebudget.campaign.policies import POLICIES, Decide, TopK
-from judgebudget.campaign.questions import SYSTEM_SCORE
-from judgebudget.campaign.setup import PolicyState, Proposal
 from judgebudget.data import read_systems
 from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.jobs.protocol import Campaigns
 from judgebudget.jobs.systems.queues import PromptQueues
 from judgebudget.models import SystemModel
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.errors import errors
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.regression import Regression
+from judgebudget.planning.answer_planner import AnswerPlanner
+from judgebudget.planning.planner import PolicyState, Proposal
+from judgebudget.planning.policies import POLICIES, Decide, TopK
+from judgebudget.planning.questions import SYSTEM_SCORE
+from judgebudget.planning.requests import State
 from judgebudget.predictor import item_means
 
 # Before the model is trusted, every judge sees this many answers in all, and two of each system.
@@ -46,7 +47,7 @@ class _Fit(NamedTuple):
     fields: dict[str, Any]
 
 
-class SystemSetup(AnswerSetup):
+class SystemPlanner(AnswerPlanner):
     """A campaign that scores systems' answers."""
 
     question = SYSTEM_SCORE
@@ -282,8 +283,6 @@ def _companions(state: SystemCandidates, open_: np.ndarray, judge: int, system: 
     return open_[:, system] & cheap & (state.asked[:, system] <= state.asked[judge, system])
 
 
-# For campaign.toml: the model, the reader of earlier data, needed keys, and each policy's setup.
-MODEL = SystemModel
-READ = read_systems
-REQUIRED = ()
-SETUPS = {(policy, "answers"): SystemSetup for policy in POLICIES.values()}
+CAMPAIGNS = Campaigns(
+    SystemModel, read_systems, {(policy, "answers"): SystemPlanner for policy in POLICIES.values()}
+)

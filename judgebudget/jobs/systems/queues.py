@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from judgebudget.campaign.answer_setup import AnswerSetup
-from judgebudget.campaign.ledger import State
-from judgebudget.campaign.setup import PolicyState
 from judgebudget.models import indexing
+from judgebudget.planning.answer_planner import AnswerPlanner
+from judgebudget.planning.planner import PolicyState
+from judgebudget.planning.requests import State
 
 
 class PromptQueues:
@@ -17,13 +17,13 @@ class PromptQueues:
     [judge, system, prompt]. `next` is the next prompt or -1, [judge, system].
     """
 
-    def __init__(self, setup: AnswerSetup, step: PolicyState, order: np.ndarray) -> None:
-        self.row, self.order = setup.layout.row, order
-        self.count = _calls_so_far(setup, step)
-        self.most = _calls_allowed(setup, step)
+    def __init__(self, planner: AnswerPlanner, step: PolicyState, order: np.ndarray) -> None:
+        self.row, self.order = planner.layout.row, order
+        self.count = _calls_so_far(planner, step)
+        self.most = _calls_allowed(planner, step)
         self.turns = [
             [self._turns(judge, system) for system in range(len(order))]
-            for judge in range(len(setup.judges))
+            for judge in range(len(planner.judges))
         ]
         self.next = np.array([[next(own, -1) for own in turns] for turns in self.turns])
 
@@ -47,23 +47,23 @@ class PromptQueues:
         return int(self.row[system, prompt])
 
 
-def _calls_so_far(setup: AnswerSetup, step: PolicyState) -> np.ndarray:
-    layout = setup.layout
-    count = np.zeros((len(setup.judges), *layout.row.shape), np.int32)
+def _calls_so_far(planner: AnswerPlanner, step: PolicyState) -> np.ndarray:
+    layout = planner.layout
+    count = np.zeros((len(planner.judges), *layout.row.shape), np.int32)
     rows = step.history.where(State.OPEN, State.ANSWERED)
     np.add.at(count, (rows["judge"], layout.system[rows["first"]], layout.prompt[rows["first"]]), 1)
-    if setup.earlier is not None:
-        judge = indexing.positions(setup.earlier["judge"], setup.judges)
-        system = indexing.positions(setup.earlier["system"], layout.systems)
-        prompt = indexing.positions(setup.earlier["prompt"], layout.prompts)
+    if planner.earlier is not None:
+        judge = indexing.positions(planner.earlier["judge"], planner.judges)
+        system = indexing.positions(planner.earlier["system"], layout.systems)
+        prompt = indexing.positions(planner.earlier["prompt"], layout.prompts)
         known = (system >= 0) & (prompt >= 0)
         np.add.at(count, (judge[known], system[known], prompt[known]), 1)
     return count
 
 
-def _calls_allowed(setup: AnswerSetup, step: PolicyState) -> np.ndarray:
-    by_judge = np.where(step.deterministic, 1, setup.policy.max_repeats or 1)
+def _calls_allowed(planner: AnswerPlanner, step: PolicyState) -> np.ndarray:
+    by_judge = np.where(step.deterministic, 1, planner.policy.max_repeats or 1)
     most = np.where(step.failures.refused, 0, by_judge[:, None])
     for judge, stock in step.stock.items():
         most[judge] = np.minimum(most[judge], np.bincount(stock[:, 0], stock[:, 2], most.shape[1]))
-    return np.where(setup.layout.row >= 0, most[:, setup.layout.row], 0)
+    return np.where(planner.layout.row >= 0, most[:, planner.layout.row], 0)

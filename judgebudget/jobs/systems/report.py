@@ -1,24 +1,27 @@
 """What a report on systems says: the answer, what to label next, and the judges."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget import plots
+from judgebudget.acquisition import next_labels
 from judgebudget.data.export import printable
-from judgebudget.diagnostics.context import FitContext
+from judgebudget.display import plain
+from judgebudget.display.blocks import Section
+from judgebudget.display.judge_plots import draw_biases
+from judgebudget.display.leaderboard_plots import plot_leaderboard
+from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.systems.audit import audit_judges
+from judgebudget.jobs.systems.checks import biases
+from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria, flat, group
-from judgebudget.report import plain
-from judgebudget.report.blocks import Section
-from judgebudget.standings import leaderboard, next_labels
-from judgebudget.standings.draws import system_draws
+from judgebudget.summaries.leaderboard import leaderboard
+from judgebudget.summaries.system_draws import system_draws
 
 
-def sections(posterior: xr.DataTree, **_: Any) -> tuple[str, list[Section]]:
+def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     """Return the title and the first sections for a leaderboard."""
     parts = answer, following, judges = [
         *map(Section, ("The answer", "What to ask next", "The judges"))
@@ -72,7 +75,7 @@ def _answer(answer: Section, posterior: xr.DataTree) -> pd.DataFrame:
         plain.table(table, "score", write, {"chance that it is best": table["p_best"]}),
         figures=True,
     )
-    plot = partial(plots.plot_leaderboard, measure="score, with its likely range", rates=rates)
+    plot = partial(plot_leaderboard, measure="score, with its likely range", rates=rates)
     answer.figure("Each system's score", plot, table, rows=len(table))
     if 1 < len(np.unique(group(posterior, "constant_data").get("category", []))) <= 50:
         sliced = leaderboard(posterior, by="category")
@@ -134,8 +137,8 @@ def _judges(judges: Section, posterior: xr.DataTree) -> None:
             judges.table(clear.drop(columns="clear"), most=10)
         judges.figure(
             "Where the judges, taken together, disagree with the labels",
-            plots.plot_biases,
-            posterior,
+            draw_biases,
+            *biases(posterior, 0.9),
             rows=len(audit.systems),
         )
     judges.text(

@@ -130,14 +130,6 @@ class ScoreData(ABC):
         """Return a prior for each shared variable."""
 
     @abstractmethod
-    def graph(self, priors: Mapping[str, Any]) -> Any:
-        """Build the PyMC model."""
-
-    @abstractmethod
-    def marginal(self, priors: Mapping[str, Any]) -> Any:
-        """Return the shared variables' posterior, with `mode`, `value` and `approximate`."""
-
-    @abstractmethod
     def predict(self, draws: Draws, cells: Observed, rng: np.random.Generator) -> Prediction:
         """Predict some cells' means under each draw."""
 

@@ -23,8 +23,10 @@ from judgebudget.models.scales import stray_caution
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
+from judgebudget.models.scores.normal.laplace import Marginal as NormalMarginal
 from judgebudget.models.scores.ordinal import levels
 from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores
+from judgebudget.models.scores.ordinal.laplace import Marginal as OrdinalMarginal
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import Dims, sampled
@@ -227,17 +229,30 @@ class ScoreModel(Model[ScoreData]):
 
     def graph(self, data: ScoreData) -> "pm.Model":
         """Build the PyMC model."""
-        return data.graph(self.all_priors(data))
+        from judgebudget.models.scores.normal.graph import build as build_normal
+        from judgebudget.models.scores.ordinal.graph import build as build_ordinal
+
+        if isinstance(data, OrdinalScores):
+            return build_ordinal(data, self.all_priors(data))
+        assert isinstance(data, NormalScores)
+        return build_normal(data, self.all_priors(data))
+
+    def marginal(self, data: ScoreData) -> Any:
+        """Return the shared variables' posterior, with `mode`, `value` and `approximate`."""
+        if isinstance(data, OrdinalScores):
+            return OrdinalMarginal(data, self.all_priors(data))
+        assert isinstance(data, NormalScores)
+        return NormalMarginal(data, self.all_priors(data))
 
     def approximate(
         self, data: ScoreData, draws: int, rng: np.random.Generator
     ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and the exact moments."""
-        return data.marginal(self.all_priors(data)).approximate(draws, rng)
+        return self.marginal(data).approximate(draws, rng)
 
     def profile(self, data: ScoreData, moments: xr.Dataset) -> Profile:
         """Return the shared parameters' density; the items are integrated, not approximated."""
-        marginal = data.marginal(self.all_priors(data))
+        marginal = self.marginal(data)
         if "nodes" in moments.attrs:
             marginal.use_nodes(moments.attrs["nodes"])
         mean = moments["mean"].to_numpy()

@@ -100,18 +100,6 @@ class NormalScores(ScoreData):
         """Store the rounding too, which a plan needs."""
         return super().to_dataset().assign(rounding=(("item_id", "judge"), self.rounding))
 
-    def graph(self, priors: Mapping[str, Any]) -> Any:
-        """Build the PyMC model."""
-        from judgebudget.models.scores.normal.graph import build
-
-        return build(self, priors)
-
-    def marginal(self, priors: Mapping[str, Any]) -> Any:
-        """Return the shared variables' posterior."""
-        from judgebudget.models.scores.normal.laplace import Marginal
-
-        return Marginal(self, priors)
-
     def predict(self, draws: Draws, cells: Observed, rng: np.random.Generator) -> Prediction:
         """Predict some cells' means under each draw."""
         mean, sd, _ = self.cell_distribution(draws, cells)

@@ -147,18 +147,6 @@ class OrdinalScores(ScoreData):
         stored.coords["level"] = self.on_scale(self.levels)
         return stored.assign_coords(panel=["all judges"]) if self.agree else stored
 
-    def graph(self, priors: Mapping[str, Any]) -> Any:
-        """Build the PyMC model."""
-        from judgebudget.models.scores.ordinal.graph import build
-
-        return build(self, priors)
-
-    def marginal(self, priors: Mapping[str, Any]) -> Any:
-        """Return the shared variables' posterior."""
-        from judgebudget.models.scores.ordinal.laplace import Marginal
-
-        return Marginal(self, priors)
-
     def summarise(self, variables: Mapping[Any, Any], xp: Any = np) -> dict[str, Any]:
         """Return the `summaries`, in the scores' units."""
         slope = variables["discrimination"]

@@ -1,0 +1,1 @@
+"""Call judges concurrently, at the pace that they allow."""

@@ -1,0 +1,201 @@
+"""A campaign's settings as JSON values, and back."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.campaign.ledger import Ledger
+from judgebudget.data.checks import as_float, generator, whole
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import open_table
+from judgebudget.data.systems import tidy_answers
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.jobs import JOBS
+from judgebudget.models import indexing, restore
+from judgebudget.planning import money
+from judgebudget.planning.planner import Planner
+from judgebudget.planning.policies import POLICIES
+
+
+def _plain(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype(object).where(frame.notna(), None)
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a table's rows as JSON values."""
+    return _plain(frame).to_dict("records")
+
+
+class Limits(NamedTuple):
+    """The budget and each judge's price, in the ledger's units, and any limit on calls."""
+
+    budget: int
+    prices: dict[str, int]
+    max_calls: int | None
+
+
+def checked_limits(budget: float, costs: Mapping[str, float], max_calls: int | None) -> Limits:
+    """Check what a campaign may spend."""
+    most = None if max_calls is None else whole(max_calls, "max_calls")
+    return Limits(checked_budget(budget, most), checked_costs(costs, most), most)
+
+
+def checked_budget(budget: float, max_calls: int | None) -> int:
+    """Return a budget in the ledger's units. Under a limit on calls it may be nothing."""
+    return 0 if max_calls and as_float(budget) == 0 else money.checked(budget, "The budget")
+
+
+def checked_costs(costs: Mapping[str, float], max_calls: int | None) -> dict[str, int]:
+    """Return each judge's price in the ledger's units."""
+    if not hasattr(costs, "items") or not len(costs):
+        raise JudgeBudgetError(
+            "costs must map at least one judge to a price, such as {'mini': 0.001}."
+        )
+    prices = {}
+    for judge, price in costs.items():
+        if as_float(price) != 0:
+            prices[str(judge)] = money.checked(price, f"The price of judge {judge!r}")
+        elif max_calls is not None:
+            prices[str(judge)] = 0
+        else:
+            raise JudgeBudgetError(
+                f"Judge {judge!r} costs nothing, so no budget would stop it: give max_calls=."
+            )
+    return prices
+
+
+def shown_table(items: Any, answers: Any) -> tuple[str, pd.DataFrame]:
+    """Read what judges are to be shown, and say whether it is "items" or "answers"."""
+    if (items is None) == (answers is None):
+        raise JudgeBudgetError(
+            "A campaign needs items, or else systems' answers; give one of them."
+        )
+    if answers is None:
+        return "items", indexing.items_table(items)
+    return "answers", tidy_answers(open_table(answers, Schema("system answers")))
+
+
+def planner_class(model: Any, policy: Any, shown: str) -> type[Planner]:
+    """Return the job's planner for this policy, or say what would go together."""
+    kinds = [job.campaigns for job in JOBS.values()]
+    for kind in kinds:
+        if isinstance(model, kind.model) and (type(policy), shown) in kind.planners:
+            return kind.planners[type(policy), shown]
+    fitting = [
+        f"a {kind.model.__name__} with {table}="
+        for kind in reversed(kinds)
+        for policy_class, table in reversed(list(kind.planners))
+        if policy_class is type(policy)
+    ]
+    if not fitting:
+        raise JudgeBudgetError("The policy must be a TopK, a MinError or a Decide.")
+    raise JudgeBudgetError(f"{type(policy).__name__} needs {' or '.join(fitting)}.")
+
+
+def is_ledger(data: Any) -> bool:
+    """Tell whether earlier data are the path of a ledger."""
+    if not isinstance(data, str | os.PathLike) or not (path := Path(data).expanduser()).is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(6) == b"SQLite"
+
+
+def _policy_settings(policy: Any) -> dict[str, Any]:
+    return vars(policy) | {"class": type(policy).__name__}
+
+
+def describe(shown: str, table: pd.DataFrame, model: Any, policy: Any, data: Any) -> dict[str, Any]:
+    """Check what defines a campaign, and return it as the ledger stores it."""
+    kind = planner_class(model, policy, shown)
+    earlier = None
+    if data is not None:
+        tidy = model.tidy(data)
+        if model.criteria(tidy):
+            raise JudgeBudgetError(
+                "A campaign is about one criterion: keep one in the earlier data."
+            )
+        earlier = _plain(kind.earlier_columns(tidy, table, model)).to_dict("list")
+    return {
+        "model": model.settings(),
+        "policy": _policy_settings(policy),
+        "shown": shown,
+        "earlier": earlier,
+    }
+
+
+def start(
+    settings: dict[str, Any],
+    table: pd.DataFrame,
+    model: Any,
+    policy: Any,
+    limits: Limits,
+    random_seed: int | None,
+) -> tuple[Ledger, Planner]:
+    """Write a new campaign to a ledger in memory, and check that it can take its first step."""
+    earlier_judges = (settings["earlier"] or {}).get("judge", ())
+    settings = settings | {
+        "judges": indexing.judge_ids(earlier_judges, limits.prices, model.reference).tolist(),
+        "costs": limits.prices,
+        "max_calls": limits.max_calls,
+        "random_seed": int(generator(random_seed).integers(2**63)),
+    }
+    ledger, rows = Ledger.empty(), records(table)
+    with ledger.transaction():
+        for name, value in settings.items():
+            ledger.put(name, value)
+        ledger.put_items(enumerate(rows))
+        ledger.set_budget(limits.budget)
+    planner = rebuild(ledger, model, policy, pd.DataFrame(rows))
+    planner.check(np.array(list(limits.prices.values())) / money.UNITS, limits.budget / money.UNITS)
+    return ledger, planner
+
+
+def stored_policy(ledger: Ledger) -> Any:
+    """Return the ledger's policy."""
+    arguments = ledger.get("policy")
+    return POLICIES[arguments.pop("class")](**arguments)
+
+
+def rebuild(
+    ledger: Ledger, model: Any = None, policy: Any = None, items: pd.DataFrame | None = None
+) -> Planner:
+    """Return the planner that a ledger describes, with the objects that are at hand already."""
+    model = model or restore(ledger.get("model"))
+    policy = policy or stored_policy(ledger)
+    if (wanted := ledger.get("model").get("subclass")) not in (None, type(model).__name__):
+        raise JudgeBudgetError(f"Define or import the model {wanted} before opening its campaign.")
+    earlier = (columns := ledger.get("earlier")) and model.tidy(pd.DataFrame(columns))
+    items = pd.DataFrame(ledger.items()) if items is None else items
+    retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
+    kind = planner_class(model, policy, ledger.get("shown") or "items")
+    judges = pd.Index(ledger.get("judges"))
+    return kind(model, policy, items, judges, earlier, retired, ledger.get("random_seed"))
+
+
+def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Refuse to go on if settings differ from those in the ledger, naming each difference."""
+    stored, now = json.loads(json.dumps([stored, now], default=str))
+    changes = [
+        f"{name} (was {repr(stored.get(name))[:60]}, is {repr(now.get(name))[:60]})"
+        for name in sorted({*stored, *now})
+        if stored.get(name) != now.get(name)
+    ]
+    if changes:
+        raise JudgeBudgetError(
+            f"Cannot resume, because {what} changed: {'; '.join(changes)}. Undo the change, or "
+            "start a new ledger; data= can seed it with the answers that still apply."
+        )
+
+
+def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
+    """Refuse settings that describe another campaign than the ledger's."""
+    # Both are rebuilt, since a ledger lacks the settings that were added after it was written.
+    policy = stored_policy(ledger)
+    refuse_changes("the model", restore(ledger.get("model")).settings(), settings["model"])
+    refuse_changes("the policy", _policy_settings(policy), settings["policy"])
+    refuse_changes("the earlier data", ledger.get("earlier") or {}, settings["earlier"] or {})

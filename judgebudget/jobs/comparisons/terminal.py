@@ -1,0 +1,68 @@
+"""From flags to a `BradleyTerry`, and from its fit to print."""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from judgebudget.data import read_comparisons
+from judgebudget.data.checks import top_size
+from judgebudget.data.readers import of_criterion
+from judgebudget.data.table import Table
+from judgebudget.display import terminal
+from judgebudget.errors import warn
+from judgebudget.jobs import flags
+from judgebudget.jobs.comparisons.audit import audit_bias
+from judgebudget.models import BradleyTerry
+from judgebudget.posterior.read import assumptions
+from judgebudget.summaries.rankings import expected_recall
+
+MODEL = BradleyTerry
+
+
+def recognises(table: Table) -> bool:
+    """Tell whether a table that has this job's columns is meant for it."""
+    return True
+
+
+def settings(options: Namespace) -> dict[str, Any]:
+    """Return the model's arguments that the flags give."""
+    return flags.model_settings(options)
+
+
+def read(options: Namespace) -> tuple[pd.DataFrame, Any]:
+    """Return the table that the flags name, and the items or None."""
+    table = flags.table(options, read_comparisons, order_known=not options.no_position)
+    table = of_criterion(table, getattr(options, "criterion", None))
+    if getattr(options, "k", None) is not None and not options.items:
+        top_size(options.k, pd.concat([table["first"], table["second"]]).nunique())
+    return table, flags.items(options)
+
+
+def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) -> None:
+    """Print the top k, its nearest rivals, the judges' biases and the assumptions."""
+    if k is None or "p_top_k" not in answer:
+        terminal.leaderboard(answer)
+        terminal.paragraph(" ".join(answer.attrs["assumptions"]))
+        return
+    terminal.table(
+        f"Top {k} of {len(answer):,} (expected recall "
+        f"{expected_recall(posterior, k):.2f}; 90% intervals)",
+        answer[:k],
+        k,
+    )
+    terminal.table("Nearest rivals", answer[k : k + 3])
+    audit = audit_bias(posterior, k)
+    if len(audit.effects):
+        effects = audit.effects.assign(per_unit=audit.effects["per_unit"].map("{:.3g}".format))
+        effects = effects if audit.ranking is not None else effects.drop(columns="per_unit")
+        terminal.table(
+            "Judges' biases, in logits: for the first position, or for one sd of a covariate",
+            effects,
+        )
+    if audit.ranking is not None and len(audit.ranking) > k:
+        terminal.table(f"The top {k} with and without the correction", audit.ranking)
+    terminal.paragraph(" ".join(assumptions(posterior)))
+    if audit.warning:
+        warn(audit.warning)

@@ -1,0 +1,48 @@
+"""From flags to a `ScoreModel`, and from its fit to print."""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from judgebudget.data import read_scores
+from judgebudget.data.table import Table
+from judgebudget.display import terminal
+from judgebudget.jobs import flags
+from judgebudget.models import ScoreModel
+from judgebudget.posterior.read import assumptions
+from judgebudget.summaries.scores import judge_summary
+
+MODEL = ScoreModel
+
+
+def recognises(table: Table) -> bool:
+    """Tell whether a table that has this job's columns is meant for it."""
+    return True
+
+
+def settings(options: Namespace) -> dict[str, Any]:
+    """Return the model's arguments that the flags give."""
+    return flags.model_settings(
+        options,
+        scale=options.scale,
+        judges_agree=options.judges_agree or None,
+        likelihood=options.likelihood,
+    )
+
+
+def read(options: Namespace) -> tuple[pd.DataFrame, Any]:
+    """Return the table that the flags name, and the items or None."""
+    table = flags.table(options, read_scores, scale=options.scale, judges=options.judge)
+    return table, flags.items(options)
+
+
+def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) -> None:
+    """Print the estimates, the judges and the assumptions."""
+    terminal.table(
+        f"Estimates for {len(answer):,} items (90% intervals)",
+        answer.sort_values("mean", ascending=False),
+    )
+    terminal.table("Judges", judge_summary(posterior))
+    terminal.paragraph(" ".join(assumptions(posterior)))

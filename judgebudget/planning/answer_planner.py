@@ -1,0 +1,164 @@
+"""What campaigns over several systems' answers to the same prompts have in common."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.allocation.planner import expected_error
+from judgebudget.data.checks import one_of, top_size
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.planning.planner import RESULT_COLUMNS, Planner, Proposal
+from judgebudget.planning.policies import Decide, TopK
+from judgebudget.posterior.ranks import membership
+from judgebudget.summaries.comparison import check_margin, verdict
+from judgebudget.summaries.leaderboard import leaderboard
+
+# Looking after every batch gives chance many tries. With the error of one look cut by this factor,
+# wrong verdicts at the margin stay near the rate of a single test; see docs/benchmarks.md.
+_STRICTER = 10
+# On fewer prompts than this, a difference's spread is too uncertain to stop on.
+FEWEST_TO_DECIDE = 20
+_OF_ANSWERS = ("system", "category", "cluster")
+
+
+class Layout(NamedTuple):
+    """Each answer's `system` and `prompt` as positions, and the `row` at [system, prompt] or -1.
+
+    Positions follow the order in which ids were added, so they never change.
+    """
+
+    systems: pd.Index
+    prompts: pd.Index
+    system: np.ndarray
+    prompt: np.ndarray
+    row: np.ndarray
+
+
+class AnswerPlanner(Planner):
+    """A campaign whose `items` are answers, each of one system to one prompt."""
+
+    key = ("system", "prompt")
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Where the answers are. Retired ones have no row."""
+        (system, systems), (prompt, prompts) = (pd.factorize(self.items[name]) for name in self.key)
+        row = np.full((len(systems), len(prompts)), -1)
+        row[system, prompt] = np.where(self.active, np.arange(len(system)), -1)
+        return Layout(systems, prompts, system, prompt, row)
+
+    @cached_property
+    def running(self) -> np.ndarray:
+        """Marks the systems that are in the running."""
+        return (self.layout.row >= 0).any(axis=1)
+
+    @cached_property
+    def turn(self) -> np.ndarray:
+        """A random number for each prompt, by which they take their turns.
+
+        Prompts that are added later fall among the others, so the first few stay a fair sample.
+        """
+        return np.random.default_rng(self.seed).random(len(self.layout.prompts))
+
+    @cached_property
+    def content(self) -> np.ndarray | None:
+        """Equal for identical answers to one prompt."""
+        if "text" not in self.items:
+            return None
+        digests = pd.DataFrame(
+            {"prompt": self.layout.prompt, "text": pd.factorize(self.items["text"])[0]}
+        )
+        return digests.groupby(["prompt", "text"]).ngroup().to_numpy()
+
+    @cached_property
+    def contenders(self) -> list[int]:
+        """The positions of the new and the old system, for `Decide`."""
+        systems = self.layout.systems
+        names = (one_of(name, "system", systems) for name in (self.policy.new, self.policy.old))
+        positions = [systems.get_loc(name) for name in names]
+        if gone := [systems[at] for at in positions if not self.running[at]]:
+            raise JudgeBudgetError(f"The campaign decides on {listing(gone)}, so that must stay.")
+        return positions
+
+    @cached_property
+    def in_question(self) -> np.ndarray:
+        """Marks the systems that the goal is about."""
+        if isinstance(self.policy, Decide):
+            return np.isin(np.arange(len(self.running)), self.contenders)
+        return self.running
+
+    def check(self, prices: np.ndarray, budget: float) -> None:
+        """Refuse a prompt with two texts, and a goal that these systems cannot have."""
+        if "prompt_text" in self.items:
+            texts = self.items[self.active].groupby("prompt")["prompt_text"].nunique()
+            if len(unclear := texts.index[texts > 1]):
+                raise JudgeBudgetError(
+                    f"The prompt {listing(unclear)} has more than one prompt_text. Every system's "
+                    "answer is judged against the same one."
+                )
+        if isinstance(self.policy, TopK):
+            top_size(self.policy.k, int(self.running.sum()))
+        elif isinstance(self.policy, Decide):
+            _ = self.contenders
+            check_margin(self.policy.margin, getattr(self.model, "scale", (0, 1)))
+
+    @classmethod
+    def earlier_columns(
+        cls, earlier: pd.DataFrame, items: pd.DataFrame, model: Any
+    ) -> pd.DataFrame:
+        """Return the columns of earlier data that the ledger keeps."""
+        return earlier.filter([*RESULT_COLUMNS, *_OF_ANSWERS, *model.covariates])
+
+    def repeats(self) -> float:
+        """Return how often the policy may put one question to one judge."""
+        return self.policy.max_repeats or 1
+
+    def usable(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Leave out the prompts that are retired."""
+        gone = self.layout.prompts[(self.layout.row < 0).all(axis=0)]
+        return table[~table["prompt"].isin(gone)] if len(gone) else table
+
+    def answer(self, posterior: Any, answered: np.ndarray) -> pd.DataFrame:
+        """Return the leaderboard."""
+        return leaderboard(posterior)
+
+    def quality_of(self, draws: np.ndarray) -> dict[str, float]:
+        """Return how good the answer is expected to be, from draws of each system's score."""
+        if isinstance(self.policy, TopK):
+            chances = membership(draws[:, self.running].round(12), self.policy.k)
+            return {"expected_recall": float(np.sort(chances)[-self.policy.k :].mean())}
+        own = (
+            np.diff(draws[:, self.contenders])
+            if isinstance(self.policy, Decide)
+            else draws[:, self.running]
+        )
+        return {
+            "expected_error": expected_error(own.var(axis=0) + 1e-300, getattr(self.policy, "p", 2))
+        }
+
+    def goal_met(self, draws: np.ndarray, prompts_seen: np.ndarray) -> Proposal | None:
+        """Return the reason to stop, if there is one. `prompts_seen` is [system]."""
+        policy = self.policy
+        if isinstance(policy, Decide):
+            new, old = draws[:, self.contenders].T
+            found = verdict(new - old, policy.margin, 1 - (1 - policy.confidence) / _STRICTER)
+            met = found != "undecided" and prompts_seen[self.contenders].min() >= FEWEST_TO_DECIDE
+            found = f"the verdict on {policy.new!r} against {policy.old!r} is {found}"
+        else:
+            ((name, value),) = self.quality_of(draws).items()
+            if isinstance(policy, TopK):
+                met = policy.target_recall is not None and value >= policy.target_recall
+            else:
+                met = policy.target_error is not None and value <= policy.target_error
+            found = f"the {name.replace('_', ' ')} is {value:.3g}"
+        return Proposal(reason=f"the goal is met: {found}") if met else None
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether the policy has a goal at which it stops."""
+        targets = (
+            getattr(self.policy, name, None) for name in ("target_recall", "target_error", "new")
+        )
+        return any(target is not None for target in targets)

@@ -1,0 +1,1 @@
+"""What a posterior says: estimates, the top k, leaderboards, comparisons and the gate."""
