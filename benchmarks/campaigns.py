@@ -1,8 +1,11 @@
 """Campaigns over systems: finding the best, stopping, deciding, and mixing people with a judge."""
 
+import sys
+import time
+
 import numpy as np
 import pandas as pd
-from common import FRESH, main, mean_and_se, over
+from common import FRESH, RELEASE, ROOT, beside_release, main, mean_and_se, over
 from scipy import stats
 from scipy.special import expit
 from systems import population
@@ -93,11 +96,14 @@ def _best_seed(world, seed):
     return rows
 
 
-def best_system(seeds=120):
+def best_system(seeds=60):
     """The share of seeds in which the best system is found."""
-    runs = over(_best_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)])
+    cases = [{"world": w, "seed": s} for w in MARKS for s in range(seeds)]
+    runs = over(_best_seed, cases).assign(**{RELEASE: over(_best_seed, cases, True)["ours"]})
     table = mean_and_se(
-        runs, ["world", "calls"], ["ours", "UCB-E", "lead", "uniform", "uniform, twice the calls"]
+        runs,
+        ["world", "calls"],
+        ["ours", RELEASE, "UCB-E", "lead", "uniform", "uniform, twice the calls"],
     )
     return table.drop(columns=[c for c in table if c.endswith("_se") and c != "lead_se"])
 
@@ -112,10 +118,12 @@ def _stop_seed(world, seed):
     return [{"right": is_best(scores, best), "calls": campaign.spent, "all calls": scores.size}]
 
 
-def stopping(seeds=80):
+def stopping(seeds=30):
     """How often TopK is right when it stops at 0.95."""
-    runs = over(_stop_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)])
-    return mean_and_se(runs, ["world"], ["right", "calls", "all calls"]).drop(
+    runs = beside_release(
+        _stop_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)]
+    )
+    return mean_and_se(runs, ["world", "method"], ["right", "calls", "all calls"]).drop(
         columns=["calls_se", "all calls_se"]
     )
 
@@ -151,10 +159,10 @@ def _decide_seed(difference, seed):
     ]
 
 
-def deciding(seeds=100):
+def deciding(seeds=40):
     """Decide's verdicts, and the calls of one test at 95% that would be right as often."""
     differences = (-0.1, -0.05, -0.02, 0, 0.05)
-    runs = over(
+    runs = beside_release(
         _decide_seed,
         [
             {"difference": d, "seed": s}
@@ -162,8 +170,8 @@ def deciding(seeds=100):
             for s in range(seeds * (3 if d == -MARGIN else 1))
         ],
     )
-    table = runs.groupby("difference").mean().drop(columns="seed")
-    gap = table.index.to_numpy() + MARGIN
+    table = runs.groupby(["difference", "method"]).mean().drop(columns="seed")
+    gap = table.index.get_level_values("difference").to_numpy() + MARGIN
     power = np.clip(np.where(gap > 0, table["passes"], table["worse"]), 0.051, 1 - 0.5 / seeds)
     needed = (
         2
@@ -207,15 +215,98 @@ def _mixed_seed(judge, seed):
     ]
 
 
-def people_and_a_judge(seeds=100):
+def people_and_a_judge(seeds=30):
     """nq301, with a person at 100 times the judge's price and the money for 200 labels."""
-    runs = over(
+    runs = beside_release(
         _mixed_seed, [{"judge": j, "seed": s} for j in ("GPT-4", "useless") for s in range(seeds)]
     )
     return mean_and_se(
-        runs, ["judge"], ["squared error over plain", "coverage", "share to the judge"]
+        runs, ["judge", "method"], ["squared error over plain", "coverage", "share to the judge"]
     )
 
 
+def _changed_seed(difference, seed):
+    """A tenth of 5,000 answers are changed, and those alone make the difference."""
+    rng = np.random.default_rng([FRESH, seed])
+    changed, scores = rng.random(5000) < 0.1, np.tile(1.0 * (rng.random(5000) < 0.7), (2, 1))
+    scores[0, changed] = rng.random(changed.sum()) < 0.7 + 10 * difference
+    system, prompt = np.indices(scores.shape).reshape(2, -1)
+    text = np.where((system == 0) & changed[prompt], "new", "old")
+    campaign = jb.Campaign.create(
+        None,
+        answers=pd.DataFrame({"system": system, "prompt": prompt, "text": text}),
+        model=jb.SystemModel(scale=(0, 1)),
+        policy=jb.Decide(0, 1, 0.01),
+        costs={"j": 1},
+        budget=scores.size,
+        random_seed=seed,
+    )
+    reason = play(campaign, {"j": scores}, 50 if difference != -0.01 else 200).stop_reason
+    found = reason.split()[-1]
+    if "goal" not in reason:
+        found = jb.compare_systems(campaign.fit(random_seed=0), 0, 1, 0.01).verdict
+    return [
+        {
+            "passes": found in ("better", "no_worse"),
+            "worse": found == "worse",
+            "calls": campaign.spent,
+        }
+    ]
+
+
+def deciding_a_change(seeds=100):
+    """Decide at a margin of 0.01, where nine in ten answers are shared."""
+    cases = [{"difference": d, "seed": s} for d in (-0.04, 0) for s in range(seeds // 10)]
+    at_the_margin = [{"difference": -0.01, "seed": s} for s in range(seeds)]
+    runs = pd.concat(
+        [
+            beside_release(_changed_seed, cases),
+            over(_changed_seed, at_the_margin).assign(method="ours"),
+        ]
+    )
+    return runs.drop(columns="seed").groupby(["difference", "method"]).mean().reset_index()
+
+
+def _cpu_seed(prompts):
+    scores = 1.0 * (np.random.default_rng(FRESH).random((10, prompts)) < 0.7)
+    campaign = start(
+        scores.shape, jb.SystemModel(scale=(0, 1)), jb.MinError(), {"j": 1}, scores.size / 2, 0
+    )
+    began = time.process_time()
+    play(campaign, {"j": scores}, 32)
+    return [{"calls": campaign.spent, "processor seconds": time.process_time() - began}]
+
+
+def campaign_growth():
+    """Ten systems, half of whose answers are judged, 32 at a time."""
+    return beside_release(_cpu_seed, [{"prompts": 300}, {"prompts": 3000}])
+
+
+def editing(seeds=120):
+    """The tests' user who asks and edits in any order, for longer. A broken promise raises."""
+    sys.path.insert(0, str(ROOT / "tests"))
+    from campaign_machine import CampaignMachine
+    from hypothesis import HealthCheck, seed, settings
+    from hypothesis.stateful import run_state_machine_as_test
+
+    long = settings(
+        max_examples=seeds,
+        stateful_step_count=30,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(FRESH)(CampaignMachine), settings=long)
+    return pd.DataFrame([{"campaigns": seeds, "most steps": 30, "broken promises": 0}])
+
+
 if __name__ == "__main__":
-    main(best_system, stopping, deciding, people_and_a_judge)
+    main(
+        best_system,
+        stopping,
+        deciding,
+        deciding_a_change,
+        people_and_a_judge,
+        campaign_growth,
+        editing,
+    )

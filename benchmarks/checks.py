@@ -40,10 +40,8 @@ def chosen_labels(seed):
     table = eval_table(seed, labels=200)[0]
     doubtful = table.query("judge == 'mini' and score == 0")[["system", "prompt"]]
     people = table.query("judge == 'human'")
-    labels = pd.concat(
-        [people.sample(40, random_state=seed), people.merge(doubtful).sample(40, random_state=seed)]
-    )
-    return pd.concat([table.query("judge != 'human'"), labels.drop_duplicates()])
+    labels = people.merge(doubtful).sample(40, random_state=seed)
+    return pd.concat([table.query("judge != 'human'"), labels])
 
 
 def normal_on_fives(seed):

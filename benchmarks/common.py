@@ -1,9 +1,16 @@
 """Shared by the benchmarks: where files go, running seeds in parallel, and summaries."""
 
 import argparse
+import atexit
+import multiprocessing
 import os
+import shutil
+import subprocess
+import sys
+import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +23,41 @@ RESULTS = ROOT / "benchmarks" / "results"
 FIGURES = ROOT / "docs" / "figures"
 TIDY = Path(os.environ.get("JUDGEBUDGET_TIDY", ROOT.parent / "shared" / "data" / "tidy"))
 # Defaults are tuned with other values of FRESH, so the reported seeds have not been looked at.
-FRESH = int(os.environ.get("FRESH", 1226))
+RELEASE = "b8aa24f"
+FRESH = int(os.environ.get("FRESH", 1227))
 
 warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
 
 
-def over(function, cases):
-    """Call `function(**case)` for each case; each call returns rows, which get the case's keys."""
-    with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
-        futures = [pool.submit(function, **case) for case in cases]
-        return pd.DataFrame([case | row for case, f in zip(cases, futures) for row in f.result()])
+@cache
+def _released_source():
+    """Unpack the last release's package, and return its folder."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    archive = subprocess.check_output(["git", "archive", RELEASE, "judgebudget"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
+def over(function, cases, released=False):
+    """Call `function(**case)` for each case; each call returns rows, which get the case's keys.
+
+    With `released`, the calls are made in new processes that import the last release.
+    """
+    context = multiprocessing.get_context("spawn" if released else "fork")
+    path, sys.path[:0] = list(sys.path), [_released_source()] if released else []
+    try:
+        with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count())), context) as pool:
+            futures = [pool.submit(function, **case) for case in cases]
+            return pd.DataFrame([c | row for c, f in zip(cases, futures) for row in f.result()])
+    finally:
+        sys.path[:] = path
+
+
+def beside_release(function, cases):
+    """Run the cases with this code and with the last release, told apart by the column method."""
+    runs = {"ours": over(function, cases), RELEASE: over(function, cases, released=True)}
+    return pd.concat(own.assign(method=name) for name, own in runs.items())
 
 
 def mean_and_se(table, by, columns):

@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import worlds
-from common import FRESH, TIDY, main, over
+from common import FRESH, RELEASE, TIDY, beside_release, main, over
 from scipy import stats
 from scipy.special import expit
 
 import judgebudget as jb
 
 SETS = ("nq301", "xstest", "hanna")
+SHARED = "nq301 with same_answer"
 
 
 @cache
@@ -27,9 +28,19 @@ def population(name):
         table = pd.concat([pd.read_csv(folder / "scores.csv.gz"), people])
         table = table[table["criterion"] == criterion].merge(pd.read_csv(folder / "items.csv"))
     else:
-        table = pd.read_csv(TIDY / name / "scores.csv.gz")
+        table = pd.read_csv(TIDY / name.split()[0] / "scores.csv.gz")
     means = table.groupby(["judge", "system", "prompt"])["score"].mean().to_xarray()
     return means.drop_sel(judge="human").to_numpy(), means.sel(judge="human").to_numpy()
+
+
+@cache
+def identities(name):
+    """Return a number for each answer that is equal for identical ones, [system, prompt]."""
+    if name.startswith("nq301"):
+        table = pd.read_csv(TIDY / "nq301" / "scores.csv.gz")
+        same = table.groupby(["system", "prompt"])["same_answer"].first().unstack()
+        return pd.factorize(same.to_numpy().ravel())[0].reshape(same.shape)
+    return np.indices(population(name)[1].shape)[0]
 
 
 def long(values, judge):
@@ -44,15 +55,20 @@ def sample(name, n, rng):
     cheap, people = population(name)
     drawn = rng.integers(people.shape[1], size=200 if "hanna" in name else 400)
     shown = rng.permuted(np.tile(np.arange(len(drawn)) < n, (len(people), 1)), axis=1)
-    return cheap[..., drawn], people[:, drawn], shown
+    return cheap[..., drawn], people[:, drawn], shown, identities(name)[:, drawn]
 
 
-def fit(cheap, labels, seed, draws=1000, **settings):
-    table = pd.concat(
-        [long(labels, "human"), *(long(x, f"judge {j}") for j, x in enumerate(cheap))]
-    )
+def fit(cheap, labels, seed, draws=1000, same=None, chance=None, **settings):
+    people = long(labels, "human")
+    if chance is not None:
+        people["chance"] = chance[people["system"], people["prompt"]]
+    table = pd.concat([people, *(long(x, f"judge {j}") for j, x in enumerate(cheap))])
     answers = long(np.zeros(labels.shape), "")[["system", "prompt"]]
-    return jb.SystemModel("human", **settings).fit(table, answers, draws=draws, random_seed=seed)
+    if same is not None:
+        answers["same_answer"] = same.ravel()
+    return jb.SystemModel("human", **settings).fit(
+        table, answers, draws=draws, random_seed=seed, judges=["human"]
+    )
 
 
 def ours(cheap, labels, seed, **settings):
@@ -60,8 +76,8 @@ def ours(cheap, labels, seed, **settings):
     return table.loc[np.arange(len(labels)).astype(str), ["mean", "lower", "upper"]].to_numpy().T
 
 
-def straight_line(cheap, labels, seed):
-    return ours(cheap, labels, seed, priors={"curvature": jb.Prior("Normal", mu=0, sigma=1e-6)})
+def normal_likelihood(cheap, labels, seed):
+    return ours(cheap, labels, seed, likelihood="normal")
 
 
 def without_judges(cheap, labels, seed):
@@ -107,68 +123,81 @@ def _rows(name, n, method, mean, lower, upper):
     people = population(name)[1]
     truth, plain = np.nanmean(people, axis=1), np.nanvar(people, axis=1) / n
     covered = (lower <= truth) & (truth <= upper)
-    values = zip((mean - truth) ** 2, plain, covered)
+    kept = np.polyfit(truth, np.nan_to_num(mean), 1)[0]
+    values = zip((mean - truth) ** 2, plain, covered, upper - lower)
     return [
-        {"method": method, "system": s, "error": e, "plain": v, "covered": c}
-        for s, (e, v, c) in enumerate(values)
+        {
+            "method": method,
+            "system": s,
+            "error": e,
+            "plain": v,
+            "covered": c,
+            "width": w,
+            "kept": kept,
+        }
+        for s, (e, v, c, w) in enumerate(values)
     ]
 
 
 def _worth_seed(data, labels, methods, seed):
     warnings.simplefilter("ignore")
-    cheap, people, shown = sample(data, labels, np.random.default_rng([FRESH, seed, labels]))
-    seen = np.where(shown, people, np.nan)
-    return [row for m in methods for row in _rows(data, labels, m.__name__, *m(cheap, seen, seed))]
+    cheap, people, shown, same = sample(data, labels, np.random.default_rng([FRESH, seed, labels]))
+    seen, more = np.where(shown, people, np.nan), {"same": same} if data == SHARED else {}
+    return [
+        row
+        for method in methods
+        for row in _rows(data, labels, method.__name__, *method(cheap, seen, seed, **more))
+    ]
 
 
 def _summary(runs):
-    keys = ["data", "labels", "method"]
-    by_seed = runs.groupby([*keys, "seed"], sort=False)[["error", "plain", "covered"]].mean()
+    keys, figures = ["data", "labels", "method"], ["error", "plain", "covered", "width", "kept"]
+    by_seed = runs.groupby([*keys, "seed"], sort=False)[figures].mean()
     means, se = (getattr(by_seed.groupby(keys, sort=False), f)() for f in ("mean", "sem"))
     worth = means["plain"] / means["error"]
-    worst = (
-        runs.groupby([*keys, "system"], sort=False)["covered"]
-        .mean()
-        .groupby(keys, sort=False)
-        .min()
-    )
-    columns = {"worth": worth, "worth_se": worth * se["error"] / means["error"]}
-    return pd.DataFrame(
-        columns | {"coverage": means["covered"], "worst system": worst}
-    ).reset_index()
+    by_system = runs.groupby([*keys, "system"], sort=False)["covered"].mean()
+    columns = {
+        "worth": worth,
+        "worth_se": worth * se["error"] / means["error"],
+        "coverage": means["covered"],
+        "worst system": by_system.groupby(keys, sort=False).min(),
+        "width": means["width"],
+        "gaps kept": means["kept"],
+    }
+    return pd.DataFrame(columns).reset_index().sort_values(keys[:2], kind="stable")
 
 
 def _worth(sets, methods, seeds):
+    """Run the methods, and ours in the last release too."""
     cases = [
-        {"data": d, "labels": n, "methods": methods, "seed": s}
-        for d in sets
-        for n in (10, 30)
-        for s in range(seeds)
+        {"data": d, "labels": n, "seed": s} for d in sets for n in (10, 30) for s in range(seeds)
     ]
-    return _summary(over(_worth_seed, cases))
+    now = [case | {"methods": (ours,) if case["data"] == SHARED else methods} for case in cases]
+    before = [case | {"methods": (ours,)} for case in cases if case["data"] != SHARED]
+    released = over(_worth_seed, before, released=True).assign(method=RELEASE)
+    return _summary(pd.concat([over(_worth_seed, now), released]))
 
 
-def label_worth(seeds=120):
+def label_worth(seeds=60):
     """The variance of the plain mean of n labels, over each method's mean squared error."""
-    return _worth(
-        SETS, (ours, without_judges, noise_as_judge, plain_mean, ppi_python, cje_eval), seeds
-    )
+    methods = (ours, without_judges, noise_as_judge, plain_mean, ppi_python, cje_eval)
+    return _worth((*SETS, SHARED), methods, seeds)
 
 
-def other_criteria(seeds=30):
+def other_criteria(seeds=20):
     """HANNA's five other criteria, on which nothing was tuned."""
     names = ("relevance", "empathy", "surprise", "engagement", "complexity")
     return _worth([f"hanna {name}" for name in names], (ours, ppi_python), seeds)
 
 
-def lopsided_labels(seeds=60):
-    """Simulated labels with a heavy tail or a ceiling, with and without the calibration's bend."""
-    return _worth(worlds.GRIDS, (ours, straight_line, ppi_python), seeds)
+def lopsided_labels(seeds=30):
+    """Simulated labels with a heavy tail or a ceiling."""
+    return _worth(worlds.GRIDS, (ours, normal_likelihood, ppi_python), seeds)
 
 
 def _next_seed(data, seed):
     rng = np.random.default_rng([FRESH, seed])
-    cheap, people, shown = sample(data, 10, rng)
+    cheap, people, shown, _ = sample(data, 10, rng)
     chosen = jb.next_labels(
         fit(cheap, np.where(shown, people, np.nan), seed), 20 * len(people), random_seed=seed
     )
@@ -183,7 +212,7 @@ def _next_seed(data, seed):
     ]
 
 
-def next_labels(seeds=120):
+def next_labels(seeds=40):
     """Ten random labels a system, and then twenty chosen or random ones."""
     return _summary(over(_next_seed, [{"data": d, "seed": s} for d in SETS for s in range(seeds)]))
 
@@ -206,19 +235,21 @@ def _gate_seed(design, seed):
         labels = np.where(
             rng.permuted(np.tile(np.arange(size) < 100, (2, 1)), axis=1), labels, np.nan
         )
-    verdict = jb.compare_systems(fit(cheap, labels, seed, None), "0", "1", margin=0.02).verdict
+    verdict = jb.compare_systems(fit(cheap, labels, seed, 2000), "0", "1", margin=0.02).verdict
     return [{"worse": verdict == "worse", "passes": verdict in ("better", "no_worse")}]
 
 
-def gate(seeds=1200):
+def gate(seeds=300):
     """How often the gate says worse, and passes, when the systems differ by exactly the margin."""
     designs = ("200 prompts", "200 prompts, nested", "1,000 prompts", "1,000 prompts, nested")
     designs += (
         "1,000 prompts, 100 labels each",
         "1,000 prompts, 100 labels each, a taste for the new",
     )
-    runs = over(_gate_seed, [{"design": d, "seed": s} for d in designs for s in range(seeds)])
-    return runs.groupby("design", sort=False)[["worse", "passes"]].mean().reset_index()
+    runs = beside_release(
+        _gate_seed, [{"design": d, "seed": s} for d in designs for s in range(seeds)]
+    )
+    return runs.groupby(["design", "method"])[["worse", "passes"]].mean().reset_index()
 
 
 if __name__ == "__main__":

@@ -27,10 +27,10 @@ from .data import (
     read_systems as read_systems,
 )
 from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
+from .diagnostics.audit import audit_judges as audit_judges, audit_prompts as audit_prompts
 from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
 from .inference.laplace import fit_laplace as fit_laplace
 from .jobs.comparisons.audit import audit_bias as audit_bias
-from .jobs.systems.audit import audit_judges as audit_judges
 from .models import (
     BradleyTerry as BradleyTerry,
     Prior as Prior,
@@ -40,12 +40,14 @@ from .models import (
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
 from .report import write_report as write_report
 from .summaries.comparison import compare_systems as compare_systems
+from .summaries.gate.rule import gate as gate
 from .summaries.leaderboard import leaderboard as leaderboard
 from .summaries.rankings import (
     expected_recall as expected_recall,
     top_k as top_k,
     win_rates as win_rates,
 )
+from .summaries.sample_size import sample_size as sample_size
 from .summaries.scores import (
     compare_groups as compare_groups,
     estimates as estimates,

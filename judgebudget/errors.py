@@ -9,6 +9,10 @@ class JudgeBudgetError(ValueError):
     """Input that cannot be used. The message names the cause and what to do."""
 
 
+class NotATableError(JudgeBudgetError):
+    """A file that is whole, but is no table of the wanted kind."""
+
+
 class NotCoveredError(JudgeBudgetError):
     """A prior or a graph that a model's own Laplace fit cannot take."""
 
@@ -17,9 +21,13 @@ class JudgeBudgetWarning(UserWarning):
     """Something that changes how a result should be read."""
 
 
-def warn(message: str) -> None:
+class FailedBatchWarning(JudgeBudgetWarning):
+    """Every request in a file of batch results failed."""
+
+
+def warn(message: str, kind: type[Warning] = JudgeBudgetWarning) -> None:
     """Issue a `JudgeBudgetWarning` that points at the caller's own line."""
-    warnings.warn(message, JudgeBudgetWarning, skip_file_prefixes=(os.path.dirname(__file__),))
+    warnings.warn(message, kind, skip_file_prefixes=(os.path.dirname(__file__),))
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

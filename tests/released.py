@@ -5,19 +5,32 @@
 
 import dataclasses
 import inspect
+import io
 import json
 import re
-import subprocess
-import sys
 import warnings
+from contextlib import redirect_stdout, suppress
 
 import pandas as pd
 from simulate import ranking, score_table, scoring, vote_table
 
 import judgebudget as jb
 from judgebudget.allocation import published
+from judgebudget.cli import main
 
-COMMANDS = ("rank", "score", "report", "run", "status", "ask", "tell", "cancel")
+COMMANDS = (
+    "rank",
+    "score",
+    "report",
+    "run",
+    "status",
+    "ask",
+    "tell",
+    "cancel",
+    "leaderboard",
+    "compare",
+    "withdraw",
+)
 
 
 def arguments(function):
@@ -45,16 +58,17 @@ def signatures():
         if not name.startswith("_"):
             value = getattr(jb.Campaign, name)
             found[f"Campaign.{name}"] = arguments(value) if callable(value) else []
-    for kind in (jb.ScoreModel, jb.BradleyTerry):
-        for name in ("fit", "build"):
+    for kind in (jb.ScoreModel, jb.BradleyTerry, jb.SystemModel):
+        for name in ("fit", "build", "from_draws"):
             found[f"{kind.__name__}.{name}"] = arguments(getattr(kind, name))
     return found
 
 
 def flags():
     def of(command):
-        call = [sys.executable, "-m", "judgebudget", command, "--help"]
-        usage = subprocess.run(call, capture_output=True, text=True, check=True).stdout
+        with redirect_stdout(io.StringIO()) as out, suppress(SystemExit):
+            main([command, "--help"])
+        usage = out.getvalue()
         return sorted(set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", usage.partition("options:")[2])))
 
     return {command: of(command) for command in COMMANDS}

@@ -138,9 +138,10 @@ def test_weights_ties_and_probabilities_are_fractions_of_wins():
         votes_of(*base, ("x", "z", "tie")).assign(weight=[1, 1, 4]),
         votes_of(*base, *[("x", "z", None)] * 4).assign(p_first=[1, 0, 0.2, 0.8, 0.4, 0.6]),
     ]
-    first, *others = (jb.BradleyTerry().fit(table)["laplace"]["cov"] for table in tables)
-    for other in others:
-        np.testing.assert_allclose(other, first, atol=1e-9)
+    split, ties, weighted, chances = (jb.BradleyTerry().fit(t)["laplace"]["cov"] for t in tables)
+    np.testing.assert_allclose(weighted, ties, atol=1e-9)
+    np.testing.assert_allclose(chances, split, atol=1e-9)
+    assert ties[0, 0] < split[0, 0]
 
 
 def test_groups_that_never_met():
@@ -179,7 +180,7 @@ def test_ten_ties():
         votes_of(*[("x", "y", "tie")] * 9, ("x", "y", "tie (bothbad)"))
     )
     np.testing.assert_allclose(jb.top_k(posterior, 1)["mean"], 0, atol=1e-9)
-    assert posterior["constant_data"]["row_weight"].sum() == 10
+    assert posterior["constant_data"]["row_count"].sum() == 10
 
 
 def test_an_item_against_itself_informs_position_alone():

@@ -170,7 +170,7 @@ def test_probabilities_are_read_at_the_verdicts_token():
     )
     assert reply.value == pytest.approx(6.75)
     logprobs = tokens(("Score: ", {}), ("1", {"1": 0.5, "9": 0.5}), ("0", {"0": 1}))
-    assert call(completion("Score: 10", logprobs=logprobs), ITEM, logprobs=True)[0].value == 10
+    assert call(completion("Score: 10", logprobs=logprobs), ITEM, logprobs=True)[0].value == 9.5
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,21 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import released
 from pandas.testing import assert_frame_equal
 
-RELEASED = json.loads((Path(__file__).parent / "fixtures" / "released_d431819.json").read_text())
+FIXTURES = Path(__file__).parent / "fixtures"
+RELEASES = {
+    path.stem: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("released_*.json"))
+}
+RELEASED = RELEASES["released_d431819"]
 
 
-def test_names_and_arguments():
+@pytest.mark.parametrize("release", RELEASES)
+def test_names_and_arguments(release):
     now = released.signatures()
-    for name, before in RELEASED["signatures"].items():
+    for name, before in RELEASES[release]["signatures"].items():
         by_name = {argument[0]: argument for argument in now[name]}
         for position, (argument, kind, default) in enumerate(before):
             assert by_name[argument][1] == kind, (name, argument)
@@ -23,9 +29,10 @@ def test_names_and_arguments():
         assert not [argument for argument in added if "_empty" in by_name[argument][2]], name
 
 
-def test_flags():
+@pytest.mark.parametrize("release", RELEASES)
+def test_flags(release):
     now = released.flags()
-    for command, flags in RELEASED["flags"].items():
+    for command, flags in RELEASES[release]["flags"].items():
         assert set(flags) <= set(now[command]), command
 
 

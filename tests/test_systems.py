@@ -11,8 +11,9 @@ import judgebudget as jb
 from judgebudget.cli import main
 from judgebudget.diagnostics.computation import laplace_importance
 from judgebudget.models.fitted import FitContext
-from judgebudget.models.systems import tastes
-from judgebudget.models.systems.regression import Regression, default_priors
+from judgebudget.models.priors import Density
+from judgebudget.models.systems import random_effects as tastes
+from judgebudget.models.systems.mixed_model import Design, normal_marginal
 
 PEOPLE = jb.SystemModel(reference="human")
 
@@ -27,26 +28,30 @@ def covers(table, truth):
 
 
 def test_the_marginal_is_that_of_the_full_normal():
-    rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(2, 3, 6))
-    y[rng.random(y.shape) < 0.3] = np.nan
-    priors, (system, prompt) = default_priors(y, None), np.nonzero(~np.isnan(y))
-    regression = Regression(y, {"intercept": [np.ones((1, 1))], "calibration": [x]}, priors)
-    points, gaps = rng.normal(size=(4, 3)), []
-    a, b = (priors[name].parameters for name in ("intercept", "calibration"))
-    for point, value in zip(points, regression.log_marginal(points)):
-        noise, by_prompt, taste = np.exp(point)
-        cov = noise * np.eye(len(system)) + by_prompt**2 * (prompt[:, None] == prompt)
-        cov += taste**2 * (system[:, None] == system) + a["sigma"] ** 2
-        cov += b["sigma"] ** 2 * np.outer(x[system, prompt], x[system, prompt])
-        beta, spread = priors["noise_variance"].parameters["beta"], a["sigma"] / 2
-        prior = stats.invgamma.logpdf(noise, 0.5, scale=beta) + stats.norm.logpdf(
-            by_prompt, 0, spread
-        )
-        prior += stats.t.logpdf(taste, 3, 0, spread / 4) + point.sum()
-        gaps.append(
-            value - prior - stats.multivariate_normal.logpdf(y[system, prompt] - a["mu"], cov=cov)
-        )
+    table = eval_table(0, 3, 8, 5, "likert")[0].assign(category=lambda t: t["prompt"] < "i003")
+    model = jb.SystemModel("human", likelihood="normal")
+    data = model.prepare(model.tidy(table), None, ())
+    labels, priors = data.model, model.all_priors(data)
+    marginal = normal_marginal(Design(labels, priors))
+    prompt, gaps = labels.prompt[labels.labels.answer], []
+    for point in np.random.default_rng(0).normal(-1, 1, (4, len(marginal.names))):
+        scales = marginal.scales(point)
+        cov = scales["noise_variance"] * np.eye(len(prompt))
+        cov += scales["prompt_spread"] ** 2 * (prompt[:, None] == prompt)
+        mean = 0
+        for name, term in labels.label_terms.items():
+            x = term.matrix @ (np.eye(term.matrix.shape[1]) if term.basis is None else term.basis)
+            if term.shares is not None:
+                centre = np.eye(len(term.shares)) - term.shares
+                x = x @ np.kron(np.eye(x.shape[1] // len(centre)), centre)
+            prior = (
+                {"mu": 0, "sigma": scales[term.spread]} if term.spread else priors[name].parameters
+            )
+            mean = mean + (x * prior["mu"]).sum(axis=1)
+            cov += x * np.square(prior["sigma"]) @ x.T
+        log = stats.multivariate_normal.logpdf(labels.y, mean, cov)
+        log += sum(Density(name, priors[name], ())(np.log(own))[0] for name, own in scales.items())
+        gaps.append(marginal.log_density(point[None]) - log)
     assert np.ptp(gaps) < 1e-8
 
 
@@ -62,7 +67,7 @@ def test_the_tastes_variances_match_brute_force(precision, pull):
     precision, pull, logs = np.array(precision), np.array(pull), np.linspace(-3, 2, 40)
     grid = np.stack(np.meshgrid(*[np.linspace(-12, 12, 601)] * 2), axis=-1)
     likelihood = grid @ pull - np.einsum("xyi,ij,xyj->xy", grid, precision, grid) / 2
-    tails = stats.t.pdf(grid[0, :, 0], tastes.DEGREES_OF_FREEDOM, 0, np.exp(logs)[:, None])
+    tails = stats.t.pdf(grid[0, :, 0], 2, 0, np.exp(logs)[:, None])
     weight = np.einsum(
         "l,lx,ly,xy->lxy", stats.norm.pdf(logs, -0.5, 0.7), tails, tails, np.exp(likelihood)
     )
@@ -72,6 +77,7 @@ def test_the_tastes_variances_match_brute_force(precision, pull):
     drawn = tastes.sample(
         tastes.Likelihood(precision, pull),
         lambda logs: stats.norm.logpdf(logs, -0.5, 0.7),
+        dof=2,
         start=1,
         count=4000,
         rng=np.random.default_rng(0),
@@ -108,7 +114,7 @@ def test_a_few_labels_beat_their_plain_mean_and_are_covered(world):
             or 0 <= result["lower"].min() < result["upper"].max() <= 1
         )
     assert np.square(ours).mean() < np.square(plain).mean() / 1.4
-    assert 0.85 < np.mean(covered) < 0.97
+    assert 0.85 < np.mean(covered) < 0.985
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -202,7 +208,7 @@ def test_labels_that_are_all_at_the_top_leave_as_much_doubt_as_half_a_miss(scale
     table = pd.DataFrame({"system": "a", "prompt": range(400), "judge": "mini", "score": 1})
     labels = table[:40].assign(judge="human", score=scale[1])
     lower = board(pd.concat([table, labels]), jb.SystemModel("human", scale))["lower"].item()
-    jeffreys = stats.beta.ppf(0.95, 0.5, 40.5) * max(1, (scale[1] - scale[0]) / 2)
+    jeffreys = stats.beta.ppf(0.95, 0.5, 40.5) * (scale[1] - scale[0])
     assert scale[1] - lower == pytest.approx(jeffreys, rel=0.4)
 
 

@@ -45,6 +45,22 @@ SAMPLES = {
     "promptfoo's results": (lambda *_: TOOLS / "promptfoo.json", 2, 3, 1, 2, 2),
     "lm-evaluation-harness samples": (lambda *_: TOOLS / "lm_eval", 2, 3, 1, 2, 0),
     "a Label Studio export": (lambda *_: TOOLS / "label_studio.json", 2, 3, 1, 2, 1),
+    "a DeepEval test run": (
+        lambda *_: TOOLS.parent / "runs" / "deepeval" / "old.json.gz",
+        1,
+        60,
+        2,
+        2,
+        1,
+    ),
+    "a pydantic-evals report": (
+        lambda *_: TOOLS.parent / "runs" / "pydantic_evals" / "old.json.gz",
+        1,
+        60,
+        1,
+        2,
+        3,
+    ),
     "MT-Bench scores": (lambda data, _: data / "formats" / "mtbench_single.jsonl", 1, 3, 1, 0, 0),
 }
 

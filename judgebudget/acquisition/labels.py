@@ -1,13 +1,23 @@
 """The answers that people should label next."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from judgebudget.data.checks import generator, whole
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import criteria, group, ids, settings
+from judgebudget.posterior.read import criteria
+from judgebudget.summaries.differences import Pair
 from judgebudget.summaries.system_draws import system_draws
+from judgebudget.summaries.system_fit import SystemFit
+
+# Every prompt keeps some chance, in case the model is too sure of its labels.
+_FLOOR = 0.1
+# The variance of a label on which all judges agree: that of a pass which they get wrong 1 time in
+# 8.
+_UNDISPUTED = 0.11
 
 
 def next_labels(
@@ -15,13 +25,13 @@ def next_labels(
     n: int = 50,
     judge: str | None = None,
     *,
+    between: Sequence[str] | None = None,
     random_seed: int | np.random.Generator | None = None,
 ) -> pd.DataFrame:
     """Choose the answers to label next, without biasing the scores.
 
     Labels go to the systems that have fewest. Within a system every unlabelled answer has the same
     chance, but the sample is spread evenly from those that the judges think worst to the best.
-    Labelling only the doubtful answers would be cheaper, and would bias the calibration.
 
     Parameters
     ----------
@@ -31,49 +41,112 @@ def next_labels(
         How many answers. There are fewer if they run out.
     judge : str, optional
         Who will label them. The default is the reference, or else "human".
+    between : (str, str), optional
+        Ask for both answers to prompts on which these two systems differ, to settle their
+        difference. Prompts whose labels are harder to predict get a higher chance.
     random_seed : int or Generator, optional
 
     Returns
     -------
     DataFrame
         Columns system, prompt and judge, in random order, so that any first part is a fair sample.
+        With `between` the rows come in pairs, and the column chance should stay with the labels.
 
     Examples
     --------
     >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
     >>> sheet = jb.next_labels(posterior, n=50, judge="human", random_seed=1)
     """
-    fits = list(criteria(posterior).values()) or [posterior]
-    rng = generator(random_seed)
-    if "completed" not in group(fits[0], "fitted"):
+    fits = list(map(SystemFit.of, criteria(posterior).values() or [posterior]))
+    rng, n = generator(random_seed), whole(n, "n")
+    if not (whole_fits := [fit for fit in fits if fit is not None]):
         raise JudgeBudgetError(
             "next_labels needs a fit of SystemModel; for verdicts see next_pairs."
         )
-    judge = str(judge if judge is not None else settings(posterior)["reference"] or "human")
+    reference = whole_fits[0].data.model.reference
+    judge = str(judge if judge is not None else reference[0] if reference else "human")
+    raters = reference if judge in reference else [judge]
 
-    def labelled(fit: xr.DataTree) -> np.ndarray:
-        data = group(fit, "constant_data")
-        return data["calls"].to_numpy()[ids(data, "judge") == judge].any(axis=0)
+    def labelled(fit: SystemFit) -> np.ndarray:
+        return fit.grid.any_copy(fit.grid.calls[fit.grid.judges.isin(raters)].any(axis=0))
 
-    fit = min(fits, key=lambda fit: labelled(fit).sum())
-    data, done = group(fit, "constant_data"), labelled(fit)
-    completed = group(fit, "fitted")["completed"].to_numpy()
-    open_ = data["answered"].to_numpy() & ~done
-    open_ &= ids(data, "system").isin(system_draws(fit).columns)[:, None]
+    # A criterion that people do not label, such as cost, has no say while another has labels.
+    fit = min(whole_fits, key=lambda fit: (not labelled(fit).any(), labelled(fit).sum()))
+    if between is None:
+        return fit.describe(_of_each_system(fit, labelled(fit), n, rng)).assign(judge=judge)
+    if isinstance(between, str) or len(set(between)) != 2:
+        raise JudgeBudgetError("between must name two different systems.")
+    slots, chance = _in_pairs(Pair(fit, *map(str, between)), labelled(fit), n, rng)
+    return fit.describe(slots).assign(judge=judge, chance=chance)
+
+
+def _of_each_system(
+    fit: SystemFit, done: np.ndarray, n: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return slots, by systematic sampling within each system."""
+    grid = fit.grid
+    running = grid.systems.isin(system_draws(fit.posterior).columns)
+    open_ = rng.permutation(np.flatnonzero(grid.answered & ~done & running[grid.system]))
+    open_ = open_[np.unique(grid.identity[open_], return_index=True)[1]]
+    open_ = rng.permutation(open_)
+    open_ = open_[np.lexsort((fit.predictions.mean[grid.identity[open_]], grid.system[open_]))]
+    system = grid.system[open_]
     # Each open answer stands for one more label of its system, and the lowest counts are taken.
-    count = (done.sum(axis=1, keepdims=True) + open_.cumsum(axis=1))[open_]
-    lowest = np.argsort(count + rng.random(len(count)))[: whole(n, "n")]
-    system = np.sort(np.nonzero(open_)[0][lowest])
-    prompts = [np.empty(0, int)]
-    for s, size in zip(*np.unique(system, return_counts=True)):
-        own = rng.permutation(np.flatnonzero(open_[s]))
-        own = own[np.argsort(completed[s, own], kind="stable")]
-        prompts.append(own[((np.arange(size) + rng.random()) * len(own) / size).astype(int)])
-    table = pd.DataFrame(
-        {
-            "system": ids(data, "system")[system],
-            "prompt": ids(data, "prompt")[np.concatenate(prompts)],
-            "judge": judge,
-        }
-    )
-    return table.sample(frac=1, random_state=rng).reset_index(drop=True)
+    place = np.arange(len(system)) - np.searchsorted(system, system)
+    count = np.bincount(grid.system, done)[system] + place
+    taken = system[np.argsort(count + rng.random(len(count)))[:n]]
+    chosen = [np.empty(0, int)]
+    for s, size in zip(*np.unique(taken, return_counts=True)):
+        own = open_[system == s]
+        chosen.append(own[((np.arange(size) + rng.random()) * len(own) / size).astype(int)])
+    return rng.permutation(np.concatenate(chosen))
+
+
+def _in_pairs(
+    pair: Pair, done: np.ndarray, n: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return slots in pairs, with their chances, by systematic sampling in proportion to size.
+
+    A prompt's size is its weight times the variance of the difference of its labels.
+    """
+    fit, grid = pair.fit, pair.fit.grid
+    # One try of each system at each prompt: an unlabelled one, if there is one.
+    slots = np.full((2, len(grid.prompts)), -1)
+    for own, row in zip(slots, pair.rows):
+        tries = rng.permutation(np.flatnonzero((grid.system == row) & grid.answered))
+        tries = tries[np.argsort(~done[tries], kind="stable")]
+        own[grid.prompt[tries]] = tries
+    useful = (slots >= 0).all(axis=0) & ~pair.same & ~done[slots].all(axis=0) & (grid.weight > 0)
+    slots = slots[:, rng.permutation(np.flatnonzero(useful))]
+    if not slots.size:
+        return slots.ravel(), np.empty(0)
+    answers = grid.identity[slots]
+    predicted = fit.predictions.mean[answers]
+    doubt = _doubt(fit)[answers].sum(axis=0)
+    size = grid.weight[grid.prompt[slots[0]]] * (doubt + _FLOOR * doubt.mean() + 1e-12)
+    order = np.lexsort(predicted)
+    slots, chance = slots[:, order], _inclusion(size[order], min(max(n // 2, 1), len(size)))
+    picked = np.flatnonzero(np.diff(np.floor(np.r_[0, chance.cumsum()] + rng.random())) > 0)
+    picked = rng.permutation(picked)
+    chosen = rng.permuted(slots[:, picked].T, axis=1).ravel()
+    return chosen[~done[chosen]], chance[picked].repeat(2)[~done[chosen]]
+
+
+def _doubt(fit: SystemFit) -> np.ndarray:
+    """Return each label's variance; before any label, how far the judges differ on it, [answer]."""
+    model, grid = fit.data.model, fit.grid
+    if model.anchored:
+        return fit.predictions.variance
+    scores = np.ma.masked_invalid([grid.by_answer(own) for own in grid.means[model.counted]])
+    widths = [np.ptp(own.compressed()) or 1 for own in scores]
+    shares = (scores - scores.min(axis=1, keepdims=True)) / np.array(widths)[:, None]
+    return shares.var(axis=0).filled(0) + _UNDISPUTED
+
+
+def _inclusion(size: np.ndarray, count: int) -> np.ndarray:
+    """Return chances in proportion to size, but none above 1, that sum to `count`."""
+    chance = count * size / size.sum()
+    while (chance > 1 + 1e-12).any():
+        sure = chance >= 1
+        chance = np.where(sure, 1, (count - sure.sum()) * size / max(size[~sure].sum(), 1e-300))
+    return chance.clip(max=1)

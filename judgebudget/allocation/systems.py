@@ -51,8 +51,9 @@ class SystemCandidates:
         """Return the scores' covariance with one new label of each system, and its variance."""
         unseen = np.maximum(self.unseen, 1)
         cross = self.cov * self.n_prompts / unseen
-        of_mean = np.diag(cross) * self.n_prompts / unseen
-        return cross, of_mean + self.noise * (1 - 1 / unseen) + 1e-300
+        of_mean = np.diag(cross).clip(0) * self.n_prompts / unseen
+        # The last unseen answer keeps a trace of noise, since a twin's label may have told all.
+        return cross, of_mean + self.noise * (1 + 1e-6 - 1 / unseen) + 1e-300
 
     def gap_drops(self) -> np.ndarray:
         """Return the drop in `gaps`, which go as 1 / (asked + 1) - 1 / (n_prompts + 1)."""

@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,16 @@ import pandas as pd
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.outcomes import check_codes
 from judgebudget.data.checks import within_limit
-from judgebudget.errors import JudgeBudgetError
+from judgebudget.errors import FailedBatchWarning, JudgeBudgetError, listing, warn
 from judgebudget.judges import OpenAIJudge, Request
+from judgebudget.judges.billing import Prices
 from judgebudget.judges.protocol import checked_reply
+from judgebudget.planning.money import to_units
 from judgebudget.planning.requests import Call
 
 # Batch calls cost half as much as live ones, and a file holds at most this many.
 DISCOUNT, MOST_LINES = 0.5, 50_000
+_MOST_BYTES = 200_000_000
 
 
 def _request(issuer: RequestIssuer, number: int) -> Request:
@@ -34,15 +39,48 @@ def _judge(judges: Mapping[str, Any] | None, name: str) -> OpenAIJudge:
     return judge
 
 
-def lines(issuer: RequestIssuer, ids: list[int], judges: Mapping[str, Any]) -> str:
-    """Return the input file for these requests."""
-    written = []
+def contents(
+    issuer: RequestIssuer, ids: list[int], judges: Mapping[str, Any], path: Path
+) -> dict[Path, bytes]:
+    """Return the input files for these requests, and record the prices at which they go out."""
+    files: list[list[bytes]] = []
+    size, rows = _MOST_BYTES, issuer.history().rows
     for number, code in zip(ids, check_codes(issuer.ledger.get("id"), ids)):
         request = _request(issuer, number)
-        body = _judge(judges, request.judge).body(request)
+        judge = _judge(judges, request.judge)
+        if to_units((judge.worst_cost(request) or 0) * DISCOUNT) > rows["cost"][number - 1]:
+            raise JudgeBudgetError(
+                f"Request {number} could now cost more than is reserved for it. Undo the change of "
+                "prices or max_tokens, or give the open requests up with `cancel` and ask again."
+            )
         line = {"custom_id": f"{number}-{code}", "method": "POST", "url": "/v1/chat/completions"}
-        written.append(json.dumps(line | {"body": body}) + "\n")
-    return "".join(written)
+        text = (
+            json.dumps(line | {"body": judge.body(request)}, ensure_ascii=False) + "\n"
+        ).encode()
+        if (size := size + len(text)) > _MOST_BYTES or len(files[-1]) == MOST_LINES:
+            files.append([])
+            size = len(text)
+        files[-1].append(text)
+    if ids:
+        prices = {name: getattr(judge, name) for name in Prices._fields}
+        sent = {"judge": request.judge, "first": min(ids), "last": max(ids), "prices": prices}
+        issuer.ledger.put("batches", [*(issuer.ledger.get("batches") or ()), sent])
+    names = [path, *(path.with_stem(f"{path.stem}-{n}") for n in range(2, len(files) + 1))]
+    if taken := [name.name for name in names if name.exists()]:
+        raise JudgeBudgetError(f"The batch needs several files, but {listing(taken)} exists.")
+    return {name: b"".join(own) for name, own in zip(names, files)}
+
+
+def _as_sent(judge: OpenAIJudge, request: Request, batches: list[Any]) -> OpenAIJudge:
+    """Return the judge with the prices at which a request went out."""
+    for batch in reversed(batches):
+        if (
+            batch["judge"] == request.judge
+            and batch["first"] <= request.request_id <= batch["last"]
+        ):
+            same = all(getattr(judge, name) == own for name, own in batch["prices"].items())
+            return judge if same else replace(judge, **batch["prices"])
+    return judge
 
 
 def is_batch(source: Any) -> bool:
@@ -63,6 +101,8 @@ def read(
     """Return a file's outcomes as a table for `tell`, and the requests that were never run."""
     path, rows, unrun = Path(source).expanduser(), [], []
     within_limit("bytes in a file", path.stat().st_size)
+    batches, held, errors = issuer.ledger.get("batches") or [], set(), []
+    void = set(issuer.ledger.get("void") or ())
     for position, line in enumerate(path.read_bytes().splitlines(), 1):
         if not line.strip():
             continue
@@ -70,6 +110,8 @@ def read(
             record = json.loads(line)
             number, code = record["custom_id"].split("-")
             response = record["response"] or {}
+            if not isinstance(response, dict):  # It may have been billed, so it is a failed call.
+                response = {"status_code": 200, "body": response}
             ours = check_codes(issuer.ledger.get("id"), [int(number)]) == [code]
         except (ValueError, LookupError, TypeError, AttributeError):
             ours = False
@@ -80,11 +122,12 @@ def read(
             )
         request = _request(issuer, int(number))
         body = json.dumps(response.get("body") or {"error": record.get("error")})
-        reply = (
-            _judge(judges, request.judge).read(request, response.get("status_code"), body, {})
-            if response
-            else None
-        )
+        judge = _as_sent(_judge(judges, request.judge), request, batches)
+        if request.judge not in held and int(number) not in void:
+            held.add(request.judge)
+            issuer.hold(request.judge, judge)
+        reply = judge.read(request, response.get("status_code"), body, {}) if response else None
+        errors.append(reply.error if reply else json.dumps(record.get("error"))[:200])
         # An expired batch, a rate limit or a wrong setting is free, and no fault of the question.
         if reply is None or ((reply.trouble or reply.fatal) and not reply.cost):
             unrun.append(int(number))
@@ -102,4 +145,7 @@ def read(
             }
             | kept
         )
+    if errors and all(errors):
+        cause = Counter(errors).most_common(1)[0][0]
+        warn(f"All {len(errors):,} requests in {path.name} failed: {cause}", FailedBatchWarning)
     return pd.DataFrame(rows), unrun

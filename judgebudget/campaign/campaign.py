@@ -1,7 +1,7 @@
 """`Campaign`: a budget, a ledger and a policy."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.campaign import batch_files, editing, settings, views
+from judgebudget.campaign import batch_files, commitments, editing, settings, views
 from judgebudget.campaign.forecast import Forecast, forecast
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Ledger
@@ -59,7 +59,11 @@ class Campaign:
         self._ledger = ledger
         self._issuer = RequestIssuer(ledger, planner or settings.rebuild(ledger))
         self.model = self._issuer.planner.model
-        self.policy = self._issuer.planner.policy
+
+    @property
+    def policy(self) -> Policy:
+        """What the campaign is to achieve."""
+        return self._issuer.planner.policy
 
     @classmethod
     def create(
@@ -114,6 +118,12 @@ class Campaign:
         if model.overrides("graph", "build"):
             warn("Calls are planned with the package's own graph; yours is used by `fit` alone.")
         limits = settings.checked_limits(budget, costs, max_calls)
+        if settings.is_ledger(data):  # Its scores are answers to what its judges were told.
+            with cls.open(data) as earlier:  # type: ignore[arg-type]
+                described |= {
+                    "seeded": True,
+                    "judge_settings": earlier._ledger.get("judge_settings"),
+                }
         ledger, planner = settings.start(described, table, model, policy, limits, random_seed)
         if path is not None:
             ledger = ledger.saved(Path(path).expanduser().resolve())
@@ -125,8 +135,9 @@ class Campaign:
         if not settings.is_ledger(data):
             return data
         with cls.open(data) as earlier:
-            editing.refuse_changed_texts(earlier._issuer, table)
-            return found if len(found := earlier.data()) else None
+            history, planner = earlier._issuer.history(), earlier._issuer.planner
+            commitments.changed_texts(planner, history, table)
+            return planner.with_texts(found) if len(found := earlier.data()) else None
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -182,6 +193,12 @@ class Campaign:
         return self._issuer.planner.items.copy()
 
     @property
+    def retired(self) -> list[int]:
+        """The positions in `items` of those that are out of the running."""
+        self._issuer.refresh()
+        return list(self._issuer.planner.retired)
+
+    @property
     def stop_reason(self) -> str | None:
         """Why the last `ask` gave no request; None if it gave some."""
         return self._issuer.reason
@@ -217,8 +234,8 @@ class Campaign:
         """Bring the campaign in line with the script or the files that describe it.
 
         New items, answers and judges are added, and those that are gone are retired until they
-        come back. The budget, the prices and the limit on calls are taken over. Any other change
-        is refused, with a message that names it.
+        come back. The budget, the prices and the limit on calls are taken over, and so is a
+        new pair for `Decide`. Any other change is refused, with a message that names it.
 
         Parameters
         ----------
@@ -237,6 +254,7 @@ class Campaign:
             editing.set_rows(
                 issuer, "absent", np.setdiff1d(np.arange(len(issuer.planner.items)), present)
             )
+            editing.set_policy(issuer, policy)
 
     @contextmanager
     def _editing(self) -> Iterator[RequestIssuer]:
@@ -255,6 +273,7 @@ class Campaign:
         answers: Source | None = None,
         items: Source | None = None,
         costs: Mapping[str, float] | None = None,
+        policy: Policy | None = None,
     ) -> None:
         """Bring in new systems, prompts, items or judges. Nothing paid for is asked again.
 
@@ -265,6 +284,8 @@ class Campaign:
             into the running if they were retired. A text that was judged may not change.
         costs : mapping, optional
             New judges with their prices, or new prices.
+        policy : Decide, optional
+            The next pair to decide on.
         """
         with self._editing() as issuer:
             if answers is not None or items is not None:
@@ -274,12 +295,14 @@ class Campaign:
             if costs is not None:
                 prices = settings.checked_costs(costs, self._ledger.get("max_calls"))
                 editing.set_prices(issuer, self._ledger.get("costs") | prices)
+            if policy is not None:
+                editing.set_policy(issuer, policy)
 
     def retire(self, name: str) -> None:
         """Take a system, an item, a judge or a prompt out of the running.
 
         It is asked about, or asked, no more, and is left out of the answer. Its verdicts stay in
-        the ledger and, except for a prompt's, in the fit.
+        the ledger and, except for a prompt's, in the fit. Its open requests keep their reserve.
 
         Parameters
         ----------
@@ -327,7 +350,7 @@ class Campaign:
         Parameters
         ----------
         path : path
-            The new file.
+            The new file. Past the provider's 200 MB it goes on in NAME-2.jsonl and so on.
         judges : mapping
             One judge's name, to its `OpenAIJudge`. Pass it to `tell` too, with the results.
         n : int
@@ -354,9 +377,14 @@ class Campaign:
             else:
                 n = min(whole(n, "n"), batch_files.MOST_LINES)
                 requests = self._issuer.frame(self._issuer.issue(n, attached))
-            text = batch_files.lines(self._issuer, requests["request_id"].tolist(), judges)
-        if text:
-            file.write_text(text, encoding="utf-8")
+            files = batch_files.contents(
+                self._issuer, requests["request_id"].tolist(), judges, file
+            )
+        for own, content in files.items():
+            own.write_bytes(content)
+        if len(files) > 1:
+            names = listing((own.name for own in files), 99)
+            warn(f"The batch is too large for one file. Send all of {names}.")
         return requests
 
     def forecast(self, judges: Mapping[str, Judge] | None = None) -> Forecast:
@@ -435,14 +463,14 @@ class Campaign:
                 self._ledger.close_requests(unrun, State.CANCELLED)
             table = open_table(answers, Schema("answers"), encoding, decimal)
             outcomes = [] if table.frame.empty else new_outcomes(table, self._issuer, skip_blank)
-            self._ledger.record(outcomes)
-        if outcomes and self._ledger.account().free < 0:
+            count = commitments.record(self._ledger, outcomes)
+        if count and self._ledger.account().free < 0:
             warn(
                 "Costs above their reservation, or answers to cancelled requests, took the total "
                 f"to {self.spent + self.reserved:g}, above the budget of {self.budget:g}. They are "
                 "recorded, and no more requests will be made."
             )
-        return len(outcomes)
+        return count
 
     def sheet(self, requests: pd.DataFrame) -> pd.DataFrame:
         """Add the texts to requests, and an empty column for the answers.
@@ -614,7 +642,14 @@ class Campaign:
         return views.progress(self._issuer, whole(points, "points"))
 
     def fit(
-        self, method: str = "laplace", random_seed: int | None = None, **options: Any
+        self,
+        method: str = "laplace",
+        random_seed: int | None = None,
+        *,
+        model: Model | None = None,
+        data: Source | None = None,
+        only: Collection[str] = (),
+        **options: Any,
     ) -> xr.DataTree:
         """Fit the model to all the data.
 
@@ -622,19 +657,26 @@ class Campaign:
         ----------
         method, random_seed, **options
             As in the model's `fit`.
+        model : Model, optional
+            Another model of the same kind, for this fit alone.
+        data : DataFrame or path, optional
+            More scores or verdicts, such as people's labels, for this fit alone.
+        only : collection of str, optional
+            Use only these judges.
 
         Returns
         -------
         DataTree
         """
-        if (data := self.data()).empty:
+        if (own := self.data()).empty and data is None:
             raise JudgeBudgetError(
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )
-        planner = self._issuer.planner
+        planner, model = self._issuer.planner, model or self.model
+        table = views.for_a_fit(self._issuer, own, None if data is None else model.tidy(data), only)
         options |= {"method": method, "random_seed": random_seed, "judges": planner.judges}
-        posterior = self.model.fit(planner.usable(data), planner.fit_items(), **options)
-        leave_out(posterior, *views.left_out(self._issuer, data))
+        posterior = model.fit(planner.usable(table), planner.fit_items(), **options)
+        leave_out(posterior, *views.left_out(self._issuer, own))
         return posterior
 
     def answer(self, posterior: xr.DataTree | None = None) -> pd.DataFrame:

@@ -1,50 +1,18 @@
 """Add to a campaign, and take things out of the running. Call these inside a transaction."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from judgebudget.campaign import settings
+from judgebudget.campaign import commitments, settings
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.data.systems import TEXTS
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.models import indexing
 from judgebudget.planning.money import UNITS
+from judgebudget.planning.policies import Decide, Policy
 from judgebudget.planning.requests import State
-
-
-def _judged(issuer: RequestIssuer) -> np.ndarray:
-    """Mark the rows that have a verdict, or have one on its way."""
-    planner = issuer.planner
-    rows = issuer.history().where(State.OPEN, State.ANSWERED)
-    judged = np.zeros(len(planner.items) + 1, bool)
-    judged[rows["first"]] = judged[rows["second"]] = True
-    earlier: Any = planner.earlier
-    for side in planner.sides if earlier is not None else ():
-        shown = earlier.assign(**{planner.key[0]: earlier[side]})
-        judged[planner.positions(planner.keys_of(shown))] = True
-    return judged[:-1]
-
-
-def refuse_changed_texts(issuer: RequestIssuer, table: pd.DataFrame) -> None:
-    """Refuse a table in which an id stands for another text than the one that was judged."""
-    planner = issuer.planner
-    at = (
-        planner.positions(planner.keys_of(table))
-        if {*planner.key} <= {*table}
-        else np.full(len(table), -1)
-    )
-    known = (at >= 0) & _judged(issuer)[at]
-    for name in {*TEXTS, "prompt"} & {*table} & {*planner.items}:
-        before = planner.items[name].iloc[at[known]].fillna("").array
-        now = table[name][known].fillna("").array
-        if len(changed := at[known][np.asarray(before != now, bool)]):
-            raise JudgeBudgetError(
-                f"The {name} of {listing(planner.keys[row] for row in changed)} has changed "
-                "since it was judged. Give the new version a new id; the old one can be retired."
-            )
 
 
 def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarray:
@@ -56,7 +24,7 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
         raise JudgeBudgetError(
             f"The {shown} need the column {listing(lacking)}, as the campaign's have it."
         )
-    refuse_changed_texts(issuer, table)
+    commitments.hold_texts(ledger, planner, issuer.history(), table)
     at = planner.positions(planner.keys_of(table))
     before = ledger.items()
     at[at < 0] = len(before) + np.arange((at < 0).sum())
@@ -109,8 +77,19 @@ def retire(issuer: RequestIssuer, name: str) -> None:
         set_rows(issuer, "retired", {*(ledger.get("retired") or ()), *rows[kinds[0]].tolist()})
 
 
+def set_policy(issuer: RequestIssuer, policy: Policy) -> None:
+    """Let `Decide` go on to another pair, and refuse any other change of the policy."""
+    before = issuer.planner.policy
+    deciding = isinstance(before, Decide) and isinstance(policy, Decide)
+    if deciding and (before.new, before.old) != (policy.new, policy.old):  # type: ignore[union-attr]
+        issuer.ledger.put("policy", settings.policy_settings(policy))
+        issuer.mark_edited()
+    else:
+        settings.refuse_changes("the policy", *map(settings.policy_settings, (before, policy)))
+
+
 def settle(issuer: RequestIssuer) -> None:
-    """Check that the edited campaign can go on, and cancel unsent requests that are needless."""
+    """Check that the edited campaign can go on. A request that is out keeps its reserve."""
     ledger, edited = issuer.ledger, issuer.stale()
     issuer.refresh()
     planner = issuer.planner
@@ -127,6 +106,12 @@ def settle(issuer: RequestIssuer) -> None:
         & active[open_["second"]]
         & planner.judges.isin(costs)[open_["judge"]]
     )
-    ledger.close_requests(
-        {*open_["id"][useless].tolist()} - ledger.in_flight().keys(), State.CANCELLED
-    )
+    # Only those that a run of ours has planned, and not sent, are sure to cost nothing.
+    needless = {*open_["id"][useless].tolist()}
+    unsent = needless & ledger.unsent()
+    ledger.close_requests(unsent, State.CANCELLED)
+    if out := len(needless - unsent):
+        warn(
+            f"{out:,} open requests are about what is no longer in the running. They may still be "
+            "billed, so their money stays reserved until you `tell` their answers or `cancel` them."
+        )

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.campaign import settings
+from judgebudget.campaign import commitments, settings
 from judgebudget.campaign.ledger import Account, Ledger
-from judgebudget.campaign.settings import refuse_changes
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
 from judgebudget.planning.failures import Failures, failures
@@ -64,7 +63,9 @@ class RequestIssuer:
     def refresh(self) -> None:
         """Read the planner again if it is stale."""
         if self.stale():
-            self._use(settings.rebuild(self.ledger, self.planner.model, self.planner.policy))
+            # A rule of the user's own is not in the ledger.
+            policy = self.planner.policy if callable(self.planner.policy.rule) else None
+            self._use(settings.rebuild(self.ledger, self.planner.model, policy))
 
     def history(self) -> History:
         """Return the history, brought up to date with the ledger."""
@@ -74,7 +75,9 @@ class RequestIssuer:
 
     def failures(self) -> Failures:
         """Return what each judge has failed on."""
-        return failures(self.history(), len(self.planner.judges), len(self.planner.items))
+        history = self.history()
+        final = self.ledger.failed_for_good() if history.any_failed else ()
+        return failures(history, len(self.planner.judges), len(self.planner.items), final)
 
     def priced(self, names: Collection[str]) -> list[int]:
         """Return the positions of judges, all of whom must have a price."""
@@ -90,26 +93,22 @@ class RequestIssuer:
         if not isinstance(judges, Mapping) or not judges or not all(map(callable, judges.values())):
             raise JudgeBudgetError("judges must map each judge's name to a callable.")
         attached = AttachedJudges(only=self.priced(judges))
-        known = self.ledger.get("judge_settings") or {}
-        answered = set(
-            self.planner.judges[np.unique(self.history().where(State.ANSWERED)["judge"])]
-        )
         for name, judge in judges.items():
             position = self.planner.judges.get_loc(name)
             attached.judges[position] = judge
-            now = {
-                **getattr(judge, "settings", {}),
-                "deterministic": bool(getattr(judge, "deterministic", False)),
-            }
-            if name in known and name in answered:
-                refuse_changes(f"judge {name!r}", known[name], now)
-            known[name] = now
+            self.hold(name, judge)
             if (stock := getattr(judge, "stock", None)) is not None:
                 where = (self.planner.positions([q[side] for q in stock]) for side in (0, -1))
                 rows = np.column_stack([*where, np.array(list(stock.values()), int)])
                 attached.stock[position] = rows[(rows >= 0).all(axis=1)]
-        self.ledger.put("judge_settings", known)
         return attached
+
+    def hold(self, name: str, judge: Judge) -> None:
+        """Check a judge against what it was told before, and record what it is told now."""
+        deterministic = {"deterministic": bool(getattr(judge, "deterministic", False))}
+        now = {**getattr(judge, "settings", {}), **deterministic}
+        history = self.history()
+        commitments.hold_judge(self.ledger, self.planner, history, name, now)
 
     def issue(self, n: int, attached: AttachedJudges) -> list[Call]:
         """Reserve up to n requests for judges, and return them.

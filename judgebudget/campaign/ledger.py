@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from judgebudget.campaign.ledger_file import LedgerFile
+from judgebudget.judges.protocol import REFUSED, TOO_LARGE
 from judgebudget.planning.requests import Call, State
 
 
@@ -138,6 +139,20 @@ class Ledger(LedgerFile):
     def in_flight(self) -> dict[int, int]:
         """Return the call of each request that was sent and is not settled."""
         return dict(self.rows("SELECT request_id, id FROM calls WHERE status = 'sent'"))
+
+    def unsent(self) -> set[int]:
+        """Return the open requests that a run holds, and is not calling."""
+        held = self.rows("SELECT id FROM requests WHERE state = 0 AND owner IS NOT NULL")
+        return {number for (number,) in held} - self.in_flight().keys()
+
+    def failed_for_good(self) -> list[int]:
+        """Return the requests whose question the provider will never take."""
+        found = self.rows(
+            "SELECT request_id FROM calls WHERE status = 'failed' AND (error LIKE ? OR "
+            "error LIKE ?)",
+            *(f"{start}%" for start in (REFUSED, TOO_LARGE)),
+        )
+        return [number for (number,) in found]
 
     def record(self, outcomes: list[Outcome], final: bool = True, deferred: bool = False) -> None:
         """Record outcomes, settling calls that were sent. Unless `final`, requests stay open.

@@ -1,6 +1,5 @@
 """A campaign's settings as JSON values, and back."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from judgebudget.campaign.commitments import changes
 from judgebudget.campaign.ledger import Ledger
 from judgebudget.data.checks import as_float, generator, whole
 from judgebudget.data.columns import Schema
@@ -105,7 +105,8 @@ def is_ledger(data: Any) -> bool:
         return file.read(6) == b"SQLite"
 
 
-def _policy_settings(policy: Any) -> dict[str, Any]:
+def policy_settings(policy: Any) -> dict[str, Any]:
+    """Return a policy as the ledger stores it."""
     return vars(policy) | {"class": type(policy).__name__}
 
 
@@ -122,7 +123,7 @@ def describe(shown: str, table: pd.DataFrame, model: Any, policy: Any, data: Any
         earlier = _plain(kind.earlier_columns(tidy, table, model)).to_dict("list")
     return {
         "model": model.settings(),
-        "policy": _policy_settings(policy),
+        "policy": policy_settings(policy),
         "shown": shown,
         "earlier": earlier,
     }
@@ -179,23 +180,16 @@ def rebuild(
 
 def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to go on if settings differ from those in the ledger, naming each difference."""
-    stored, now = json.loads(json.dumps([stored, now], default=str))
-    changes = [
-        f"{name} (was {repr(stored.get(name))[:60]}, is {repr(now.get(name))[:60]})"
-        for name in sorted({*stored, *now})
-        if stored.get(name) != now.get(name)
-    ]
-    if changes:
+    if changed := changes(stored, now):
         raise JudgeBudgetError(
-            f"Cannot resume, because {what} changed: {'; '.join(changes)}. Undo the change, or "
+            f"Cannot resume, because {what} changed: {'; '.join(changed)}. Undo the change, or "
             "start a new ledger; data= can seed it with the answers that still apply."
         )
 
 
 def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
-    """Refuse settings that describe another campaign than the ledger's."""
+    """Refuse a model or earlier data other than the ledger's."""
     # Both are rebuilt, since a ledger lacks the settings that were added after it was written.
-    policy = stored_policy(ledger)
     refuse_changes("the model", restore(ledger.get("model")).settings(), settings["model"])
-    refuse_changes("the policy", _policy_settings(policy), settings["policy"])
-    refuse_changes("the earlier data", ledger.get("earlier") or {}, settings["earlier"] or {})
+    stored, now = ledger.get("earlier") or {}, settings["earlier"] or {}
+    refuse_changes("the earlier data", stored, {n: now.get(n) for n in stored} if stored else now)

@@ -1,11 +1,16 @@
 """What a ledger holds, as DataFrames."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import Outcome
 from judgebudget.campaign.outcomes import check_codes
+from judgebudget.data.checks import one_of
+from judgebudget.data.sources import stacked
+from judgebudget.data.tidy import plain
 from judgebudget.errors import listing
 from judgebudget.planning.money import UNITS
 from judgebudget.planning.requests import State
@@ -34,6 +39,21 @@ def data(issuer: RequestIssuer) -> pd.DataFrame:
     failed = np.bincount(issuer.history().own(State.FAILED)["judge"], minlength=len(planner.judges))
     table.attrs["failed"] = {judge: int(n) for judge, n in zip(planner.judges, failed) if n}
     return table
+
+
+def for_a_fit(
+    issuer: RequestIssuer, table: pd.DataFrame, more: pd.DataFrame | None, only: Collection[str]
+) -> pd.DataFrame:
+    """Return the data as a fit takes them, with the failures, and with any `more` rows."""
+    planner = issuer.planner
+    table = planner.sample(table, planner.frame(issuer.history().where(State.FAILED)))
+    if more is not None:
+        attrs = table.attrs | {"notes": more.attrs.get("notes", [])}
+        table = stacked([table, plain(more)])
+        table.attrs = attrs | table.attrs
+    for judge in only:
+        one_of(judge, "judge", table["judge"].unique())
+    return table[table["judge"].isin(only)] if only else table
 
 
 def calls(issuer: RequestIssuer) -> pd.DataFrame:
@@ -105,7 +125,7 @@ def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
 def left_out(issuer: RequestIssuer, table: pd.DataFrame) -> tuple[list[str], list[str]]:
     """Return the ids that the answer leaves out, and what is to be said beside it."""
     refused, planner = issuer.failures().refused, issuer.planner
-    retired, stated = planner.out_of_the_running(), []
+    retired, stated = planner.out_of_the_running(), planner.stated()
     for judge, own in zip(planner.judges, refused & planner.active):
         if own.any():
             names = listing(planner.keys[row] for row in np.flatnonzero(own))

@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
-        except (JudgeBudgetError, OSError, MemoryError) as error:
+        except (JudgeBudgetError, OSError, MemoryError, UnicodeError) as error:
             say("error", str(error) or "out of memory")
             return 1
         except KeyboardInterrupt:

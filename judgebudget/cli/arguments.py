@@ -24,6 +24,16 @@ def _assignments(text: str) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in (p.rpartition("=") for p in parts)]
 
 
+def _limit(text: str) -> tuple[str | None, float]:
+    name, named, value = text.rpartition("=")
+    try:
+        return name.strip() if named else None, float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected NUMBER or CRITERION=NUMBER, not {text!r}"
+        ) from None
+
+
 def _text_options(add: Any) -> None:
     add("--encoding", default="utf-8", help="the file's encoding (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
@@ -85,7 +95,11 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _system_commands(command: Callable[..., Any]) -> None:
-    sources = "tables, logs or folders; a saved posterior; or a campaign"
+    sources = "tables, logs or folders, each as PATH or NAME=PATH; a saved posterior; or a campaign"
+    summary = "say whether a change may be merged; exits with 0 (pass), 3 (fail) or 4 (undecided)"
+    gate = command("gate", summary, sources, "cli.gate", nargs="+")
+    _gate_options(gate)
+
     summary = "say how good each system is, and which is best"
     board = command("leaderboard", summary, sources, "cli.leaderboard", nargs="+")
     add = board.add_argument
@@ -103,9 +117,39 @@ def _system_commands(command: Callable[..., Any]) -> None:
     add("--margin", type=float, default=0.0, help="a loss that is acceptable, such as 0.02")
     add("--confidence", type=float, default=0.95, help="default: 0.95")
     table_options(compare)
-    for own in (board, compare):
+
+    summary = "say how far the judges and the prompts can be trusted"
+    audit = command("audit", summary, sources, "cli.audit", nargs="+")
+    audit.add_argument("--report", type=Path, metavar="FILE.html", help="write a page, with a plot")
+    table_options(audit)
+    for own in (gate, board, compare, audit):
         JOBS["systems"].add_options(own)
         JOBS["comparisons"].add_options(own)
+
+
+def _gate_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--new", metavar="SYSTEM", help="the system in question")
+    add("--old", metavar="SYSTEM", help="the system to hold it against")
+    limits = partial(add, type=_limit, metavar="[CRITERION=]NUMBER", **MANY)
+    limits("--margin", help="a loss that is acceptable, such as 0.02 cost=0.001 (default: 0)")
+    limits("--at-least", help="a floor for the new system's score")
+    limits("--at-most", help="a ceiling for it")
+    add("--by", choices=["category"], help="let a category that is clearly worse fail the gate")
+    add("--confidence", type=float, default=0.95, help="default: 0.95")
+    holes = "the share of prompts that may lack a score (default: 0.05)"
+    add("--max-missing", type=float, default=0.05, metavar="SHARE", help=holes)
+    file = partial(add, type=Path, metavar="FILE")
+    file("--markdown", help="write a comment for the pull request; - for standard output")
+    file("--json", help="write the result as JSON; - for standard output")
+    file("--junit", help="write JUnit XML")
+    file("--report", metavar="FILE.html", help="write a page about the change")
+    file("--save", metavar="FILE.nc", help="save the posterior")
+    add("--next", type=int, metavar="N", help="choose this many answers to label (default: 60)")
+    file("--next-csv", dest="plan_csv", help="write them as a sheet")
+    tasks = "write them as Label Studio tasks, with the labelling configuration in FILE.xml"
+    file("--next-label-studio", metavar="FILE.json", help=tasks)
+    table_options(command)
 
 
 def _item_commands(command: Callable[..., Any]) -> None:

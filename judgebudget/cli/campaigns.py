@@ -1,5 +1,6 @@
 """The commands that work on a campaign: run, status, ask, tell, cancel and withdraw."""
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -11,6 +12,7 @@ from judgebudget.cli.messages import say
 from judgebudget.data.checks import one_of
 from judgebudget.data.export import printable
 from judgebudget.display import terminal
+from judgebudget.errors import FailedBatchWarning
 from judgebudget.jobs import job_of
 
 
@@ -121,11 +123,17 @@ def tell(options: Namespace) -> None:
             "decimal": options.decimal,
             "judges": read_config(options.file).judges if batch else None,
         }
-        count = sum(campaign.tell(file, skip_blank=True, **reading) for file in options.answers)
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always", jb.JudgeBudgetWarning)
+            count = sum(campaign.tell(file, skip_blank=True, **reading) for file in options.answers)
+        for warning in said:
+            say("warning", warning.message)
         print(
             f"Recorded {count:,} new outcomes. Spent {campaign.spent:g} of "
             f"{campaign.budget:g}; {len(campaign.pending()):,} requests are open."
         )
+    if sum(own.category is FailedBatchWarning for own in said) == len(options.answers):
+        raise jb.JudgeBudgetError("Every request of this batch failed.")
 
 
 def cancel(options: Namespace) -> None:

@@ -54,6 +54,15 @@ class Config:
         )
         return campaign
 
+    def change(self, campaign: jb.Campaign) -> str | None:
+        """Name what is to be judged in the files and not in the ledger, or the other way round."""
+        ahead = campaign.copy()
+        ahead.resume_with(**{name: v for name, v in self.create.items() if name != "random_seed"})
+        if self.judges:
+            ahead.preview(1, self.judges)  # This refuses a judge who is told something else now.
+        changed = not ahead.items.equals(campaign.items) or ahead.retired != campaign.retired
+        return "Answers or items were added, changed or removed." if changed else None
+
 
 def open_campaign(path: Path) -> jb.Campaign:
     """Open a ledger, given itself or its campaign.toml."""
@@ -171,3 +180,14 @@ def _typical_request(items: Any, sides: dict[str, str]) -> Request:
     shown["item"] = "" if len(sides) == 1 else None
     prompt = row.get("prompt_text", row.get("prompt"))
     return Request(0, "", prompt=prompt, reference_answer=row.get("reference_answer"), **shown)
+
+
+def behind(path: Path, campaign: jb.Campaign) -> str | None:
+    """Say so if a campaign.toml, or its answers, have changed since the last `run`."""
+    if path.suffix != ".toml":
+        return None
+    try:
+        change = read_config(path).change(campaign)
+    except JudgeBudgetError as error:
+        change = str(error)
+    return change and f"The ledger is behind its files, so use `run` first. {change}"

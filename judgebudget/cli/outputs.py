@@ -1,6 +1,7 @@
 """The files that commands write."""
 
 import contextlib
+import json
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -13,12 +14,16 @@ from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
 from judgebudget.data.sources import files_of
 from judgebudget.display import terminal
-from judgebudget.errors import JudgeBudgetError
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.jobs import flags
 
 
 def check(options: Namespace, *outputs: Any) -> None:
     """Refuse, before a long fit, to write over the input or into a folder that is not there."""
-    inputs = {path.resolve() for path in (*files_of(options.file), options.items) if path}
+    inputs = {path.resolve() for path in (*files_of(flags.files(options)), options.items) if path}
+    wanted = [path.resolve() for path in outputs if path and str(path) != "-"]
+    if twice := {path.name for path in wanted if wanted.count(path) > 1}:
+        raise JudgeBudgetError(f"{listing(twice)} is named for two outputs.")
     for path in filter(None, outputs):
         if path.resolve() in inputs:
             raise JudgeBudgetError(f"{path} is an input; write to another file.")
@@ -30,6 +35,9 @@ def refuse_filled_sheet(path: Path | None) -> None:
     """Refuse to write over a file, unless it is a sheet in which nobody has filled in anything."""
     if path is None or not path.is_file():
         return
+    with contextlib.suppress(ValueError, TypeError, LookupError):
+        if all(task.keys() == {"data"} for task in json.loads(path.read_bytes())):
+            return  # Tasks for Label Studio, whose export has their annotations too.
     for kind, column in (("systems", "score"), ("requests", "winner")):
         with contextlib.suppress(JudgeBudgetError):
             table = open_table(path, Schema(kind))

@@ -18,6 +18,8 @@ LIMITS = {
     "parameters of a general Laplace fit": 2_000,
     "systems": 300,
     "system-prompt-judge cells": 12_000_000,
+    "labels times systems": 40_000_000,
+    "categories in a leaderboard or a gate": 1_000,
     "judges": 200,
     "columns": 1_000,
     "rows": 20_000_000,
@@ -121,3 +123,10 @@ def prices(costs: Any, judges: Iterable[str]) -> np.ndarray:
         raise JudgeBudgetError(f"No price for judge {listing(judges)}: add it to costs.")
     checked = {judge: positive(given[judge], f"The price of judge {judge!r}") for judge in given}
     return np.array([checked.get(judge, np.nan) for judge in judges])
+
+
+def finite(value: Any, name: str) -> float:
+    """Return a finite number."""
+    if not math.isfinite(as_float(value)):
+        raise JudgeBudgetError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)

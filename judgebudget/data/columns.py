@@ -1,11 +1,12 @@
 """Find columns under the names that people give them."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from judgebudget.data.checks import within_limit
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, NotATableError, listing
 
 _ITEM = ("item", "item_id", "id", "sample_id", "answer_id", "model", "name", "system")
 _JUDGE = ("judge", "annotator", "rater", "grader", "evaluator", "judge_model", "reviewer")
@@ -24,11 +25,22 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
         "prompt": _PROMPT,
         "judge": _JUDGE,
         "score": _SCORE,
-        **{name: (name,) for name in ("item", "category", "cluster", "criterion")},
+        **{name: (name,) for name in ("item", "category", "cluster", "criterion", "weight")},
+        **{name: (name,) for name in ("trial", "same_answer", "text", "prompt_text", "chance")},
+        **{name: (name,) for name in ("rater", "judge_version")},
     },
     "system answers": {"system": _SYSTEM, "prompt": _PROMPT, "text": _TEXT}
     | {
-        name: (name,) for name in ("item", "prompt_text", "category", "cluster", "reference_answer")
+        name: (name,)
+        for name in (
+            "item",
+            "prompt_text",
+            "category",
+            "cluster",
+            "reference_answer",
+            "weight",
+            "same_answer",
+        )
     },
     "comparisons": {
         "first": ("first", "model_a", "left", "item_a", "model_1", "item_1", "a"),
@@ -40,7 +52,7 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
         "p_first": ("p_first",),
         "weight": ("weight",),
         "prompt": ("prompt", "prompt_id", "question_id"),
-        "order_known": ("order_known",),
+        **{name: (name,) for name in ("order_known", "category", "criterion")},
     },
     "requests": {name: (name,) for name in ("first", "second", "winner")},
     "items": {
@@ -68,7 +80,7 @@ REQUIRED: dict[str, list[set[str]]] = {
         {"winner", "loser"},
         {"first", "second", "winner_model_a"},
     ],
-    "systems": [{"system", "prompt"}, {"item", "score"}],
+    "systems": [{"prompt"}, {"item", "score"}],
     "system answers": [{"system", "prompt"}],
     "requests": [{"first", "second"}],
     "items": [{"item"}],
@@ -99,11 +111,14 @@ class Schema:
         """Return the position of each known column in a header."""
         keys = [key(name).replace("_", "") for name in header]
         mapped = {key(name).replace("_", "") for name in self.mapping.values()}
-        found = {}
+        found: dict[str, int] = {}
         for name, aliases in ALIASES[self.kind].items():
             for alias in (self.mapping[name],) if name in self.mapping else aliases:
                 wanted = key(alias).replace("_", "")
-                if wanted in keys and (name in self.mapping or wanted not in mapped):
+                taken = wanted in mapped or (
+                    wanted == "rater" and found.get("judge") == _at(keys, wanted)
+                )
+                if wanted in keys and (name in self.mapping or not taken):
                     found[name] = keys.index(wanted)
                     break
         return found
@@ -133,9 +148,13 @@ class Schema:
         found = self.find(header)
         if not self.accepts(found):
             lacking = (REQUIRED[self.kind][0] | set(self.mapping)) - set(found)
-            raise JudgeBudgetError(
+            flags = "NAME=YOURS"
+            if self.kind == "systems" and "prompt" in lacking - set(self.mapping):
+                flags = f"prompt={_likely(header, '(^|_)id$|idx|index|input|query|case|task|name')}"
+                flags += "" if "score" in found else f" score={likely_score(header)}"
+            raise NotATableError(
                 f"No column {listing(sorted(self.mapping.get(n, n) for n in lacking))} in {where}, "
-                f"which has {listing(header, 12)}. Name it with columns= (--column NAME=YOURS)."
+                f"which has {listing(header, 12)}. Name it with columns= (--column {flags})."
             )
         names = [str(name).strip() for name in header]
         keys = [key(name) for name in header]
@@ -147,6 +166,19 @@ class Schema:
         if twice := {name for name in names if name and names.count(name) > 1}:
             raise JudgeBudgetError(f"Column {listing(twice)} appears twice in {where}.")
         return names
+
+
+def _at(keys: list[str], wanted: str) -> int:
+    return keys.index(wanted) if wanted in keys else -1
+
+
+def likely_score(header: Iterable[object]) -> str:
+    """Return the column that most looks like scores, for an error's advice."""
+    return _likely(header, "score|grade|rating|label|pass|correct|verdict|acc|metric|result")
+
+
+def _likely(header: Iterable[object], pattern: str) -> str:
+    return shlex.quote(next((str(n) for n in header if re.search(pattern, key(n))), "YOURS"))
 
 
 def find_column(header: Iterable[str], name: str) -> str | None:

@@ -9,7 +9,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -21,14 +21,15 @@ import pyarrow as pa
 
 from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import ONE_TO_A_ROW, Schema
-from judgebudget.data.formats import arena, convert_records, inspect_ai
+from judgebudget.data.formats import arena, convert_records, convert_table, inspect_ai, wide_format
 from judgebudget.data.table import Table
-from judgebudget.errors import JudgeBudgetError
+from judgebudget.errors import JudgeBudgetError, NotATableError
 
-type Source = str | os.PathLike[str] | pd.DataFrame | Sequence[Any]
+type Source = str | os.PathLike[str] | pd.DataFrame | Sequence[Any] | Mapping[str, Any]
 
 # A title above the header is a few lines long; further down, data could pass for a header.
 _HEAD_LINES = 50
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_SPACE = re.compile(r"\S")
 _UNREADABLE = (
     OSError,
@@ -37,7 +38,6 @@ _UNREADABLE = (
     csv.Error,
     zipfile.BadZipFile,
     zlib.error,
-    inspect_ai.zipfile.BadZipFile,
 )
 # Numbers stay as they were typed, so that the ids 1.10 and 1.1 stay apart.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
@@ -63,14 +63,32 @@ def open_table(
     table = (
         arena.convert(replace(table, decimal=decimal)) if schema.kind == "comparisons" else table
     )
+    if schema.kind == "systems" and "score" not in schema.mapping and wide_format(table.frame):
+        table = convert_table(table.with_frame(_without_blanks(table.frame)))
+    if table.settings is not None and schema.kind == "systems":
+        # A converter has named its columns, so the user's names are for the other files.
+        schema = Schema("systems", {n: own for n, own in schema.mapping.items() if own in table})
     frame, notes = table.frame, table.notes
     within_limit("rows", len(frame))
+    _refuse_surrogates(table)
     if found := frame.columns.tolist():
         names = schema.rename(found, table.name)
         notes += schema.doubts(found, table.name)
         frame = _without_blanks(frame if names == found else frame.set_axis(names, axis=1))
         frame = frame.loc[:, frame.columns != ""] if "" in names else frame
     return replace(table, frame=frame, decimal=decimal, notes=notes)
+
+
+def _refuse_surrogates(table: Table) -> None:
+    """Refuse half of a UTF-16 pair, which JSON can hold and no text can."""
+    for position in np.flatnonzero(table.frame.dtypes == "object"):
+        cells = table.frame.iloc[:, position].tolist()
+        if _SURROGATE.search("".join(cell for cell in cells if isinstance(cell, str))):
+            row = next(n for n, cell in enumerate(cells, 1) if _SURROGATE.search(str(cell)))
+            raise JudgeBudgetError(
+                f"In {table.name}, row {row}: {table.frame.columns[position]} holds half of a "
+                "character (a lone surrogate), as when a text is cut within an emoji. Remove it."
+            )
 
 
 def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
@@ -98,7 +116,7 @@ def _open_file(path: Path, schema: Schema, encoding: str) -> Table:
                     within_limit("bytes in a file", binary.tell())
                 binary.seek(0)
             if suffix == ".eval":
-                return _records([inspect_ai.open_archive(binary, _DECODER.decode)], schema, path)
+                return _records([_archive(binary, path)], schema, path)
             if suffix in (".parquet", ".pq"):
                 return _parquet(binary, path.name)
             if suffix in (".xlsx", ".xlsm"):
@@ -122,10 +140,18 @@ def _open_file(path: Path, schema: Schema, encoding: str) -> Table:
         raise JudgeBudgetError(f"Cannot read {path}: {reason}") from error
 
 
+def _archive(binary: IO[bytes], path: Path) -> Any:
+    try:
+        return inspect_ai.open_archive(binary, _DECODER.decode)
+    except inspect_ai.DAMAGE as error:
+        raise JudgeBudgetError(f"Cannot read {path}: it is damaged ({error}).") from error
+
+
 def _header_rank(cells: Sequence[object], schema: Schema) -> tuple[bool, int, int]:
     """Rank a row as a candidate for the header: usable first, then by known and filled cells."""
     found = schema.find(cells)
-    return schema.accepts(found), len(found), sum(bool(str(cell).strip()) for cell in cells)
+    usable = schema.accepts(found) or (schema.kind == "systems" and bool(wide_format(cells)))
+    return usable, len(found), sum(bool(str(cell).strip()) for cell in cells)
 
 
 def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
@@ -159,7 +185,8 @@ def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
             f"The columns of {name} must be separated by commas, semicolons, tabs or bars; "
             f"its header is {header[0][:80]!r}."
         )
-    schema.rename(list(header), name)
+    if not _header_rank(header, schema)[0]:
+        schema.rename(list(header), name)
     # Counting lines refuses an oversized file before any of it is held in memory.
     within_limit("rows", sum(block.count("\n") for block in iter(lambda: text.read(1 << 22), "")))
     text.seek(0)
@@ -244,7 +271,7 @@ def _json(text: str, schema: Schema, path: Path) -> Table:
 
 def _records(records: list[Any], schema: Schema, path: Path) -> Table:
     if not all(isinstance(record, dict) for record in records):
-        raise JudgeBudgetError(f"{path.name} must hold JSON objects, in one list or one to a line.")
-    return Table(
-        convert_records(records, schema.kind, path) if records else pd.DataFrame(), path.name
+        raise NotATableError(f"{path.name} must hold JSON objects, in one list or one to a line.")
+    return (
+        convert_records(records, schema.kind, path) if records else Table(pd.DataFrame(), path.name)
     )

@@ -9,7 +9,8 @@ from judgebudget.data import sources
 from judgebudget.data.checks import one_of
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
-from judgebudget.data.systems import tidy_systems
+from judgebudget.data.measures import with_measures
+from judgebudget.data.systems import by_scorer, tidy_systems, without_failed_calls
 from judgebudget.data.table import Table
 from judgebudget.data.text import item_covariate
 from judgebudget.data.tidy import plain, tidy_comparisons, tidy_items, tidy_scores
@@ -65,31 +66,44 @@ def read_systems(
     encoding: str = "utf-8",
     decimal: str | None = None,
     judges: Collection[str] = (),
+    values: Mapping[str, float] | None = None,
+    measures: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read judges' scores of several systems' answers to the same prompts.
 
     Parameters
     ----------
-    source : path, DataFrame, or a list of them
-        A table with the columns system, prompt, judge and score, and optionally category, cluster,
-        criterion and covariates; or logs of Inspect, promptfoo, lm-evaluation-harness, MT-Bench or
-        Label Studio. Several files, or a folder of them, are joined on system and prompt, and
-        ``attrs["unmatched"]`` counts by judge the scores that met no other judge's.
+    source : path, DataFrame, a list of them, or a mapping from a system's name to them
+        A table with the columns system, prompt, judge and score, and any of the optional ones in
+        docs/systems.md; or the logs in docs/formats.md. Several files, or a folder of them, are
+        joined on system and prompt, and ``attrs["unmatched"]`` counts by judge the scores that met
+        no other judge's.
     criterion : str, optional
         Keep this one, and take rows that name none to be about it.
     failed, columns, encoding, decimal
         As in `read_scores`.
     judges : collection of str, optional
         In a wide table, with a row for each answer, the columns that are judges.
+    values : mapping, optional
+        A number for each label that is a word, such as ``{"Good": 1, "Bad": 0}``.
+    measures : collection of str, optional
+        Any of "cost", "tokens" and "latency" that a log records, or a table's own columns of
+        numbers. Each becomes a criterion, on which lower is better.
 
     Returns
     -------
     DataFrame
-        Failed calls are left out, and ``attrs["failed"]`` counts them by judge.
+        Failed calls are left out. ``attrs["failed"]`` counts them by judge, and
+        ``attrs["failed_calls"]`` lists them for a fit.
     """
-    tidy = partial(tidy_systems, failed=failed, judges=judges)
+    tidy = partial(tidy_systems, failed=failed, judges=judges, values=values)
     frame = plain(sources.read(source, Schema("systems", columns or {}), tidy, encoding, decimal))
-    return of_criterion(frame, criterion)
+    frame = (
+        by_scorer(frame)
+        if measures or (criterion and criterion in {*frame.get("scorer", ())})
+        else frame
+    )
+    return without_failed_calls(of_criterion(with_measures(frame, measures), criterion))
 
 
 def of_criterion(frame: pd.DataFrame, criterion: str | None) -> pd.DataFrame:
@@ -97,8 +111,11 @@ def of_criterion(frame: pd.DataFrame, criterion: str | None) -> pd.DataFrame:
     if criterion is None:
         return frame
     named = frame.get("criterion", pd.Series(index=frame.index)).astype("str")
-    kept = named.isna() | (named == one_of(criterion, "criterion", named.dropna().unique()))
-    return frame[kept].drop(columns="criterion").reset_index(drop=True)
+    known = list(named.dropna().unique())
+    kept = named.isna() | (named == one_of(criterion, "criterion", known))
+    frame = frame[kept].drop(columns="criterion").reset_index(drop=True)
+    frame.attrs |= {"criterion": criterion, "criteria": known}
+    return frame
 
 
 def read_comparisons(

@@ -1,7 +1,8 @@
 """Check tables of several systems' answers to the same prompts, and of their scores."""
 
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +10,29 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.data.checks import one_of
-from judgebudget.data.columns import key
-from judgebudget.data.table import Table
-from judgebudget.data.tidy import assemble, checked_scores, judge_column, melt, plain, require_rows
+from judgebudget.data.columns import key, likely_score
+from judgebudget.data.export import unescape
+from judgebudget.data.measures import MEASURED
+from judgebudget.data.table import Table, grade
+from judgebudget.data.tidy import (
+    assemble,
+    checked_scores,
+    judge_column,
+    mapped,
+    mark_failed,
+    melt,
+    plain,
+    require_rows,
+)
 from judgebudget.errors import JudgeBudgetError, listing
 
 # Columns that are meant to tell repeats apart.
 _OF_REPEATS = re.compile("repeat|epoch|rater|annotat|worker|seed|run|trial|attempt|sample|turn")
+_NAMES = (
+    *("category", "cluster", "criterion", "trial", "same_answer", "rater", "judge_version"),
+    *("reducer", "content", "scorer"),
+)
+ONE_SYSTEM = "system"
 TEXTS = ("text", "prompt_text", "reference_answer")
 
 
@@ -23,37 +40,103 @@ def tidy_systems(
     table: Table,
     scale: Any = None,
     failed: Any = (),
-    reference: str | None = None,
+    reference: Collection[str] = (),
     judges: Collection[str] = (),
+    values: Mapping[str, float] | None = None,
 ) -> pd.DataFrame:
     """Return the columns system, prompt, judge and score, then the table's others.
 
-    With a reference, only its scores must be on the scale. A table with a column item in place of
-    system and prompt keeps that, to be joined with the answers.
+    Failed calls stay, with no score. With a reference, only its scores must be on the scale. A
+    table with a column item in place of system and prompt keeps that, to be joined with the
+    answers.
     """
     require_rows(table)
+    table = _with_failed_calls(table)
     if judges and "score" not in table and "judge" not in table:
         wide = [one_of(name, "column", table.frame) for name in judges]
+        table = mapped(table, wide, values)
         table = melt(table, wide, [name for name in table.frame if name not in wide], failed)
     if "score" not in table:
         raise JudgeBudgetError(
             f"No column 'score' in {table.name}, which has {listing(table.frame, 12)}. "
-            "Name it with columns= (--column score=YOURS). If each judge has a column, name those "
-            "with read_systems(judges=) (--judge)."
+            f"Name it with columns= (--column score={likely_score(table.frame)}). If each judge "
+            "has a column, name those with read_systems(judges=) (--judge)."
         )
+    table = mapped(mark_failed(table, ["score"], failed), ["score"], values)
+    table = _without_worded_criteria(table)
+    if alone := "system" not in table and "item" not in table:
+        table = table.with_frame(table.frame.assign(system=ONE_SYSTEM))
     keys = ["system", "prompt"] if "system" in table and "prompt" in table else ["item"]
     judge = judge_column(table)
     score = checked_scores(
-        table, scale, failed, reference is None or np.asarray(judge == reference)
+        table, scale, (), judge.isin(list(reference)) if reference else judge != MEASURED
     )
-    columns = {name: table.ids(name) for name in keys} | {"judge": judge, "score": score}
-    columns |= {
-        name: table.labels(name) for name in ("category", "cluster", "criterion") if name in table
-    }
+    columns = {name: _unescaped(table.ids(name)) for name in keys}
+    columns |= {"judge": judge, "score": score} | _optional_columns(table)
     if "system" in columns:
-        notes = [*_failed_systems(table, columns["system"], score), *_mixed_repeats(table, columns)]
+        if (apart := _tells_repeats_apart(table, columns)) and alone:
+            raise JudgeBudgetError(
+                f"No column 'system' in {table.name}, whose rows for one prompt differ in "
+                f"{listing([apart])}. If that is the system, say so with columns= (--column "
+                f"system={apart})."
+            )
+        notes = _failed_systems(table, columns["system"], score)
+        if apart:
+            notes.append(
+                f"Rows of {table.name} that differ in {listing([apart])} are taken as repeats of "
+                "one score. If that is their criterion, system, prompt or judge, say so with "
+                "columns= (--column)."
+            )
         table = replace(table, notes=(*table.notes, *notes))
-    return assemble(table, columns, np.isnan(score))
+    return assemble(table, columns, np.isnan(score), keep_failed=True)
+
+
+def _optional_columns(table: Table) -> dict[str, Any]:
+    """Read the columns that have a meaning, where the table has them."""
+    columns: dict[str, Any] = {n: _unescaped(table.labels(n)) for n in _NAMES if n in table}
+    columns |= {name: table.frame[name].astype("str") for name in TEXTS if name in table}
+    columns |= {name: table.numbers(name) for name in ("weight", "chance") if name in table}
+    if "weight" in columns:
+        table.refuse(columns["weight"] < 0, "weight", "must be a number of zero or more")
+    if "chance" in columns:
+        outside = (columns["chance"] <= 0) | (columns["chance"] > 1)
+        table.refuse(outside, "chance", "must be above 0, and at most 1")
+    if "lower_is_better" in table:
+        columns["lower_is_better"] = table.grades("lower_is_better")
+    return columns
+
+
+def _unescaped(ids: pd.Categorical) -> pd.Categorical:
+    """Take off the apostrophe that kept an id from being a formula in a sheet of ours."""
+    if not ids.categories.str.startswith("'").any():
+        return ids
+    codes, names = pd.factorize(ids.categories.map(unescape))
+    return pd.Categorical.from_codes(np.append(codes, -1)[ids.codes], names)
+
+
+def without_failed_calls(frame: pd.DataFrame) -> pd.DataFrame:
+    """Move the rows with no score into ``attrs["failed_calls"]``, where a fit finds them again."""
+    if not (failed := frame["score"].isna()).any():
+        return frame
+    rows = frame[failed].drop(columns="score").to_json(orient="records", default_handler=str)
+    kept = frame[~failed].reset_index(drop=True)
+    kept.attrs = frame.attrs | {"failed_calls": rows, "rows": len(kept)}
+    return kept
+
+
+def _with_failed_calls(table: Table) -> Table:
+    """Undo `without_failed_calls`, for the part of the table that the user has kept."""
+    frame = table.frame
+    if "failed_calls" not in frame.attrs:
+        return table
+    rows = pd.DataFrame(json.loads(frame.attrs["failed_calls"]))
+    if len(frame) != frame.attrs["rows"]:
+        for name in {"system", "prompt", "judge", "criterion"} & {*rows} & {*frame}:
+            rows = rows[rows[name].isin(frame[name].unique())]
+    whole = pd.concat([frame, rows.filter(frame.columns)], ignore_index=True)
+    whole.attrs = {n: own for n, own in frame.attrs.items() if n not in ("failed_calls", "rows")}
+    whole.attrs["failed"] = {}
+    return table.with_frame(whole)
 
 
 def _failed_systems(table: Table, system: pd.Categorical, score: np.ndarray) -> list[str]:
@@ -63,26 +146,24 @@ def _failed_systems(table: Table, system: pd.Categorical, score: np.ndarray) -> 
     return [f"Every call for {listing(sorted(lost))} in {table.name} failed."] if lost else []
 
 
-def _mixed_repeats(table: Table, columns: dict[str, Any]) -> list[str]:
+def _tells_repeats_apart(table: Table, columns: dict[str, Any]) -> str | None:
     """Name a column that tells apart all the rows that are taken as repeats of one score."""
     unused = [n for n in table.frame if n not in columns and not _OF_REPEATS.search(key(n))]
     # A table that has been read before carries its notes with it.
-    if not unused or "failed" in table.frame.attrs:
-        return []
-    keys = pd.DataFrame({n: own for n, own in columns.items() if n != "score"})
+    if not unused or "failed" in table.frame.attrs or table.settings is not None:
+        return None
+    keys = pd.DataFrame(
+        {n: columns[n] for n in ("system", "prompt", "judge", *_NAMES) if n in columns}
+    )
     # Where only a few rows are repeated, any column could tell them apart by chance.
     if (repeated := keys.duplicated(keep=False)).mean() < 0.5:
-        return []
+        return None
     for name in unused:
         codes = table.labels(name).codes
         # A column with a value for every row or two is an id, a time or a text.
         if codes.max() < repeated.sum() / 3 and not keys.assign(other=codes).duplicated().any():
-            return [
-                f"Rows of {table.name} that differ in {listing([name])} are taken as repeats of "
-                "one score. If that is their criterion, system, prompt or judge, say so with "
-                "columns= (--column)."
-            ]
-    return []
+            return name
+    return None
 
 
 def tidy_answers(table: Table) -> pd.DataFrame:
@@ -93,8 +174,11 @@ def tidy_answers(table: Table) -> pd.DataFrame:
         pd.DataFrame(columns).duplicated().to_numpy(), "prompt", "has two answers from one system"
     )
     columns |= {
-        name: table.labels(name) for name in ("item", "category", "cluster") if name in table
+        name: table.labels(name)
+        for name in ("item", "category", "cluster", "same_answer")
+        if name in table
     }
+    columns |= {"weight": _optional_columns(table)["weight"]} if "weight" in table else {}
     columns |= {name: table.frame[name].astype("str").fillna("") for name in TEXTS if name in table}
     return plain(assemble(table, columns, np.zeros(len(table.frame), bool)))
 
@@ -112,3 +196,44 @@ def joined(scores: pd.DataFrame, answers: pd.DataFrame | None) -> pd.DataFrame:
     if (at < 0).any():
         raise JudgeBudgetError(f"The items table lacks {listing(scores['item'][at < 0].unique())}.")
     return scores.assign(**{n: pd.Categorical(answers[n]).take(at) for n in ("system", "prompt")})
+
+
+def by_version(table: pd.DataFrame, reference: Iterable[str]) -> tuple[pd.DataFrame, list[str]]:
+    """Take a judge's versions for different judges, and say so."""
+    if "judge_version" not in table:
+        return table, []
+    judge, version = table["judge"].astype(str), table["judge_version"].astype("str")
+    count = version.fillna("").groupby(judge).transform("nunique")
+    if not (changed := (count > 1) & ~judge.isin(reference)).any():
+        return table, []
+    names = judge.mask(changed, judge + "@" + version.fillna("unknown"))
+    note = f"{listing(judge[changed].unique())} has several versions, which are different judges."
+    return table.assign(judge=names.astype("category")), [note]
+
+
+def by_scorer(table: pd.DataFrame) -> pd.DataFrame:
+    """Make each scorer of a log a criterion, where there are several and no row names one."""
+    if "scorer" not in table or "criterion" in table or table["scorer"].nunique() < 2:
+        return table
+    return table.assign(criterion=table["scorer"].astype("category")).drop(columns="scorer")
+
+
+def _without_worded_criteria(table: Table) -> Table:
+    """Leave out a log's criteria whose values are words that have no number, if it has others."""
+    if table.settings is None or "criterion" not in table:
+        return table
+    worded = []
+    for name, rows in table.frame.groupby("criterion"):
+        words = table.with_frame(rows).labels("score").categories
+        if any(
+            np.isnan(grade(word)) and not re.fullmatch(r"[-−+\d.,eE ]+|nan", word) for word in words
+        ):
+            worded.append(name)
+    kept = table.frame[~table.frame["criterion"].isin(worded)]
+    if not worded or kept["score"].isna().all():
+        return table
+    note = (
+        f"{listing(worded)} in {table.name} has words in place of scores, and is left out. Give "
+        "them numbers with read_systems(values=) (--map)."
+    )
+    return replace(table, frame=kept, notes=(*table.notes, note))

@@ -1,7 +1,10 @@
 """A raw table that knows where its rows came from, and reads its cells."""
 
+import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,11 +23,19 @@ def grade(word: object) -> float:
     return _GRADES.get(str(word).strip().casefold(), np.nan)
 
 
+def _not_a_number(words: pd.Series, column: str) -> str:
+    """Say what is wrong with a cell, and for a few words in place of scores how to read them."""
+    if column != "score" or not 0 < len(words) <= 8 or not words.str.contains(r"^\D{1,30}$").all():
+        return "is not a number"
+    flags = " ".join(shlex.quote(f"{word}=NUMBER") for word in words)
+    return f"is not a number; give each word one with read_systems(values=) (--map {flags})"
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells as they were found. The frame's index counts data rows from 0.
 
-    `notes` say what was assumed in reading them.
+    `notes` say what was assumed in reading them. A tool's log has the `settings` of its run.
     """
 
     frame: pd.DataFrame
@@ -33,6 +44,7 @@ class Table:
     semicolons: bool = False
     decimal: str | None = None
     notes: tuple[str, ...] = ()
+    settings: Mapping[str, Any] | None = None
 
     def __contains__(self, column: str) -> bool:
         return column in self._names
@@ -88,7 +100,9 @@ class Table:
             text = self._with_points(text, labels.codes, column)
             parsed = pd.to_numeric(text, errors="coerce").notna()
             bad = ~parsed & ~text.str.lower().isin(_MISSING)
-            self.refuse(np.append(bad, False)[labels.codes], column, "is not a number")
+            self.refuse(
+                np.append(bad, False)[labels.codes], column, _not_a_number(text[bad], column)
+            )
             values = np.append(text.where(parsed).astype(float), np.nan)[labels.codes]
         self.refuse(np.isinf(values), column, "is not finite")
         return values

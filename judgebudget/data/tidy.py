@@ -4,14 +4,14 @@ Ids come back as categoricals, which the models use as they are.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import as_float, one_of, score_scale
+from judgebudget.data.checks import as_float, finite, one_of, score_scale
 from judgebudget.data.columns import key
 from judgebudget.data.table import Table, grade
 from judgebudget.errors import JudgeBudgetError, listing, warn
@@ -101,6 +101,26 @@ def mark_failed(table: Table, columns: Collection[str], failed: Any) -> Table:
     return table.with_frame(frame)
 
 
+def mapped(table: Table, columns: Collection[str], values: Mapping[str, float] | None) -> Table:
+    """Replace words by the numbers that the user gave for them, whatever their case."""
+    if not values:
+        return table
+    if not isinstance(values, Mapping):
+        raise JudgeBudgetError("values must map words to numbers, such as {'Good': 1, 'Bad': 0}.")
+    numbers = {
+        str(word).strip().casefold(): f"{finite(number, f'The value of {word!r}'):.15g}"
+        for word, number in values.items()
+    }
+    frame = table.frame.copy()
+    for column in columns:
+        labels = table.labels(column)
+        new = np.array([*(numbers.get(word.casefold()) for word in labels.categories), None])
+        frame[column] = pd.Series(new[labels.codes], frame.index, "str").fillna(
+            frame[column].astype("str")
+        )
+    return table.with_frame(frame)
+
+
 def require_rows(table: Table) -> None:
     """Refuse an empty table."""
     if table.frame.empty:
@@ -114,7 +134,9 @@ def judge_column(table: Table) -> pd.Categorical:
     return pd.Categorical.from_codes(np.zeros(len(table.frame), "i1"), [DEFAULT_JUDGE])
 
 
-def assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.DataFrame:
+def assemble(
+    table: Table, columns: dict[str, Any], failed: np.ndarray, keep_failed: bool = False
+) -> pd.DataFrame:
     """Add the user's other columns, and count the failed rows as they are left out."""
     others = {name: table.extra(name) for name in table.frame if name not in columns}
     frame = pd.DataFrame(columns | others, index=table.frame.index, copy=False)
@@ -129,7 +151,7 @@ def assemble(table: Table, columns: dict[str, Any], failed: np.ndarray) -> pd.Da
             f"{failed.sum():,} of {len(frame):,} rows in {table.name} have no answer: "
             "counted as failed."
         )
-        frame = frame[~failed]
+        frame = frame if keep_failed else frame[~failed]
     frame = frame.reset_index(drop=True)
     for note in table.notes:
         warn(note)

@@ -17,6 +17,8 @@ def _log_prior(context: FitContext) -> xr.DataArray:
     """Return the log density of the top-level priors at each draw."""
     total = xr.zeros_like(context.draws["chain"] * context.draws["draw"], float)
     for name, prior in context.model.all_priors(context.data).items():
+        if name not in context.draws:  # A fit of an earlier format lacks the newer terms.
+            continue
         values = context.draws[name].to_numpy()
         density = Density(name, prior, values.shape[2:])
         values = values.reshape(*values.shape[:2], -1)

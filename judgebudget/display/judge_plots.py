@@ -35,6 +35,33 @@ def draw_biases(
     return ax
 
 
+def draw_agreement(judges: pd.DataFrame, raters_kappa: float, *, ax: Axes | None = None) -> Axes:
+    """Plot an audit's kappa, sensitivity and specificity; or, where there is no kappa, its bias."""
+    words = {
+        "kappa": "kappa",
+        "sensitivity": "true passes found",
+        "specificity": "true fails caught",
+    }
+    words = words if judges["kappa"].notna().any() else {"bias": "gap to the reference"}
+    rows = {
+        (style.label(judge, 16), word): [row[name], row[f"{name}_lower"], row[f"{name}_upper"]]
+        for judge, row in judges.iterrows()
+        for name, word in words.items()
+        if pd.notna(row[name])
+    }
+    table = pd.DataFrame(rows.values(), list(rows), ["mean", "lower", "upper"])
+    ax = style.axes(ax, len(table))
+    style.intervals(ax, np.arange(1, len(table) + 1), table, style.BLUE)
+    style.label_rows(ax, [": ".join(name) for name in rows], "judges")
+    if "bias" in words:
+        ax.axvline(0, color=style.GREY, lw=0.8)
+    elif not np.isnan(raters_kappa):
+        ax.axvline(raters_kappa, color=style.ORANGE, ls="--", lw=1, label="kappa between raters")
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
+    ax.set_xlabel(("0" if "bias" in words else "1") + " is perfect; with the likely range")
+    return ax
+
+
 def plot_noise(
     posterior: xr.DataTree, costs: Mapping[str, float], *, ax: Axes | None = None
 ) -> Axes:

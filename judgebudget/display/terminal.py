@@ -27,7 +27,7 @@ def table(title: str, frame: pd.DataFrame, most: int = 100, index: bool = True) 
 
 def paragraph(text: str) -> None:
     """Print wrapped text."""
-    print(textwrap.fill(printable(text, 2000), 100), end="\n\n")
+    print(textwrap.fill(printable(text, 5000), 100), end="\n\n")
 
 
 def export(frame: pd.DataFrame, path: Path | None) -> None:
@@ -43,14 +43,23 @@ def export(frame: pd.DataFrame, path: Path | None) -> None:
 
 def leaderboard(answer: pd.DataFrame) -> None:
     """Print a leaderboard, with any slices or criteria side by side."""
-    if answer.index.nlevels == 1:
+    if answer.index.nlevels == 1 and len(answer) == 1:
+        table("Score (90% interval)", answer[["mean", "sd", "lower", "upper"]])
+    elif answer.index.nlevels == 1:
         table(
-            f"Leaderboard of {len(answer):,} system{'s' * (len(answer) > 1)} (90% intervals)",
+            f"Leaderboard of {len(answer):,} systems (90% intervals)",
             answer,
             300,
         )
     else:
-        order = answer["mean"].groupby("system").mean().sort_values(ascending=False).index
+        order = (
+            answer["rank_lower"]
+            .add(answer["rank_upper"])
+            .groupby("system", sort=False)
+            .mean()
+            .sort_values(kind="stable")
+            .index
+        )
         text = number(answer["mean"]) + " ± " + number((answer["upper"] - answer["lower"]) / 2)
         wide = text.unstack("system")[order].fillna("")
         title = f"Leaderboard by {' and '.join(wide.index.names)} (90% intervals)"

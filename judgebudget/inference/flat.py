@@ -1,38 +1,73 @@
 """A PyMC model as a function of one unconstrained vector."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.transforms import LogTransform
+from pymc.distributions.transforms import LogExpM1
+from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pymc.pytensorf import compile as compile_graph, join_nonshared_inputs, rewrite_pregrad
 from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Mul
+from pytensor.scalar import Abs, Exp, Mul, Pow, Softplus, Sqr, TrueDiv
+from pytensor.xtensor.type import XTensorType
 
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.gaussian import layout
 
 
+def _is_bounded(model: pm.Model, rv: Any) -> bool:
+    """Tell whether a variable has a bound, whatever its distribution: all scales have one."""
+    return isinstance(
+        model.rvs_to_transforms[rv], LogTransform | LogOddsTransform | IntervalTransform | LogExpM1
+    )
+
+
 def hierarchical_scales(model: pm.Model, sizes: dict[Any, int]) -> list[Any]:
-    """Return the positive variables that set the spread of several others, or multiply them."""
-    positive = {
-        rv for rv in model.free_RVs if isinstance(model.rvs_to_transforms[rv], LogTransform)
+    """Return the variables that set the spread of several others, or multiply or divide them.
+
+    The role decides, not the distribution. In the prior of effects, a scale is whatever is bounded,
+    or is one number that passes through exp, softplus or the like. As their factor, it is whatever
+    is bounded or is one number.
+    """
+    bounded = {rv for rv in model.free_RVs if _is_bounded(model, rv)}
+    effects = {
+        rv
+        for rv in model.free_RVs
+        if sizes[rv] > 1 and not isinstance(model.rvs_to_transforms[rv], LogTransform)
     }
-    effects = {rv for rv in model.free_RVs if sizes[rv] > 1} - positive
 
     def sources(variables: Any) -> set[Any]:
         return set(ancestors(variables, blockers=model.free_RVs))
 
+    def operations(outputs: Any, *kinds: type) -> list[Any]:
+        nodes = (variable.owner for variable in ancestors(outputs) if variable.owner)
+        return [node for node in nodes if isinstance(getattr(node.op, "scalar_op", None), kinds)]
+
+    outputs = [*model.basic_RVs, *model.potentials]
+    made_positive = sources(
+        [i for node in operations(outputs, Exp, Softplus, Abs, Sqr, Pow) for i in node.inputs]
+    )
+    single = {rv for rv in model.free_RVs if sizes[rv] == 1}
+    positive = (bounded - effects) | (single & made_positive)
     found = positive & sources([parent for rv in effects for parent in rv.owner.inputs])
-    for variable in ancestors([*model.basic_RVs, *model.potentials]):
-        if variable.owner and isinstance(getattr(variable.owner.op, "scalar_op", None), Mul):
-            factors = [sources([factor]) for factor in variable.owner.inputs]
-            if any(factor & effects for factor in factors):
-                found |= positive & set().union(
-                    *(factor for factor in factors if not factor & effects)
-                )
+    for node in operations(outputs, Mul, TrueDiv):
+        factors = [sources([factor]) for factor in node.inputs]
+        if any(factor & effects for factor in factors):
+            found |= (bounded | single).intersection(
+                set().union(*(factor for factor in factors if not factor & (effects - bounded)))
+            ) - (effects if not any(factor & (effects - bounded) for factor in factors) else set())
     return [rv for rv in model.free_RVs if rv in found]
+
+
+def refuse_named_dims(variables: Iterable[Any]) -> None:
+    """Refuse variables of `pymc.dims`, whose graphs are of another kind."""
+    if any(isinstance(getattr(variable, "type", None), XTensorType) for variable in variables):
+        raise JudgeBudgetError(
+            "Variables of pymc.dims are not supported here. Write them with the ordinary "
+            "distributions, such as pm.Normal(..., dims=)."
+        )
 
 
 class FlatModel:
@@ -46,6 +81,7 @@ class FlatModel:
                 "A Laplace fit needs continuous variables, and "
                 f"{listing(v.name for v in discrete)} is discrete: marginalise it, or sample."
             )
+        refuse_named_dims(model.basic_RVs)
         self.model = model
         self.point = model.initial_point(random_seed=0)
         at = layout({value.name: self.point[value.name].shape for value in model.value_vars})

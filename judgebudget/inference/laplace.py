@@ -28,6 +28,8 @@ _LEAST_EFFECTIVE = 0.08
 # How far off a normal may be: at the mode, and once it has been moved to the mean.
 _AT_MODE = Tolerance(shift=0.3, log_ratio=0.2)
 _AT_MEAN = Tolerance(shift=0.5, log_ratio=0.2)
+# Taking all parameters together, a mean may be this many sds from the mode.
+_HIDDEN_SHIFT = 0.5
 _USE_NUTS = "Sample it with NUTS (method='nuts')."
 
 
@@ -144,6 +146,19 @@ def _mirrored_points(
     return points.reshape(-1, len(free))
 
 
+def _funnel(flat: "FlatModel", best: _Inner, root: np.ndarray) -> str | None:
+    """Look for a scale that the graph did not show, and that no line through the mode would.
+
+    The width of the other parameters then changes along it, which moves its marginal by the shift
+    that `_skew` gives. In one line alone, that shift has been checked already.
+    """
+    shift = np.abs(_skew(flat, best, root)) / np.linalg.norm(root, axis=0)
+    if shift.max() <= _HIDDEN_SHIFT:
+        return None
+    name = listing([flat.names[shift.argmax()]])
+    return f"The mean of {name} is {shift.max():.2f} sd from its mode, as a scale's would be."
+
+
 def approximate(
     model: "pm.Model",
     names: list[str],
@@ -176,11 +191,14 @@ def approximate(
 
     root = _root(best)
     cov = root.T @ root
-    ways = directions(cov, 60) @ np.eye(len(free))[free]
+    # Every parameter is checked: a line costs a few evaluations, far less than the curvature did.
+    ways = directions(cov, len(cov)) @ np.eye(len(free))[free]
     tolerance = _AT_MODE if at_mode else _AT_MEAN
     found, poor = Profile(lambda x: flat.slope(x)[0], best.x, ways, tolerance).verdict()
     if poor:
         trouble.append(found)
+    if not nested and (hidden := _funnel(flat, best, root)):
+        trouble.append(hidden)
     if trouble:
         warn(f"This Laplace fit is not to be trusted. {' '.join(trouble)} {_USE_NUTS}")
     group = xr.Dataset()

@@ -31,6 +31,10 @@ def sample(
         raise JudgeBudgetError(
             f"NUTS could not run with these priors and options: {error}"
         ) from error
+    # nutpie answers Ctrl-C with the draws so far, of which there may be none.
+    drawn = trace["posterior"].to_dataset() if "posterior" in trace.children else xr.Dataset()
+    if drawn.sizes.get("draw", 0) < options["draws"] or drawn[names[0]].isnull().any():
+        raise KeyboardInterrupt
     stats = storable(trace["sample_stats"].to_dataset())
     stats.attrs["sampling_seconds"] = time.perf_counter() - start
     return {name: trace["posterior"][name].to_numpy() for name in names}, stats

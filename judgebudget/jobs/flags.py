@@ -2,12 +2,14 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from judgebudget.data import read_items
 from judgebudget.data.checks import one_of, prices
+from judgebudget.errors import JudgeBudgetError
 
 
 def mapping(assignments: list[list[tuple[str, str]]]) -> dict[str, Any] | None:
@@ -15,10 +17,20 @@ def mapping(assignments: list[list[tuple[str, str]]]) -> dict[str, Any] | None:
     return dict(pair for group in assignments for pair in group) or None
 
 
+def files(options: Namespace) -> Any:
+    """Return the command's files as a source, in which NAME=PATH names a file's system."""
+    given = options.file if isinstance(options.file, list) else [options.file]
+    parts = [(path, *str(path).partition("=")) for path in given]
+    return [
+        {name: Path(rest)} if named and not path.exists() else path
+        for path, name, named, rest in parts
+    ]
+
+
 def table(options: Namespace, reader: Callable[..., pd.DataFrame], **more: Any) -> pd.DataFrame:
     """Read the table that the flags name, and keep the judges that they name."""
     more |= {"encoding": options.encoding, "decimal": options.decimal}
-    data = reader(options.file, failed=options.failed, columns=mapping(options.column), **more)
+    data = reader(files(options), failed=options.failed, columns=mapping(options.column), **more)
     for judge in options.judge:
         one_of(judge, "judge", data["judge"].unique())
     data = data[data["judge"].isin(options.judge)] if options.judge else data
@@ -48,3 +60,17 @@ def model_settings(options: Namespace, **own: Any) -> dict[str, Any]:
         "covariates": [name for given in options.covariates for name in given.split(",")] or None,
     }
     return {name: value for name, value in (shared | own).items() if value is not None}
+
+
+def direction(options: Namespace) -> bool | dict[str, bool] | None:
+    """Return whether lower is better, for all criteria or by criterion, where the flags say."""
+    lower, higher = options.lower_is_better, options.higher_is_better
+    if (
+        lower is not None
+        and higher is not None
+        and (not lower or not higher or {*lower} & {*higher})
+    ):
+        raise JudgeBudgetError("--lower-is-better and --higher-is-better contradict each other.")
+    if lower == [] or higher == []:
+        return lower == []
+    return dict.fromkeys(lower or (), True) | dict.fromkeys(higher or (), False) or None

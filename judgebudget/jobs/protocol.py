@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from judgebudget.data.table import Table
     from judgebudget.display.blocks import Section
+    from judgebudget.jobs.audits import JudgeAudit
     from judgebudget.jobs.findings import Evidence, Finding
     from judgebudget.models.base import Model
     from judgebudget.models.fitted import FitContext
@@ -92,6 +93,9 @@ class Checks(Protocol):
 
     def predictive_tests(self, context: FitContext) -> dict[str, float]:
         """Return the advice for each kind of misfit, with its posterior predictive p-value."""
+
+    def audit(self, posterior: xr.DataTree) -> JudgeAudit:
+        """Set the judges beside the reference, or say why that cannot be done."""
 
     def evidence(self, context: FitContext) -> Evidence:
         """Count the data by item and by judge."""

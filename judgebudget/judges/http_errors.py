@@ -1,4 +1,9 @@
-"""What an endpoint's error means: whose fault it is, what it cost, and how long to wait."""
+"""What an endpoint's error means for the user: wait, drop this question, or stop now.
+
+- Wait: 429; 402 with a wait; 408, 409 and 5xx.
+- Drop it: a request above the limit by itself (429 or 413); any other 4xx.
+- Stop: 401, 402, 404; no quota or credit; a parameter or schema that the model does not take.
+"""
 
 import re
 import time
@@ -7,13 +12,23 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from judgebudget.data.checks import as_float
-from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, Reply
+from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, TOO_LARGE, Reply
 
 # The model may have run, and been billed, although a gateway gave up on it.
 _OUTCOME_UNKNOWN = (408, 502, 504, 524)
 # A 403 can be about one input or about the account, and only its words tell which.
 _ABOUT_INPUT = re.compile(r"(?i)flag|moderat|content|safety|policy")
 _ABOUT_ACCOUNT = re.compile(r"(?i)key|auth|credential|permission|access|country|region|credit")
+# A 400 that every request would meet: Anthropic's for credit, and OpenAI's and others' for
+# settings.
+_ABOUT_SETTINGS = re.compile(
+    r"(?i)credit balance|insufficient (?:credit|balance|funds)|billing[_ ]hard[_ ]limit"
+    r"|usage limits|(?:unsupported|unknown|unrecognized)[_ ](?:param|value|request "
+    r"argument|field|name)"
+    r"|(?:is|are) not supported|does not support|invalid (?:json )?schema|max_tokens is too large"
+    r"|extra inputs are not permitted"
+)
+_SIZES = re.compile(r"(?i)Limit:? ([\d,]*\d)\D+(?:Used:? [\d,]*\d\D+)?Requested:? ~?([\d,]*\d)")
 _STATED_WAIT = re.compile(r"(?i)(?:retryDelay\W+|(?:try again|retry) in )(\d+(?:\.\d+)?) ?(ms|s)")
 
 
@@ -33,6 +48,11 @@ def stated_wait(body: str, headers: Mapping[str, str]) -> float:
 def describe(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
     """Return the reply that an error response amounts to."""
     code = as_float(status)
+    said = f"HTTP {status}: {' '.join(body.split())[:300]}"
+    sizes = _SIZES.search(body)
+    limit, requested = (int(n.replace(",", "")) for n in sizes.groups()) if sizes else (0, 0)
+    if code == 413 or 0 < limit < requested:
+        return Reply(error=TOO_LARGE + said, raw=body, cost=0, retry=False)
     wait = stated_wait(body, headers)
     trouble = None
     fatal = code in (401, 402, 404) or "insufficient_quota" in body
@@ -41,12 +61,13 @@ def describe(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
         and not _ABOUT_INPUT.search(body)
         and bool(_ABOUT_ACCOUNT.search(body) if code == 403 else "API key" in body)
     )
+    fatal |= code in (400, 422) and bool(_ABOUT_SETTINGS.search(body))
     if (code == 429 and not fatal) or (code == 402 and wait) or status == "rate_limit_exceeded":
         fatal, trouble = False, RATE_LIMIT
     elif (code in (408, 409) or code >= 500) and not fatal:
         trouble = OUTAGE
     return Reply(
-        error=f"HTTP {status}: {' '.join(body.split())[:200]}",
+        error=said,
         raw=body,
         cost=None if code in _OUTCOME_UNKNOWN else 0,
         retry=trouble is not None,

@@ -1,5 +1,6 @@
 """A judge behind any OpenAI-compatible chat endpoint."""
 
+import hashlib
 import json
 import math
 import os
@@ -14,12 +15,14 @@ from judgebudget.data.checks import not_negative, one_of, positive, score_scale,
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges import http_errors, parsing, prompts
 from judgebudget.judges.billing import Prices
-from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, UNREACHABLE, Reply, Request
+from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, REFUSED, UNREACHABLE, Reply, Request
 
 # An allowance for the chat template that the server wraps round the messages.
 _TEMPLATE_TOKENS = 128
 # English has about this many bytes to a token, and a judge's brief reasons about this many tokens.
 _BYTES_A_TOKEN, _USUAL_REPLY = 4, 150
+# Fields of extra_body that say where or for whom a call is made, and not what is asked.
+_ROUTING = ("provider", "user", "metadata", "store", "service_tier", "usage")
 # Providers whose token cap does not limit reasoning.
 _UNCAPPED = re.compile(r"(?i)grok|(?:^|\.)x\.ai$")
 
@@ -131,7 +134,10 @@ class OpenAIJudge:
         """What shapes the answers. Keys and addresses are not among them."""
         named = ("model", "rubric", "scale", "temperature", "logprobs")
         styles = {name: True for name, on in self._style._asdict().items() if on}
-        return {name: getattr(self, name) for name in named} | styles
+        told = {name: own for name, own in self.extra_body.items() if name not in _ROUTING}
+        code = hashlib.sha256(json.dumps(told, sort_keys=True, default=str).encode()).hexdigest()
+        more = {"extra_body": code[:12] if told else None}
+        return {name: getattr(self, name) for name in named} | styles | more
 
     @property
     def caution(self) -> str | None:
@@ -253,15 +259,15 @@ class OpenAIJudge:
         return replace(refusal, cost=0 if free else reply.cost, retry=not refusal.fatal)
 
     def _read_choice(self, request: Request, choice: Mapping[str, Any], reply: Reply) -> Reply:
-        message, finish = choice["message"], choice.get("finish_reason")
+        message, finish = choice.get("message") or {}, choice.get("finish_reason")
         content = message.get("content") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
         reply = replace(reply, raw=content or reply.raw, retry=False)
-        if message.get("refusal") or finish == "content_filter":
+        if message.get("refusal") or str(finish).startswith("content_filter"):
             words = str(message.get("refusal") or content or finish)
             return replace(
-                reply, raw=message.get("refusal") or reply.raw, error=f"refused: {words[:200]}"
+                reply, raw=message.get("refusal") or reply.raw, error=REFUSED + words[:200]
             )
         if finish == "error":
             return replace(

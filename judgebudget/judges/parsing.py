@@ -176,7 +176,13 @@ def expected_value(
         seen = token + seen
         if len(seen.rstrip()) < len(wanted):
             continue
-        if not seen.rstrip().endswith(wanted) or _bare(token) != own:
+        # Some tokenizers write 10 as 1 and 0. The choice was made at the first of them.
+        split_ten = (
+            (own, _bare(token)) == ("10", "1") and options[1] == 10
+            if isinstance(options, tuple)
+            else False
+        )
+        if not seen.rstrip().endswith(wanted) or not (_bare(token) == own or split_ten):
             return None
         chances = [(_bare(text), math.exp(log)) for text, log in others]
         if isinstance(options, tuple):

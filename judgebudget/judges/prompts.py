@@ -7,6 +7,8 @@ from judgebudget.errors import JudgeBudgetError
 from judgebudget.judges.protocol import Request
 
 DEFAULT_RUBRIC = "Judge how correct, helpful and clear the answer is. Length is no merit in itself."
+# Providers limit the values of an enum, to some hundreds.
+_WIDEST_ENUM = 100
 
 
 class Style(NamedTuple):
@@ -70,9 +72,11 @@ def schema(request: Request, scale: tuple[float, float] | None, style: Style) ->
     else:
         whole = scale[1] - scale[0] > 1 and all(end.is_integer() for end in scale)
         low, high = map(int, scale) if whole else scale
-        value = {
-            "score": {"type": "integer" if whole else "number", "minimum": low, "maximum": high}
-        }
+        # Some servers refuse minimum and maximum. The prompt states the scale, and parsing holds to
+        # it.
+        value = {"score": {"type": "integer" if whole else "number"}}
+        if whole and high - low <= _WIDEST_ENUM:
+            value["score"]["enum"] = list(range(int(low), int(high) + 1))
     reasons = {"reasons": {"type": "string"}}
     fields = value | reasons if style.verdict_first else reasons | value
     shape = {

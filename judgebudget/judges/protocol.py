@@ -25,6 +25,8 @@ from judgebudget.data.tidy import outcome
 RATE_LIMIT, OUTAGE, UNREACHABLE = "rate limit", "outage", "unreachable"
 
 type Judge = Callable[["Request"], Any]
+# An error that starts so is the question's own, and asking again would only buy it again.
+REFUSED, TOO_LARGE = "refused: ", "too large: "
 
 
 @dataclass(frozen=True)

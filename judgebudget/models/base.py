@@ -17,7 +17,7 @@ from judgebudget.data.files import Source
 from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing
 from judgebudget.inference.profile import Profile
 from judgebudget.models import fitting, priors as prior_tools
-from judgebudget.models.indexing import items_table, pool_crowd
+from judgebudget.models.indexing import items_table, names, pool_crowd
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import group
 from judgebudget.posterior.write import Dims, side_by_side
@@ -49,13 +49,32 @@ class Model[Data: Reduced](ABC):
     priors: Mapping[str, Any] | None
     reference: str | None
     job: ClassVar[str]
+    # Laplace takes so many draws. There are fewer, down to the second figure, where a posterior
+    # would otherwise hold more numbers than the third.
     laplace_draws: ClassVar[int] = 1000
+    fewest_draws: ClassVar[int] = 100
+    laplace_numbers: ClassVar[int] = 20_000_000
+    several_references: ClassVar[bool] = False
+    fits_criteria_apart: ClassVar[bool] = False
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """The judges who are the reference, if any."""
+        return () if self.reference is None else names(self.reference)
 
     def _normalise(self, known_priors: list[str], *flags: str) -> None:
         """Check and freeze the priors; make the reference text and these flags plain booleans."""
         priors = frozendict(prior_tools.checked(self.priors, known_priors))
         object.__setattr__(self, "priors", priors)
-        if self.reference is not None:
+        if isinstance(self.reference, list | tuple):
+            raters = names(self.reference)
+            if len(raters) > 1 and not self.several_references:
+                raise JudgeBudgetError(
+                    f"{type(self).__name__} takes one reference. Give {listing(raters)} one name."
+                )
+            only = raters[0] if len(raters) == 1 else None
+            object.__setattr__(self, "reference", only or raters or None)
+        elif self.reference is not None:
             object.__setattr__(self, "reference", str(self.reference))
         for name in flags:
             if (value := getattr(self, name)) not in (True, False, None):
@@ -95,7 +114,7 @@ class Model[Data: Reduced](ABC):
         self, data: Source, items: Source | None, judges: Iterable[str]
     ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         table, known = self.read(data, items)
-        return pool_crowd(table, [self.reference, *judges]), known
+        return pool_crowd(table, [*self.references, *judges]), known
 
     def _prepared(
         self,
@@ -140,7 +159,8 @@ class Model[Data: Reduced](ABC):
         start, own = time.perf_counter(), group(draws, "posterior")
         table, known = self._tables(data, items, judges)
         prepared = self._prepared(table, known, judges, None, "term" in own)
-        groups = fitting.adopted(self, prepared, draws)
+        rng = generator(random_seed)
+        groups = fitting.adopted(self, prepared, draws, rng)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         method = "laplace" if "laplace" in groups else "nuts"
         return fitting.finished(
@@ -150,7 +170,7 @@ class Model[Data: Reduced](ABC):
             wanted,
             method,
             random_seed,
-            generator(random_seed),
+            rng,
             start,
             [*table.attrs.get("notes", ()), fitting.ADOPTED],
         )
@@ -232,6 +252,8 @@ class Model[Data: Reduced](ABC):
         prepared = self._prepared(table, known, judges, term, term is not None)
 
         def graph() -> "pm.Model":
+            if not self.overrides("build", "graph"):
+                return self.sampled_graph(prepared)
             if not self.overrides("build"):
                 return self.graph(prepared)
             return self.build(data, items, judges=judges, **({"term": term} if term else {}))  # type: ignore[arg-type]
@@ -251,6 +273,10 @@ class Model[Data: Reduced](ABC):
             self, prepared, groups, wanted, method, random_seed, rng, start, notes
         )
 
+    def sampled_graph(self, data: Data) -> "pm.Model":
+        """Return the graph for `fit` to sample, which may lack the `derived_names`."""
+        return self.graph(data)
+
     def stock_graph(self, data: Data) -> "pm.Model":
         """Return the package's own graph, with no term and no override."""
         return _stock(type(self)).graph(self, replace(data, term=None))  # type: ignore[type-var]
@@ -263,6 +289,7 @@ class Model[Data: Reduced](ABC):
         """Return the model as JSON values, from which `restore` rebuilds it."""
         own = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
         own = {name: list(v) if isinstance(v, tuple) else v for name, v in own.items()}
+        own |= {name: dict(v) for name, v in own.items() if isinstance(v, Mapping)}
         own |= {
             "class": _stock(type(self)).__name__,
             "priors": prior_tools.to_json(self.priors or {}),
@@ -283,15 +310,15 @@ class Model[Data: Reduced](ABC):
         """Split a table whose parts are to be fitted apart; return nothing if it is one whole."""
         return {}
 
-    def fitted_groups(self, data: Data, draws: xr.Dataset) -> dict[str, xr.Dataset]:
-        """Return further groups that decisions need."""
+    def fitted_groups(self, data: Data, draws: xr.Dataset, stock: bool) -> dict[str, xr.Dataset]:
+        """Return further groups that decisions need. `stock` draws are the package's own work."""
         return {}
 
     def derived_names(self, data: Data) -> Iterable[str]:
         """Name the graph's variables that are quicker to compute from the draws than to compile."""
         return ()
 
-    def derived(self, data: Data, draws: Draws) -> Draws:
+    def derived(self, data: Data, draws: Draws, rng: np.random.Generator) -> Draws:
         """Compute those variables."""
         return {}
 
@@ -358,9 +385,9 @@ def _stock(kind: type) -> Any:
 def restore(settings: Mapping[str, Any]) -> Any:
     """Rebuild a model from its `settings`. A subclass that is not defined here gives its parent."""
     kinds = Model.__subclasses__()
-    names = (settings["class"], settings.get("subclass"))
+    wanted = (settings["class"], settings.get("subclass"))
     for kind in kinds:
         kinds += kind.__subclasses__()
-    kind = [kind for kind in kinds if kind.__name__ in names][-1]
+    kind = [kind for kind in kinds if kind.__name__ in wanted][-1]
     arguments = {f.name: settings[f.name] for f in fields(kind) if f.name in settings}  # type: ignore[arg-type]
     return kind(**arguments | {"priors": prior_tools.from_json(settings["priors"])})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from judgebudget.data.checks import whole, within_limit
+from judgebudget.data.checks import LIMITS, whole, within_limit
 from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing, warn
 from judgebudget.inference import laplace, nuts
 from judgebudget.models import term as user_term
@@ -20,9 +20,8 @@ ADOPTED = "The analyst sampled these draws. Checks and plans assume the package'
 OVERRIDDEN = (
     "The analyst changed the model's graph. Checks and plans assume the package's own likelihood."
 )
-# Default draws are lowered to keep a posterior to about this many numbers: in all for Laplace, and
-# in each chain for NUTS.
-_LAPLACE_NUMBERS, _NUTS_NUMBERS = 2e7, 5e6
+# Default draws are lowered to keep each chain of NUTS to about this many numbers.
+_NUTS_NUMBERS = 5e6
 
 
 def _width(model: Any, data: Any, constant: xr.Dataset) -> int:
@@ -43,16 +42,19 @@ def _from_graph(
     graph: Any,
     constant: xr.Dataset,
     draw: Callable[[list[str]], dict[str, np.ndarray]],
+    rng: np.random.Generator,
 ) -> xr.Dataset:
     """Draw the package's variables and the user's, as [chain, draw, ...], and label them."""
     dims = dict(model.variables(data))
-    later = () if model.overrides("graph", "build") else model.derived_names(data)
+    later = list(model.derived_names(data))
+    if model.overrides("graph", "build"):
+        later = [name for name in later if name not in graph.named_vars]
     stock = model.stock_graph(data).named_vars if _is_custom(model, data) else graph.named_vars
     added = [rv.name for rv in graph.unobserved_RVs if rv.name not in stock]
-    if lacking := [name for name in dims if name not in graph.named_vars]:
+    if lacking := [name for name in dims if name not in (*graph.named_vars, *later)]:
         raise JudgeBudgetError(f"The graph lacks {listing(lacking)}, which a posterior needs.")
     values = draw([name for name in (*dims, *added) if name not in later])
-    values |= model.derived(data, values) if later else {}
+    values = (model.derived(data, values, rng) if later else {}) | values
     own_dims, coords = graph_dims(graph, {name: values[name] for name in added})
     coords = coords.drop_vars(list(constant.coords), errors="ignore").assign_coords(constant.coords)
     return sampled({name: values[name] for name in (*dims, *added)}, {**dims, **own_dims}, coords)
@@ -65,7 +67,8 @@ def by_laplace(
     groups: Groups = {"constant_data": (constant := data.to_dataset())}
     dims = model.variables(data)
     width = _width(model, data, constant)
-    count = draws or int(np.clip(_LAPLACE_NUMBERS // width, 100, model.laplace_draws))
+    fewest = np.clip(LIMITS["stored draws"] // width, 100, model.fewest_draws)
+    count = draws or int(np.clip(model.laplace_numbers // width, fewest, model.laplace_draws))
     within_limit("stored draws", count * width, "Lower draws=.")
     try:
         if _is_custom(model, data):
@@ -83,7 +86,7 @@ def by_laplace(
             values, groups["laplace"] = laplace.approximate(own, names, count, rng)
             return {name: array[None] for name, array in values.items()}
 
-        posterior = _from_graph(model, data, own := graph(), constant, draw)
+        posterior = _from_graph(model, data, own := graph(), constant, draw, rng)
         return groups | {
             "posterior": posterior,
             "laplace": xr.Dataset(attrs=groups["laplace"].attrs),
@@ -113,7 +116,7 @@ def by_nuts(
         values, groups["sample_stats"] = nuts.sample(own, names, rng, **options)
         return values
 
-    groups["posterior"] = _from_graph(model, data, own := graph(), constant, draw)
+    groups["posterior"] = _from_graph(model, data, own := graph(), constant, draw, rng)
     nuts.check(
         groups["posterior"].drop_vars(["term", "term_squares"], errors="ignore"),
         groups["sample_stats"],
@@ -121,12 +124,13 @@ def by_nuts(
     return groups
 
 
-def adopted(model: Any, data: Any, draws: Any) -> Groups:
+def adopted(model: Any, data: Any, draws: Any, rng: np.random.Generator) -> Groups:
     """Check that a user's draws are of this model and these data, and take them over."""
     constant = data.to_dataset()
     own = group(draws, "posterior")
     dims = model.variables(data)
-    if lacking := [name for name in dims if name not in own]:
+    later = [name for name in model.derived_names(data) if name not in own]
+    if lacking := [name for name in dims if name not in (*own, *later)]:
         raise JudgeBudgetError(
             f"The draws lack {listing(lacking)}: sample all of this model's `build`."
         )
@@ -134,10 +138,10 @@ def adopted(model: Any, data: Any, draws: Any) -> Groups:
         if own[dim].to_numpy().tolist() != constant[dim].to_numpy().tolist():
             raise JudgeBudgetError(f"The draws are of other data: their {dim} differs.")
     own = own.drop_vars(["linear_predictor", "cell_mean"], errors="ignore").drop_attrs()
+    derived = model.derived(data, arrays(own), rng) if later else {}
+    own = own.assign({name: (("chain", "draw", *dims[name]), derived[name]) for name in later})
     own = own[[*dims, *(name for name in own.data_vars if name not in dims)]]
     own = own.assign_coords({dim: constant[dim] for dim in constant.coords if dim in own.dims})
-    derived = model.derived(data, arrays(own)) if model.derived_names(data) else {}
-    own = own.assign({name: (own[name].dims, values) for name, values in derived.items()})
     groups = {
         "constant_data": constant,
         "posterior": own.assign_attrs(sample_dims=["chain", "draw"]),
@@ -161,7 +165,7 @@ def finished(
     notes: list[str],
 ) -> xr.DataTree:
     """Add the groups that follow from the draws, and join them all."""
-    groups |= model.fitted_groups(data, groups["posterior"])
+    groups |= model.fitted_groups(data, groups["posterior"], not {ADOPTED, OVERRIDDEN} & {*notes})
     seconds = time.perf_counter() - start
     if any(wanted.values()):
         extra = model.pointwise(model.observations(data), groups["posterior"], rng)

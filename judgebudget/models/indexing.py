@@ -43,8 +43,20 @@ def item_ids(items: pd.DataFrame | None, *columns: pd.Series) -> pd.Index:
     return pd.Index(items["item"])
 
 
+def warn_if_look_alike(what: str, ids: pd.Index) -> None:
+    """Warn of names that differ only in their Unicode form, or by a no-break space."""
+    if ids.str.isascii().all():
+        return
+    if len(alike := ids[ids.str.normalize("NFKC").duplicated(keep=False)]):
+        warn(
+            f"The {what} {', '.join(ascii(name[:80]) for name in alike[:6])} differ only in their "
+            f"Unicode form or kind of space, and are taken as different {what}."
+        )
+
+
 def warn_if_alike(what: str, ids: pd.Index) -> None:
     """Warn of names that differ only in case, spaces or marks, which may be typing errors."""
+    warn_if_look_alike(what, ids)
     # Marks between digits tell versions apart, as in 3.5 and 35.
     bare = ids.str.casefold().str.replace(r"(?<!\d)[\s._-]+|[\s._-]+(?!\d)", "", regex=True)
     if len(alike := ids[bare.duplicated(keep=False)]):
@@ -86,15 +98,16 @@ def pool_crowd(table: pd.DataFrame, kept: Iterable[Any]) -> pd.DataFrame:
     return pooled
 
 
-def judge_ids(seen: Iterable[str], more: Iterable[str], reference: str | None) -> pd.Index:
+def judge_ids(seen: Iterable[str], more: Iterable[str], reference: Any) -> pd.Index:
     """Return the judges, sorted, having checked that the reference is one of them."""
     judges = pd.Index(sorted({*seen, *map(str, more)}), dtype="str")
     within_limit("judges", len(judges), "Merge some of them.")
     warn_if_alike("judges", judges)
-    if reference is not None and reference not in judges:
+    if lacking := [name for name in names(reference or ()) if name not in judges]:
         raise JudgeBudgetError(
-            f"The reference {reference!r} is not among the judges: {listing(judges)}. "
-            "Several raters who are the reference together must all have its name."
+            f"The reference {listing(lacking)} is not among the judges: {listing(judges)}. "
+            "Several raters who are the reference together must all have its name, or for "
+            "systems be listed."
         )
     return judges
 
@@ -120,3 +133,9 @@ def unit(name: str, values: np.ndarray) -> float:
         return float(values.std())
     warn(f"The covariate {name!r} has one value throughout, so it can explain nothing.")
     return 1.0
+
+
+def criterion_of(table: pd.DataFrame) -> str:
+    """Return the name of the table's one criterion, or ""."""
+    named: Any = table["criterion"].dropna() if "criterion" in table else ()
+    return str(named.iloc[0]) if len(named) else table.attrs.get("criterion", "")

@@ -32,7 +32,13 @@ POSITIVE = {
     *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread", "judge_slope"),
     *("disagreement", "discrimination", "concentration"),
     *("quality_spread", "quirk_spread", "sharpness"),
-    *("taste_spread", "prompt_spread", "noise_variance"),
+    *("prompt_spread", "noise_variance", "prompt_sd_ratio", "taste_spread", "taste_spread_probit"),
+    *(
+        f"{effect}{part}_spread{units}"
+        for effect in ("category", "cluster", "rater")
+        for part in ("", "_taste")
+        for units in ("", "_probit")
+    ),
 }
 
 

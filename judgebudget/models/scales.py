@@ -7,11 +7,22 @@ _TOPS = (1, 5, 10, 100)
 # A score is stray if it is this many widths off the scale that holds nine in ten of its kind.
 # That spares a grave error's penalty of 25 among penalties of up to 5, but not 99 among 0 to 10.
 _STRAY = 5
+# On a longer scale there would be far more scores above 5 than this share of the fives.
+_SLIPS = 0.1
+
+
+def _slips(values: np.ndarray, highest: float) -> np.ndarray:
+    """Return the few scores just above a scale of 1 to 5, which are typing errors or bad parses."""
+    if not 5 < highest <= 7:
+        return values[:0]
+    above, fives = values[values > 5], np.count_nonzero(values == 5)
+    return above if len(above) <= _SLIPS * fives else values[:0]
 
 
 def usual_scale(values: np.ndarray) -> tuple[float, float]:
     """Return the smallest usual scale that holds these scores, or else their range."""
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    high = 5 if len(_slips(values, high)) else high
     top = next((top for top in _TOPS if 0 <= low <= high <= top), None)
     return (
         (low, max(high, low + 1e-9)) if top is None else (float(low >= 1 and top in (5, 10)), top)
@@ -31,11 +42,13 @@ def without_strays(scores: np.ndarray) -> np.ndarray:
 
 
 def stray_caution(
-    whose: str, scores: np.ndarray, treatment: str = "are taken as real"
+    whose: str, scores: np.ndarray, treatment: str = "are taken as real", slips: bool = False
 ) -> list[str]:
     """Return a sentence on the stray scores, if there are any."""
     given = scores[~np.isnan(scores)]
     strays = given[without_strays(given) != given] if len(given) else given
+    if slips and len(given) and not len(strays):
+        strays = _slips(given, given.max())
     return [
         f"Some scores of {whose} lie far off the others' scale, such as {example:g} "
         f"({len(strays):,} in all), and {treatment}. If they mark failed calls, say so with the "

@@ -26,7 +26,10 @@ class Term(NamedTuple):
 
     def by_row(self) -> Any:
         """Call the function inside the current PyMC model, and check what it returns."""
+        import pymc as pm
         import pytensor.tensor as pt
+
+        from judgebudget.inference.flat import refuse_named_dims
 
         if not callable(self.function):
             raise JudgeBudgetError("term must be a function of the table of observations.")
@@ -35,6 +38,7 @@ class Term(NamedTuple):
             raise JudgeBudgetError(
                 "term must return what to add to each row, and returned nothing."
             )
+        refuse_named_dims([value, *pm.modelcontext(None).basic_RVs])
         value = pt.as_tensor(value.to_numpy() if isinstance(value, pd.Series) else value)
         shape = tuple(value.shape.eval().tolist()) if None in value.type.shape else value.type.shape
         if shape not in ((), (len(self.rows),)):

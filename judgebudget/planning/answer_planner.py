@@ -12,7 +12,8 @@ from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.planning.planner import RESULT_COLUMNS, Planner, Proposal
 from judgebudget.planning.policies import Decide, TopK
 from judgebudget.posterior.ranks import membership
-from judgebudget.summaries.comparison import check_margin, verdict
+from judgebudget.summaries.comparison import check_margin
+from judgebudget.summaries.differences import Difference
 from judgebudget.summaries.leaderboard import leaderboard
 
 # Looking after every batch gives chance many tries. With the error of one look cut by this factor,
@@ -20,7 +21,7 @@ from judgebudget.summaries.leaderboard import leaderboard
 _STRICTER = 10
 # On fewer prompts than this, a difference's spread is too uncertain to stop on.
 FEWEST_TO_DECIDE = 20
-_OF_ANSWERS = ("system", "category", "cluster")
+_OF_ANSWERS = ("system", "category", "cluster", "rater", "chance", "text")
 
 
 class Layout(NamedTuple):
@@ -67,10 +68,8 @@ class AnswerPlanner(Planner):
         """Equal for identical answers to one prompt."""
         if "text" not in self.items:
             return None
-        digests = pd.DataFrame(
-            {"prompt": self.layout.prompt, "text": pd.factorize(self.items["text"])[0]}
-        )
-        return digests.groupby(["prompt", "text"]).ngroup().to_numpy()
+        shown = self.items.filter(["prompt", "text", "reference_answer"]).fillna("")
+        return shown.groupby(list(shown), sort=False).ngroup().to_numpy()
 
     @cached_property
     def contenders(self) -> list[int]:
@@ -81,6 +80,18 @@ class AnswerPlanner(Planner):
         if gone := [systems[at] for at in positions if not self.running[at]]:
             raise JudgeBudgetError(f"The campaign decides on {listing(gone)}, so that must stay.")
         return positions
+
+    @cached_property
+    def sign(self) -> int:
+        """-1 where lower scores are better, and else 1."""
+        return 1
+
+    @cached_property
+    def differing(self) -> np.ndarray:
+        """Marks the prompts to which the two systems of `Decide` gave different answers."""
+        rows = self.layout.row[self.contenders]
+        content = np.arange(len(self.items)) if self.content is None else self.content
+        return (rows >= 0).all(axis=0) & np.not_equal(*content[rows])
 
     @cached_property
     def in_question(self) -> np.ndarray:
@@ -127,7 +138,7 @@ class AnswerPlanner(Planner):
     def quality_of(self, draws: np.ndarray) -> dict[str, float]:
         """Return how good the answer is expected to be, from draws of each system's score."""
         if isinstance(self.policy, TopK):
-            chances = membership(draws[:, self.running].round(12), self.policy.k)
+            chances = membership(self.sign * draws[:, self.running].round(12), self.policy.k)
             return {"expected_recall": float(np.sort(chances)[-self.policy.k :].mean())}
         own = (
             np.diff(draws[:, self.contenders])
@@ -138,21 +149,28 @@ class AnswerPlanner(Planner):
             "expected_error": expected_error(own.var(axis=0) + 1e-300, getattr(self.policy, "p", 2))
         }
 
+    def decided(self, difference: Difference, enough_seen: bool) -> Proposal | None:
+        """Return the reason for `Decide` to stop, if there is one."""
+        policy = self.policy
+        found = difference.verdict(policy.margin, 1 - (1 - policy.confidence) / _STRICTER)
+        if found == "undecided" or not enough_seen:
+            return None
+        verdict = f"the verdict on {policy.new!r} against {policy.old!r} is {found}"
+        return Proposal(reason=" ".join([f"the goal is met: {verdict}", *difference.notes]))
+
     def goal_met(self, draws: np.ndarray, prompts_seen: np.ndarray) -> Proposal | None:
         """Return the reason to stop, if there is one. `prompts_seen` is [system]."""
         policy = self.policy
         if isinstance(policy, Decide):
             new, old = draws[:, self.contenders].T
-            found = verdict(new - old, policy.margin, 1 - (1 - policy.confidence) / _STRICTER)
-            met = found != "undecided" and prompts_seen[self.contenders].min() >= FEWEST_TO_DECIDE
-            found = f"the verdict on {policy.new!r} against {policy.old!r} is {found}"
+            enough = prompts_seen[self.contenders].min() >= FEWEST_TO_DECIDE
+            return self.decided(Difference(new - old, new.mean(), old.mean(), self.sign), enough)
+        ((name, value),) = self.quality_of(draws).items()
+        if isinstance(policy, TopK):
+            met = policy.target_recall is not None and value >= policy.target_recall
         else:
-            ((name, value),) = self.quality_of(draws).items()
-            if isinstance(policy, TopK):
-                met = policy.target_recall is not None and value >= policy.target_recall
-            else:
-                met = policy.target_error is not None and value <= policy.target_error
-            found = f"the {name.replace('_', ' ')} is {value:.3g}"
+            met = policy.target_error is not None and value <= policy.target_error
+        found = f"the {name.replace('_', ' ')} is {value:.3g}"
         return Proposal(reason=f"the goal is met: {found}") if met else None
 
     @property

@@ -1,6 +1,7 @@
 """Which questions, and which items, a judge is not to be asked about again."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +38,15 @@ def _blamed(ended: np.ndarray) -> list[tuple[int, int]]:
     return [q for run in runs if len(run) < _STREAK or len(set(run)) < _QUESTIONS for q in run]
 
 
-def failures(history: History, n_judges: int, n_items: int) -> Failures:
-    """Read the failures off the history."""
+def failures(history: History, n_judges: int, n_items: int, final: Sequence[int] = ()) -> Failures:
+    """Read the failures off the history. The requests with these `final` ids count twice."""
     suspect, refused = np.zeros((2, n_judges, n_items), bool)
     hopeless: list[tuple[int, ...]] = []
     ended = history.where(State.ANSWERED, State.FAILED) if history.any_failed else history.rows[:0]
     for judge in np.unique(ended["judge"][ended["state"] == State.FAILED]):
         own = ended[ended["judge"] == judge]
-        blamed = _blamed(own)
+        for_good = own[np.isin(own["id"], final) & (own["state"] == State.FAILED)]
+        blamed = _blamed(own) + for_good[["first", "second"]].tolist()
         worked = own[own["state"] == State.ANSWERED]
         again = {question for question, n in Counter(blamed).items() if n >= _FOR_A_QUESTION}
         done = set(

@@ -98,6 +98,18 @@ class Planner(ABC):
         """Return further columns that the model's `fit` needs for rows of the history."""
         return {}
 
+    def sample(self, table: pd.DataFrame, failed: pd.DataFrame) -> pd.DataFrame:
+        """Return the data as the model's `fit` takes them, given the requests that failed."""
+        return table
+
+    def with_texts(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return this campaign's data with what another needs to recognise its answers."""
+        return table
+
+    def stated(self) -> list[str]:
+        """Return what is to be said beside the answer of how the calls were chosen."""
+        return []
+
     def earlier_table(self) -> pd.DataFrame:
         """Return the earlier data as the model's `fit` takes them."""
         return plain(self.earlier)

@@ -146,6 +146,12 @@ def criteria(posterior: Any) -> dict[str, xr.DataTree]:
 def one_criterion(posterior: Any, criterion: str | None) -> xr.DataTree:
     """Return the fit to the named criterion, which must be named if there are several."""
     if not (fits := criteria(posterior)):
+        own = group(posterior, "constant_data").attrs.get("criterion")
+        if criterion is not None and criterion != own:
+            raise JudgeBudgetError(
+                f"Unknown criterion {criterion!r}: this fit has only one, "
+                + (f"{own!r}." if own else "which has no name.")
+            )
         return posterior
     if criterion is None:
         raise JudgeBudgetError(f"Say which criterion= (--criterion) you mean: {listing(fits)}.")

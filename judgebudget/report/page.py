@@ -91,12 +91,18 @@ def write_report(
     if campaign is not None:
         parts.append(_spend(campaign))
 
+    return write_page(title or heading, parts, path)
+
+
+def write_page(
+    title: str, sections: list[Section], path: str | os.PathLike[str], ci_prob: float = 0.9
+) -> Path:
+    """Write sections as one HTML file, in which users' text stays text."""
     environment = Environment(
         loader=PackageLoader("judgebudget.report", "."), autoescape=True, trim_blocks=True
     )
     page = environment.get_template("report.html.jinja").render(
-        title=title or heading,
-        sections=parts,
+        title=title, sections=sections, coverage=f"{100 * ci_prob:g}"
     )
     try:
         Path(path).write_text(page, encoding="utf-8")

@@ -8,8 +8,10 @@ import xarray as xr
 
 from judgebudget.data.checks import not_negative, one_of, probability
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import one_criterion
+from judgebudget.posterior.read import group, one_criterion
+from judgebudget.summaries.differences import Pair, of_draws, tipping_point
 from judgebudget.summaries.system_draws import system_draws
+from judgebudget.summaries.system_fit import SystemFit
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,8 @@ class SystemComparison:
     difference, lower, upper : float
         The new system's score less the old one's, and bounds that each hold at the confidence.
     p_better, p_worse : float
-        The probabilities that the difference is above zero, and that it is below minus the margin.
+        The probabilities that the new system is better, and that it is worse by more than the
+        margin.
     verdict : {"better", "no_worse", "worse", "undecided"}
     assumptions : tuple of str
         What the answer rests on.
@@ -34,16 +37,6 @@ class SystemComparison:
     p_worse: float
     verdict: str
     assumptions: tuple[str, ...]
-
-
-def verdict(difference: np.ndarray, margin: float, confidence: float) -> str:
-    """Return the first verdict that draws of new less old support at this confidence."""
-    claims = {
-        "better": difference > 0,
-        "no_worse": difference > -margin,
-        "worse": difference < -margin,
-    }
-    return next((name for name, holds in claims.items() if holds.mean() >= confidence), "undecided")
 
 
 def checked(new: object, old: object, margin: float, confidence: float) -> None:
@@ -76,7 +69,8 @@ def compare_systems(
     """Say whether a new system is better than an old one, no worse, or worse.
 
     With d = new - old, the verdict is "better" if P(d > 0) reaches the confidence, else "no_worse"
-    if P(d > -margin) does, "worse" if P(d < -margin) does, and otherwise "undecided".
+    if P(d > -margin) does, "worse" if P(d < -margin) does, and otherwise "undecided". Where lower
+    is better, d is old - new. The difference is paired, on the prompts that both systems answered.
 
     Parameters
     ----------
@@ -100,19 +94,25 @@ def compare_systems(
     >>> verdict = jb.compare_systems(posterior, "new", "old", margin=0.02).verdict
     """
     checked(new, old, margin, confidence)
-    draws = system_draws(one_criterion(posterior, criterion))
-    check_margin(margin, draws.attrs["scale"])
-    first, second = (draws[one_of(str(name), "system", draws)].to_numpy() for name in (new, old))
-    gap = (first - second).round(12)
-    margin = float(margin)
-    confidence = float(confidence)
-    lower, upper = np.quantile(gap, [1 - confidence, confidence]).tolist()
-    chances = float((gap > 0).mean()), float((gap < -margin).mean())
+    posterior = one_criterion(posterior, criterion)
+    scores = system_draws(posterior)
+    check_margin(margin, scores.attrs["scale"])
+    new, old = (one_of(str(name), "system", scores) for name in (new, old))
+    margin, confidence = float(margin), float(confidence)
+    if (fit := SystemFit.of(posterior)) is None:
+        found, notes = of_draws(scores, new, old), []
+    else:
+        found = Pair(fit, new, old).overall(np.random.default_rng(0), scores)
+        notes = found.notes + tipping_point(fit, found, margin, confidence)
+    stale = group(posterior, "posterior").attrs.get("stale")
+    lower, upper = np.quantile(found.draws.round(12), [1 - confidence, confidence]).tolist()
+    verdict = found.verdict(margin, confidence)
     return SystemComparison(
-        float(gap.mean()),
+        round(found.new - found.old, 12),
         lower,
         upper,
-        *chances,
-        verdict(gap, margin, confidence),
-        tuple(draws.attrs["assumptions"]),
+        float((found.gain > 0).mean()),
+        float((found.gain < -margin).mean()),
+        "undecided" if stale else verdict,
+        (*notes, *scores.attrs["assumptions"]),
     )

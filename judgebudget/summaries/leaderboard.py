@@ -1,5 +1,7 @@
 """The leaderboard."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -9,19 +11,48 @@ from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.ranks import membership, rank_interval
 from judgebudget.posterior.read import assumptions, criteria, describe
-from judgebudget.summaries.slices import by_category
 from judgebudget.summaries.system_draws import qualities, system_draws
+from judgebudget.summaries.system_fit import NO_CATEGORIES, SystemFit
+from judgebudget.summaries.verdicts import verdict_slices
 
 # Elo's scale: the average system has 1000, and 400 points are odds of ten to one.
 _ELO_MEAN, _ELO_A_LOGIT = 1000, 400 / np.log(10)
 
 
-def _ranked(draws: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
+def _ranked(
+    draws: pd.DataFrame, ci_prob: float, sign: int = 1, estimate: Any = None
+) -> pd.DataFrame:
     # Systems that are equal but for rounding share first place.
     values = draws.to_numpy().round(12)
-    table = describe(values, draws.columns, ci_prob).assign(p_best=membership(values, 1))
-    table["rank_lower"], table["rank_upper"] = rank_interval(values, ci_prob)
-    return table.sort_values("mean", ascending=False, kind="stable")
+    table = describe(values, draws.columns, ci_prob).assign(p_best=membership(sign * values, 1))
+    table["rank_lower"], table["rank_upper"] = rank_interval(sign * values, ci_prob)
+    if estimate is not None:
+        mean = pd.Series(estimate, draws.columns).round(12)
+        lower, upper = np.minimum(table["lower"], mean), np.maximum(table["upper"], mean)
+        table = table.assign(mean=mean, lower=lower, upper=upper)
+    return table.sort_values("mean", ascending=sign < 0, kind="stable")
+
+
+def _by_category(posterior: xr.DataTree, scores: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
+    if qualities(posterior) is not None:
+        fits = verdict_slices(posterior)
+        parts = {
+            name: _ranked(system_draws(fit), ci_prob, scores.attrs["sign"])
+            for name, fit in fits.items()
+        }
+        return pd.concat(parts, names=["category"])
+    if (fit := SystemFit.of(posterior)) is None:
+        raise JudgeBudgetError(NO_CATEGORIES)
+    slices, rng, parts = fit.slices(), np.random.default_rng(0), {}
+    fit.refuse_edited(scores)
+    systems = np.flatnonzero(fit.grid.systems.isin(scores.columns))
+    names, scale = fit.grid.systems[systems].rename("system"), scores.attrs["scale"]
+    for name, prompts in slices.items():
+        estimate = fit.estimator.estimate(rng, systems.tolist(), prompts)
+        mean = estimate.mean if scale is None else estimate.mean.clip(*scale)
+        draws = pd.DataFrame(estimate.draws, columns=names)
+        parts[name] = _ranked(draws, ci_prob, scores.attrs["sign"], mean)
+    return pd.concat(parts, names=["category"])
 
 
 def leaderboard(
@@ -69,16 +100,13 @@ def leaderboard(
     if by == "criterion":
         raise JudgeBudgetError("This fit has only one criterion.")
     if by == "category":
-        table = pd.concat(
-            {n: _ranked(own, ci_prob) for n, own in by_category(posterior, draws).items()},
-            names=[by],
-        )
+        table = _by_category(posterior, draws, ci_prob)
     elif not (elo or by):
-        table = _ranked(draws, ci_prob)
+        table = _ranked(draws, ci_prob, draws.attrs["sign"], draws.attrs["estimate"])
     elif quality is None:
         raise JudgeBudgetError("Elo ratings and opponents need a fit of BradleyTerry to verdicts.")
     elif by is None:
-        table = _ranked(_ELO_MEAN + _ELO_A_LOGIT * quality, ci_prob)
+        table = _ranked(_ELO_MEAN + _ELO_A_LOGIT * quality, ci_prob, draws.attrs["sign"])
     else:
         quality = quality[quality.mean().sort_values(ascending=False).index]
         gaps = {name: quality.drop(columns=name).sub(quality[name], axis=0) for name in quality}
@@ -90,4 +118,5 @@ def leaderboard(
     # The first assumption says what a win rate is, and Elo ratings and opponents have none such.
     stated = draws.attrs["assumptions"]
     table.attrs["assumptions"] = stated[1:] if elo or by == "opponent" else stated
+    table.attrs["lower_is_better"] = draws.attrs["sign"] < 0
     return table

@@ -36,7 +36,8 @@ def win_rates(quality: np.ndarray) -> np.ndarray:
 def system_draws(posterior: Any) -> pd.DataFrame:
     """Return scores, or for verdicts win rates, a column to a system.
 
-    Its attrs hold the `assumptions`, and the `scale` or None.
+    Its attrs hold the `assumptions`; the `scale` or None; the `sign`, which is -1 where lower is
+    better; each system's point `estimate`; and whether a user has `edited` the draws.
     """
     stated = assumptions(posterior) if hasattr(posterior, "attrs") else []
     quality = qualities(posterior)
@@ -50,8 +51,18 @@ def system_draws(posterior: Any) -> pd.DataFrame:
         draws = _frame(variable(posterior, "system_score", "system"))
     else:
         raise JudgeBudgetError("This needs a fit of SystemModel or BradleyTerry.")
-    draws.attrs["assumptions"] = stated
-    draws.attrs["scale"] = (
-        group(posterior, "fitted").attrs.get("scale") if quality is None else (0, 1)
-    )
+    fitted, estimate, edited = group(posterior, "fitted"), draws.mean(), False
+    if "estimate" in fitted:
+        stored = fitted.to_dataframe().reindex(draws.columns)
+        # Thinned draws move a mean by its Monte Carlo error, and an edit by more.
+        allowed = 5 * draws.std() / np.sqrt(len(draws)) + 1e-9 * estimate.abs() + 1e-12
+        edited = not ((estimate - stored["score_mean"]).abs() <= allowed).all()
+        estimate = estimate if edited else estimate - stored["score_mean"] + stored["estimate"]
+    draws.attrs = {
+        "assumptions": stated,
+        "scale": fitted.attrs.get("scale") if quality is None else (0, 1),
+        "sign": -1 if fitted.attrs.get("lower_is_better") else 1,
+        "estimate": estimate.to_dict(),
+        "edited": edited,
+    }
     return draws

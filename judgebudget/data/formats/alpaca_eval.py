@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from judgebudget.data.formats.record import Format, Record, Rows
+from judgebudget.data.formats.record import Format, Record, Rows, row_by_row
 
 
 def _alpaca_eval(record: Record, _: Path) -> Rows:
@@ -24,5 +24,10 @@ def _alpaca_eval(record: Record, _: Path) -> Rows:
 
 
 FORMATS = [
-    Format("AlpacaEval annotations", "comparisons", {"generator_1", "preference"}, _alpaca_eval)
+    Format(
+        "AlpacaEval annotations",
+        "comparisons",
+        {"generator_1", "preference"},
+        row_by_row(_alpaca_eval),
+    )
 ]

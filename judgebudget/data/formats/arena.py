@@ -1,12 +1,16 @@
 """The Chatbot Arena releases, which come as CSV, Parquet or JSON."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from judgebudget.data.table import Table
+from judgebudget.data.table import Table, grade
 
 ONE_HOT = {"winner_model_a": "first", "winner_model_b": "second", "winner_tie": "tie"}
+# The tag is a dict in JSON and Parquet, and that dict's text in CSV.
+_NOT_SAMPLED = re.compile(r"sampled\W+false", re.IGNORECASE)
 _METADATA = {
     "length": "sum_assistant_{}_tokens",
     "headers": "header_count_{}",
@@ -24,8 +28,32 @@ def _count(value: Any) -> float:
     )
 
 
+def _as_the_arena_counts(table: Table) -> Table:
+    """Leave out the battles that the Arena does: with names shown, or of a common prompt."""
+    frame, flags = table.frame, {}
+    if "anony" in frame:
+        flags["were not anonymous"] = frame["anony"]
+    if "dedup_tag" in frame:
+        flags["were not sampled (dedup_tag)"] = frame["dedup_tag"].map(
+            lambda tag: not _NOT_SAMPLED.search(str(tag))
+        )
+    elif "dedup_tag.sampled" in frame:
+        flags["were not sampled (dedup_tag)"] = frame["dedup_tag.sampled"]
+    left_out = {why: (own.map(grade) == 0) | own.isin([0, "0"]) for why, own in flags.items()}
+    notes = [
+        f"{own.sum():,} battles in {table.name} {why}, and are left out as the Arena does."
+        for why, own in left_out.items()
+        if own.any()
+    ]
+    if not notes:
+        return table
+    kept = frame[~np.any(list(left_out.values()), axis=0)]
+    return replace(table, frame=kept, notes=(*table.notes, *notes))
+
+
 def convert(table: Table) -> Table:
     """Give battles a column winner, and covariates from their metadata or their answers."""
+    table = _as_the_arena_counts(table)
     frame = table.frame
     if ONE_HOT.keys() <= {*frame} and "winner" not in frame:
         flags = np.column_stack([table.grades(name) for name in ONE_HOT]) == 1

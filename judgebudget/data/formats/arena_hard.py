@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from judgebudget.data.formats.record import Format, Record, Rows, judge_of
+from judgebudget.data.formats.record import Format, Record, Rows, judge_of, row_by_row
 
 _ARENA_HARD = {"A>>B": "first", "A>B": "first", "A=B": "tie", "B=A": "tie"}
 _ARENA_HARD |= {"B>A": "second", "B>>A": "second", "A<B": "second", "A<<B": "second"}
@@ -23,4 +23,6 @@ def _arena_hard(record: Record, _: Path) -> Rows:
         }
 
 
-FORMATS = [Format("Arena-Hard judgments", "comparisons", {"games", "model"}, _arena_hard)]
+FORMATS = [
+    Format("Arena-Hard judgments", "comparisons", {"games", "model"}, row_by_row(_arena_hard))
+]

@@ -1,19 +1,39 @@
 """Inspect's logs, as JSON or as `.eval` archives."""
 
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import product
 from pathlib import Path
 from typing import IO, Any
 
-from judgebudget.data.checks import within_limit
-from judgebudget.data.formats.record import Format, Record, Rows
+from judgebudget.data.checks import as_float, within_limit
+from judgebudget.data.formats.record import Declared, Format, Log, Record, digest, text_of, total
+from judgebudget.errors import JudgeBudgetError, listing
 
 if sys.version_info >= (3, 14):
     import zipfile
+
+    from compression.zstd import ZstdError
 else:  # Recent logs are compressed with Zstandard, which zipfile reads from Python 3.14 on.
-    from backports.zstd import zipfile
+    from backports.zstd import ZstdError, zipfile
 
 _GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0}
+_COUNTING = {"pass_at": "pass@", "pass_k": "pass^", "at_least": "at least "}
+_NO_GRADER = {"exact", "f1", "match", "includes", "pattern", "answer", "choice", "math"}
+_SETTINGS = ("model_generate_config", "model_args", "solver_args", "task_args")
+# Settings that change how a run is made, and not what answers.
+_OF_THE_CONNECTION = (
+    "max_connections",
+    "max_retries",
+    "timeout",
+    "attempt_timeout",
+    "seed",
+    "cache",
+    "batch",
+)
+# What a damaged archive can raise.
+DAMAGE = (zipfile.BadZipFile, ZstdError, NotImplementedError, TypeError, AttributeError)
 
 
 def open_archive(binary: IO[bytes], parse: Callable[[str], Any]) -> Record:
@@ -30,36 +50,184 @@ def open_archive(binary: IO[bytes], parse: Callable[[str], Any]) -> Record:
         samples = (
             parse(archive.read(name).decode()) for name in names if name.startswith("samples/")
         )
-        kept = ("id", "epoch", "scores", "metadata")
-        return header | {"samples": [{key: sample.get(key) for key in kept} for sample in samples]}
+        return header | {"samples": [_brief(sample) for sample in samples]}
 
 
-def _rows(log: Record, _: Path) -> Rows:
-    """Each scorer is a judge, each key of a dict a criterion, and each epoch a repeat."""
-    samples, run = log["samples"] or [], log["eval"]
+def _brief(sample: Record) -> Record:
+    """Keep what a row needs, with long texts fetched from the attachments."""
+    if "completion" in sample:
+        return sample
+    attached, output = sample.get("attachments") or {}, sample.get("output") or {}
+
+    def text(content: Any) -> str:
+        if isinstance(content, list):
+            return "\n".join(text(part.get("content", part.get("text"))) for part in content)
+        return attached.get(str(content).removeprefix("attachment://"), content or "")
+
+    first_choice = [choice["message"] for choice in (output.get("choices") or ())[:1]]
+    usage = (sample.get("model_usage") or {}).values()
+    kept = ("id", "epoch", "scores", "metadata", "invalidation", "total_time", "target", "choices")
+    return {key: sample.get(key) for key in kept} | {
+        "input": text_of(text(sample.get("input"))),
+        "completion": text_of(text(output.get("completion") or first_choice)),
+        # An agent's last message is not its whole answer, so it is shared with no other.
+        "own": sample.get("uuid") or digest(sample.get("messages"))
+        if any(message.get("role") == "tool" for message in sample.get("messages") or ())
+        else None,
+        "tokens": total(own.get("total_tokens") for own in usage),
+        "cost": total(own.get("total_cost") for own in usage),
+    }
+
+
+def _read(records: list[Record], path: Path) -> Log:
+    """Each scorer is a judge, each key of a dict a criterion, and each epoch a try."""
+    (log,) = records
+    run, samples = log["eval"], [_brief(sample) for sample in log.get("samples") or ()]
     parts: dict[str, dict[str | None, None]] = {}
     for sample in samples:
-        for scorer, score in (sample.get("scores") or {}).items():
+        for scorer, score in (sample["scores"] or {}).items():
             value = (score or {}).get("value")
             parts.setdefault(scorer, {}).update(
                 dict.fromkeys(value if isinstance(value, dict) else ())
             )
-    parts = parts or {scorer["name"]: {} for scorer in run.get("scorers") or ()}
-    for sample in samples:
+    if not parts:
+        raise JudgeBudgetError(
+            f"{path.name} is not scored: none of its {len(samples):,} samples has a score, and its "
+            f"status is {log.get('status')!r}. Use `inspect score`, or run it again with "
+            "its samples logged."
+        )
+    reducer, notes = _reducer(run, path)
+    absent = _absent(log, samples)
+    notes += _notes(log, samples, len(absent), path)
+    cluster, group = (_metric_option(log, name) for name in ("cluster", "group_key"))
+    graders, epochs = _graders(run, parts), int((run.get("config") or {}).get("epochs") or 1)
+    rows = []
+    for sample in (*samples, *absent):
+        metadata, scores = sample.get("metadata") or {}, sample.get("scores") or {}
+        row = {
+            "system": run.get("model", "model"),
+            "prompt": sample["id"],
+            "repeat": sample.get("epoch"),
+            "trial": sample.get("epoch") if epochs > 1 else None,
+            "category": text_of(metadata.get(group or "category")),
+            "cluster": text_of(metadata.get(cluster)),
+            "task": run.get("task"),
+            "content": digest(sample["input"], sample["target"]) if "input" in sample else None,
+            "prompt_text": sample.get("input"),
+            "text": sample.get("completion"),
+            "same_answer": sample.get("own"),
+            "latency": sample.get("total_time"),
+            **{name: sample.get(name) for name in ("tokens", "cost")},
+        }
         for scorer, names in parts.items():
-            value = ((sample.get("scores") or {}).get(scorer) or {}).get("value")
+            value = None if sample.get("invalidation") else (scores.get(scorer) or {}).get("value")
             for part in names or [None]:
                 score = value.get(part) if isinstance(value, dict) else None if part else value
-                yield {
-                    "system": run.get("model", "model"),
-                    "prompt": sample["id"],
-                    "judge": scorer,
-                    "score": _GRADES.get(str(score), score),
-                    "repeat": sample.get("epoch"),
-                    "criterion": part,
-                    "category": (sample.get("metadata") or {}).get("category"),
-                    "task": run.get("task"),
-                }
+                score = _GRADES.get(str(score), score)
+                if reducer and reducer.startswith(("pass", "at least")) and as_float(score) >= 0:
+                    score = int(as_float(score) >= 1)  # Those reducers count only whole passes.
+                judge = {"judge": scorer, "scorer": scorer, "judge_version": graders.get(scorer)}
+                rows.append(row | judge | {"score": score, "criterion": part})
+    lower = [name for name in parts if "perplexity" in name]
+    return Log(rows, Declared(lower, reducer, _settings(log), notes))
 
 
-FORMATS = [Format("an Inspect log", "scores", {"eval", "samples"}, _rows)]
+def _reducer(run: Record, path: Path) -> tuple[str | None, list[str]]:
+    """Translate the epochs' first reducer."""
+    first, *others = (run.get("config") or {}).get("epochs_reducer") or ["mean"]
+    notes = []
+    if others:
+        notes.append(
+            f"{path.name} reduces its epochs in several ways, of which {first} is used. Choose "
+            "another with repeats= (--repeats)."
+        )
+    if first in ("mean", "max", "min", "median", "mode"):
+        return None if first == "mean" else first, notes
+    if (found := re.fullmatch(r"(pass_at|pass_k|at_least)_(\d+)", first)) is not None:
+        return _COUNTING[found[1]] + found[2], notes
+    return None, [
+        *notes,
+        f"The reducer {first!r} of {path.name} is not honoured: epochs are averaged.",
+    ]
+
+
+def _absent(log: Record, samples: list[Record]) -> list[Record]:
+    """Return the samples that a run which did not finish never reached."""
+    run = log["eval"]
+    if log.get("status", "success") == "success":
+        return []
+    seen = {(sample["id"], sample["epoch"]) for sample in samples}
+    epochs = map(str, range(1, 1 + int((run.get("config") or {}).get("epochs") or 1)))
+    wanted = product((run.get("dataset") or {}).get("sample_ids") or (), epochs)
+    return [{"id": name, "epoch": epoch} for name, epoch in wanted if (name, epoch) not in seen]
+
+
+def _notes(log: Record, samples: list[Record], absent: int, path: Path) -> list[str]:
+    notes, results = [], log.get("results") or {}
+    if (status := log.get("status", "success")) != "success":
+        scored = sum(bool(sample["scores"]) for sample in samples)
+        ended = "ended in an error" if status == "error" else "is unfinished"
+        notes.append(
+            f"The run in {path.name} {ended} (status {status!r}): {scored:,} of "
+            f"{len(samples) + absent:,} samples have a score, and the others count as failed calls."
+        )
+    if invalid := sum(bool(sample["invalidation"]) for sample in samples):
+        notes.append(f"{invalid:,} samples in {path.name} were invalidated, and are left out.")
+    if results.get("early_stopping"):
+        notes.append(f"{path.name} stopped early on some samples, which may bias its mean.")
+    for score in results.get("scores") or ():
+        metrics = score.get("metrics") or {}
+        if metrics and not {"accuracy", "mean", "all"} & metrics.keys():
+            notes.append(
+                f"Inspect sums up {score['name']!r} in {path.name} by {listing(metrics, 4)}, which "
+                "is not honoured: our figure is the mean."
+            )
+    return notes
+
+
+def _metric_option(log: Record, name: str) -> str | None:
+    """Return an option of the log's metrics, such as the key by which stderr clusters."""
+    run = log["eval"]
+    lists = [run.get("metrics"), *(scorer.get("metrics") for scorer in run.get("scorers") or ())]
+    options = [m.get("options") for own in lists if isinstance(own, list) for m in own]
+    for score in (log.get("results") or {}).get("scores") or ():
+        options += [metric.get("params") for metric in (score.get("metrics") or {}).values()]
+    return next((own[name] for own in options if own and own.get(name)), None)
+
+
+def _graders(run: Record, scorers: Iterable[str]) -> dict[str, str | None]:
+    """Return the model that graded for each scorer. Unless one is named, it is the run's own."""
+    roles = {
+        n: own["model"] if isinstance(own, dict) else own
+        for n, own in (run.get("model_roles") or {}).items()
+    }
+    options = {scorer["name"]: scorer.get("options") or {} for scorer in run.get("scorers") or ()}
+    graders = {}
+    for scorer in {*scorers} - _NO_GRADER:
+        own = options.get(scorer, {})
+        by_default = run.get("model") if scorer.startswith("model_graded") else None
+        graders[scorer] = text_of(
+            own.get("model") or roles.get(own.get("model_role") or "grader") or by_default
+        )
+    return graders
+
+
+def _settings(log: Record) -> Record:
+    """Return all that makes two runs of one model different systems."""
+    run, plan = log["eval"], log.get("plan") or {}
+    steps = plan.get("steps") or ()
+    roles = {n: own for n, own in (run.get("model_roles") or {}).items() if n != "grader"}
+    settings = {"solver": run.get("solver") or "+".join(step["solver"] for step in steps)}
+    settings |= {name: run.get(name) for name in ("task_version", "model_base_url")} | roles
+    settings |= {n: own for n, own in (run.get("config") or {}).items() if n.endswith("_limit")}
+    for step in steps:
+        settings |= step.get("params") or {}
+    for own in (plan.get("config"), *map(run.get, _SETTINGS)):
+        settings |= own or {}
+    return {name: value for name, value in settings.items() if name not in _OF_THE_CONNECTION}
+
+
+FORMATS = [
+    Format("an Inspect log", "scores", {"eval", "samples"}, _read),
+    Format("an Inspect log", "scores", {"eval", "plan", "status"}, _read),
+]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from judgebudget.data.columns import Schema
-from judgebudget.data.formats.record import Format, Record, Rows
+from judgebudget.data.formats.record import Format, Record, Rows, row_by_row
 from judgebudget.errors import JudgeBudgetError, listing
 
 _GRADED = ("rating", "number", "choices")
@@ -24,18 +24,31 @@ def _rows(task: Record, _: Path) -> Rows:
         "system": values[found["system"]],
         "prompt": data.get("prompt_id", values[found["prompt"]]),
         "judge": "human",
+        **{name: data.get(name) for name in ("chance", "trial")},
     }
     for annotation in task["annotations"]:
         rater = annotation.get("completed_by")
-        own = row | {"rater_id": rater.get("id") if isinstance(rater, dict) else rater}
+        rater = rater.get("id") if isinstance(rater, dict) else rater
+        own = row | {"rater_id": rater, "rater": rater}
         results = [] if annotation.get("was_cancelled") else annotation.get("result") or []
-        if not (graded := [result for result in results if result.get("type") in _GRADED]):
-            yield own | {"score": None}
+        # What is said of a marked region is not about the whole answer.
+        graded = [
+            r
+            for r in results
+            if r.get("type") in _GRADED and not {"start", "x"} & r["value"].keys()
+        ]
+        if not graded:
+            yield own | {"score": None, "criterion": data.get("criterion")}
         for result in graded:
             score = result["value"][result["type"]]
             if isinstance(score, list):
                 score = ", ".join(score) or None
-            yield own | {"score": score, "criterion": result["from_name"]}
+            yield own | {"score": score, "criterion": _criterion(result["from_name"], data)}
 
 
-FORMATS = [Format("a Label Studio export", "scores", {"data", "annotations"}, _rows)]
+def _criterion(control: str, data: Record) -> str | None:
+    """Return the control's name, or for the gate's own tasks the criterion that they are about."""
+    return data.get("criterion") if control == "score" and "question" in data else control
+
+
+FORMATS = [Format("a Label Studio export", "scores", {"data", "annotations"}, row_by_row(_rows))]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from judgebudget.data.formats.record import Format, Record, Rows, judge_of
+from judgebudget.data.formats.record import Format, Record, Rows, judge_of, row_by_row
 
 
 def _mt_bench_pair(record: Record, _: Path) -> Rows:
@@ -37,8 +37,16 @@ def _mt_bench_single(record: Record, _: Path) -> Rows:
 
 
 FORMATS = [
-    Format("MT-Bench pair judgments", "comparisons", {"g1_winner", "model_1"}, _mt_bench_pair),
     Format(
-        "MT-Bench scores", "scores", {"question_id", "model", "judgment", "score"}, _mt_bench_single
+        "MT-Bench pair judgments",
+        "comparisons",
+        {"g1_winner", "model_1"},
+        row_by_row(_mt_bench_pair),
+    ),
+    Format(
+        "MT-Bench scores",
+        "scores",
+        {"question_id", "model", "judgment", "score"},
+        row_by_row(_mt_bench_single),
     ),
 ]

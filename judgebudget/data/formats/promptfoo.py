@@ -1,9 +1,12 @@
 """The JSON, or JSON Lines, that ``promptfoo eval --output`` writes."""
 
 import json
+import math
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
-from judgebudget.data.formats.record import Format, Record, Rows
+from judgebudget.data.formats.record import Declared, Format, Log, Record, digest, text_of
 
 # The failureReason of a call that gave an error, as against one that failed an assertion.
 _ERROR = "2"
@@ -24,39 +27,117 @@ def _prompts(results: list[Record]) -> dict[str, str]:
     return prompts
 
 
-def _rows(output: Record, _: Path) -> Rows:
+def _components(result: Record) -> list[Record] | None:
+    """Return the assertions' results; None where the file does not record them."""
+    grading = result.get("gradingResult") or {}
+    if grading.get("reason") == "No assertions" and not grading.get("componentResults"):
+        return []
+    return grading.get("componentResults") or ([grading] if grading else None)
+
+
+def _grader_failed(component: Record) -> bool:
+    """Tell a grader's own failure. Before it was marked, it was a fail that named no assertion."""
+    marked = component.get("graderError") or (component.get("metadata") or {}).get("graderError")
+    unmarked = (
+        "tokensUsed" in component and not {"assertion", "componentResults"} & component.keys()
+    )
+    return bool(marked or (unmarked and not component.get("pass")))
+
+
+def _scores(result: Record, metrics: list[str | None]) -> dict[str | None, Any]:
+    """Return the score under each criterion, of which the first is the test's own."""
+    # promptfoo scores an error as 0, and no assertion as 1, and neither judges the answer.
+    if result.get("failureReason") == _ERROR or (result.get("response") or {}).get("error"):
+        return dict.fromkeys(metrics)
+    if (components := _components(result)) == []:
+        return {}
+    scores = {metrics[0]: result["score"], **(result.get("namedScores") or {})}
+    for component in components or ():
+        if _grader_failed(component):
+            named = (component.get("assertion") or {}).get("metric")
+            scores |= dict.fromkeys({metrics[0], named} & scores.keys() if named else scores)
+    return scores
+
+
+def _grader(result: Record) -> str | None:
+    test = result.get("testCase") or {}
+    named = [
+        (test.get("options") or {}).get("provider"),
+        *(a.get("provider") for a in test.get("assert") or ()),
+    ]
+    ids = {own.get("id") or own.get("modelName") if isinstance(own, dict) else own for own in named}
+    return ", ".join(sorted(map(str, ids - {None}))) or None
+
+
+def _read(records: list[Record], path: Path) -> Log:
     """Take a provider with one prompt template as a system, and a test as a prompt."""
-    results = output["results"]["results"]
-    metrics = dict.fromkeys(name for result in results for name in result.get("namedScores") or {})
+    results = records if "testIdx" in records[0] else records[0]["results"]["results"]
+    named = dict.fromkeys(name for result in results for name in result.get("namedScores") or {})
+    metrics: list[str | None] = ["overall", *named] if named else [None]
     templates = {(result.get("prompt") or {}).get("label") for result in results}
     providers = set(map(_provider, results))
     columns = {result["promptIdx"] for result in results}
-    prompts = _prompts(results)
+    grader = "; ".join(sorted(set(filter(None, map(_grader, results))))) or None
+    prompts, rows, unjudged = _prompts(results), [], 0
     for result in results:
         system = _provider(result)
         if len(templates) > 1:
             system += f" / {result['prompt']['label']}"
         if len(columns) > len(providers) * len(templates):  # One model, under several settings.
             system += f" #{result['promptIdx']}"
-        overall = "overall" if metrics else None
-        # promptfoo scores an error as 0, which is no judgment of the answer.
-        if result.get("failureReason") == _ERROR or (result.get("response") or {}).get("error"):
-            scores = [(name, None) for name in (overall, *metrics)]
-        else:
-            scores = [(overall, result["score"]), *(result.get("namedScores") or {}).items()]
-        metadata = (result.get("testCase") or {}).get("metadata") or {}
-        row = {"system": system, "prompt": prompts[result["testIdx"]], "judge": "promptfoo"}
-        for name, score in scores:
-            yield row | {"score": score, "criterion": name, "category": metadata.get("category")}
+        test, response = result.get("testCase") or {}, result.get("response") or {}
+        asked = [(a.get("type"), a.get("value")) for a in test.get("assert") or ()]
+        row = {
+            "system": system,
+            "prompt": prompts[result["testIdx"]],
+            "judge": "promptfoo",
+            "judge_version": grader,
+            "category": text_of((test.get("metadata") or {}).get("category")),
+            "content": digest(result.get("vars"), asked),
+            "prompt_text": text_of((result.get("prompt") or {}).get("raw")),
+            "text": text_of(response.get("output")),
+            "cost": None if response.get("cached") else result.get("cost"),
+            "tokens": (response.get("tokenUsage") or {}).get("total"),
+            "latency": None
+            if response.get("cached") or "latencyMs" not in result
+            else float(result["latencyMs"]) / 1000,
+        }
+        scores = _scores(result, metrics)
+        unjudged += not scores
+        rows += [row | {"score": score, "criterion": name} for name, score in scores.items()]
+    notes = [f"{unjudged:,} results in {path.name} have no assertion, and so no score."] * bool(
+        unjudged
+    )
+    notes += _against_pass_rate(
+        results, [r["score"] for r in rows if r["criterion"] == metrics[0]], path
+    )
+    settings = {
+        "provider": sorted({result["provider"]["id"] for result in results}),
+        "template": sorted(map(str, templates)),
+        "config": [
+            p.get("config")
+            for p in (records[0].get("config") or {}).get("providers") or ()
+            if isinstance(p, dict)
+        ],
+    }
+    return Log(rows, Declared(settings=settings, notes=notes))
 
 
-def _as_output(lines: list[Record]) -> Record:
-    return {"results": {"results": lines}}
+def _against_pass_rate(results: list[Record], scores: list[Any], path: Path) -> list[str]:
+    given = [float(score) for score in scores if score is not None]
+    rate = fmean(bool(result.get("success")) for result in results) if results else 0
+    if not given or math.isclose(fmean(given), rate):
+        return []
+    return [
+        f"promptfoo's pass rate for {path.name} is {rate:.1%}. Our figure differs: it is "
+        "the mean of "
+        "the tests' scores, with partial credit, and without errors or tests that assert nothing."
+    ]
 
 
 _TITLE = "promptfoo's results"
 FORMATS = [
-    Format(_TITLE, "scores", {"evalId", "results"}, _rows),
-    Format(_TITLE, "scores", {"config", "results"}, _rows),
-    Format(_TITLE, "scores", {"provider", "promptIdx", "testIdx"}, _rows, _as_output),
+    Format(_TITLE, "scores", {"evalId", "results"}, _read),
+    Format(_TITLE, "scores", {"config", "results"}, _read),
+    Format(_TITLE, "scores", {"provider", "promptIdx", "testIdx"}, _read),
 ]

@@ -1,29 +1,98 @@
 """What a converter of another tool's records is."""
 
-from collections.abc import Callable, Iterator
+import hashlib
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+from judgebudget.errors import JudgeBudgetError
+
+# What goes wrong in a converter when a record is not as its format has it.
+MISFITS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 type Record = dict[str, Any]
 type Rows = Iterator[Record]
 
 
-class Format(NamedTuple):
-    """A tool's file: whether it gives "scores" or "comparisons", the keys that mark it, its rows.
+class Declared(NamedTuple):
+    """What a tool says of a run's scores as a whole.
 
-    A row of scores has system, prompt, judge and score, which is None for a failed call, and may
-    have criterion, category and task. Numbers in records are text, as they were typed.
-    `join` makes one record of them all, where a row depends on the others.
+    `lower_is_better` names criteria, with None for rows that have none. `reducer` is a value of
+    `repeats=`. Two runs of one model are two systems if their `settings` differ. `notes` say where
+    our figure is not the tool's own, and why.
+    """
+
+    lower_is_better: Collection[str | None] = ()
+    reducer: str | None = None
+    settings: Mapping[str, Any] = MappingProxyType({})
+    notes: Sequence[str] = ()
+
+
+class Log(NamedTuple):
+    """A run's rows, and what its tool declares.
+
+    A row has prompt, judge and score, which is None for a failed call. It may have system, any
+    optional column of docs/systems.md, cost, tokens and latency, and three that are only for logs:
+    task, within which prompts are numbered; content, which is equal for the same prompt in any run;
+    and scorer, where a log's judges may measure different things.
+    """
+
+    rows: list[Record]
+    declared: Declared = Declared()
+
+
+class Format(NamedTuple):
+    """A tool's JSON: whether it gives "scores" or "comparisons", the keys that mark it, its reader.
+
+    Numbers in records are text, as they were typed.
     """
 
     title: str
     gives: str
     keys: set[str]
-    rows: Callable[[Record, Path], Rows]
-    join: Callable[[list[Record]], Record] | None = None
+    read: Callable[[list[Record], Path], Log]
+
+
+def row_by_row(rows: Callable[[Record, Path], Rows]) -> Callable[[list[Record], Path], Log]:
+    """Return the reader of a format whose records stand alone, and declare nothing."""
+
+    def read(records: list[Record], path: Path) -> Log:
+        found: list[Record] = []
+        for number, record in enumerate(records, 1):
+            try:
+                found.extend(rows(record, path))
+            except JudgeBudgetError:
+                raise
+            except MISFITS as error:
+                raise JudgeBudgetError(
+                    f"In {path.name}, record {number} does not fit its format: {error!r}."
+                ) from error
+        return Log(found)
+
+    return read
+
+
+def text_of(value: Any) -> str | None:
+    """Write any JSON value as text."""
+    if value is None or isinstance(value, str):
+        return value and value.encode(errors="replace").decode()
+    return text_of(json.dumps(value, sort_keys=True, ensure_ascii=False, default=str))
+
+
+def digest(*values: Any) -> str:
+    """Return a short code for some JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+def total(values: Iterable[Any]) -> float | None:
+    """Add numbers up; None if there is none."""
+    given = [float(value) for value in values if value is not None]
+    return sum(given) if given else None
 
 
 def judge_of(record: Record) -> str:
     """Return a record's judge, which MT-Bench stores as [model, prompt template]."""
-    judge = record.get("judge", "judge")
+    judge = record.get("judge") or record.get("judge_model") or "judge"
     return judge[0] if isinstance(judge, list) else judge

@@ -8,6 +8,7 @@ from scipy.special import expit
 from judgebudget.data.export import printable
 from judgebudget.errors import listing
 from judgebudget.jobs.comparisons.audit import audit_bias
+from judgebudget.jobs.comparisons.judge_audit import audit as audit
 from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
 from judgebudget.jobs.protocol import Plan
 from judgebudget.models.comparisons import identification

@@ -1,5 +1,6 @@
 """What a report on comparisons says: the answer, what to ask next, and the judges."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,9 @@ from judgebudget.display import plain
 from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_biases
 from judgebudget.display.leaderboard_plots import plot_leaderboard
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.jobs import audit_section
+from judgebudget.jobs.comparisons import judge_audit
 from judgebudget.jobs.comparisons.audit import BiasAudit, audit_bias
 from judgebudget.jobs.comparisons.checks import biases
 from judgebudget.jobs.protocol import Plan
@@ -23,6 +27,7 @@ from judgebudget.posterior.read import assumptions, group
 from judgebudget.summaries.leaderboard import leaderboard
 from judgebudget.summaries.rankings import default_k, top_k
 from judgebudget.summaries.system_draws import system_draws
+from judgebudget.summaries.verdicts import tally
 
 # Further verdicts are recommended if endless ones would add this much to the expected recall.
 _WORTH_ASKING = 0.03
@@ -40,12 +45,36 @@ def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
         "item"
     )
     table = table.loc[rates.index]
+    head_to_head = _tally(answer, posterior, rates.index)
     _answer(answer, posterior, rates, table["p_top_k"], k, audit)
     _next(following, posterior, k, costs, table["p_top_k"])
+    with suppress(JudgeBudgetError):  # There may be no reference on the same battles.
+        audit_section.describe(judges, judge_audit.audit(posterior))
     _judges(judges, posterior, k, audit)
     judges.text("For the analyst: each item's quality, in logits.", "note")
     judges.table(table, most=min(k + 5, 10))
-    return "The best" if k == 1 else f"The top {k}", [answer, following, judges]
+    title = "The best" if table["p_top_k"].iloc[0] >= plain.SURE else "Who leads"
+    title = "Head to head" if head_to_head else title if k == 1 else f"The top {k}"
+    return title, [answer, following, judges]
+
+
+def _tally(answer: Section, posterior: xr.DataTree, systems: pd.Index) -> bool:
+    """Lead with wins, ties and losses if there are two systems, and return whether there are."""
+    if (counts := tally(posterior, systems[0])) is None:
+        return False
+    reference = FitContext(posterior).model.reference
+    wins, ties, losses = counts.loc[reference] if reference in counts.index else counts.sum()
+    answer.text(
+        f"Against {printable(systems[1])}, {printable(systems[0])} has {plain.count(wins, 'win')}, "
+        f"{plain.count(ties, 'tie')} and {losses:,} loss{'' if losses == 1 else 'es'}"
+        + (f", by {printable(reference)}." if reference in counts.index else "."),
+        "lead",
+    )
+    if len(counts) > 1:
+        answer.table(counts)
+    if (sliced := tally(posterior, systems[0], by_category=True)) is not None:
+        answer.table(sliced if len(counts) > 1 else sliced.droplevel("judge"))
+    return True
 
 
 def _answer(
@@ -62,11 +91,7 @@ def _answer(
     if k == 1:
         leader = printable(top.index[0])
         rate = write(rates["mean"].iloc[0])
-        lead = (
-            f"{leader} is the best"
-            if len(sure)
-            else f"The best is too close to call. {leader} leads"
-        )
+        lead = f"{leader} is the best" if len(sure) else f"It is too close to call. {leader} leads"
         answer.text(f"{lead}, with a win rate of {rate}.", "lead")
     elif open_.empty:
         answer.text(f"The top {k} are {plain.names(sure)}.", "lead")
@@ -88,7 +113,7 @@ def _answer(
             f"{printable(name)} ({plain.chance(p)})" for name, p in rivals[rivals >= 0.05].items()
         )
         answer.text(
-            f"The best chances of {'being first' if k == 1 else 'a place'}: "
+            f"The highest chances of {'being first' if k == 1 else 'a place'}: "
             f"{listed or 'none is above 5%'}."
         )
     if audit and audit.warning:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from judgebudget.data import read_comparisons
 from judgebudget.data.checks import top_size
+from judgebudget.data.export import printable
 from judgebudget.data.readers import of_criterion
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
@@ -17,6 +18,7 @@ from judgebudget.jobs.comparisons.audit import audit_bias
 from judgebudget.models import BradleyTerry
 from judgebudget.posterior.read import assumptions
 from judgebudget.summaries.rankings import expected_recall
+from judgebudget.summaries.verdicts import tally
 
 MODEL = BradleyTerry
 
@@ -43,6 +45,9 @@ def read(options: Namespace) -> tuple[pd.DataFrame, Any]:
 def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) -> None:
     """Print the top k, its nearest rivals, the judges' biases and the assumptions."""
     if k is None or "p_top_k" not in answer:
+        leader = answer.index.get_level_values("system")[0]
+        if (counts := tally(posterior, leader, "category" in answer.index.names)) is not None:
+            terminal.table(f"The wins, ties and losses of {printable(leader)}", counts)
         terminal.leaderboard(answer)
         terminal.paragraph(" ".join(answer.attrs["assumptions"]))
         return

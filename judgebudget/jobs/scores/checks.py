@@ -7,7 +7,8 @@ import xarray as xr
 from judgebudget.allocation.plan import best_plan, cost_matrix
 from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import positive
-from judgebudget.errors import listing
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.jobs.audits import JudgeAudit
 from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
 from judgebudget.jobs.protocol import Plan
 from judgebudget.models.fitted import FitContext, evenly
@@ -121,6 +122,13 @@ def bias_identification(context: FitContext) -> Finding:
     if data.anchored and data.cells.calls[:, data.unbiased].any():
         return Finding("ok", "The reference tells each covariate's bias from quality.")
     return Finding("warn", correction(data.cells.covariates))
+
+
+def audit(posterior: xr.DataTree) -> JudgeAudit:
+    """Refuse, since this job has no labels of answers."""
+    raise JudgeBudgetError(
+        "An audit of judges needs a fit of SystemModel or BradleyTerry with a reference."
+    )
 
 
 def evidence(context: FitContext) -> Evidence:

@@ -1,135 +1,157 @@
 """What each judge is worth in labels, and where it disagrees with people."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.models.fitted import FitContext
-from judgebudget.models.systems.data import SystemData
-from judgebudget.posterior.read import arrays, flat, group, one_criterion
+from judgebudget.jobs import audits
+from judgebudget.models.scales import usual_scale
+from judgebudget.models.systems.label_model import LabelModel
+from judgebudget.posterior.read import group
+from judgebudget.summaries import agreement
+from judgebudget.summaries.system_fit import SystemFit
 
 # With many systems and judges, a smaller gap would be named by chance.
 _CLEAR = 3
 # Standard errors between a pooled and an unpooled score that chance gives for 1 system in 50.
 _CONFLICT = 2.3
+# The agreement figures use at most this many labels, evenly spaced, which gives them to 0.005.
+_MOST_LABELS = 10_000
 
 
-@dataclass(frozen=True)
-class JudgeAudit:
-    """The result of `audit_judges`.
-
-    Attributes
-    ----------
-    judges : DataFrame
-        For each judge: its correlation with the reference within systems, and `worth`, the number
-        of plain labels that one label is worth with this judge's help alone.
-    gaps : DataFrame
-        For each judge and system: how far the judge, once calibrated on all systems, overrates this
-        one, in the reference's units; its standard error; and whether that is `clear`.
-    systems : DataFrame
-        For each system: labels, their plain mean, the `unpooled` estimate (which corrects the
-        judges by this system's labels alone) with its standard error, the `pooled` one of the
-        leaderboard, and whether they `conflict`.
-    warning : str or None
-        Names the systems in conflict.
-    """
-
-    judges: pd.DataFrame
-    gaps: pd.DataFrame
-    systems: pd.DataFrame
-    warning: str | None
-
-    def __repr__(self) -> str:
-        parts = [self.judges, self.gaps[self.gaps["clear"]], self.systems]
-        return "\n\n".join(
-            [*(t.round(3).to_string() for t in parts if len(t)), self.warning or ""]
-        ).strip()
-
-
-def audit_judges(posterior: xr.DataTree, *, criterion: str | None = None) -> JudgeAudit:
-    """Set the judges, and the pooled scores, beside the reference's own labels.
-
-    Parameters
-    ----------
-    posterior : DataTree
-        A fit of `SystemModel` with a reference.
-    criterion : str, optional
-        Needed if the fit has several.
-
-    Returns
-    -------
-    JudgeAudit
-
-    Examples
-    --------
-    >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
-    >>> worth = jb.audit_judges(posterior).judges["worth"]
-    """
-    context = FitContext(one_criterion(posterior, criterion))
-    if not (isinstance(data := context.data, SystemData) and data.anchored):
+def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
+    """Audit the judges of a fit to one criterion."""
+    if (fit := SystemFit.of(posterior)) is None or not fit.data.model.anchored:
         raise JudgeBudgetError(
             "An audit of judges needs a fit of SystemModel with labels from its reference."
         )
-    names = data.grid.judges[data.scoring & ~data.counted]
-    found = [_against_reference(data, scores) for scores in data.predicting_scores]
-    judges = pd.DataFrame(
-        [row for row, _ in found], names.rename("judge"), ["labels", "correlation", "worth"]
-    )
-    empty = pd.DataFrame({"gap": [], "se": [], "clear": np.array([], bool)})
-    gaps = (
-        pd.concat({n: own for n, (_, own) in zip(names, found)}, names=["judge"])
-        if found
-        else empty
-    )
-    systems, warning = _unpooled(context), None
+    model, labels = fit.data.model, fit.data.model.labels
+    classes = agreement.Classes.of(labels.value, model.ends)
+    weight, notes = _weights(model)
+    rows, gaps, confusion, disagreements = {}, {}, {}, []
+    for judge, given in zip(model.judges, model.judge_scores):
+        both = np.flatnonzero(~np.isnan(given[labels.answer]))
+        answer, label = labels.answer[both], labels.value[both]
+        rows[judge], gaps[judge] = _against_reference(model, answer, given[answer], label)
+        score = _on_the_labels_scale(given, model)[answer]
+        some = slice(None, None, 1 + len(both) // _MOST_LABELS)
+        cluster = model.grid.cluster[model.prompt[answer]]
+        rows[judge] |= agreement.figures(
+            score[some], label[some], classes, weight[both][some], cluster[some]
+        )
+        confusion[judge] = agreement.confusion(score, label, classes)
+        at = audits.worst(score - label, 0.5 if classes.passes else model.sizes.step)
+        slots = model.grid.first_slot[answer[at]]
+        listed = {"label": label[at], "score": given[answer[at]], **fit.texts(slots)}
+        disagreements.append(fit.describe(slots).assign(judge=judge, **listed))
+    systems, warning = _unpooled(fit), None
     if systems["conflict"].any():
         warning = (
             f"The labels of {listing(systems.index[systems['conflict']])} disagree with the pooled "
             "score, which assumes that the judges err there much as elsewhere. Label more of them."
         )
-    return JudgeAudit(judges.sort_values("worth", ascending=False), gaps, systems, warning)
+    return audits.JudgeAudit(
+        audits.judges_table(rows),
+        pd.concat(gaps, names=["judge"]) if gaps else audits.no_gaps(),
+        systems,
+        warning,
+        pd.concat(confusion, names=["judge"]) if confusion else pd.DataFrame(),
+        pd.concat(disagreements, ignore_index=True) if disagreements else pd.DataFrame(),
+        audits.raters_table(_raters(model, classes)),
+        notes,
+    )
 
 
-def _against_reference(data: SystemData, scores: np.ndarray) -> tuple[list[float], pd.DataFrame]:
-    both = data.seen & ~np.isnan(scores)
-    pairs = pd.DataFrame({"x": scores[both], "y": data.target[both]})
-    system = data.grid.systems[np.nonzero(both)[0]].rename("system")
+def _on_the_labels_scale(scores: np.ndarray, model: LabelModel) -> np.ndarray:
+    low, high = usual_scale(scores)
+    ends = model.ends
+    if ends is None or (high == ends[1]) or (high > 1 and ends[0] <= low and high <= ends[1]):
+        return scores
+    return ends[0] + (ends[1] - ends[0]) * (scores - low) / (high - low)
+
+
+def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the labels' weights, with which they stand for all answers of the labelled systems."""
+    grid, answer = model.grid, model.labels.answer
+    labelled_systems = grid.owners.T @ (1.0 * model.seen) > 0
+    among = (grid.owners @ labelled_systems > 0) & grid.any_copy(grid.answered)[grid.first_slot]
+    chance = grid.by_answer(grid.chance)[answer].astype(float)
+    start = 1 / np.where(np.isnan(chance), max(np.isnan(chance).sum(), 1) / among.sum(), chance)
+    scores = [own[among] for own in model.judge_scores if not np.isnan(own[among]).all()]
+    weight = agreement.raking_weights(scores, model.seen[among], start)
+    said = (
+        "The labels are no plain random sample, so bias, kappa, sensitivity and specificity are "
+        "weighted to stand for all answers. A kind of answer with no label cannot be stood for."
+    )
+    return weight, (said,) if np.ptp(weight) > 1e-9 * weight.max() else ()
+
+
+def _raters(model: LabelModel, classes: agreement.Classes) -> list[dict[str, object]]:
+    grid = model.grid
+    if (ratings := model.labels.ratings) is not None:
+        rater = ratings.names[ratings.rater]
+        named = pd.DataFrame({"answer": ratings.answer, "rater": rater, "score": ratings.score})
+    else:
+        alone, own = np.nonzero(grid.calls[model.counted] * (model.counted.sum() > 1))
+        named = pd.DataFrame(
+            {
+                "answer": grid.identity[own],
+                "rater": grid.judges[model.counted][alone],
+                "score": grid.means[model.counted][alone, own],
+            }
+        )
+    if len(named) and (rows := agreement.between_raters(named, classes)):
+        return rows
+    _, slot, _, score = grid.ratings[model.counted[grid.ratings[:, 0].astype(int)]].T
+    return agreement.between_repeats(slot, score, classes)
+
+
+def _against_reference(
+    model: LabelModel, answer: np.ndarray, score: np.ndarray, label: np.ndarray
+) -> tuple[dict[str, float], pd.DataFrame]:
+    """Return a judge's worth, and its gap for each system once it is calibrated."""
+    grid = model.grid
+    pairs = pd.DataFrame({"x": score, "y": label})
+    system = grid.systems[grid.system[grid.first_slot[answer]]].rename("system")
     x, y = (pairs - pairs.groupby(system).transform("mean")).to_numpy().T
     freedom = max(len(x) - system.nunique() - 1, 1)
-    correlation = x @ y / np.sqrt((x @ x) * (y @ y) + 1e-300)
-    # One imagined error keeps a run of perfect agreement from being worth endless labels.
-    unexplained = min(1, ((1 - correlation**2) * (freedom + 1) + 1) / freedom)
-    slope = x @ y / (x @ x + 1e-300)
-    error = slope * pairs["x"] - pairs["y"]
+    found = audits.worth(x, y, freedom)
+    error = x @ y / (x @ x + 1e-300) * pairs["x"] - pairs["y"]
     by_system = (error - error.mean()).groupby(system).agg(gap="mean", sd="std", n="size")
-    usual = np.sqrt(unexplained * (y @ y + 1e-12) / freedom)
+    usual = np.sqrt((y @ y + 1e-12) / freedom / found["worth"])
     gaps = by_system[["gap"]].assign(se=np.fmax(by_system["sd"], usual) / np.sqrt(by_system["n"]))
-    gaps["clear"] = gaps["gap"].abs() > _CLEAR * gaps["se"]
-    return [len(x), correlation, 1 / unexplained], gaps
+    return found, gaps.assign(clear=gaps["gap"].abs() > _CLEAR * gaps["se"])
 
 
-def _unpooled(context: FitContext) -> pd.DataFrame:
-    data = context.data
-    fit = arrays(group(context.posterior, "fitted"))
-    labels = data.seen.sum(axis=1)
-    count = np.where(labels, labels, np.nan)
-    unseen = 1 - data.seen.mean(axis=1)
+def _unpooled(fit: SystemFit) -> pd.DataFrame:
+    model, grid, predictions = fit.data.model, fit.grid, fit.predictions
+    draws = group(fit.posterior, "posterior")
+    effect = draws["prompt_effect"].mean(("chain", "draw")).to_numpy()
     # Undo the prompt effects too, which were fitted to these very labels.
-    effect = flat(context.draws["prompt_effect"]).mean(axis=0)
-    shift = unseen * (np.nansum(fit["residual"] + effect, axis=1) / count - effect.mean())
-    se = unseen * np.sqrt((fit["noise"] + flat(context.draws["prompt_spread"] ** 2).mean()) / count)
-    pooled = flat(context.draws["system_score"]).mean(axis=0)
-    columns = {"labels": labels, "plain_mean": np.nansum(data.target, axis=1) / count}
-    unpooled = np.clip(pooled + shift, *(data.scale or (None, None)))
-    columns |= {
-        "unpooled": unpooled,
+    residual = predictions.mean - predictions.predicted + (effect - effect.mean())[model.prompt]
+    label = np.zeros(grid.n_answers)
+    label[model.labels.answer] = model.labels.value
+    seen = model.seen[grid.identity]
+    by_slot = {"residual": residual[grid.identity], "label": label[grid.identity]}
+    means = pd.DataFrame(by_slot)[seen].groupby(grid.system[seen]).mean()
+    means = means.reindex(range(len(grid.systems)))
+    slots, labels = np.bincount(grid.system), np.bincount(grid.system, seen).astype(int)
+    noise = np.bincount(grid.system, predictions.label_variance[grid.identity]) / slots
+    noise += float((draws["prompt_spread"] ** 2).mean())
+    unseen = 1 - labels / slots
+    shift, se = (
+        unseen * means["residual"],
+        unseen * np.sqrt(noise / np.where(labels, labels, np.nan)),
+    )
+    pooled = draws["grid_score"].mean(("chain", "draw")).to_numpy()
+    columns = {
+        "labels": labels,
+        "plain_mean": means["label"],
+        "unpooled": (pooled + shift).clip(*(model.scale or (None, None))),
         "se": se,
         "pooled": pooled,
-        "conflict": np.abs(shift) > _CONFLICT * se + 1e-9,
+        "conflict": shift.abs() > _CONFLICT * se + 1e-9,
     }
-    return pd.DataFrame(columns, data.grid.systems.rename("system")).sort_values(
-        "pooled", ascending=False
-    )
+    table = pd.DataFrame(columns).set_axis(grid.systems.rename("system"))
+    return table.sort_values("pooled", ascending=fit.data.lower_is_better)

@@ -8,27 +8,40 @@ from scipy import stats
 from judgebudget.errors import listing
 from judgebudget.jobs.findings import Evidence, Finding, graded
 from judgebudget.jobs.protocol import Plan
-from judgebudget.jobs.systems.audit import audit_judges
-from judgebudget.models.fitted import MOST_ROWS, FitContext
-from judgebudget.posterior.read import describe, flat, group, ids, variable
+from judgebudget.jobs.systems.audit import audit
+from judgebudget.models.fitted import FitContext, evenly
+from judgebudget.models.systems.assumptions import one_sided_labels
+from judgebudget.models.systems.groups import expected_labels
+from judgebudget.posterior.read import describe, flat, ids, variable
 from judgebudget.summaries.leaderboard import leaderboard
+from judgebudget.summaries.system_fit import SystemFit
 
-CALIBRATION_AXES = "probability of the interval", "share of labels inside it"
+CALIBRATION_AXES = "predicted share of labels (passes, or inside an interval)", "observed share"
+# Draws times labels in a predictive check.
+_MOST_VALUES = 6_000_000
 _NO_REFERENCE = Finding("n/a", "There are no labels from a reference.")
 
 
+def _expected(context: FitContext) -> tuple[np.ndarray, np.ndarray]:
+    """Return some draws of the labels' expected values, and of the noise variance."""
+    fit = SystemFit.required(context.posterior, "This check")
+    parameters = fit.parameters
+    count = max(10, min(200, _MOST_VALUES // len(fit.data.model.y)))
+    some = evenly(len(parameters["intercept"]), count)
+    return expected_labels(fit.data, {name: own[some] for name, own in parameters.items()})
+
+
 def calibration(context: FitContext) -> pd.DataFrame:
-    """Return how many labels are within the regression's intervals."""
-    data, draws = context.data, context.thinned()
-    some = data.seen & (
-        np.random.default_rng(0).random(data.seen.shape) < MOST_ROWS / data.seen.sum()
-    )
-    residual = (data.target[some] - data.expected(draws, some)) / np.sqrt(draws["noise_variance"])[
-        ..., None
-    ]
+    """Return predicted and observed shares: of passes, or of labels within the intervals."""
+    model, (mean, noise) = context.data.model, _expected(context)
+    if not model.likelihood.linear:
+        table = pd.DataFrame({"predicted": mean.mean(axis=0), "observed": model.y})
+        groups = table.groupby((table["predicted"] * 8).astype(int))
+        return groups.mean().assign(count=groups.size()).reset_index(drop=True)
+    residual = np.abs(model.y - mean) / np.sqrt(noise / model.weight)
     levels = np.array([*np.arange(1, 10) / 10, 0.95, 0.99])
-    inside = [(np.abs(residual) < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
-    return pd.DataFrame({"predicted": levels, "observed": inside, "count": some.sum()})
+    inside = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
+    return pd.DataFrame({"predicted": levels, "observed": inside, "count": len(model.y)})
 
 
 def predictive_tests(context: FitContext) -> dict[str, float]:
@@ -37,9 +50,9 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
     The scores rest on means of residuals, not on their being normal. What breaks a mean is a few
     residuals that hold most of the variance.
     """
-    residual = group(context.posterior, "fitted")["residual"].to_numpy()
-    squares = np.sort(residual[~np.isnan(residual)] ** 2)
-    grades = len(np.unique(context.data.target[context.data.seen])) < 6
+    label = context.data.model.y
+    squares = np.sort((label - _expected(context)[0].mean(axis=0)) ** 2)
+    grades = len(np.unique(label)) < 6
     p = 1.0
     if len(squares) > 30 and not grades and squares[-1] > squares.sum() / 2:
         ratio = squares[-1] / (squares[:-1].mean() + 1e-300)
@@ -50,13 +63,15 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
 def evidence(context: FitContext) -> Evidence:
     """Count the scores by system and by judge."""
     grid = context.data.grid
-    return Evidence(grid.systems[~grid.calls.any(axis=(0, 2))], grid.calls.sum(axis=(1, 2)))
+    return Evidence(
+        grid.systems[~grid.by_cell(context.data.scored).any(axis=1)], grid.calls.sum(axis=1)
+    )
 
 
 def bias_identification(context: FitContext) -> Finding:
     """Check that labels, not only the prior, tell each system's score from the judges' taste."""
-    data = context.data
-    if "bias_coef" in data.columns:
+    data = context.data.model
+    if "bias_coef" in data.nuisance:
         return Finding(
             "warn",
             "Without a reference, nothing shows that the covariates' effect is a bias and not "
@@ -64,9 +79,9 @@ def bias_identification(context: FitContext) -> Finding:
         )
     if not data.anchored:
         return _NO_REFERENCE
-    bare = data.grid.systems[~data.seen.any(axis=1)]
+    bare = data.grid.systems[data.grid.owners.T @ (1.0 * data.seen) == 0]
     return graded(
-        f"{len(data.seen) - len(bare)} of {len(data.seen)} systems have labels.",
+        f"{len(data.grid.systems) - len(bare)} of {len(data.grid.systems)} systems have labels.",
         f"Label some answers of {listing(bare)}: see next_labels.",
         len(bare),
     )
@@ -74,16 +89,16 @@ def bias_identification(context: FitContext) -> Finding:
 
 def judge_agreement(context: FitContext) -> Finding:
     """Check for judges who tell nothing, who are reversed, or who overrate a system."""
-    if not context.data.anchored or (audit := audit_judges(context.posterior)).judges.empty:
+    if not context.data.model.anchored or (found := audit(context.posterior)).judges.empty:
         return Finding("n/a", "This needs judges, and labels from a reference.")
-    judges, clear = audit.judges, audit.gaps[audit.gaps["clear"]]
+    judges, clear = found.judges, found.gaps[found.gaps["clear"]]
     z = judges["correlation"] * np.sqrt(judges["labels"])
     # A judge who cannot rank one system's answers may still tell good systems from bad ones.
-    data = context.data
+    data = context.data.model
     scores = pd.DataFrame(
-        {n: own.values[data.seen] for n, own in zip(data.predictors, data.filled)}
+        {n: own.values[data.seen] for n, own in zip(data.predictor_names, data.predictors)}
     )
-    overall = scores.loc[:, scores.nunique() > 1].corrwith(pd.Series(data.target[data.seen]))
+    overall = scores.loc[:, scores.nunique() > 1].corrwith(pd.Series(data.labels.value))
     telling = overall.reindex(judges.index).abs() * np.sqrt(data.seen.sum()) > 3
     named = {
         "looks random, and is not worth its price": (z.abs() < 2)
@@ -109,42 +124,26 @@ def judge_agreement(context: FitContext) -> Finding:
 
 
 def label_sample(context: FitContext) -> Finding:
-    """Check that the labelled answers look like the others, as far as the judges can tell."""
-    data = context.data
-    if not (data.anchored and data.predictors) or data.seen.all():
+    """Check that there are labels on every kind of answer that the judges tell apart.
+
+    The model conditions on the judges' scores, so labels may be chosen by them, as long as no kind
+    is left out.
+    """
+    model = context.data.model
+    if not (model.anchored and model.predictors) or model.seen.all():
         return Finding(
             "n/a", "This needs labels on some answers, and judges or covariates on more."
         )
-    found = []
-    for name, column in zip(data.predictors, data.filled):
-        known = np.ma.array(column.values, mask=column.missing)
-        centred = known - known.mean(axis=1, keepdims=True)
-        # Choosing the doubtful answers, or the clear ones, shows in the spread.
-        for values in (centred, abs(centred) - abs(centred).mean(axis=1, keepdims=True)):
-            share = (data.seen & ~column.missing).sum(axis=1) / np.maximum(known.count(axis=1), 1)
-            excess = values.filled(0) * (data.seen - share[:, None])
-            # Answers to one prompt, or in one cluster, may be labelled together.
-            sums = np.bincount(data.grid.cluster, excess.sum(axis=0))
-            independent = (share * (1 - share)) @ (values**2).filled(0).sum(axis=1)
-            variance = max(independent, sums.var() * len(sums))
-            found.append((abs(sums.sum()) / np.sqrt(variance + 1e-300), name))
-    z, name = max(found)
-    # Two-sided, and corrected for the number of tests.
-    p = min(1, 2 * len(found) * stats.norm.sf(z))
-    return graded(
-        f"Labelled and unlabelled answers differ most in {listing([name])} (p = {p:.2g}).",
-        "The labels do not look like a random sample, so the scores may be biased. "
-        "Use next_labels.",
-        p < 0.01,
-        p < 1e-5,
-    )
+    if caution := one_sided_labels(model):
+        return Finding("fail", caution[0])
+    return Finding("ok", "The labels cover the judges' high and low scores, and the categories.")
 
 
 def pooling(context: FitContext) -> Finding:
     """Check each system's pooled score against the one from its own labels."""
-    if not context.data.anchored:
+    if not context.data.model.anchored:
         return _NO_REFERENCE
-    warning = audit_judges(context.posterior).warning
+    warning = audit(context.posterior).warning
     return (
         Finding("warn", warning)
         if warning

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,33 +17,36 @@ from judgebudget.allocation.systems import RULES, SystemCandidates, top_goal, va
 from judgebudget.data import read_systems
 from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.estimand.repeats import Repeats, reduce_tries
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.jobs.systems.queues import PromptQueues
-from judgebudget.models import SystemModel
+from judgebudget.jobs.systems.variances import Variances, quick_fit, variances
+from judgebudget.models import SystemModel, indexing
 from judgebudget.models.systems.data import SystemData
-from judgebudget.models.systems.errors import errors
 from judgebudget.models.systems.grid import Grid
-from judgebudget.models.systems.regression import Regression
-from judgebudget.planning.answer_planner import AnswerPlanner
+from judgebudget.models.systems.laplace import marginal_and_mode
+from judgebudget.models.systems.preparation import direction
+from judgebudget.models.systems.tables import lay_out
+from judgebudget.planning.answer_planner import FEWEST_TO_DECIDE, AnswerPlanner
 from judgebudget.planning.planner import PolicyState, Proposal
 from judgebudget.planning.policies import POLICIES, Decide, TopK
 from judgebudget.planning.questions import SYSTEM_SCORE
 from judgebudget.planning.requests import State
 from judgebudget.predictor import item_means
+from judgebudget.summaries.differences import LEAST_OVERLAP, Pair
+from judgebudget.summaries.system_fit import SystemFit
 
 # Before the model is trusted, every judge sees this many answers in all, and two of each system.
 _OPENING, _OF_EACH = 24, 2
 # A judge this much cheaper than the reference sees every labelled answer, to be calibrated.
 _COMPANION = 0.1
+# A plan covers this share of the calls, and of the money, so far. The refits are then so few that a
+# campaign's time grows in step with its size, and it overshoots a goal by no more than that.
+_ROUND = 0.05
+# The fewest prompts that `Decide` asks about, even where no answer differs.
+_FEWEST_PROMPTS = 5
 # The golden ratio spreads any number of systems evenly over the order of the prompts.
 _STAGGER = 0.6180339887498949
-
-
-class _Fit(NamedTuple):
-    """Draws of the scores, [draw, system], and the fit's fields of `SystemCandidates`."""
-
-    draws: np.ndarray
-    fields: dict[str, Any]
 
 
 class SystemPlanner(AnswerPlanner):
@@ -55,7 +57,7 @@ class SystemPlanner(AnswerPlanner):
 
     def scale_of(self, judge: str) -> tuple[float, float] | None:
         """Return the scale, which binds only the reference if there is one."""
-        return self.model.scale if self.model.reference in (None, judge) else None
+        return self.model.scale if judge in (self.model.references or [judge]) else None
 
     def fit_items(self) -> pd.DataFrame:
         """Return the answers, less those to retired prompts."""
@@ -67,11 +69,56 @@ class SystemPlanner(AnswerPlanner):
             self.active.sum() if self.content is None else len(np.unique(self.content[self.active]))
         )
 
+    def sample(self, table: pd.DataFrame, failed: pd.DataFrame) -> pd.DataFrame:
+        """Add the failed calls, and say that what was not asked is not missing."""
+        table = pd.concat([table, failed], ignore_index=True) if len(failed) else table.copy()
+        table.attrs = {"failed": {}, "sampled": True}
+        return table
+
+    def with_texts(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Add the answers' texts, so that one that is given again is not judged anew."""
+        if "text" not in self.items:
+            return table
+        at = self.positions(self.keys_of(table))
+        own = pd.Series(self.items["text"].to_numpy()[at], table.index).where(at >= 0)
+        return table.assign(text=own.fillna(table["text"]) if "text" in table else own)
+
+    def stated(self) -> list[str]:
+        """Say that `Decide` leaves shared answers unjudged."""
+        if not isinstance(self.policy, Decide) or self.wanted.all() or self.differing.all():
+            return []
+        return [
+            "The campaign asks only where the two systems' answers differ. That settles their "
+            "difference, while their own scores may be far less certain."
+        ]
+
+    def usable(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Leave out the retired prompts, and the answers that still lack some of their tries."""
+        table = super().usable(table)
+        if "score" in table and self._tries.k > 1:
+            tries = table.groupby(["judge", "system", "prompt"], observed=True)["score"]
+            table = table[tries.transform("size") >= self._tries.k]
+        return table
+
     @cached_property
+    def _tries(self) -> Repeats:
+        return Repeats.parse(self.model.repeats or "mean")
+
+    @cached_property
+    def sign(self) -> int:
+        """-1 where lower scores are better, and else 1."""
+        return -1 if direction(self.model.lower_is_better, "", ()) else 1
+
+    @cached_property
+    def _laid_out(self) -> tuple[Grid, list[np.ndarray]]:
+        earlier = [] if self.earlier is None else [super().usable(self.earlier)]
+        grid, slots = lay_out([self.fit_items(), *earlier], self.judges, self.model.covariates)
+        return replace(grid, sampled=True), slots
+
+    @property
     def grid(self) -> Grid:
         """All answers, with no scores yet."""
-        tables = [self.fit_items()] + ([] if self.earlier is None else [self.usable(self.earlier)])
-        return Grid.of_answers(tables, self.judges, self.model.covariates)
+        return self._laid_out[0]
 
     @cached_property
     def in_grid(self) -> tuple[np.ndarray, np.ndarray]:
@@ -81,10 +128,20 @@ class SystemPlanner(AnswerPlanner):
 
     @cached_property
     def earlier_scores(self) -> list[np.ndarray]:
-        """The earlier scores' judges, systems, prompts and values, by position in the grid."""
+        """The earlier scores' judges, slots and values, by position in the grid."""
         if self.earlier is None:
-            return [np.empty(0, int)] * 4
-        return self.grid.locate(self.usable(self.earlier))
+            return [np.empty(0, int)] * 3
+        earlier = super().usable(self.earlier)
+        judge = indexing.positions(earlier["judge"], self.judges)
+        return [judge, self._laid_out[1][1], earlier["score"].to_numpy()]
+
+    @cached_property
+    def _earlier_calls(self) -> np.ndarray:
+        """The earlier scores of each answer, whoever gave it, [judge, system, prompt]."""
+        grid, (judge, slot, value) = self.grid, self.earlier_scores
+        count = np.zeros((len(self.judges), grid.n_answers), np.int32)
+        np.add.at(count, (judge, grid.identity[slot]), ~np.isnan(value))
+        return count[:, grid.identity.reshape(len(grid.systems), -1)[np.ix_(*self.in_grid)]]
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -100,7 +157,7 @@ class SystemPlanner(AnswerPlanner):
 
     @cached_property
     def _is_reference(self) -> np.ndarray:
-        return np.asarray(self.judges == self.model.reference)
+        return self.judges.isin(self.model.references)
 
     @cached_property
     def _opening(self) -> int:
@@ -117,48 +174,71 @@ class SystemPlanner(AnswerPlanner):
         super().check(prices, budget)
         if self.earlier is not None and "system" not in self.earlier:
             raise JudgeBudgetError("Earlier scores of answers need the columns system and prompt.")
-        _ = self._rule, self.order, self.in_grid
+        _ = self._rule, self.order, self.in_grid, self.sign
         if self.model.priors:  # Made-up scores show whether the Laplace fit covers them.
             ones = np.ones_like(self.grid.calls)
             data = self.model.with_meaning(replace(self.grid, calls=ones, means=1.0 * ones))
-            Regression(data.target, data.columns, self.model.all_priors(data))
+            marginal_and_mode(data.model, self.model.all_priors(data))
+        if self._tries.k > self.repeats():
+            raise JudgeBudgetError(
+                f"{self._tries} takes a judge's calls as the tries, so it needs "
+                f"max_repeats={self._tries.k} or more."
+            )
 
-    def _data(self, answered: np.ndarray) -> SystemData:
-        layout = self.layout
-        system, prompt = self.in_grid
-        answered = answered[prompt[layout.prompt[answered["first"]]] >= 0]
-        at = answered["first"]
-        new = (
-            answered["judge"],
-            system[layout.system[at]],
-            prompt[layout.prompt[at]],
-            answered["value"],
-        )
-        return self.model.with_meaning(self.grid.scored(*map(np.append, self.earlier_scores, new)))
+    @cached_property
+    def wanted(self) -> np.ndarray:
+        """Marks the prompts that are worth asking about, by their position in the layout.
 
-    def _fit(self, data: SystemData, rng: np.random.Generator, rough: bool = False) -> _Fit:
-        count = 4000 if isinstance(self.policy, Decide) else 1000
-        # Each draw holds every prompt's effect, so there are fewer for many prompts.
-        count = min(count, max(400, 1_000_000 // len(data.grid.prompts))) if rough else count
-        draws, _ = self.model.approximate(data, count, rng, rough)
-        found, own, n_prompts = errors(data, draws), self.in_grid[0], data.seen.shape[1]
-        unseen = (~data.seen).sum(axis=1)
-        gaps = np.zeros((len(self.judges), len(data.seen)))
-        filled = data.scoring & ~data.counted if data.anchored else data.counted & bool(data.panel)
-        gaps[filled] = found.gaps[: filled.sum()]
-        cov = np.atleast_2d(np.cov(draws["grid_score"] * found.stretch, rowvar=False))
-        cov += np.diag(unseen * found.noise / n_prompts**2)
-        fields = {
-            "cov": cov[np.ix_(own, own)],
-            "unseen": unseen[own],
-            "noise": found.noise[own],
-            "gaps": gaps[:, own],
-        }
-        return _Fit(draws["system_score"][:, own], fields)
+        To `Decide`, a shared answer is a difference of zero. Only where hardly any answer differs
+        does the model need a few shared ones, to know the scale of the scores.
+        """
+        wanted = (self.in_grid[1] >= 0) & (self.grid.weight[self.in_grid[1]] > 0)
+        if not isinstance(self.policy, Decide):
+            return wanted
+        both = wanted & (self.layout.row[self.contenders] >= 0).all(axis=0)
+        if both.sum() < LEAST_OVERLAP * (self.layout.row[self.contenders] >= 0).sum(axis=1).min():
+            return wanted
+        differing = both & self.differing
+        shared = np.flatnonzero(both & ~differing)
+        differing[
+            shared[np.argsort(self.turn[shared])][: max(_FEWEST_PROMPTS - differing.sum(), 0)]
+        ] = True
+        return differing
+
+    def _data(self, ended: np.ndarray) -> SystemData:
+        """Lay out the earlier scores and these rows of the history, answered or failed."""
+        layout, (system, prompt) = self.layout, self.in_grid
+        ended = ended[prompt[layout.prompt[ended["first"]]] >= 0]
+        at, failed_as = ended["first"], self.model.failed_as
+        slot = system[layout.system[at]] * len(self.grid.prompts) + prompt[layout.prompt[at]]
+        value = np.where(ended["state"] == State.ANSWERED, ended["value"], np.nan)
+        judge, slot, value = map(np.append, self.earlier_scores, (ended["judge"], slot, value))
+        if failed_as is not None and not self._is_reference[judge].any():
+            value = np.nan_to_num(value, nan=failed_as)
+        if self._tries.kind != "mean" and len(value):
+            table = pd.DataFrame({"judge": judge, "system": slot, "prompt": 0, "score": value})
+            tries = table.groupby(["judge", "system"])["score"].transform("size")
+            if len(table := table[tries >= self._tries.k]):
+                table = reduce_tries(table, self._tries)
+            judge, slot, value = (table[name].to_numpy() for name in ("judge", "system", "score"))
+        grid = self.grid.scored(judge, slot, value)
+        return self.model.with_meaning(grid, lower_is_better=self.sign < 0)
+
+    def _variances(self, fit: SystemFit, rng: np.random.Generator) -> Variances:
+        prompts = np.ones(len(self.grid.prompts), bool)
+        if isinstance(self.policy, Decide):
+            prompts = np.isin(np.arange(len(prompts)), self.in_grid[1][self.wanted])
+        return variances(fit, self.in_grid[0], prompts, rng)
+
+    def _draws(self, data: SystemData, rng: np.random.Generator) -> np.ndarray:
+        fit = quick_fit(self.model, data, 1000, rng)
+        return fit.estimator.estimate(rng).draws[:, self.in_grid[0]]
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
-        return self.quality_of(self._fit(self._data(answered), rng).draws)
+        if not (data := self._data(answered)).scored.any():
+            return self.quality_of(np.full((2, len(self.running)), np.nan))
+        return self.quality_of(self._draws(data, rng))
 
     def imagine(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray] | None:
         """Make up passes and fails of systems whose rates spread by about a tenth."""
@@ -181,38 +261,65 @@ class SystemPlanner(AnswerPlanner):
         if isinstance(self.policy, Decide):
             goal[np.ix_(self.contenders, self.contenders)] = [[1, -1], [-1, 1]]
         elif isinstance(self.policy, TopK):
-            goal[running] = top_goal(draws[:, self.running], self.policy.k)
+            goal[running] = top_goal(self.sign * draws[:, self.running], self.policy.k)
         else:
             variance = draws[:, self.running].var(axis=0) + 1e-300
             goal[running] = np.diag((variance / variance.max()) ** (min(self.policy.p, 8) / 2 - 1))
         return goal
 
     def propose(self, step: PolicyState, n: int) -> Proposal:
-        """Return the next n calls, each allowing for those before it."""
-        data = self._data(step.history.where(State.ANSWERED))
-        queues = PromptQueues(self, step, self.order)
+        """Return the next n calls, or a round of more, each allowing for those before it."""
+        data = self._data(step.history.where(State.ANSWERED, State.FAILED))
+        queues = PromptQueues(
+            self, step, self.order, self.wanted, self._tries.k, self._earlier_calls
+        )
         state = self._before_any_fit(step, data, queues)
-        answered = data.grid.calls.sum(axis=2)[:, self.in_grid[0]]
+        grid = data.grid
+        answered = grid.calls.reshape(len(self.judges), len(grid.systems), -1).sum(axis=2)
+        answered = answered[:, self.in_grid[0]]
         heard = answered[state.counted]
         # Until the judges that count have been heard, a fit would only show the prior.
-        ready = heard.sum() >= min(_OPENING, self._opening * self.in_question.sum()) / 2
+        opening = min(self._opening, self.wanted.sum()) * self.in_question.sum()
+        ready = heard.sum() >= max(min(_OPENING, opening) / 2, 1)
         if ready and (self.may_stop or self._rule is value_rule or callable(self.policy.rule)):
-            fit = self._fit(data, step.rng, rough=True)
+            # Each draw holds every prompt's effect, so there are fewer for many prompts.
+            count = int(np.clip(1_000_000 // len(grid.prompts), 300, 1000))
+            fit = quick_fit(self.model, data, count, step.rng, rough=True)
+            found = self._variances(fit, step.rng)
             all_heard = heard[:, self.in_question].any(axis=0).all()
-            if self.may_stop and all_heard and (met := self._stop(data, fit, step.rng)):
+            if self.may_stop and (met := self._stop(fit, found, all_heard, step.rng)):
                 return met
-            state = replace(state, goal=self._goal(fit.draws), asked=answered, **fit.fields)
+            state = replace(state, goal=self._goal(found.draws), asked=answered, **found.fields)
             for row in step.history.where(State.OPEN):
                 judge, system = row["judge"], self.layout.system[row["first"]]
                 state.expect(judge, system, bool(state.counted[judge] and state.unseen[system]))
-        return Proposal(self._choose(step, state, queues, ready, n))
+        rows = self._choose(step, state, queues, ready, n)
+        if len(rows) <= n:
+            return Proposal(rows)
+        return Proposal(np.c_[rows[:, :2], np.ones(len(rows), int), rows[:, 3]], is_round=True)
 
-    def _stop(self, data: SystemData, rough: _Fit, rng: np.random.Generator) -> Proposal | None:
+    def _stop(
+        self, rough: SystemFit, found: Variances, all_heard: bool, rng: np.random.Generator
+    ) -> Proposal | None:
         """Only the full fit may stop a campaign, and the rough one says when to try it."""
-        seen = data.seen.sum(axis=1)[self.in_grid[0]]
-        if not self.goal_met(rough.draws, seen):
-            return None
-        return self.goal_met(self._fit(data, rng).draws, seen)
+        data = rough.data
+        seen = data.grid.by_cell(data.model.seen[data.grid.identity])
+        if not isinstance(self.policy, Decide):
+            seen = seen.sum(axis=1)[self.in_grid[0]]
+            if not all_heard or not self.goal_met(found.draws, seen):
+                return None
+            return self.goal_met(self._draws(data, rng), seen)
+        wanted = self.in_grid[1][self.wanted]
+        seen = seen[self.in_grid[0][self.contenders]][:, wanted].sum(axis=1)
+        enough = seen.min() >= min(FEWEST_TO_DECIDE, len(wanted))
+        if data.corrects_judges:  # One system's labels serve both.
+            enough = data.model.seen.sum() >= 2 * FEWEST_TO_DECIDE
+        met = None
+        for fit in (rough, quick_fit(self.model, data, 2000, rng)) if enough else ():
+            difference = Pair(fit, self.policy.new, self.policy.old).overall(rng)
+            if not (met := self.decided(difference, enough)):
+                break
+        return met
 
     def _choose(
         self, step: PolicyState, state: SystemCandidates, queues: PromptQueues, ready: bool, n: int
@@ -227,7 +334,8 @@ class SystemPlanner(AnswerPlanner):
         tie_break = 1e-9 * step.rng.random(state.cost.shape)
         money = step.free
         rows: list[tuple[int, ...]] = []
-        while len(rows) < n:
+        most = max(n, int(_ROUND * len(step.history)))
+        while len(rows) < most and (len(rows) < n or step.free - money < _ROUND * step.used):
             possible = allowed & (queues.next >= 0)
             if not (open_ := possible & (state.cost <= money)).any():
                 break
@@ -253,19 +361,22 @@ class SystemPlanner(AnswerPlanner):
     ) -> SystemCandidates:
         """Return what a rule sees before any fit."""
         own, size, n_prompts = self.in_grid[0], len(self.running), len(data.grid.prompts)
-        if data.anchored or (self._is_reference & step.available).any():
+        if data.model.anchored or (self._is_reference & step.available).any():
             counted = self._is_reference
         else:
-            counted = step.available | data.scoring
-        calls = data.grid.calls[counted][:, own]
-        means = np.nan_to_num(data.grid.means[counted][:, own])
+            counted = step.available | data.model.scoring
+        calls = data.grid.calls[counted].reshape(-1, len(data.grid.systems), n_prompts)[:, own]
+        means = np.nan_to_num(
+            data.grid.means[counted].reshape(-1, len(data.grid.systems), n_prompts)[:, own]
+        )
         plain_mean = (calls * means).sum(axis=(0, 2)) / np.maximum(calls.sum(axis=(0, 2)), 1)
         low, high = self.model.scale or (means.min(), max(means.max(), means.min() + 1))
         cost = item_means(step.costs.T, self.layout.system).T
         return SystemCandidates(
             cost=cost,
             asked=queues.count.sum(axis=2),
-            plain_mean=(plain_mean - low) / (high - low),
+            plain_mean=((plain_mean - low) if self.sign > 0 else (high - plain_mean))
+            / (high - low),
             counted=counted,
             fresh=cost > 0,
             goal=np.eye(size),

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from judgebudget.models import indexing
 from judgebudget.planning.answer_planner import AnswerPlanner
 from judgebudget.planning.planner import PolicyState
 from judgebudget.planning.requests import State
@@ -14,13 +13,23 @@ class PromptQueues:
     """For each judge and system, the prompts in their turn: all fresh ones, then any repeats.
 
     `order` is [system, turn]. `count` and `most` are the calls so far and those allowed,
-    [judge, system, prompt]. `next` is the next prompt or -1, [judge, system].
+    [judge, system, prompt]. `next` is the next prompt or -1, [judge, system]. Of the systems in
+    question only the `wanted` prompts are asked about, each with its `tries` in a row.
     """
 
-    def __init__(self, planner: AnswerPlanner, step: PolicyState, order: np.ndarray) -> None:
-        self.row, self.order = planner.layout.row, order
-        self.count = _calls_so_far(planner, step)
+    def __init__(
+        self,
+        planner: AnswerPlanner,
+        step: PolicyState,
+        order: np.ndarray,
+        wanted: np.ndarray,
+        tries: int,
+        earlier: np.ndarray,
+    ) -> None:
+        self.row, self.order, self.tries = planner.layout.row, order, tries
+        self.count = earlier + _calls_so_far(planner, step)
         self.most = _calls_allowed(planner, step)
+        self.most[:, planner.in_question] *= wanted
         self.turns = [
             [self._turns(judge, system) for system in range(len(order))]
             for judge in range(len(planner.judges))
@@ -31,8 +40,9 @@ class PromptQueues:
         order = self.order[system]
         count = self.count[judge, system, order]
         most = self.most[judge, system, order]
-        for round_ in range(most.max()):
-            yield from order[(count <= round_) & (round_ < most)]
+        for round_ in range(0, most.max(), self.tries):
+            calls = np.minimum(most, round_ + self.tries) - np.maximum(count, round_)
+            yield from order.repeat(calls.clip(0))
 
     def scored(self, counted: np.ndarray) -> np.ndarray:
         """Mark the next answers that a judge who counts has been asked about, [judge, system]."""
@@ -52,12 +62,6 @@ def _calls_so_far(planner: AnswerPlanner, step: PolicyState) -> np.ndarray:
     count = np.zeros((len(planner.judges), *layout.row.shape), np.int32)
     rows = step.history.where(State.OPEN, State.ANSWERED)
     np.add.at(count, (rows["judge"], layout.system[rows["first"]], layout.prompt[rows["first"]]), 1)
-    if planner.earlier is not None:
-        judge = indexing.positions(planner.earlier["judge"], planner.judges)
-        system = indexing.positions(planner.earlier["system"], layout.systems)
-        prompt = indexing.positions(planner.earlier["prompt"], layout.prompts)
-        known = (system >= 0) & (prompt >= 0)
-        np.add.at(count, (judge[known], system[known], prompt[known]), 1)
     return count
 
 

@@ -8,12 +8,14 @@ import xarray as xr
 
 from judgebudget.acquisition import next_labels
 from judgebudget.data.export import printable
+from judgebudget.data.measures import MEASURES
 from judgebudget.display import plain
 from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_biases
 from judgebudget.display.leaderboard_plots import plot_leaderboard
+from judgebudget.jobs import audit_section
 from judgebudget.jobs.protocol import Plan
-from judgebudget.jobs.systems.audit import audit_judges
+from judgebudget.jobs.systems.audit import audit as audit_judges
 from judgebudget.jobs.systems.checks import biases
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria, flat, group
@@ -30,25 +32,27 @@ def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
         answer.text(
             f"Each system's score on {len(fits)} criteria, which were judged apart.", "lead"
         )
-        answer.table(
-            _side_by_side(leaderboard(posterior), _rates(next(iter(fits.values())))), figures=True
-        )
+        table = leaderboard(posterior)
+        columns = [_side_by_side(table.loc[[name]], _rates(fit)) for name, fit in fits.items()]
+        answer.table(pd.concat(columns, axis=1).fillna(""), figures=True)
     for name, fit in (fits or {"": posterior}).items():
         for section in parts if name else ():
             section.text(name, "heading")
         _next(following, fit, _answer(answer, fit))
         _judges(judges, fit)
-    return "The leaderboard", parts
+    return "The score" if group(posterior, "posterior").sizes[
+        "system"
+    ] == 1 else "The leaderboard", parts
 
 
 def _rates(posterior: xr.DataTree) -> bool:
-    return list(group(posterior, "fitted").attrs.get("scale", ())) == [0, 1]
+    measured = group(posterior, "constant_data").attrs.get("criterion") in MEASURES
+    return list(group(posterior, "fitted").attrs.get("scale", ())) == [0, 1] and not measured
 
 
 def _side_by_side(table: pd.DataFrame, rates: bool) -> pd.DataFrame:
     write = plain.unit(table, rates and table["upper"].max() <= 1)
-    order = table["mean"].groupby("system").mean().sort_values(ascending=False).index
-    return table["mean"].map(write).unstack(0).reindex(order).fillna("")
+    return table["mean"].map(write).unstack(0).reindex(table.index.unique("system")).fillna("")
 
 
 def _answer(answer: Section, posterior: xr.DataTree) -> pd.DataFrame:
@@ -68,11 +72,18 @@ def _answer(answer: Section, posterior: xr.DataTree) -> pd.DataFrame:
             f"Its chance of being the best is {plain.chance(best['p_best'])}; "
             f"that of {printable(rival)} is {plain.chance(table['p_best'][rival])}."
         )
-    plain.places(answer, system_draws(posterior)[table.index].to_numpy(), table.index)
+    if len(table) > 1:
+        draws = system_draws(posterior)
+        plain.places(answer, draws.attrs["sign"] * draws[table.index].to_numpy(), table.index)
     for text in assumptions(posterior):
         answer.text(text, "note")
     answer.table(
-        plain.table(table, "score", write, {"chance that it is best": table["p_best"]}),
+        plain.table(
+            table,
+            "score",
+            write,
+            {"chance that it is best": table["p_best"]} if len(table) > 1 else {},
+        ),
         figures=True,
     )
     plot = partial(plot_leaderboard, measure="score, with its likely range", rates=rates)
@@ -89,9 +100,11 @@ def _answer(answer: Section, posterior: xr.DataTree) -> pd.DataFrame:
 
 def _next(following: Section, posterior: xr.DataTree, table: pd.DataFrame) -> None:
     context = FitContext(posterior)
-    if table["p_best"].max() >= plain.SURE:
+    if len(table) == 1:
+        following.text("More prompts, or more labels, would sharpen the score.")
+    elif table["p_best"].max() >= plain.SURE:
         following.text("The best system is settled, so more judging would only sharpen the scores.")
-    if context.model is None or not context.data.anchored:
+    if context.model is None or not context.data.model.anchored:
         following.text(
             "People's labels on a few random answers of each system would show whether the judges "
             "can be trusted."
@@ -120,15 +133,12 @@ def _next(following: Section, posterior: xr.DataTree, table: pd.DataFrame) -> No
 
 def _judges(judges: Section, posterior: xr.DataTree) -> None:
     context = FitContext(posterior)
-    if context.model is None or not context.data.anchored:
+    if context.model is None or not context.data.model.anchored:
         judges.text("Without labels from a reference, the judges cannot be checked.")
         return
     audit = audit_judges(posterior)
     if len(audit.judges):
-        judges.text(
-            "“Worth” is how many plain labels one label is worth with that judge's help alone."
-        )
-        judges.table(audit.judges)
+        audit_section.describe(judges, audit)
         if len(clear := audit.gaps[audit.gaps["clear"]]):
             judges.text(
                 "Here a judge clearly overrates (+) or underrates (−) a system. "

@@ -9,12 +9,10 @@ import xarray as xr
 from judgebudget.data import read_systems
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
-from judgebudget.errors import warn
+from judgebudget.errors import JudgeBudgetError, warn
 from judgebudget.jobs import flags
-from judgebudget.jobs.systems.audit import audit_judges
-from judgebudget.jobs.systems.checks import label_sample
+from judgebudget.jobs.systems.audit import audit
 from judgebudget.models import SystemModel
-from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import criteria, group
 
 MODEL = SystemModel
@@ -27,12 +25,24 @@ def recognises(table: Table) -> bool:
 
 def settings(options: Namespace) -> dict[str, Any]:
     """Return the model's arguments that the flags give."""
-    return flags.model_settings(options, scale=options.scale, prompts=options.prompts)
+    names = ("scale", "prompts", "repeats", "failed_as", "likelihood", "same_calibration")
+    given = {name: getattr(options, name) for name in names}
+    return flags.model_settings(options, **given, lower_is_better=flags.direction(options))
 
 
 def read(options: Namespace) -> tuple[pd.DataFrame, Any]:
     """Return the table that the flags name, and the items or None."""
-    table = flags.table(options, read_systems, criterion=options.criterion, judges=options.judge)
+    pairs = [word.rpartition("=") for word in options.map or ()]
+    if not all(sign for _, sign, _ in pairs):
+        raise JudgeBudgetError("--map takes WORD=NUMBER, such as Good=1 Bad=0.")
+    table = flags.table(
+        options,
+        read_systems,
+        criterion=options.criterion,
+        judges=options.judge,
+        values={word: number for word, _, number in pairs},
+        measures=options.measure or (),
+    )
     return table, options.items
 
 
@@ -41,15 +51,10 @@ def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) ->
     terminal.leaderboard(answer)
     for name, own in (criteria(posterior) or {"": posterior}).items():
         if "calibration" in group(own, "posterior"):
-            audit = audit_judges(own)
-            if len(audit.judges) and not name:
-                terminal.table(
-                    "Judges: with one's help, a label is worth this many plain ones", audit.judges
-                )
-            sample = label_sample(FitContext(own))
-            prefix = f"{name}: " if name else ""
-            if audit.warning:
-                warn(prefix + audit.warning)
-            if sample.status in ("warn", "fail"):
-                warn(prefix + sample.detail)
+            found = audit(own)
+            if len(found.judges) and not name:
+                title = "Judges: with one's help, a label is worth this many plain ones"
+                terminal.table(title, found.headline)
+            if found.warning:
+                warn(f"{name}: {found.warning}" if name else found.warning)
     terminal.paragraph(" ".join(answer.attrs["assumptions"]))

@@ -1,7 +1,7 @@
 """The rows, together with the terms that the model has for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -32,8 +32,8 @@ DEFAULT_PRIORS = {
 class ComparisonData:
     """Everything that the PyMC model and the Laplace fit both start from.
 
-    `trusted`, `deterministic` and `failed` are [judge]. The `verdicts` behind the rows are not
-    stored in a posterior.
+    `trusted`, `deterministic` and `failed` are [judge]. The `verdicts` behind the rows, and the
+    columns by which they are `described`, are stored apart; see `record`.
     """
 
     design: ItemDesign
@@ -47,6 +47,9 @@ class ComparisonData:
     prompt_correlation: float = 0.0
     verdicts: Verdicts | None = None
     term: Term | None = None
+    reference_worth: float = 1.0
+    criterion: str = ""
+    described: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def anchored(self) -> bool:
@@ -104,6 +107,7 @@ class ComparisonData:
                 "judge": labels(design.judges),
                 "covariate": np.array(design.covariates, dtype=str),
             },
+            attrs={"criterion": self.criterion},
         )
 
     @classmethod

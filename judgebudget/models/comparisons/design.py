@@ -1,7 +1,7 @@
 """What can be compared: the items, their forms, and the forms' covariates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,8 @@ class Verdicts:
     """Verdicts as arrays of positions. An optional array that is absent has no effect.
 
     `difference` is the first form's covariates less the second's, [verdict, covariate], and
-    `discount` a further weight for verdicts that share an answer.
+    `discount` a further weight: below 1 for verdicts that share an answer, and above 1 for those
+    that vary less than a coin. `adjustment` is added to the reference's; see `battles`.
     """
 
     first: np.ndarray
@@ -30,6 +31,11 @@ class Verdicts:
     prompt: np.ndarray | None = None
     difference: np.ndarray | None = None
     discount: np.ndarray | None = None
+    adjustment: np.ndarray | None = None
+
+    def take(self, which: np.ndarray) -> "Verdicts":
+        """Return some of the verdicts."""
+        return replace(self, **{n: own[which] for n, own in vars(self).items() if own is not None})
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
-from judgebudget.models.comparisons import identification, laplace, predictive
+from judgebudget.models.comparisons import battles, identification, laplace, predictive, record
 from judgebudget.models.comparisons.data import DEFAULT_PRIORS, ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 from judgebudget.models.comparisons.rows import Merged, merge, prompt_discount, unmerged
@@ -44,7 +44,8 @@ class BradleyTerry(Model[ComparisonData]):
     """Qualities from judges who favour covariates, such as length, and the first slot.
 
     This is the model of Xu et al. (arXiv 2607.02104), with terms for each judge. A tie is half a
-    win for each side, and a probability verdict that fraction of a win.
+    win for each side, and a probability verdict that fraction of a win. The more a judge ties, the
+    less its verdicts vary, and the more each counts.
 
     Parameters
     ----------
@@ -66,7 +67,8 @@ class BradleyTerry(Model[ComparisonData]):
         Judges whose verdict on a question never changes, so that repeats count once. The default
         is to recognise them from their repeats.
     group_prompts : bool
-        If the comparisons have a column prompt, discount verdicts that share an answer.
+        If the comparisons have a column prompt, discount verdicts that share an answer, and let a
+        judge's verdict and the reference's on the same battle calibrate each other.
 
     References
     ----------
@@ -122,7 +124,12 @@ class BradleyTerry(Model[ComparisonData]):
             raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
         indexing.warn_if_criteria(table, "Keep one (--criterion).")
         design, verdicts = encode(table, items, judge_ids, self.covariates)
-        data = replace(self.reduce(design, verdicts), failed=indexing.failures(table, judge_ids))
+        data = replace(
+            self.reduce(design, verdicts),
+            failed=indexing.failures(table, judge_ids),
+            described=record.described(table),
+            criterion=indexing.criterion_of(table),
+        )
         if self.position:
             warn_if_sorted(table)
         if data.trusted.any() and not data.trusted[data.rows.judge].any():
@@ -146,6 +153,8 @@ class BradleyTerry(Model[ComparisonData]):
         )
         size = n_items + n_judges * (n_items * quirks + len(design.covariates) + 1)
         within_limit("comparison parameters", size, "Set quirks=False, or merge judges.")
+        if (dispersion := battles.dispersion(verdicts, design)) is not None:
+            verdicts = replace(verdicts, discount=1 / dispersion)
         rows, fixed, _ = merge(verdicts, design, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
         trusted = np.array([judge == self.reference for judge in design.judges.tolist()])
@@ -154,17 +163,37 @@ class BradleyTerry(Model[ComparisonData]):
         data = ComparisonData(design, rows, *by_judge, *flags, verdicts=verdicts)
         if verdicts.prompt is None or not (self.group_prompts and len(rows.first)):
             return data
+        return self._by_prompt(data, verdicts)
+
+    def _by_prompt(self, data: ComparisonData, verdicts: Verdicts) -> ComparisonData:
+        """Discount verdicts that share an answer, and link the reference's with the judges'."""
+        design = data.design
         # The pilot fit uses the default priors, so that any prior can follow it.
         pilot = replace(self, priors=None).gaussian(data)
         terms = {name: pilot.mean[at] for name, at in pilot.index.items()}
         if "log_sharpness" in terms:
             terms["sharpness"] = np.exp(terms["log_sharpness"])
         p = expit(replace(data, rows=unmerged(verdicts, design)).logits(terms)).clip(0.02, 0.98)
-        residual = (verdicts.p_first - p) / np.sqrt(p * (1 - p))
-        discount, correlation = prompt_discount(verdicts, design, residual)
-        verdicts = replace(verdicts, discount=discount)
-        rows = merge(verdicts, design, tuple(design.judges[fixed])).rows
-        return replace(data, rows=rows, prompt_correlation=correlation, verdicts=verdicts)
+        for_ties = np.ones(len(p)) if verdicts.discount is None else verdicts.discount
+        residual, unit = verdicts.p_first - p, np.sqrt(p * (1 - p) / for_ties)
+        discount, correlation = prompt_discount(verdicts, design, residual / unit)
+        own, adjustment, left = data.trusted[verdicts.judge], None, 1.0
+        if own.any() and (linked := battles.control_variate(verdicts, design, own, residual)):
+            adjustment, left = linked
+            # What the reference shares with the judges is taken out, so only its own verdicts
+            # overlap.
+            discount[own] = (
+                prompt_discount(verdicts.take(own), design, (residual / unit)[own])[0] / left
+            )
+        verdicts = replace(verdicts, discount=discount * for_ties, adjustment=adjustment)
+        rows = merge(verdicts, design, tuple(design.judges[data.deterministic])).rows
+        return replace(
+            data,
+            rows=rows,
+            prompt_correlation=correlation,
+            verdicts=verdicts,
+            reference_worth=1 / left,
+        )
 
     def gaussian(self, data: ComparisonData) -> Gaussian:
         """Return the Laplace normal alone, quickly enough for every step of a campaign."""
@@ -208,6 +237,12 @@ class BradleyTerry(Model[ComparisonData]):
         )
         moments.attrs = {"converged": int(fit.converged), "iterations": fit.iterations}
         return fit.draws(draws, rng), moments.assign_coords(item_id=labels(data.design.items))
+
+    def fitted_groups(
+        self, data: ComparisonData, draws: xr.Dataset, stock: bool
+    ) -> dict[str, xr.Dataset]:
+        """Keep the verdicts themselves, where slices, tallies or an audit could need them."""
+        return record.stored(data)
 
     def profile(self, data: ComparisonData, moments: xr.Dataset) -> Profile:
         """Return the regression's density along the qualities, with the scales at their mode."""
@@ -253,7 +288,7 @@ class BradleyTerry(Model[ComparisonData]):
         Each model estimates its own discount, so with it two models' LOO could not be compared.
         """
         assert data.verdicts is not None
-        whole = replace(data, verdicts=replace(data.verdicts, discount=None))
+        whole = replace(data, verdicts=replace(data.verdicts, discount=None, adjustment=None))
         return predictive.pointwise(self.observations(whole), draws, rng)
 
     def assumptions(self, data: ComparisonData) -> list[str]:
@@ -285,6 +320,14 @@ class BradleyTerry(Model[ComparisonData]):
         if data.prompt_correlation > 0.01:
             stated.append(
                 f"Verdicts on one prompt are correlated ({data.prompt_correlation:.2f}), so the "
-                f"{data.rows.count.sum():,.0f} verdicts count as {data.rows.weight.sum():,.0f}."
+                f"{data.rows.count.sum():,.0f} verdicts count as {data.rows.weight.sum():,.0f} "
+                "independent ones without ties."
+            )
+        if data.reference_worth > 1.05:
+            stated.append(
+                f"The judges agree with {self.reference!r} battle by battle, so each of "
+                "its verdicts "
+                f"is worth {data.reference_worth:.1f}, if its battles are a random sample "
+                "of theirs."
             )
         return stated

@@ -131,6 +131,7 @@ def merge(
     once = np.where(fixed[judge], 1 / count, 1.0)[question] if fixed.any() else None
     factors = [a for a in (verdicts.weight, verdicts.discount, once) if a is not None]
     weight = np.prod(factors, axis=0) if factors else None
+    y = y if verdicts.adjustment is None else y + verdicts.adjustment
     sums = {"wins": y if weight is None else y * weight, "weight": weight, "count": None}
     totals = {name: np.bincount(row, values).astype(float) for name, values in sums.items()}
     return Merged(replace(unmerged(verdicts, design, member), **totals), fixed, row)

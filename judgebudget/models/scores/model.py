@@ -123,7 +123,7 @@ class ScoreModel(Model[ScoreData]):
         """Name the ordinal model's summaries."""
         return data.summaries if isinstance(data, OrdinalScores) else ()
 
-    def derived(self, data: Any, draws: Draws) -> Draws:
+    def derived(self, data: Any, draws: Draws, rng: np.random.Generator) -> Draws:
         """Compute them."""
         return data.summarise(draws)
 

@@ -1,171 +1,218 @@
-"""Scores and covariates laid out by system and prompt."""
+"""Scores and covariates laid out by system, prompt and try."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
-from judgebudget.data.checks import within_limit
-from judgebudget.data.columns import find_column
-from judgebudget.data.table import Table
-from judgebudget.data.text import covariate
-from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.models import indexing
 from judgebudget.posterior.read import arrays, ids
 from judgebudget.posterior.write import labels
 
-_DIMS = {
-    "calls": ("judge", "system", "prompt"),
-    "means": ("judge", "system", "prompt"),
-    "repeat_variance": ("judge",),
-    "failed": ("judge",),
-    "x": ("covariate", "system", "prompt"),
-    "answered": ("system", "prompt"),
-    "cluster": ("prompt",),
-    "category": ("prompt",),
+# A set of shared answers gets a level of its own from this size on, up to so many sets.
+_LARGE_SET, _MOST_SETS = 30, 30
+_INDEXES = ("system", "prompt", "judge", "covariate", "rater")
+# Each field's name in a saved fit, and its dims.
+_STORED = {
+    "system": ("slot_system", "slot"),
+    "prompt": ("slot_prompt", "slot"),
+    "trial": ("slot_trial", "slot"),
+    "identity": ("identity", "slot"),
+    "answered": ("answered", "slot"),
+    "chance": ("chance", "slot"),
+    "x": ("x", "covariate", "slot"),
+    "calls": ("calls", "judge", "slot"),
+    "means": ("means", "judge", "slot"),
+    "failed": ("failed_calls", "judge", "slot"),
+    "repeat_variance": ("repeat_variance", "judge"),
+    "weight": ("weight", "prompt"),
+    "cluster": ("cluster", "prompt"),
+    "category": ("category", "prompt"),
+    "ratings": ("ratings", "rating", "rating_field"),
 }
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Each judge's calls and mean score for each answer, with NaN where there is none.
+    """All that is known of each slot: one try of one system at one prompt.
 
-    `repeat_variance` is the variance of a judge's scores for one answer, and 0 without repeats.
-    `answered` marks the answers that exist. `cluster` is a number, and `category` a name or "".
+    Every system has a slot for every prompt, in that order, and `answered` marks those that hold
+    an answer. Slots with one `identity` hold the same answer. `calls`, `means` (NaN without a
+    score) and `failed` are [judge, slot], and `x` is [covariate, slot]. `chance` is that of being
+    labelled, or NaN. `weight`, `cluster` (a number) and `category` (a name, or "") are [prompt].
+    `repeat_variance` is that of a judge's scores in one slot. `ratings` has rows of (judge, slot,
+    rater, score), for the judges who are several people. `trial` is a position in `trials`.
+
+    In a `sampled` grid a campaign chose at random what to score, so the rest is not missing.
     """
 
     systems: pd.Index
     prompts: pd.Index
     judges: pd.Index
     covariates: pd.Index
+    raters: pd.Index
+    system: np.ndarray
+    prompt: np.ndarray
+    trial: np.ndarray
+    identity: np.ndarray
+    answered: np.ndarray
+    chance: np.ndarray
+    x: np.ndarray
     calls: np.ndarray
     means: np.ndarray
-    repeat_variance: np.ndarray
     failed: np.ndarray
-    x: np.ndarray
-    answered: np.ndarray
+    repeat_variance: np.ndarray
+    weight: np.ndarray
     cluster: np.ndarray
     category: np.ndarray
+    ratings: np.ndarray
+    trials: tuple[str, ...] = ()
+    sampled: bool = False
 
-    @classmethod
-    def of_answers(
-        cls, tables: Sequence[pd.DataFrame], judges: pd.Index, covariates: Iterable[str]
-    ) -> "Grid":
-        """Lay out, with no score yet, all the answers that these tables name."""
-        keys = [
-            {name: table[name].astype("category") for name in ("system", "prompt")}
-            for table in tables
-        ]
-        systems, prompts = (
-            pd.Index(sorted(set().union(*(indexing.used(own[name]) for own in keys))), dtype="str")
-            for name in ("system", "prompt")
-        )
-        names = pd.Index(list(covariates), dtype="str")
-        shape = (len(systems), len(prompts))
-        within_limit("systems", len(systems))
-        within_limit("system-prompt-judge cells", shape[0] * shape[1] * (len(judges) + len(names)))
-        where = [
-            (indexing.positions(own["system"], systems), indexing.positions(own["prompt"], prompts))
-            for own in keys
-        ]
-        answered = np.zeros(shape, bool)
-        x = np.full((len(names), *shape), np.nan)
-        for table, at in zip(tables, where):
-            answered[at] = True
-            for name, column in zip(names, x):
-                if (values := _covariate(table, name)) is not None:
-                    known = ~np.isnan(values)
-                    column[at[0][known], at[1][known]] = values[known]
-        if lacking := names[np.isnan(x).all(axis=(1, 2))].tolist():
-            raise JudgeBudgetError(
-                f"No covariate {listing(lacking)}: it needs a column of that name, "
-                "or the answers' text."
-            )
-        cluster, category = (
-            _of_prompts(name, prompts, tables, [prompt for _, prompt in where])
-            for name in ("cluster", "category")
-        )
-        # A prompt with no cluster is one by itself.
-        cluster = pd.factorize(
-            np.where(cluster == "", np.arange(len(prompts)).astype(object), cluster)
-        )[0]
-        cells = (len(judges), *shape)
-        return cls(
-            systems=systems,
-            prompts=prompts,
-            judges=judges,
-            covariates=names,
-            calls=np.zeros(cells, np.int32),
-            means=np.full(cells, np.nan),
-            repeat_variance=np.zeros(len(judges)),
-            failed=np.zeros(len(judges), int),
-            x=x,
-            answered=answered,
-            cluster=cluster,
-            category=category,
-        )
-
-    def locate(self, scores: pd.DataFrame) -> list[np.ndarray]:
-        """Return tidy scores as the arguments of `scored`."""
-        indexes = {"judge": self.judges, "system": self.systems, "prompt": self.prompts}
-        where = [indexing.positions(scores[name], index) for name, index in indexes.items()]
-        return [*where, scores["score"].to_numpy()]
-
-    def scored(
-        self, judge: np.ndarray, system: np.ndarray, prompt: np.ndarray, score: np.ndarray
-    ) -> "Grid":
-        """Return the grid with these scores, given by position."""
-        shape = self.calls.shape
-        cell = np.ravel_multi_index((judge, system, prompt), shape)
-        calls: Any = np.bincount(cell, minlength=self.calls.size)
-        means = np.bincount(cell, score, len(calls)) / np.where(calls, calls, np.nan)
-        squares = np.bincount(judge, (score - means[cell]) ** 2, shape[0])
-        calls = calls.astype(np.int32).reshape(shape)
-        repeats = calls.sum(axis=(1, 2)) - np.count_nonzero(calls, axis=(1, 2))
+    def scored(self, judge: np.ndarray, slot: np.ndarray, score: np.ndarray) -> "Grid":
+        """Return the grid with these scores, given by position. NaN is a failed call."""
+        shape = (len(self.judges), len(self.system))
+        cell = judge.astype(np.int64) * shape[1] + slot
+        failed = np.zeros(shape, np.int16)
+        if (bad := np.isnan(score)).any():
+            np.add.at(failed.reshape(-1), cell[bad], 1)
+            judge, cell, score = judge[~bad], cell[~bad], score[~bad]
+        calls: Any = np.bincount(cell, minlength=failed.size)
+        with np.errstate(invalid="ignore"):
+            means = np.bincount(cell, score, failed.size) / calls
+        calls, variance = calls.astype(np.int32).reshape(shape), np.zeros(shape[0])
+        if (repeats := calls.sum(axis=1) - np.count_nonzero(calls, axis=1)).any():
+            variance = np.bincount(judge, (score - means[cell]) ** 2, shape[0]) / repeats.clip(1)
         return replace(
-            self,
-            calls=calls,
-            means=means.reshape(shape),
-            repeat_variance=squares / np.maximum(repeats, 1),
+            self, calls=calls, means=means.reshape(shape), failed=failed, repeat_variance=variance
         )
+
+    @cached_property
+    def n_answers(self) -> int:
+        """The number of different answers."""
+        return int(self.identity.max()) + 1
+
+    @property
+    def shares_answers(self) -> bool:
+        """Whether any answer fills several slots."""
+        return self.n_answers < len(self.identity)
+
+    @cached_property
+    def first_slot(self) -> np.ndarray:
+        """A slot of each answer, [answer]."""
+        first = np.empty(self.n_answers, int)
+        first[self.identity[::-1]] = np.arange(len(self.identity))[::-1]
+        return first
+
+    @cached_property
+    def owners(self) -> sparse.csr_array:
+        """Each system's share in each answer, [answer, system]. Rows sum to 1."""
+        share = 1 / np.bincount(self.identity)[self.identity]
+        shape = (self.n_answers, len(self.systems))
+        if not self.shares_answers:
+            return one_hot(self.system, shape[1])
+        return sparse.csr_array((share, (self.identity, self.system)), shape)
+
+    @cached_property
+    def shared_sets(self) -> sparse.csr_array:
+        """Marks each large set of answers that the very same systems share, [answer, set]."""
+        if not self.shares_answers:
+            return sparse.csr_array((self.n_answers, 0))
+        owners = (self.owners > 0) @ np.sqrt(np.arange(2, len(self.systems) + 2) + np.pi)
+        which = pd.factorize(owners.round(9))[0]
+        count = np.bincount(which, np.diff(self.owners.indptr) > 1)
+        largest = np.argsort(-count, kind="stable")[:_MOST_SETS]
+        return one_hot(which, len(count))[:, largest[count[largest] >= _LARGE_SET]]
+
+    @cached_property
+    def strata(self) -> sparse.csr_array:
+        """Like `owners`, but each of the `shared_sets` has a column of its own."""
+        if not self.shared_sets.shape[1]:
+            return self.owners
+        own = sparse.diags_array(1 - self.shared_sets.sum(axis=1)) @ self.owners
+        return sparse.hstack([own, self.shared_sets], format="csr")
+
+    def by_answer(self, values: np.ndarray) -> np.ndarray:
+        """Average values, [slot], over each answer's slots, leaving out NaN."""
+        if not self.shares_answers:
+            return values
+        known = ~np.isnan(values)
+        count = np.bincount(self.identity[known], minlength=self.n_answers)
+        total = np.bincount(self.identity[known], values[known], self.n_answers)
+        return total / np.where(count, count, np.nan)
+
+    def slots_of(self, table: pd.DataFrame) -> np.ndarray:
+        """Return the slot of each row of a table of these systems and prompts."""
+        width = max(len(self.trials), 1)
+        system = self.systems.get_indexer(table["system"].astype(str))
+        cell = system * len(self.prompts) + self.prompts.get_indexer(table["prompt"].astype(str))
+        trial = pd.Index(self.trials).get_indexer(table["trial"].astype(str)) if self.trials else 0
+        keys = (self.system.astype(np.int64) * len(self.prompts) + self.prompt) * width + self.trial
+        return np.searchsorted(keys, cell * width + trial)
+
+    def any_copy(self, flags: np.ndarray) -> np.ndarray:
+        """Mark the slots that hold the same answer as a marked one, [slot]."""
+        if not self.shares_answers:
+            return flags
+        return (np.bincount(self.identity, flags) > 0)[self.identity]
+
+    def by_cell(self, flags: np.ndarray) -> np.ndarray:
+        """Mark each system and prompt that has a marked slot, [system, prompt]."""
+        marked = np.zeros((len(self.systems), len(self.prompts)), bool)
+        marked[self.system[flags], self.prompt[flags]] = True
+        return marked
 
     def to_dataset(self) -> xr.Dataset:
         """Store the arrays under the posterior's coordinates."""
+        indexes = (self.systems, self.prompts, self.judges, self.covariates, self.raters)
         coords = {
-            "system": labels(self.systems),
-            "prompt": labels(self.prompts),
-            "judge": labels(self.judges),
+            dim: labels(own) if len(own) else np.array([], str)
+            for dim, own in zip((*_INDEXES, "trial"), (*indexes, self.trials))
         }
-        stored = {name: (dims, getattr(self, name)) for name, dims in _DIMS.items()}
-        return xr.Dataset(stored, coords | {"covariate": self.covariates.to_numpy(str)})
+        stored = {name: (dims, getattr(self, field)) for field, (name, *dims) in _STORED.items()}
+        more = {"failed": ("judge", self.failed.sum(axis=1)), "sampled": int(self.sampled)}
+        return xr.Dataset(stored | more, coords)
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> "Grid":
         """Undo `to_dataset`."""
-        names = [ids(dataset, dim) for dim in ("system", "prompt", "judge", "covariate")]
-        return cls(*names, *map(arrays(dataset).get, _DIMS))  # type: ignore[call-arg]
+        dataset = dataset if "slot" in dataset.dims else _from_format_1(dataset)
+        stored = arrays(dataset)
+        return cls(
+            **{f"{dim}s": ids(dataset, dim) for dim in _INDEXES},
+            **{field: stored[name] for field, (name, *_) in _STORED.items()},
+            trials=tuple(ids(dataset, "trial")),
+            sampled=bool(stored["sampled"]),
+        )
 
 
-def _covariate(table: pd.DataFrame, name: str) -> np.ndarray | None:
-    """Read a covariate, which may be empty in some rows, such as those of people's labels."""
-    column = find_column(table.columns, name)
-    return Table(table).numbers(column) if column else covariate(table, name)
+def one_hot(level: np.ndarray, n_levels: int) -> sparse.csr_array:
+    """Return the indicator matrix of each row's level, [row, level]."""
+    size = len(level)
+    starts = np.arange(size + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(size), level.astype(np.int32), starts), (size, n_levels))
 
 
-def _of_prompts(
-    name: str, prompts: pd.Index, tables: Sequence[pd.DataFrame], where: list[np.ndarray]
-) -> np.ndarray:
-    """Return a column that describes prompts, with "" where no row gives it."""
-    result = np.full(len(prompts), "", object)
-    for table, prompt in zip(tables, where):
-        if name in table:
-            column = pd.Categorical(table[name])
-            pairs = pd.DataFrame({"prompt": prompt, "code": column.codes})
-            pairs = pairs[column.codes >= 0].drop_duplicates()
-            if len(twice := prompts[pairs["prompt"][pairs["prompt"].duplicated()].unique()]):
-                raise JudgeBudgetError(f"The prompt {listing(twice)} has more than one {name}.")
-            result[pairs["prompt"]] = column.categories.astype(str)[pairs["code"]]
-    return result
+def _from_format_1(old: xr.Dataset) -> xr.Dataset:
+    """Give slots to a fit that was saved with arrays of [system, prompt]."""
+    system, prompt = np.indices(old["answered"].shape).reshape(2, -1)
+    size = len(system)
+    values = {
+        "system": system,
+        "prompt": prompt,
+        "trial": np.zeros(size, int),
+        "identity": np.arange(size),
+        "answered": old["answered"].to_numpy().ravel(),
+        "chance": np.full(size, np.nan),
+        **{n: old[n].to_numpy().reshape(len(old[n]), size) for n in ("x", "calls", "means")},
+        "failed": np.zeros((old.sizes["judge"], size), int),
+        **{n: old[n].to_numpy() for n in ("repeat_variance", "cluster", "category")},
+        "weight": np.ones(old.sizes["prompt"]),
+        "ratings": np.empty((0, 4)),
+    }
+    stored = {name: (dims, values[field]) for field, (name, *dims) in _STORED.items()}
+    coords: dict[str, Any] = {dim: old[dim] for dim in _INDEXES[:-1]} | {"rater": [], "trial": []}
+    return xr.Dataset(stored | {"sampled": 0}, coords)

@@ -8,35 +8,41 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 import xarray as xr
+from frozendict import frozendict
 
 from judgebudget.data import sources
-from judgebudget.data.checks import one_of, score_scale, within_limit
+from judgebudget.data.checks import finite, one_of, score_scale
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
-from judgebudget.data.systems import joined, tidy_answers, tidy_systems
+from judgebudget.data.measures import MEASURED
+from judgebudget.data.systems import by_scorer, by_version, joined, tidy_answers, tidy_systems
 from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.estimand.repeats import Repeats
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
-from judgebudget.models.scales import stray_caution
-from judgebudget.models.systems import laplace
+from judgebudget.models.priors import Prior
+from judgebudget.models.systems import assumptions, groups, label_units, laplace, preparation
 from judgebudget.models.systems.data import SystemData
-from judgebudget.models.systems.errors import errors
 from judgebudget.models.systems.grid import Grid
-from judgebudget.models.systems.regression import SCALES, Regression, default_priors
+from judgebudget.models.systems.label_model import LabelModel
+from judgebudget.models.systems.shared_answers import checked
 from judgebudget.models.term import Term, TermFunction
-from judgebudget.posterior.read import arrays
-from judgebudget.posterior.write import Dims, sampled
+from judgebudget.posterior.write import Dims
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_CALIBRATIONS = ("calibration", "system_calibration", "prompt_calibration", "curvature")
-# With fewer independent prompts than this, their spread is too uncertain to build an interval on.
-_FEW_CLUSTERS = 10
-# If a larger share of the labels meets no judge's score, their ids probably differ.
-_MOST_LONE = 0.8
+_CALIBRATIONS = (
+    "calibration",
+    "system_calibration",
+    "prompt_calibration",
+    "tries_calibration",
+)
+_SPREADS = tuple(
+    f"{name}{part}_spread" for name in ("category", "cluster", "rater") for part in ("", "_taste")
+)
 # The Laplace normal is only a proposal, which resampling corrects unless it is this far off.
 _TOLERANCE = Tolerance(shift=1.5, log_ratio=0.8)
 
@@ -45,14 +51,15 @@ _TOLERANCE = Tolerance(shift=1.5, log_ratio=0.8)
 class SystemModel(Model[SystemData]):
     """How good each system is as the reference would see it, from cheap judges and a few labels.
 
-    The judges are calibrated against the reference on all systems at once. Each system keeps its
-    own departure from that calibration, its `taste`, in its interval. The same prompts serve every
-    system, so differences are paired. Criteria are fitted apart.
+    A mixed-effects regression calibrates the judges against the reference on all systems at once,
+    with partial pooling: each system keeps its own departure, a random effect called `taste`. The
+    same prompts serve every system, so differences are paired. Criteria are fitted apart.
 
     Parameters
     ----------
-    reference : str, optional
-        The judge whose mean score is wanted, usually people. The default is the mean of all judges.
+    reference : str or list of str, optional
+        The judge whose mean score is wanted, usually people, or several raters who are that judge
+        together. The default is the mean of all judges.
     scale : (float, float), optional
         The reference's lowest and highest score; other judges may use any scale. Scores that all
         lie between 0 and 1 are taken to have that scale.
@@ -62,9 +69,22 @@ class SystemModel(Model[SystemData]):
     prompts : {"new", "these"}
         Whether the score is for new prompts like these, or for these very prompts.
     priors : mapping, optional
-        A `Prior` for any of intercept, calibration, system_calibration, prompt_calibration,
-        curvature, bias_coef, taste_spread, prompt_spread and noise_variance, in the reference's
-        units.
+        A `Prior` for any variable in docs/models.md. One in the reference's units, such as
+        taste_spread, selects the normal likelihood, and one that ends in _probit the Bernoulli.
+    lower_is_better : bool, list of str or mapping, optional
+        For all criteria, for those listed, or by criterion. The default is what a log declares,
+        and else that higher is better. Differences stay new less old.
+    repeats : str, optional
+        What a system's tries at a prompt count as: "mean", "pass@3" (any of three passes),
+        "pass^5" (all of five do), "at least 2", "max", "median" or "mode". The default is what a
+        log declares, and else the mean.
+    failed_as : float, optional
+        A score for failed calls, such as 0. By default they are missing.
+    likelihood : {"auto", "normal", "bernoulli"}
+        "auto" is Bernoulli where the reference's labels are passes and fails, or pile up at an end.
+    same_calibration : bool
+        Assume that the judges err alike on all systems, given the true label. A system without
+        labels can then be told from its twin, but one that games the judges goes unseen.
 
     References
     ----------
@@ -77,33 +97,57 @@ class SystemModel(Model[SystemData]):
     >>> table = jb.leaderboard(posterior)
     """
 
-    reference: str | None = None
+    reference: str | Sequence[str] | None = None  # type: ignore[assignment]
     scale: tuple[float, float] | None = None
     covariates: Sequence[str] = ()
     prompts: str = "new"
     priors: Mapping[str, Any] | None = field(default=None, hash=False)
+    lower_is_better: Any = None
+    repeats: str | None = None
+    failed_as: float | None = None
+    likelihood: str = "auto"
+    same_calibration: bool = False
     job: ClassVar = "systems"
     # A gate compares a tail probability with 0.95, which this many draws give to 0.004.
     laplace_draws: ClassVar = 4000
+    fewest_draws: ClassVar = 500
+    laplace_numbers: ClassVar = 8_000_000
+    fits_criteria_apart: ClassVar = True
+    several_references: ClassVar = True
 
     def __post_init__(self) -> None:
+        put = partial(object.__setattr__, self)
         one_of(self.prompts, "prompts", ("new", "these"))
-        object.__setattr__(self, "covariates", indexing.names(self.covariates or ()))
+        one_of(self.likelihood, "likelihood", ("auto", "normal", "bernoulli"))
+        put("covariates", indexing.names(self.covariates or ()))
+        put("lower_is_better", checked_direction(self.lower_is_better))
         if self.scale is not None:
-            object.__setattr__(self, "scale", score_scale(self.scale))
-        if self.reference is not None:
-            coefs = list(_CALIBRATIONS)
-        else:
-            coefs = ["bias_coef"] if self.covariates else []
-        self._normalise(["intercept", *coefs, *SCALES])
+            put("scale", score_scale(self.scale))
+        if self.repeats is not None:
+            Repeats.parse(self.repeats)
+        if self.failed_as is not None:
+            put("failed_as", finite(self.failed_as, "failed_as"))
+        coefficients = _CALIBRATIONS if self.reference else ("bias_coef",) * bool(self.covariates)
+        shared = ["intercept", *coefficients, "shared_effect", "taste_spread", *_SPREADS]
+        normal = ["prompt_spread", "noise_variance", *["curvature"] * bool(self.reference)]
+        probit = [*(f"{name}_probit" for name in shared), "prompt_sd_ratio"]
+        self._normalise([*shared, *normal, *probit], "same_calibration")
+
+    @property
+    def _likelihood(self) -> str:
+        """The likelihood that was asked for, by name or through the units of a prior."""
+        if self.likelihood != "auto" or not self.priors:
+            return self.likelihood
+        probit = all(name.endswith(("_probit", "_ratio")) for name in self.priors)
+        return "bernoulli" if probit else "normal"
 
     def sampler_defaults(self, data: SystemData) -> dict[str, Any]:
         """Return the options of NUTS."""
         return {"draws": 4000, "tune": 1000, "target_accept": 0.97}
 
     def tidy(self, data: Source) -> pd.DataFrame:
-        """Read and check the user's table."""
-        tidy = partial(tidy_systems, scale=self.scale, reference=self.reference)
+        """Read and check the user's table. Failed calls stay in it, with no score."""
+        tidy = partial(tidy_systems, scale=self.scale, reference=self.references)
         return sources.read(data, Schema("systems"), tidy)
 
     def read(self, data: Source, items: Source | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
@@ -111,7 +155,12 @@ class SystemModel(Model[SystemData]):
         answers = (
             None if items is None else tidy_answers(open_table(items, Schema("system answers")))
         )
-        return joined(self.tidy(data), answers), answers
+        table = joined(self.tidy(data), answers)
+        # With labels, a log's scorers all predict them. Without, their mean would be of unlike
+        # things.
+        if "scorer" in table and not table["judge"].isin(self.references).any():
+            table = by_scorer(table)
+        return table, answers
 
     def criteria(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Split a table of several criteria."""
@@ -124,84 +173,123 @@ class SystemModel(Model[SystemData]):
                 f"the others are for {listing(names)}. Give every row one, or say which they "
                 "belong to with read_systems(criterion=) (--criterion)."
             )
-        return {name: table[table["criterion"] == name] for name in names}
+        parts = {name: table[table["criterion"] == name] for name in names}
+        for name, part in parts.items():
+            if part["score"].isna().all() and self.failed_as is None:
+                raise JudgeBudgetError(f"Every call for the criterion {name!r} failed.")
+            part.attrs["criteria"] = names
+        return parts
 
     def prepare(
         self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
     ) -> SystemData:
         """Lay tidy scores out by system and prompt."""
+        criterion = indexing.criterion_of(table)
+        criteria = table.attrs.get("criteria", [criterion] if criterion else [])
+        lower = preparation.direction(self.lower_is_better, criterion, criteria)
+        if lower is None:
+            lower = bool(preparation.declared(table, "lower_is_better", "lower_is_better"))
+        repeats = Repeats.parse(
+            self.repeats or preparation.declared(table, "reducer", "repeats") or "mean"
+        )
+        table, notes = by_version(table, self.references)
+        if self.failed_as is not None and (count := table["score"].isna().sum()):
+            notes.append(f"{count:,} calls failed, and failed_as is {self.failed_as:g}.")
         known = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
-        grid = Grid.of_answers([table] if items is None else [table, items], known, self.covariates)
-        indexing.warn_if_alike("systems", grid.systems)
-        grid = grid.scored(*grid.locate(table))
-        data = self.with_meaning(replace(grid, failed=indexing.failures(table, known)))
-        for caution in self._cautions(data):
+        laid, texts = preparation.lay_out(
+            table, items, known, self.covariates, self.references, repeats, self.failed_as
+        )
+        grid, sharing = checked(laid, self.with_meaning(laid).model.counted)
+        if laid.shares_answers and not grid.shares_answers:
+            warn(sharing[0])
+        declared: Any = {"repeats": repeats, "lower_is_better": lower, "criterion": criterion}
+        data = self.with_meaning(grid, **declared, notes=(*notes, *sharing), texts=texts)
+        for caution in (*assumptions.cautions(data), *self._unused_priors(data)):
             warn(caution)
         return data
 
-    def with_meaning(self, grid: Grid) -> SystemData:
+    def with_meaning(self, grid: Grid, **declared: Any) -> SystemData:
         """Say what is to be estimated from a grid."""
-        return SystemData(grid, self.reference, self.scale, self.prompts == "new")
+        measured = MEASURED in grid.judges and list(grid.judges[grid.calls.any(axis=1)]) == [
+            MEASURED
+        ]
+        return SystemData(
+            # A cost or a latency is as it was measured, whatever holds for the scores.
+            LabelModel(grid, (), None, "normal")
+            if measured
+            else LabelModel(grid, self.references, self.scale, self._likelihood),
+            new_prompts=self.prompts == "new",
+            failed_as=self.failed_as,
+            same_calibration=self.same_calibration and not measured,
+            **declared,
+        )
 
     def from_dataset(self, dataset: xr.Dataset) -> SystemData:
         """Read the arrays back from the group constant_data."""
-        return self.with_meaning(Grid.from_dataset(dataset))
+        if "slot" not in dataset.dims:  # Format 1 had one likelihood, and declared nothing.
+            return replace(self, likelihood="normal").with_meaning(Grid.from_dataset(dataset))
+        return self.with_meaning(
+            Grid.from_dataset(dataset),
+            repeats=Repeats.parse(dataset.attrs["repeats"]),
+            lower_is_better=bool(dataset.attrs["lower_is_better"]),
+            criterion=str(dataset.attrs["criterion"]),
+        )
 
-    def all_priors(self, data: SystemData) -> dict[str, Any]:
+    def all_priors(self, data: SystemData) -> dict[str, Prior]:
         """Return the priors in force."""
-        priors = default_priors(data.target, data.scale) | dict(self.priors or {})
-        return {name: priors[name] for name in (*data.columns, *SCALES)}
+        defaults = {data.model.stored_name(n): p for n, p in data.model.default_priors.items()}
+        return {name: (self.priors or {}).get(name, prior) for name, prior in defaults.items()}
+
+    def _unused_priors(self, data: SystemData) -> list[str]:
+        unused = [name for name in self.priors or () if name not in self.all_priors(data)]
+        said = f"This fit has no term for the prior of {listing(unused)}, which is not used."
+        return [said] if unused else []
 
     def variables(self, data: SystemData) -> Dims:
         """Return the posterior's variables and their dims."""
-        by_system = dict.fromkeys(("system_score", "grid_score", "sampling_z"), ("system",))
-        return {**by_system, **data.terms, **dict.fromkeys(SCALES, ())}
+        own = {data.model.stored_name(n): dims for n, dims in data.model.parameters.items()}
+        return dict.fromkeys(groups.SCORES, ("system",)) | own | label_units.dims(data.model)
 
     def graph(self, data: SystemData) -> "pm.Model":
         """Build the PyMC model."""
         from judgebudget.models.systems.graph import build
 
-        pilot = replace(self, priors=None).approximate(data, 1000, np.random.default_rng(0))[0]
-        return build(data, self.all_priors(data), pilot)
+        return build(data, self.all_priors(data))
+
+    def sampled_graph(self, data: SystemData) -> "pm.Model":
+        """Leave the estimand out, since it is quicker to apply to the draws."""
+        from judgebudget.models.systems.graph import observed_model
+
+        return observed_model(data, self.all_priors(data))[0]
 
     def derived_names(self, data: SystemData) -> Iterable[str]:
-        """Name the score, whose constants the draws give better than the graph's pilot."""
-        return ["system_score"]
+        """Name the scores, and the parameters in the labels' units."""
+        return [*groups.SCORES, *label_units.dims(data.model)]
 
-    def derived(self, data: SystemData, draws: Draws) -> Draws:
-        """Compute it."""
-        score = errors(data, _joined(draws)).system_score(draws["grid_score"], draws["sampling_z"])
-        return {"system_score": score}
+    def derived(self, data: SystemData, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Compute them."""
+        return groups.derived(data, draws, rng)
 
     def approximate(
-        self, data: SystemData, draws: int, rng: np.random.Generator, rough: bool = False
+        self, data: SystemData, draws: int, rng: np.random.Generator
     ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and how the search ended."""
-        values, mode = laplace.approximate(data, self.all_priors(data), draws, rng, rough)
-        values["grid_score"] = data.grid_score(values)
+        values, mode = laplace.approximate(data.model, self.all_priors(data), draws, rng)
+        values = {data.model.stored_name(name): own for name, own in values.items()}
         attrs = {"converged": int(mode.converged), "iterations": mode.iterations}
-        return values | self.derived(data, values), xr.Dataset(attrs=attrs)
+        return values | self.derived(data, values, rng), xr.Dataset(attrs=attrs)
 
-    def fitted_groups(self, data: SystemData, draws: xr.Dataset) -> dict[str, xr.Dataset]:
-        """Record each answer's observed or predicted value, for slices and for the next labels."""
-        found = errors(data, _joined(arrays(draws)))
-        dims = ("system", "prompt")
-        values = {
-            "completed": (dims, found.completed),
-            "residual": (dims, found.residual),
-            "noise": ("system", found.noise),
-        }
-        attrs = {"scale": list(data.scale)} if data.scale else {}
-        return {"fitted": xr.Dataset(values, {dim: draws[dim] for dim in dims}, attrs)}
+    def fitted_groups(
+        self, data: SystemData, draws: xr.Dataset, stock: bool
+    ) -> dict[str, xr.Dataset]:
+        """Record the point estimates, the scale, the direction and the texts."""
+        return groups.fitted(data, draws, stock)
 
     def profile(self, data: SystemData, moments: xr.Dataset) -> Profile:
         """Return the scales' density; the terms are integrated, not approximated."""
-        regression = Regression(data.target, data.columns, self.all_priors(data))
-        mode = regression.mode()
-        noise_and_prompts = directions(mode.cov)[:2]
-        return Profile(
-            lambda x: regression.log_density(x[None])[0], mode.x, noise_and_prompts, _TOLERANCE
-        )
+        marginal, mode = laplace.marginal_and_mode(data.model, self.all_priors(data))
+        own = directions(mode.cov)[: marginal.n_own]
+        return Profile(lambda x: marginal.log_density(x[None])[0], mode.x, own, _TOLERANCE)
 
     def why_not_laplace(self) -> str:
         """Say why a joint mode is wrong."""
@@ -212,105 +300,33 @@ class SystemModel(Model[SystemData]):
     ) -> SystemData:
         """Give the term the scores that the model observes: the reference's, if there is one."""
         grid = data.grid
-        rows = table[table["judge"].isin(grid.judges[data.counted])].reset_index(drop=True)
-        position = (data.seen.cumsum() - 1).reshape(data.seen.shape)
-        at = (
-            indexing.positions(rows["system"], grid.systems),
-            indexing.positions(rows["prompt"], grid.prompts),
-        )
-        return replace(data, term=Term(term, plain(rows), position[at], "answer"))
+        rows = by_version(table, self.references)[0]
+        rows = rows[rows["judge"].isin(grid.judges[data.model.counted])]
+        answer = grid.identity[grid.slots_of(rows)]
+        kept = data.model.seen[answer] & (rows["score"].notna() | (self.failed_as is not None))
+        position = (data.model.seen.cumsum() - 1)[answer[kept]]
+        rows = plain(rows[kept].reset_index(drop=True))
+        return replace(data, term=Term(term, rows, position, "answer"))
 
     def pointwise(
         self, data: SystemData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the pointwise groups, with a labelled answer as the observation."""
-        labels, values = data.target[data.seen], arrays(draws)
-        size = 2 * len(labels) * draws.sizes["chain"] * draws.sizes["draw"]
-        within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
-        mean = data.expected(values, data.seen)
-        variance = values["noise_variance"][..., None]
-        seen = xr.Dataset({"label": ("answer", labels)}, {"answer": np.arange(len(labels))})
-        groups = {
-            "log_likelihood": -((labels - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2,
-            "posterior_predictive": rng.normal(mean, np.sqrt(variance)),
-        }
-        dims = {"label": ("answer",)}
-        stored = {name: sampled({"label": own}, dims, seen) for name, own in groups.items()}
-        return stored | {"observed_data": seen}
-
-    def _cautions(self, data: SystemData) -> list[str]:
-        """Say what the data lack, and what in them looks wrong."""
-        grid, stated = data.grid, []
-        if self.reference is not None and not data.anchored:
-            stated.append(
-                f"{self.reference!r} has given no label yet, "
-                "so the scores are the other judges' own view, uncorrected."
-            )
-        if len(bare := grid.systems[~data.seen.any(axis=1)]):
-            stated.append(
-                f"No labels for {listing(bare)}: that score assumes that the judges err there "
-                "about as they do on the other systems, and its interval is wide."
-                if data.anchored and data.predictors
-                else f"No scores for {listing(bare)}: "
-                "it is only assumed to be like the other systems."
-            )
-        judged = grid.calls[~data.counted].any(axis=0)
-        labels, lone = data.seen.sum(), (data.seen & ~judged).sum()
-        if data.anchored and judged.sum() >= labels and lone > _MOST_LONE * labels:
-            stated.append(
-                f"{lone:,} of the {labels:,} labels are of answers that no other judge scored, so "
-                "they cannot calibrate the judges. If that is not meant, check the prompts' ids."
-            )
-        for judge, scores, counted in zip(grid.judges, grid.means, data.counted):
-            if not counted:
-                stated += stray_caution(listing([judge]), scores, "count as its next most extreme")
-            elif self.scale is None:
-                stated += stray_caution(listing([judge]), scores)
-        if data.new_prompts and (count := grid.cluster.max() + 1) < _FEW_CLUSTERS:
-            stated.append(f"With so few independent prompts ({count}), the intervals are rough.")
-        return stated
+        return groups.pointwise(data, draws, rng)
 
     def assumptions(self, data: SystemData) -> list[str]:
         """State what `system_score` means."""
-        judges = listing(data.grid.judges[data.counted])
-        where = "new prompts like these" if data.new_prompts else "these very prompts"
-        if data.anchored:
-            stated = [
-                f"A score is the mean that {judges} would give on {where}. The {data.seen.sum():,} "
-                "labelled answers are assumed to be a random sample of each system's."
-            ]
-        else:
-            stated = [
-                f"A score is the mean that {judges} would give on {where}. Any taste of theirs "
-                "for a system stays in it: only people's labels (reference=) can remove that."
-            ]
-        if data.scale is None:
-            stated.append(
-                f"No scale was given. The scores that count run from {np.nanmin(data.target):.4g} "
-                f"to {np.nanmax(data.target):.4g}, and all are taken as real."
-            )
-        if data.rescaled:
-            stated.append(
-                "The judges seem to use different scales, so each is put on 0 to 1 before "
-                "averaging. If they share one, give it as scale=."
-            )
-        if "bias_coef" in data.columns:
-            stated.append(
-                f"The scores are corrected to the average {listing(self.covariates)}, assuming "
-                "that its effect on the judges is a bias. If it signals real quality, "
-                "the correction is wrong."
-            )
-        if not data.anchored and not (data.seen | ~data.grid.answered).all():
-            stated.append("Answers without a score are assumed to be like those with one.")
-        if failed := int(data.grid.failed.sum()):
-            stated.append(
-                f"{failed:,} failed calls are left out, "
-                "assuming that good and bad answers fail alike."
-            )
-        return stated + self._cautions(data)
+        return assumptions.stated(data) + self._unused_priors(data)
 
 
-def _joined(draws: Draws) -> Draws:
-    """Join the chains, if there are any, into the first axis."""
-    lead = draws["intercept"].ndim
-    return {name: values.reshape(-1, *values.shape[lead:]) for name, values in draws.items()}
+def checked_direction(setting: Any) -> preparation.Direction:
+    """Return `lower_is_better` in a form that cannot change."""
+    if isinstance(setting, Mapping):
+        return frozendict({str(name): bool(value) for name, value in setting.items()})
+    if isinstance(setting, str | Sequence | set):
+        return indexing.names(setting)
+    if setting not in (True, False, None):
+        raise JudgeBudgetError(
+            f"lower_is_better must be True, False or a list of criteria, not {setting!r}."
+        )
+    return None if setting is None else bool(setting)

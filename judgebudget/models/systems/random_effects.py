@@ -1,20 +1,17 @@
-"""The variances of the tastes' heavy-tailed prior, from many short Gibbs chains.
+"""The variances of the systems' random effects (tastes), from many short Gibbs chains.
 
-A Student-t is a normal whose variance, here taste_spread^2 * stretch_s, is itself random. A system
+A Student-t is a normal whose variance, here taste_spread^2 * ratio_s, is itself random. A system
 is either like the others or far from them, and of two that differ either may be the odd one. So the
 posterior has several peaks, and no normal fits it. Arrays are [chain, system] unless it is said.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-# Tails heavy enough that one odd system is believed, while the others are still pooled.
-DEGREES_OF_FREEDOM = 2
-_LOG_STRETCH = np.linspace(-2.5, 14, 23)
-_LOG_PRIOR = -DEGREES_OF_FREEDOM / 2 * (_LOG_STRETCH + np.exp(-_LOG_STRETCH))
+_LOG_RATIO = np.linspace(-2.5, 14, 23)
 # The chains start at the spread of normal tastes, which is too large if a system is odd. These
 # sweeps forget that up to 100 systems; with more, the spread may stay a little on the wide side.
 _WARM_UP = 12
@@ -47,15 +44,20 @@ def _choose(log_weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _draw_variances(
-    likelihood: Likelihood, taste: np.ndarray, spread: np.ndarray, rng: np.random.Generator
+    likelihood: Likelihood,
+    dof: float,
+    taste: np.ndarray,
+    spread: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Draw each variance with its own taste integrated out, and then that taste, in place."""
-    options = np.outer(spread**2, np.exp(_LOG_STRETCH))
+    log_prior = -dof / 2 * (_LOG_RATIO + np.exp(-_LOG_RATIO))
+    options = np.outer(spread**2, np.exp(_LOG_RATIO))
     variance, chains = np.empty_like(taste), np.arange(len(taste))
     for s, row in enumerate(likelihood.precision):
         pull = likelihood.pull[s] - taste @ row + taste[:, s] * row[s]
         left = 1 / (1 + max(row[s], 0) * options)
-        picked = _choose(_LOG_PRIOR + (np.log(left) + pull[:, None] ** 2 * options * left) / 2, rng)
+        picked = _choose(log_prior + (np.log(left) + pull[:, None] ** 2 * options * left) / 2, rng)
         variance[:, s] = options[chains, picked]
         given = variance[:, s] * left[chains, picked]
         taste[:, s] = given * pull + np.sqrt(given) * rng.standard_normal(len(taste))
@@ -83,6 +85,7 @@ def _move(
 def _draw_spread(
     likelihood: Likelihood,
     prior: LogDensity,
+    dof: float,
     taste: np.ndarray,
     spread: np.ndarray,
     rng: np.random.Generator,
@@ -94,8 +97,8 @@ def _draw_spread(
 
     def held(logs: np.ndarray) -> np.ndarray:
         squares = taste[:, None] ** 2 * np.exp(-2 * logs)[..., None]
-        tails = np.log1p(squares / DEGREES_OF_FREEDOM).sum(axis=-1)
-        return prior(logs) - taste.shape[1] * logs - (DEGREES_OF_FREEDOM + 1) / 2 * tails
+        tails = np.log1p(squares / dof).sum(axis=-1)
+        return prior(logs) - taste.shape[1] * logs - (dof + 1) / 2 * tails
 
     spread = _move(spread, held, 1 / np.sqrt(taste.shape[1]), rng)
     z = taste / spread[:, None]
@@ -110,7 +113,12 @@ def _draw_spread(
 
 
 def sample(
-    likelihood: Likelihood, prior: LogDensity, start: float, count: int, rng: np.random.Generator
+    likelihood: Likelihood,
+    prior: LogDensity,
+    dof: float,
+    start: Any,
+    count: int,
+    rng: np.random.Generator,
 ) -> Variances:
     """Draw `count` sets of variances. The spread begins at `start`; `prior` is on its log."""
     n_systems = len(likelihood.pull)
@@ -119,8 +127,8 @@ def sample(
     taste = _draw_tastes(likelihood, np.full((n_chains, n_systems), start**2), rng)
     sweeps = []
     for _ in range(_WARM_UP + math.ceil(count / n_chains)):
-        taste, spread = _draw_spread(likelihood, prior, taste, spread, rng)
-        variance = _draw_variances(likelihood, taste, spread, rng)
+        taste, spread = _draw_spread(likelihood, prior, dof, taste, spread, rng)
+        variance = _draw_variances(likelihood, dof, taste, spread, rng)
         taste = _draw_tastes(likelihood, variance, rng)
         sweeps.append(Variances(spread, variance))
     return Variances(*(np.concatenate(own)[-count:] for own in zip(*sweeps)))

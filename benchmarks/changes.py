@@ -1,0 +1,95 @@
+"""A change to one system: siblings that share answers, and xstest's two real changes."""
+
+import numpy as np
+import pandas as pd
+from common import FRESH, TIDY, beside_release, main, over
+from systems import fit, identities, population
+
+import judgebudget as jb
+
+PROMPTS, PAIRS = 1000, 30
+REAL = {"llama2": ("llama2orig", "llama2new"), "mistral": ("mistralinstruct", "mistralguard")}
+
+
+def _interval(posterior, truth):
+    result = jb.compare_systems(posterior, "0", "1")
+    half = (result.upper - result.lower) / 2
+    return [{"half_width": half, "coverage": result.lower <= truth <= result.upper}]
+
+
+def _sibling_seed(data, changed, pairs, seed):
+    """System 0 is system 1 with some answers swapped for those of one that is then left out."""
+    rng = np.random.default_rng([FRESH, seed])
+    cheap, people = population(data)
+    order, size = rng.permutation(len(people)), people.shape[1]
+    cheap, people, same = cheap[:, order], people[order], identities(data)[order]
+    drawn, swapped = rng.integers(size, size=PROMPTS), rng.random(PROMPTS) < changed
+    truth = changed * np.nanmean(people[0] - people[1])
+    cheap, people, same = cheap[..., drawn], people[:, drawn], same[:, drawn]
+    for values in (*cheap, people, same):
+        values[0, ~swapped] = values[1, ~swapped]
+    shown = rng.permuted(np.tile(np.arange(PROMPTS) < 20, (len(people), 1)), axis=1)
+    shown[0] = False
+    shown[:2, rng.permutation(np.flatnonzero(same[0] != same[1]))[:pairs]] = True
+    return _interval(fit(cheap, np.where(shown, people, np.nan), seed, same=same), truth)
+
+
+def siblings(seeds=40):
+    """The 90% interval of new less old. The others have 20 labels each, and the new one none."""
+    cases = [
+        {"data": data, "changed": changed, "pairs": pairs, "seed": seed}
+        for data in ("nq301", "xstest", "hanna")
+        for changed, pairs in ((0.1, 0), (0.1, PAIRS), (0.3, 0))
+        for seed in range(seeds)
+    ]
+    runs = beside_release(_sibling_seed, cases)
+    keys = ["data", "changed", "pairs", "method"]
+    return runs.groupby(keys)[["half_width", "coverage"]].mean().reset_index()
+
+
+def _real_seed(change, labels, seed):
+    rng = np.random.default_rng([FRESH, seed])
+    names = sorted(
+        pd.read_csv(TIDY / "xstest" / "scores.csv.gz", usecols=["system"])["system"].unique()
+    )
+    rows = [names.index(name) for name in reversed(REAL[change])]
+    cheap, people = (values[..., rows, :] for values in population("xstest"))
+    truth, drawn = np.nanmean(people[0] - people[1]), rng.integers(people.shape[1], size=PROMPTS)
+    cheap, people = cheap[..., drawn], people[:, drawn]
+    shown, settings = np.zeros(people.shape, bool), {}
+    if labels == "random pairs":
+        shown[:, :PAIRS] = True
+    elif (
+        labels == "next_labels"
+    ):  # Two rounds of half the pairs, the first with no labels to go by.
+        chance = np.full(people.shape, np.nan)
+        for round_ in range(2):
+            seen = np.where(shown, people, np.nan)
+            posterior = fit(cheap, seen, seed, chance=chance)
+            sheet = jb.next_labels(posterior, PAIRS, between=("0", "1"), random_seed=[seed, round_])
+            at = sheet["system"].astype(int), sheet["prompt"].astype(int)
+            shown[at], chance[at] = True, sheet["chance"]
+        settings["chance"] = chance
+    else:
+        shown[1, :300], settings["same_calibration"] = True, True
+    posterior = fit(cheap, np.where(shown, people, np.nan), seed, **settings)
+    estimate = jb.compare_systems(posterior, "0", "1").difference
+    return [row | {"estimate": estimate, "truth": truth} for row in _interval(posterior, truth)]
+
+
+def real_changes(seeds=60):
+    """Two systems that share nothing: 30 labelled pairs, or 300 labels on the old one alone."""
+    cases = [{"change": change, "seed": seed} for change in REAL for seed in range(seeds)]
+    ways = ("next_labels", "same_calibration")
+    runs = [
+        beside_release(_real_seed, [case | {"labels": "random pairs"} for case in cases]),
+        over(_real_seed, [c | {"labels": way} for c in cases for way in ways]).assign(
+            method="ours"
+        ),
+    ]
+    figures = ["half_width", "coverage", "estimate", "truth"]
+    return pd.concat(runs).groupby(["change", "labels", "method"])[figures].mean().reset_index()
+
+
+if __name__ == "__main__":
+    main(siblings, real_changes)

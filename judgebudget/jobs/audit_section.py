@@ -1,0 +1,24 @@
+"""An audit of judges as a part of a page."""
+
+from judgebudget.display.blocks import Section
+from judgebudget.display.judge_plots import draw_agreement
+from judgebudget.jobs.audit_words import sentences
+from judgebudget.jobs.audits import JudgeAudit
+
+
+def describe(section: Section, audit: JudgeAudit) -> None:
+    """Add the words, the plot, the confusion tables and the worst disagreements."""
+    for text in sentences(audit):
+        section.text(text)
+    if audit.judges["bias"].notna().any():
+        mark = audit.raters["kappa"].mean() if len(audit.raters) else float("nan")
+        caption = "How well each judge agrees with the reference"
+        section.figure(caption, draw_agreement, audit.judges, mark, rows=3 * len(audit.judges))
+    if audit.confusion.size:
+        section.text("The labelled ones, by their label (rows) and the judge's word (columns):")
+        section.table(audit.confusion.map("{:,.6g}".format), most=22, figures=True)
+    if len(audit.disagreements):
+        section.text("Where the judges are furthest from the label:")
+        worst = audit.disagreements
+        order = worst.groupby("judge").cumcount().sort_values(kind="stable").index
+        section.table(worst.loc[order], most=5, index=False)

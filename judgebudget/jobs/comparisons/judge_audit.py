@@ -1,0 +1,105 @@
+"""How the judges' verdicts agree with the reference's, battle by battle."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.jobs import audits
+from judgebudget.models.comparisons import battles, record
+from judgebudget.models.fitted import FitContext
+from judgebudget.posterior.read import group
+from judgebudget.summaries import agreement
+
+_OUTCOMES = agreement.Classes(np.array([0, 0.5, 1]), passes=False)
+_DECISIVE = agreement.Classes(np.array([0.0, 1.0]), passes=True)
+_WORDS = {"0": "loss", "0.5": "tie", "1": "win"}
+_NOTE = (
+    "A win is one of the system whose name sorts first. Sensitivity and specificity leave out the "
+    "battles that either side called a tie."
+)
+
+
+def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
+    """Audit the judges on the battles that they share with the reference."""
+    context, stored = FitContext(posterior), group(posterior, "verdicts")
+    if "prompt_code" not in stored or context.model is None or not context.data.trusted.any():
+        raise JudgeBudgetError(
+            "An audit of judges on pairs needs a reference, and a column prompt that says which "
+            "verdicts are on the same battle."
+        )
+    design, (verdicts, columns) = context.data.design, record.restored(stored)
+    a, b = (design.items[design.item_index[side]] for side in (verdicts.first, verdicts.second))
+    swap = np.asarray(a > b)
+    table = pd.DataFrame(
+        {
+            "battle": battles.battles(verdicts, design),
+            "judge": design.judges[verdicts.judge],
+            "score": np.where(swap, 1 - verdicts.p_first, verdicts.p_first),
+            "system": np.where(swap, b, a),
+            "opponent": np.where(swap, a, b),
+            "prompt": columns["prompt"],
+        }
+    )
+    if {"first_text", "second_text"} <= {*columns}:
+        texts = columns["first_text"], columns["second_text"]
+        table = table.assign(
+            text=np.where(swap, *texts[::-1]), opponent_text=np.where(swap, *texts)
+        )
+    is_reference = context.data.trusted[verdicts.judge]
+    people, about = (
+        table[is_reference],
+        table.drop(columns=["judge", "score"]).groupby("battle").first(),
+    )
+    labels = people.groupby("battle")["score"].mean()
+    rows: dict[str, dict[str, float]] = {}
+    confusion, disagreements = {}, []
+    for judge, own in table[~is_reference].groupby("judge"):
+        scores = own.groupby("battle")["score"].mean()
+        if not (shared := scores.index.isin(labels.index)).any():
+            rows[judge] = {"labels": 0}
+            continue
+        x, y = scores[shared].to_numpy(), labels[scores.index[shared]].to_numpy()
+        battle = about.loc[scores.index[shared]]
+        weight = agreement.raking_weights([scores.to_numpy()], shared, np.ones(len(x)))
+        rows[judge] = _figures(x, y, weight, battle)
+        counts = agreement.confusion(x, y, _OUTCOMES)
+        confusion[judge] = counts.rename(index=_WORDS, columns=_WORDS)
+        at = audits.worst(x - y, 0.5)
+        disagreements.append(battle.iloc[at].assign(judge=judge, label=y[at], score=x[at]))
+    raters = []
+    if "rater" in columns:
+        named = people.assign(rater=columns["rater"][is_reference], answer=people["battle"])
+        raters = agreement.between_raters(named, _OUTCOMES)
+    raters = raters or agreement.between_repeats(
+        people["battle"].to_numpy(), people["score"].to_numpy(), _OUTCOMES
+    )
+    judges = audits.judges_table(rows)
+    judges["agreement"] = pd.Series(
+        {name: own.get("agreement") for name, own in rows.items()}, dtype=float
+    )
+    return audits.JudgeAudit(
+        *(judges, audits.no_gaps(), pd.DataFrame(), None),
+        pd.concat(confusion, names=["judge"]) if confusion else pd.DataFrame(),
+        pd.concat(disagreements, ignore_index=True) if disagreements else pd.DataFrame(),
+        audits.raters_table(raters),
+        (_NOTE,),
+    )
+
+
+def _figures(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, battle: pd.DataFrame
+) -> dict[str, float]:
+    """Return a judge's row, from its verdicts x and the reference's y, [battle]."""
+    pair = battle.groupby(["system", "opponent"]).ngroup().to_numpy()
+    centred = [own - (np.bincount(pair, own) / np.bincount(pair))[pair] for own in (x, y)]
+    prompt, decisive = pd.factorize(battle["prompt"])[0], (x != 0.5) & (y != 0.5)
+    same = (_OUTCOMES.shares(x) * _OUTCOMES.shares(y)).sum(axis=0)
+    return (
+        agreement.figures(
+            x[decisive], 1.0 * (y[decisive] > 0.5), _DECISIVE, weight[decisive], prompt[decisive]
+        )
+        | agreement.figures(x, y, _OUTCOMES, weight, prompt)
+        | audits.worth(centred[0], centred[1], max(len(x) - pair.max() - 2, 1))
+        | {"agreement": float(same @ weight)}
+    )

@@ -1,0 +1,65 @@
+"""What a planner needs from a fit: the scores' draws, and the variances that calls can reduce."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from judgebudget.models.systems import label_units, laplace
+from judgebudget.models.systems.data import SystemData
+from judgebudget.models.systems.model import SystemModel
+from judgebudget.summaries.system_fit import SystemFit
+
+
+class Variances(NamedTuple):
+    """Draws of the scores, [draw, system], and the fit's fields of `SystemCandidates`."""
+
+    draws: np.ndarray
+    fields: dict[str, Any]
+
+
+def quick_fit(
+    model: SystemModel, data: SystemData, count: int, rng: np.random.Generator, rough: bool = False
+) -> SystemFit:
+    """Fit the model without making a posterior of it."""
+    priors = model.all_priors(data)
+    return SystemFit(data, lambda: laplace.approximate(data.model, priors, count, rng, rough)[0])
+
+
+def variances(
+    fit: SystemFit, own: np.ndarray, prompts: np.ndarray, rng: np.random.Generator
+) -> Variances:
+    """Estimate the systems at the positions `own`, on the marked prompts."""
+    model, grid = fit.data.model, fit.grid
+    estimate = fit.estimator.estimate(rng, prompts=prompts)
+    answers = grid.identity.reshape(len(grid.systems), -1)[:, prompts]
+    cov = np.atleast_2d(np.cov(estimate.expected, rowvar=False)) + estimate.noise
+    fields = {
+        "cov": cov[np.ix_(own, own)],
+        "unseen": (~model.seen[answers]).sum(axis=1)[own],
+        "noise": fit.predictions.label_variance[answers].mean(axis=1)[own] + 1e-12,
+        "gaps": _missing_scores(fit, answers)[:, own],
+        "n_prompts": answers.shape[1],
+    }
+    return Variances(estimate.draws[:, own], fields)
+
+
+def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
+    """Return the variance that comes from each judge's missing scores, [judge, system].
+
+    A share q of a system's P answers is imputed, from n scores, with a residual variance v in the
+    labels' units. That adds v (q^2 / (n + 2) + q / P).
+    """
+    model, grid = fit.data.model, fit.grid
+    scored = np.array([grid.any_copy(own > 0)[grid.first_slot] for own in grid.calls])[:, answers]
+    residual = np.zeros((len(grid.judges), 1))
+    if model.anchored and len(model.judges):
+        own = fit.parameters | label_units.convert(model, fit.parameters)
+        effect = ((own["calibration"] + own["system_calibration"]) ** 2).mean(axis=0)
+        left = [judge.residual_sd**2 for judge in model.predictors]
+        residual[model.scoring & ~model.counted, 0] = (effect * left)[: len(model.judges)]
+    elif not model.anchored and (size := model.counted.sum()) > 1:
+        apart = model.contrasts.sd**2 if model.contrasts else model.sizes.sd**2 / 2
+        residual[model.counted] = apart / size**2
+    # Without a reference, an answer that nobody has scored counts among the unseen.
+    share = (~scored & (model.seen[answers] != model.anchored)).mean(axis=2)
+    return residual * (share**2 / (scored.sum(axis=2) + 2) + share / answers.shape[1])

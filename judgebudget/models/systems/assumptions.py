@@ -1,0 +1,191 @@
+"""What a fit to systems assumes, and what in its data calls for caution, in plain words."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from judgebudget.errors import listing
+from judgebudget.estimand.bootstrap import Clusters
+from judgebudget.models.scales import stray_caution
+from judgebudget.models.systems.data import SystemData
+from judgebudget.models.systems.label_model import LabelModel
+from judgebudget.models.systems.same_calibration import JudgeIndex
+
+# With fewer independent prompts than this, their spread is too uncertain to build an interval on.
+_FEW_CLUSTERS = 10
+# If a larger share of the labels meets no judge's score, their ids probably differ.
+_MOST_LONE = 0.8
+# The level of the tests behind cautions: few false alarms among the many fits that people run.
+_LEVEL = 0.002
+
+
+def stated(data: SystemData) -> list[str]:
+    """State what `system_score` means, and then the cautions."""
+    model, grid = data.model, data.grid
+    where = "new prompts like these" if data.new_prompts else "these very prompts"
+    meaning = (
+        f"A score is the mean that {listing(grid.judges[model.counted])} would give on {where}."
+    )
+    if model.anchored:
+        meaning += (
+            f" The {model.seen.sum():,} labelled answers are assumed to be a random sample of each "
+            "system's, or chosen only by what the judges said."
+        )
+    else:
+        meaning += (
+            " Any taste of theirs for a system stays in it: only people's labels (reference=) can "
+            "remove that."
+        )
+    value = model.labels.value
+    unscored = not model.anchored and not (data.scored | ~grid.answered | data.failed).all()
+    sentences = {
+        "Lower is better.": data.lower_is_better,
+        f"The tries at a prompt count as their {data.repeats}.": data.repeats.kind != "mean",
+        "Prompts count by their weights.": np.ptp(grid.weight) > 0,
+        f"No scale was given. The scores that count run from {value.min():.4g} to "
+        f"{value.max():.4g}, and all are taken as real.": model.scale is None,
+        "The judges seem to use different scales, so each is put on 0 to 1 before averaging. "
+        "If they share one, give it as scale=.": model.labels.rescaled,
+        f"The scores are corrected to the average {listing(grid.covariates)}, assuming that its "
+        "effect on the judges is a bias. If it signals real quality, the correction is wrong.": (
+            "bias_coef" in model.nuisance
+        ),
+        "Answers without a score are assumed to be like those with one.": unscored,
+        "Raters differ in harshness, and the scores are for their usual mix.": (
+            "rater_effect" in model.nuisance
+        ),
+        "The judges are assumed to err alike on every system, given the true label "
+        "(same_calibration). A system that games them would go unseen.": data.corrects_judges,
+    }
+    return [
+        meaning,
+        *(text for text, holds in sentences.items() if holds),
+        *data.notes,
+        *_failures(data),
+        *cautions(data),
+    ]
+
+
+def _failures(data: SystemData) -> list[str]:
+    grid = data.grid
+    if not grid.failed.any():
+        return []
+    counts = np.bincount(grid.system, grid.failed.sum(axis=0)).astype(int)
+    order = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 8)]
+    each = ", ".join(f"{counts[s]:,} of {listing([grid.systems[s]])}" for s in order)
+    if data.failed_as is not None:
+        return [f"Answers with only failed calls count as {data.failed_as:g} (failed: {each})."]
+    return [
+        f"{counts.sum():,} failed calls are left out ({each}), "
+        "assuming that good and bad answers fail alike."
+    ]
+
+
+def cautions(data: SystemData) -> list[str]:
+    """Say what the data lack, and what in them looks wrong."""
+    model, grid, found = data.model, data.grid, []
+    if model.reference and not model.anchored:
+        found.append(
+            f"{listing(model.reference)} has given no label yet, "
+            "so the scores are the other judges' own view, uncorrected."
+        )
+    if data.same_calibration and not data.corrects_judges:
+        found.append("same_calibration has no effect without judges, and a reference's labels.")
+    bare = grid.systems[grid.owners.T @ (1.0 * model.seen) == 0]
+    if len(bare) and not data.corrects_judges:
+        found.append(
+            f"No labels for {listing(bare)}: that score assumes that the judges err there "
+            "about as they do on the other systems, and its interval is wide."
+            if model.anchored and model.predictors
+            else f"No scores for {listing(bare)}: it is only assumed to be like the other systems."
+        )
+    if model.anchored:
+        found += _lone_labels(model) + one_sided_labels(model)
+    if data.corrects_judges:
+        found += _other_calibration(model)
+    for judge, scores, counted in zip(grid.judges, grid.means, model.counted):
+        if not counted:
+            found += stray_caution(listing([judge]), scores, "count as its next most extreme")
+        elif model.given_scale is None:
+            found += stray_caution(listing([judge]), scores, slips=True)
+    return found + _confounded_raters(model) + _few_clusters(data)
+
+
+def _few_clusters(data: SystemData) -> list[str]:
+    grid = data.grid
+    clusters = Clusters(grid.weight[None] / grid.weight.sum(), grid.cluster)
+    if not data.new_prompts or clusters.effective >= _FEW_CLUSTERS - 1e-9:
+        return []
+    if len(clusters.share) < _FEW_CLUSTERS:
+        return [
+            f"With so few independent prompts ({len(clusters.share)}), the intervals are rough."
+        ]
+    return [
+        f"One cluster or prompt holds {clusters.share.max():.0%} of the weight, so they count as "
+        f"only {clusters.effective:.0f} independent prompts, and the intervals are wide and rough."
+    ]
+
+
+def _lone_labels(model: LabelModel) -> list[str]:
+    grid = model.grid
+    judged = grid.any_copy(grid.calls[~model.counted].any(axis=0))[grid.first_slot]
+    labels, lone = model.seen.sum(), (model.seen & ~judged).sum()
+    if judged.sum() < labels or lone <= _MOST_LONE * labels:
+        return []
+    return [
+        f"{lone:,} of the {labels:,} labels are of answers that no other judge scored, so "
+        "they cannot calibrate the judges. If that is not meant, check the prompts' ids."
+    ]
+
+
+def one_sided_labels(model: LabelModel) -> list[str]:
+    """Name a kind of answer that a random sample of this size would have met, and this has not."""
+    seen, kinds = model.seen, {}
+    for name, judge in zip(model.judges, model.predictors):
+        high = judge.values > (judge.low + judge.high) / 2
+        kinds[f"that {listing([name])} scored high"] = high & ~judge.missing
+        kinds[f"that {listing([name])} scored low"] = ~high & ~judge.missing
+    category = model.categories[1][model.prompt]
+    has_label = np.bincount(category, seen) > 0
+    # Some categories go without a label by chance, so only the absence of most is a sign.
+    if (outside := ~has_label[category]).mean() > 0.3 and has_label.sum() < seen.sum() / 5:
+        kinds[f"outside the category {listing(model.categories[0][has_label])}"] = outside
+    for kind, marked in kinds.items():
+        if not (marked & seen).any() and (1 - marked.mean()) ** seen.sum() < _LEVEL:
+            return [
+                f"No label is of an answer {kind}, so the scores lean on the prior there, and the "
+                "intervals are wider. Label a random sample too: see next_labels."
+            ]
+    return []
+
+
+def _confounded_raters(model: LabelModel) -> list[str]:
+    """Say when different raters saw different systems, and no answer had two of them."""
+    if model.labels.mix is None or model.contrasts is not None:
+        return []
+    work = (model.grid.owners[model.labels.answer].T @ model.labels.mix).toarray()
+    work = work[work.any(axis=1)]
+    if np.ptp(work / work.sum(axis=1, keepdims=True), axis=0).max() < 0.5:
+        return []
+    return [
+        "Different raters or judges scored different systems, and share no answer, so harshness "
+        "cannot be told from quality, and the intervals are wide. Let them score some of the same."
+    ]
+
+
+def _other_calibration(model: LabelModel) -> list[str]:
+    """Test whether the judges' index, given the label, differs between the systems."""
+    answer, y = model.labels.answer, model.labels.value
+    index = JudgeIndex(model).index[answer]
+    design = np.column_stack([np.ones(len(y)), y])
+    residual = pd.Series(index - design @ np.linalg.lstsq(design, index)[0])
+    by_system = residual.groupby(model.grid.system[model.grid.first_slot[answer]])
+    count = by_system.size()
+    se = (residual.std() + 1e-9) * np.sqrt(1 / count - 1 / len(y) + 1e-12)
+    z = (by_system.mean() / se).abs()
+    if len(z) < 2 or 2 * (len(z) - 1) * stats.norm.sf(z.max()) > 10 * _LEVEL:
+        return []
+    return [
+        "The labels contradict same_calibration: the judges err differently on "
+        f"{listing([model.grid.systems[z.idxmax()]])}. Fit without it."
+    ]

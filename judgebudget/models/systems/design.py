@@ -1,0 +1,124 @@
+"""The linear predictor of each answer's label, as design matrices."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from judgebudget.models.systems.grid import Grid, one_hot
+from judgebudget.models.systems.labels import Labels
+from judgebudget.models.systems.likelihoods import Likelihood
+from judgebudget.models.systems.predictors import Predictor, curvature
+
+# A grouping's effects are stored for every system, draw and group, so there is a limit on them.
+MOST_GROUP_EFFECTS = 20_000
+
+
+class Term(NamedTuple):
+    """One variable's part of the linear predictor: ``matrix @ basis @ variable``, flattened.
+
+    `matrix` is [answer or label, column], and may be sparse. A random effect names its `spread`,
+    and with `shares` it is centred so that its weighted mean over the last dim is zero.
+    """
+
+    matrix: Any
+    dims: tuple[str, ...]
+    basis: np.ndarray | None = None
+    spread: str | None = None
+    shares: np.ndarray | None = None
+
+    def columns(self, variable: Any) -> Any:
+        """Return what the matrix multiplies, [..., column], from a variable or its draws."""
+        if len(self.dims) != 1:
+            variable = variable.reshape((*variable.shape[: variable.ndim - len(self.dims)], -1))
+        return variable if self.basis is None else variable @ self.basis.T
+
+    def rows(self, which: np.ndarray) -> "Term":
+        """Keep some rows."""
+        return self._replace(matrix=self.matrix[which])
+
+
+type Terms = dict[str, Term]
+
+
+def linear_predictor(terms: Terms, variables: Mapping[str, np.ndarray]) -> Any:
+    """Return the sum of the terms, [row] for one value of each variable or else [draw, row]."""
+    return sum((term.matrix @ term.columns(variables[name]).T).T for name, term in terms.items())
+
+
+def coefficient_terms(
+    grid: Grid, columns: list[Predictor], n_judges: int, likelihood: Likelihood
+) -> Terms:
+    """Return the calibration: on an answer's columns, and on their means over groups."""
+    x = np.empty((len(columns), grid.n_answers))
+    for k, own in enumerate(columns):
+        center, unit = likelihood.column(own) if k < n_judges else (0, 1)
+        x[k] = (own.values - center) / unit
+    terms = {"calibration": Term(x.T, ("predictor",))}
+    prompt, n_systems = grid.prompt[grid.first_slot], len(grid.systems)
+    by_slot = x[:, grid.identity] if grid.shares_answers else x
+    if n_systems > 1:
+        level = _means(by_slot, grid.system)
+        level[:, :n_judges] = likelihood.system_level(level[:, :n_judges])
+        terms["system_calibration"] = Term(grid.owners, ("predictor",), level - level.mean(axis=0))
+        level = _means(by_slot, grid.prompt)
+        terms["prompt_calibration"] = Term(
+            one_hot(prompt, len(grid.prompts)), ("predictor",), level - level.mean(axis=0)
+        )
+    if len(grid.trials) > 1:
+        cell = grid.system.astype(np.int64) * len(grid.prompts) + grid.prompt
+        beside = (_means(by_slot, cell)[cell].T - by_slot).reshape(len(x), -1)
+        beside = np.array([grid.by_answer(own) for own in beside]).T
+        terms["tries_calibration"] = Term(beside, ("predictor",))
+    if likelihood.linear and (bend := curvature(grid, columns[:n_judges])) is not None:
+        terms["curvature"] = Term(bend[:, None], ())
+    return terms
+
+
+def _means(x: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Average columns, [column, slot], over groups, giving [group, column]."""
+    return np.array([np.bincount(group, own) for own in x]).T / np.bincount(group)[:, None]
+
+
+def group_terms(grid: Grid, name: str, group: np.ndarray) -> Terms:
+    """Return the random effects of a grouping, [prompt]: for all systems, and for each."""
+    n_groups, n_systems = group.max() + 1, len(grid.systems)
+    if not 1 < n_groups < len(group) or n_groups * n_systems > MOST_GROUP_EFFECTS:
+        return {}
+    shares = np.bincount(group) / len(group)
+    member = one_hot(group[grid.prompt[grid.first_slot]], n_groups)
+    terms = {f"{name}_effect": Term(member, (f"{name}_id",), None, f"{name}_spread", shares)}
+    if n_systems > 1:
+        crossed = crossed_with(grid.owners, member)
+        spread = f"{name}_taste_spread"
+        terms[f"{name}_taste"] = Term(crossed, ("system", f"{name}_id"), None, spread, shares)
+    return terms
+
+
+def crossed_with(owners: sparse.csr_array, other: sparse.csr_array) -> sparse.csr_array:
+    """Return the interaction of two design matrices, [row, system × column]."""
+    n_systems, width = owners.shape[1], other.shape[1]
+    by_system = sparse.kron(sparse.eye_array(n_systems), np.ones((1, width)), format="csr")
+    by_column = sparse.kron(np.ones((1, n_systems)), sparse.eye_array(width), format="csr")
+    if other.nnz == other.shape[0]:  # One column to a row needs no such wide products.
+        rows = np.repeat(np.arange(owners.shape[0]), np.diff(owners.indptr))
+        at = owners.indices * width + other.indices[rows]
+        shape = (owners.shape[0], n_systems * width)
+        return sparse.csr_array((owners.data * other.data[rows], at, owners.indptr), shape)
+    return sparse.csr_array((owners @ by_system) * (other @ by_column))
+
+
+def rater_terms(grid: Grid, labels: Labels, is_panel: bool) -> Terms:
+    """Return the raters' random effects, whose rows are the labels.
+
+    Judges who all saw every system may also each have a taste of their own.
+    """
+    if labels.ratings is None or labels.mix is None:
+        return {}
+    shares, owners = labels.ratings.share, grid.owners[labels.answer]
+    terms = {"rater_effect": Term(labels.mix, ("label_rater",), None, "rater_spread", shares)}
+    if is_panel and len(grid.systems) > 1 and (owners.T @ labels.mix).toarray().all():
+        crossed, dims = crossed_with(owners, labels.mix), ("system", "label_rater")
+        terms["rater_taste"] = Term(crossed, dims, None, "rater_taste_spread", shares)
+    return terms

@@ -1,0 +1,339 @@
+"""All that the PyMC model and the fast fit start from. It knows nothing of what is asked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from judgebudget.data.checks import within_limit
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.models.priors import Prior
+from judgebudget.models.scales import usual_scale, without_strays
+from judgebudget.models.systems import design
+from judgebudget.models.systems.design import Term, Terms
+from judgebudget.models.systems.grid import Grid, one_hot
+from judgebudget.models.systems.labels import (
+    Contrasts,
+    Labels,
+    LabelSizes,
+    describe_labels,
+    labels_of,
+    rater_contrasts,
+    selection_weights,
+)
+from judgebudget.models.systems.likelihoods import Bernoulli, Likelihood, Mixture, Normal
+from judgebudget.models.systems.predictors import Predictor, directions, predictors
+
+# Labels lie in a pile if this share of them is at one end, or their mean is this near the top.
+_PILE, _NEAR_THE_TOP = 2 / 3, 0.9
+# With this many grades far from the pile, a straight line has seen what low scores mean.
+_ENOUGH_OFF_THE_PILE = 10
+# The Bernoulli fit holds a dense row for each label. With more entries than this there are so many
+# labels that a linear model has seen the rare outcomes too.
+MOST_PROBIT_ENTRIES = 5_000_000
+# With a smaller share of unlabelled answers, the groups' effects could not move any score.
+_FEW_UNSEEN = 0.02
+
+
+class MissingScores(NamedTuple):
+    """For each answer: the `gaps` of the judges who did not score it, [answer, predictor].
+
+    `chance` is that of their scores being high, and `chance_se` the standard error of its mean
+    over a system; both are [answer].
+    """
+
+    gaps: np.ndarray
+    chance: np.ndarray
+    chance_se: np.ndarray
+
+
+@dataclass(frozen=True)
+class LabelModel:
+    """A grid, with the judges whose scores are the labels, and the terms that predict them."""
+
+    grid: Grid
+    reference: tuple[str, ...]
+    given_scale: tuple[float, float] | None
+    likelihood_name: str
+
+    @cached_property
+    def scoring(self) -> np.ndarray:
+        """Marks the judges who have given a score."""
+        return self.grid.calls.any(axis=1)
+
+    @cached_property
+    def anchored(self) -> bool:
+        """Whether there is a reference, and it has given a label."""
+        return bool((self.scoring & self.grid.judges.isin(self.reference)).any())
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """Marks the judges whose scores are the labels: the reference, or else all."""
+        return self.scoring & (self.grid.judges.isin(self.reference) | (not self.anchored))
+
+    @cached_property
+    def _scale_binds(self) -> bool:
+        return self.given_scale is not None and (self.anchored or not self.reference)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The observed labels."""
+        may_rescale = not (self.anchored or self._scale_binds)
+        return labels_of(self.grid, self.counted, not self.anchored, may_rescale)
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """Marks the answers that have a label."""
+        seen = np.zeros(self.grid.n_answers, bool)
+        seen[self.labels.answer] = True
+        return seen
+
+    @cached_property
+    def scale(self) -> tuple[float, float] | None:
+        """The labels' scale: as given, or 0 to 1 if they stay within that."""
+        if self._scale_binds:
+            return self.given_scale
+        value = self.labels.value
+        return (0.0, 1.0) if value.min() >= 0 and value.max() <= 1 else None
+
+    @cached_property
+    def sizes(self) -> LabelSizes:
+        """The labels' mean, spread and step."""
+        return describe_labels(self.labels.value, self.scale)
+
+    @cached_property
+    def ends(self) -> tuple[float, float] | None:
+        """The scale, or else the usual one that holds the labels, if there is one."""
+        value = self.labels.value
+        low, high = self.scale or usual_scale(value)
+        usual = self.scale or (low in (0, 1) and high in (5, 10, 100))
+        return (low, high) if usual and low <= value.min() and value.max() <= high else None
+
+    @cached_property
+    def pile(self) -> int:
+        """1 if the labels pile up at the top of their scale, -1 if at the bottom, and else 0."""
+        if self.ends is None:
+            return 0
+        y = (self.labels.value - self.ends[0]) / (self.ends[1] - self.ends[0])
+        if (y == 1).mean() >= _PILE or y.mean() > _NEAR_THE_TOP:
+            return 1
+        return -int((y == 0).mean() >= _PILE)
+
+    def _far_from_the_pile(self) -> int:
+        """Count the labels that are a quarter of the scale or more from it."""
+        low, high = self.ends or (0, 1)
+        away = np.abs(self.labels.value - (high if self.pile > 0 else low))
+        return int((away >= (high - low) / 4).sum())
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """The one that was asked for. "auto" is Bernoulli for a reference's passes, or a pile."""
+        value, name = self.labels.value, self.likelihood_name
+        if name == "auto":
+            # Two raters who differ on a pass give a half, and three a third.
+            passes = self.ends == (0, 1) and np.isin(value, (0, 1)).mean() >= _PILE
+            piled = self.pile and self._far_from_the_pile() < _ENOUGH_OFF_THE_PILE
+            small = len(value) * (len(self.grid.systems) + 20) <= MOST_PROBIT_ENTRIES
+            name = "bernoulli" if self.anchored and small and (passes or piled) else "normal"
+        if name == "normal":
+            return Normal(self.sizes)
+        if self.ends is None:
+            raise JudgeBudgetError(
+                "likelihood='bernoulli' needs passes and fails, or labels with a scale=."
+            )
+        entries = len(value) * (len(self.grid.systems) + 20)
+        within_limit("labels times systems", entries, "Use likelihood='normal'.")
+        return Bernoulli.of(value, self.ends)
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """The labels in the likelihood's units, [label]."""
+        return (self.labels.value - self.likelihood.low) / self.likelihood.width
+
+    @cached_property
+    def judges(self) -> pd.Index:
+        """The judges who predict the labels."""
+        return self.grid.judges[self.scoring & ~self.counted]
+
+    @cached_property
+    def predictor_names(self) -> list[str]:
+        """Those judges, and then the covariates."""
+        return [*self.judges, *self.grid.covariates]
+
+    @cached_property
+    def judge_scores(self) -> list[np.ndarray]:
+        """Their scores, [answer]. A stray one would set the unit and flatten all the others."""
+        means = self.grid.means
+        predicting = np.flatnonzero(self.scoring & ~self.counted)
+        return [self.grid.by_answer(without_strays(means[judge])) for judge in predicting]
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        """Their columns and the covariates', standardised and without gaps."""
+        columns = [*self.judge_scores, *map(self.grid.by_answer, self.grid.x)]
+        return predictors(self.grid, columns, self.seen)
+
+    @cached_property
+    def direction(self) -> np.ndarray:
+        """1 for a judge, -1 for a reversed one, and 0 for a covariate, [predictor]."""
+        judges = self.predictors[: len(self.judges)]
+        signs = directions(judges, self.labels.answer, self.labels.value, self.pile)
+        return np.r_[signs, np.zeros(len(self.grid.covariates))]
+
+    @cached_property
+    def categories(self) -> tuple[np.ndarray, np.ndarray]:
+        """The categories' names, and each prompt's position among them."""
+        code, names = pd.factorize(self.grid.category, sort=True)
+        return names, code
+
+    @cached_property
+    def terms(self) -> Terms:
+        """What predicts a label, less the prompt's random effect. The rows are the answers."""
+        grid = self.grid
+        terms = {"intercept": Term(np.ones((grid.n_answers, 1)), ())}
+        if self.anchored and self.predictors:
+            n_judges = len(self.judges)
+            terms |= design.coefficient_terms(grid, self.predictors, n_judges, self.likelihood)
+        terms["taste"] = Term(grid.owners, ("system",), spread="taste_spread")
+        if 1 - self.seen.mean() > _FEW_UNSEEN:
+            if grid.shared_sets.shape[1]:
+                terms["shared_effect"] = Term(grid.shared_sets, ("shared_set",))
+            terms |= design.group_terms(grid, "category", self.categories[1])
+            terms |= design.group_terms(grid, "cluster", grid.cluster)
+        return terms
+
+    @cached_property
+    def prompt(self) -> np.ndarray:
+        """Each answer's prompt."""
+        return self.grid.prompt[self.grid.first_slot]
+
+    @cached_property
+    def nuisance(self) -> Terms:
+        """What is in a label but not in the score: raters and biases. The rows are the labels."""
+        terms = design.rater_terms(self.grid, self.labels, not self.anchored)
+        if self.predictors and not self.anchored:
+            x = np.array([own.values[self.labels.answer] for own in self.predictors])
+            terms["bias_coef"] = Term(x.T, ("predictor",))
+        return terms
+
+    @cached_property
+    def label_terms(self) -> Terms:
+        """All terms of the observed labels."""
+        return {n: term.rows(self.labels.answer) for n, term in self.terms.items()} | self.nuisance
+
+    @cached_property
+    def weight(self) -> np.ndarray:
+        """Each label's weight in the likelihood, [label]."""
+        grid, answer = self.grid, self.labels.answer
+        weight = np.full(len(answer), self.likelihood.weight)
+        if np.isnan(grid.chance).all():
+            return weight
+        # The model conditions on an answer's scores, and on their mean over its prompt.
+        size = np.bincount(self.prompt)
+        columns = [own.values[answer] for own in self.predictors]
+        columns += [
+            (np.bincount(self.prompt, own.values) / size)[self.prompt[answer]]
+            for own in self.predictors
+        ]
+        x = np.array(columns).reshape(-1, len(answer)).T
+        system = grid.system[grid.first_slot[answer]]
+        return weight * selection_weights(grid.by_answer(grid.chance)[answer], x, system)
+
+    @cached_property
+    def contrasts(self) -> Contrasts | None:
+        """What shared answers say of the raters, in the likelihood's units."""
+        if (ratings := self.labels.ratings) is None:
+            return None
+        parts = [one_hot(ratings.rater, len(ratings.share))]
+        if "rater_taste" in self.nuisance:
+            parts.append(design.crossed_with(self.grid.owners[ratings.answer], parts[0]))
+        width = self.likelihood.width
+        ratings = ratings._replace(score=ratings.score / width)
+        step = describe_labels(ratings.score, None).step
+        found = rater_contrasts(ratings, sparse.hstack(parts, format="csr"), step)
+        return found if len(found.value) else None
+
+    @cached_property
+    def repeat_variance(self) -> np.ndarray:
+        """The variance of each label if its answer were judged again, [answer]."""
+        grid, total = self.grid, np.zeros(self.grid.n_answers)
+        for judge in np.flatnonzero(self.counted & (grid.repeat_variance > 0)):
+            calls = np.bincount(grid.identity, grid.calls[judge])
+            width = np.ptp(usual_scale(grid.means[judge])) if self.labels.rescaled else 1
+            total += (calls > 0) * grid.repeat_variance[judge] / width**2 / calls.clip(1)
+        if not total.any():
+            return total
+        judges = sum(np.bincount(grid.identity, own) > 0 for own in grid.calls[self.counted])
+        return total / np.maximum(judges, 1) ** 2
+
+    @cached_property
+    def missing(self) -> MissingScores | None:
+        """The judges' missing scores, if there are any."""
+        judges = self.predictors[: len(self.judges)]
+        if not any(own.missing.any() for own in judges):
+            return None
+        gaps = np.zeros((self.grid.n_answers, len(self.predictors)))
+        chance, se = np.zeros((2, self.grid.n_answers))
+        for k, (own, sign) in enumerate(zip(judges, self.direction)):
+            gaps[:, k] = own.missing * sign * own.gap / self.likelihood.column(own)[1]
+            high = ((own.values - own.low) / own.gap).clip(0, 1)
+            chance += own.missing * (high if sign > 0 else 1 - high)
+            se += own.missing * (self.grid.strata @ own.level_se) / own.gap
+        count = np.count_nonzero(gaps, axis=1).clip(1)
+        return MissingScores(gaps, chance / count, se / count)
+
+    def mixture(self, variables: Mapping[str, Any], rows: Any = slice(None)) -> Mixture | None:
+        """Return the mixture over some answers' missing scores, from variables or from draws."""
+        if (missing := self.missing) is None:
+            return None
+        return Mixture(variables["calibration"] @ missing.gaps[rows].T, missing.chance[rows])
+
+    @cached_property
+    def default_priors(self) -> dict[str, Prior]:
+        """The priors of the coefficients and the scales that this model has."""
+        priors, sd = self.likelihood.priors(self.direction), self.likelihood.sd
+        spreads = {
+            # Real judges can fail on a whole category, and real raters can be far apart.
+            **dict.fromkeys(("category_spread", "category_taste_spread"), 0.4),
+            **dict.fromkeys(("cluster_spread", "cluster_taste_spread"), 0.3),
+            **{"rater_spread": 0.5, "rater_taste_spread": 0.2},
+        }
+        priors |= {n: Prior("HalfStudentT", nu=3, sigma=own * sd) for n, own in spreads.items()}
+        # The answers that a change left alone may be quite unlike those that it touched. The judges
+        # see most of that, so under a reference less of it is left.
+        priors["shared_effect"] = Prior("Normal", mu=0, sigma=(0.3 if self.anchored else 1) * sd)
+        wanted = [term.spread or name for name, term in self.label_terms.items()]
+        return {name: priors[name] for name in (*wanted, *self.likelihood.scales)}
+
+    @cached_property
+    def coords(self) -> dict[str, Any]:
+        """The coordinates of the variables' dims."""
+        ratings = self.labels.ratings
+        every = {
+            "system": self.grid.systems,
+            "prompt": self.grid.prompts,
+            "predictor": self.predictor_names,
+            "category_id": self.categories[0],
+            "cluster_id": range(self.grid.cluster.max() + 1),
+            "shared_set": range(self.grid.shared_sets.shape[1]),
+            "label_rater": () if ratings is None else ratings.names,
+        }
+        used = {"prompt", *(dim for term in self.label_terms.values() for dim in term.dims)}
+        return {dim: own for dim, own in every.items() if dim in used}
+
+    @cached_property
+    def parameters(self) -> dict[str, tuple[str, ...]]:
+        """The model's own variables, without the likelihood's suffix, and their dims."""
+        dims = {name: term.dims for name, term in self.label_terms.items()}
+        dims |= {"prompt_effect": ("prompt",)}
+        dims |= {name: () for name in self.default_priors if name not in dims}
+        return dims | ({} if self.missing is None else {"missing_level": ("system",)})
+
+    def stored_name(self, name: str) -> str:
+        """Return a parameter's name in the posterior and among the priors."""
+        unitless = name in ("prompt_sd_ratio", "missing_level")
+        return name if unitless else name + self.likelihood.suffix

@@ -1,0 +1,88 @@
+"""The Bernoulli model's parameters in the labels' own units, as the normal model has them.
+
+They are marginal effects on some answers of each system, spread over the judges' range.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from judgebudget.models.systems.label_model import LabelModel
+from judgebudget.models.systems.likelihoods import NUMPY
+
+# Answers in all, and the fewest of each system: enough to average a slope.
+_ANSWERS, _OF_EACH = 96, 8
+_CALIBRATIONS = ("system_calibration", "prompt_calibration")
+
+
+def dims(model: LabelModel) -> dict[str, tuple[str, ...]]:
+    """Return the variables that stand beside the model's own parameters, and their dims."""
+    own = model.parameters
+    wanted: dict[str, tuple[str, ...]] = {}
+    if "calibration" in own:
+        wanted = dict.fromkeys(_CALIBRATIONS, ("predictor",)) | {"curvature": ()}
+    if model.likelihood.linear:
+        return {name: dims for name, dims in wanted.items() if name not in own}
+    shared = ("intercept", "calibration", "bias_coef", "taste", "taste_spread", "prompt_effect")
+    wanted |= {name: own[name] for name in (*shared, "rater_effect") if name in own}
+    return wanted | {"prompt_spread": (), "noise_variance": ()}
+
+
+def convert(model: LabelModel, variables: Mapping[str, Any], xp: Any = NUMPY) -> dict[str, Any]:
+    """Return those variables, from PyTensor's or from draws. A term that is left out is zero."""
+    zero = 0 * variables["intercept"]
+    absent = {
+        name: zero[..., None] + np.zeros(len(model.predictors)) if own else zero
+        for name, own in dims(model).items()
+    }
+    if model.likelihood.linear:
+        return absent
+    likelihood, grid = model.likelihood, model.grid
+    answers = _spread_answers(model)
+    eta: Any = 0
+    for name, term in model.terms.items():
+        if name != "taste" and term.shares is None:
+            matrix = (
+                term.matrix[answers] if term.basis is None else term.matrix[answers] @ term.basis
+            )
+            matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
+            eta = eta + term._replace(basis=None).columns(variables[name]) @ matrix.T
+    of_system = np.repeat(np.eye(len(grid.systems)), len(answers) // len(grid.systems), axis=0)
+    without = xp.ndtr(eta)
+    chance = xp.ndtr(eta + variables["taste"] @ of_system.T)
+    slope = likelihood.width * likelihood.slope(eta, 1.0, None, xp).mean(axis=-1)
+    noise, prompt_variance = likelihood.variances(variables)
+    found = {
+        "intercept": likelihood.low + likelihood.width * without.mean(axis=-1),
+        "taste": likelihood.width * (chance - without) @ (of_system / of_system.sum(axis=0)),
+        "taste_spread": slope * variables["taste_spread"],
+        "prompt_spread": slope * prompt_variance**0.5,
+        "noise_variance": likelihood.width**2 * likelihood.variance(chance, noise, None).mean(-1),
+    }
+    for name in {"prompt_effect", "rater_effect", "bias_coef"} & variables.keys():
+        found[name] = slope[..., None].astype(variables[name].dtype) * variables[name]
+    if "calibration" in variables:
+        x = np.array([own.values[answers] for own in model.predictors]).T
+        found["calibration"] = likelihood.width * without @ np.linalg.pinv(x - x.mean(axis=0)).T
+        unit = [likelihood.column(own)[1] for own in model.predictors[: len(model.judges)]]
+        unit += [1.0] * len(grid.covariates)
+        for name in {*_CALIBRATIONS} & variables.keys():
+            found[name] = slope[..., None] * variables[name] / np.array(unit)
+    return absent | found
+
+
+def _spread_answers(model: LabelModel) -> np.ndarray:
+    """Return equally many answers of each system, at evenly spaced ranks by the judges."""
+    grid = model.grid
+    count = max(_OF_EACH, _ANSWERS // len(grid.systems))
+    index = sum((sign * own.values for sign, own in zip(model.direction, model.predictors)), 0.0)
+    index = np.broadcast_to(index, grid.n_answers)
+    starts = np.searchsorted(grid.system, np.arange(1, len(grid.systems)))
+    chosen = []
+    for own in np.split(grid.identity, starts):
+        own = own[:: 1 + len(own) // 1000]
+        ranks = ((np.arange(count) + 0.5) * len(own) / count).astype(int)
+        chosen.append(own[np.argsort(index[own], kind="stable")][ranks])
+    return np.concatenate(chosen)

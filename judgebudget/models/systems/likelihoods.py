@@ -1,0 +1,237 @@
+"""How a label depends on its linear predictor. All else is shared between the likelihoods.
+
+Both take `eta`, the linear predictor, and `prompt`, the prompt's random effect. They are PyTensor
+variables or arrays, and `xp` is the module that suits them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from judgebudget.models.priors import Prior
+from judgebudget.models.systems.labels import LabelSizes
+from judgebudget.models.systems.predictors import Predictor
+
+NUMPY = SimpleNamespace(ndtr=special.ndtr, exp=np.exp, sqrt=np.sqrt)
+
+
+class Mixture(NamedTuple):
+    """An answer that lacks judges' scores has high ones with the `chance`, and else low ones.
+
+    The `jump` between the two is on the scale of eta, and 0 where no score is missing.
+    """
+
+    jump: Any
+    chance: Any
+
+
+@dataclass(frozen=True)
+class Normal:
+    """label ~ Normal(eta + prompt effect, sqrt(noise_variance / weight))."""
+
+    sizes: LabelSizes
+    name: ClassVar = "normal"
+    # The ending of its variables' names.
+    suffix: ClassVar = ""
+    # The variables that split a label's variance between its noise and its prompt.
+    scales: ClassVar = ("noise_variance", "prompt_spread")
+    # Tails heavy enough that one odd system is believed, while the others are still pooled.
+    taste_dof: ClassVar = 2
+    linear: ClassVar = True
+    low: ClassVar = 0.0
+    width: ClassVar = 1.0
+    weight: ClassVar = 1.0
+
+    @property
+    def sd(self) -> float:
+        """The spread of a label on the scale of eta."""
+        return self.sizes.sd
+
+    def column(self, judge: Predictor) -> tuple[float, float]:
+        """Return the centre and the unit of a judge's standardised scores in the design."""
+        return 0.0, 1.0
+
+    def system_level(self, mean: np.ndarray) -> np.ndarray:
+        """Return the regressor for a system's mean of a judge's column."""
+        return mean
+
+    def priors(self, direction: np.ndarray) -> dict[str, Prior]:
+        """Return the default priors. `direction` is ±1 for a judge, and 0 for a covariate."""
+        mean, sd, step = self.sizes
+        n_judges = max(int(np.count_nonzero(direction)), 1)
+        return {
+            "intercept": Prior("Normal", mu=mean, sigma=2 * sd),
+            # A judge who agreed with the reference perfectly would have a coefficient of one sd.
+            "calibration": Prior("Normal", mu=0, sigma=0.6 * sd),
+            # A judge's noise flattens its slope within a system, but averages out of the system's
+            # mean. On real sets the slope between systems is about twice that within.
+            "system_calibration": Prior(
+                "Normal",
+                mu=0.2 * sd / n_judges * direction,
+                sigma=np.where(direction, 0.15 / np.sqrt(n_judges), 0.1) * sd,
+            ),
+            # What a prompt's or a cell's mean adds is a correction, and much smaller.
+            "prompt_calibration": Prior("Normal", mu=0, sigma=0.05 * sd),
+            "tries_calibration": Prior("Normal", mu=0, sigma=0.5 * sd),
+            # A bend of one sd between the middle and the ends of the judges' range is a large one.
+            "curvature": Prior("Normal", mu=0, sigma=0.12 * sd),
+            "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
+            "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd * 0.25),
+            "prompt_spread": Prior("HalfNormal", sigma=sd),
+            # Worth half an error of one step, as is Jeffreys' prior on a rate, so that a run of
+            # perfect agreement leaves some doubt.
+            "noise_variance": Prior("InverseGamma", alpha=0.5, beta=step**2 / 4),
+        }
+
+    def variances(self, variables: Mapping[str, Any]) -> tuple[Any, Any]:
+        """Return the variances of the noise and of the prompts' effects."""
+        return variables["noise_variance"], variables["prompt_spread"] ** 2
+
+    def log_scales(self, point: np.ndarray) -> np.ndarray:
+        """Return the log `scales` at a point in the coordinates of the search for their mode.
+
+        Those are the log of both variances together, and the logit of the prompts' share. Where few
+        prompts have two labels only the sum is known, and the log scales themselves lie on a bent
+        ridge that no normal fits. The Jacobian is constant.
+        """
+        total, share = point
+        return np.array([total + special.log_expit(-share), (total + special.log_expit(share)) / 2])
+
+    def start(self) -> list[float]:
+        """Return where that search starts: with most of the variance in the noise."""
+        return [2 * np.log(self.sd) - 0.7, -1.5]
+
+    def mean(self, eta: Any, noise: Any, mixture: Mixture | None, xp: Any = NUMPY) -> Any:
+        """Return the expected label."""
+        return eta
+
+    def jump(self, eta: Any, noise: Any, mixture: Mixture, xp: Any = NUMPY) -> Any:
+        """Return the expected label if the missing scores are high, less that if low."""
+        return mixture.jump
+
+    def slope(self, eta: Any, noise: Any, mixture: Mixture | None, xp: Any = NUMPY) -> Any:
+        """Return the derivative of `mean` in eta."""
+        return 0 * eta + 1
+
+    def variance(self, mean: Any, noise: Any, mixture: Mixture | None) -> Any:
+        """Return the variance of a label around its expected value."""
+        if mixture is None:
+            return noise + 0 * mean
+        return noise + mixture.chance * (1 - mixture.chance) * mixture.jump**2
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    """P(pass) = Phi((eta + prompt effect) / sqrt(noise)), and the two variances sum to 1.
+
+    So Phi(eta) is the chance of a pass on an unknown prompt. A label between the ends of the scale
+    is that fraction of a pass (Papke and Wooldridge, 1996). Such labels vary less than passes do,
+    which their `weight`, one over the dispersion, allows for.
+    """
+
+    low: float
+    width: float
+    weight: float
+    name: ClassVar = "bernoulli"
+    suffix: ClassVar = "_probit"
+    scales: ClassVar = ("prompt_sd_ratio",)
+    taste_dof: ClassVar = 3
+    linear: ClassVar = False
+    sd: ClassVar = 1.0
+
+    @classmethod
+    def of(cls, labels: np.ndarray, scale: tuple[float, float]) -> "Bernoulli":
+        """Return the likelihood for these labels on this scale."""
+        y = (labels - scale[0]) / (scale[1] - scale[0])
+        # One whole miss and one whole hit are added, since the worst label may not be seen yet.
+        padded = np.r_[y, 0, 1]
+        dispersion = padded.var() / (padded.mean() * (1 - padded.mean()))
+        return cls(scale[0], scale[1] - scale[0], round(1 / dispersion, 9))
+
+    def column(self, judge: Predictor) -> tuple[float, float]:
+        """Put a judge's low scores at -1/2, and its high ones at 1/2."""
+        return (judge.low + judge.high) / 2, judge.gap
+
+    def system_level(self, mean: np.ndarray) -> np.ndarray:
+        """Return the probit of a system's share of high scores, which is short of certain."""
+        return special.ndtri(0.5 + 0.96 * mean.clip(-0.5, 0.5))
+
+    def priors(self, direction: np.ndarray) -> dict[str, Prior]:
+        """Return the default priors. `direction` is ±1 for a judge, and 0 for a covariate."""
+        n_judges = max(int(np.count_nonzero(direction)), 1)
+        return {
+            # With these two, what a judge's pass means and what its fail means are independent
+            # beforehand. So labels on answers that it passed say nothing of those that it failed.
+            "intercept": Prior("Normal", mu=0, sigma=1),
+            "calibration": Prior(
+                "Normal",
+                mu=2.2 / n_judges * direction,
+                sigma=np.where(direction, 2 / n_judges**0.35, 0.3),
+            ),
+            # A system that the judges pass more often is also better among the answers that they
+            # pass, and among those that they fail.
+            "system_calibration": Prior(
+                "Normal",
+                mu=0.6 / n_judges * direction,
+                sigma=np.where(direction, 0.3 / np.sqrt(n_judges), 0.1),
+            ),
+            "prompt_calibration": Prior("Normal", mu=0, sigma=np.where(direction, 0.2, 0.1)),
+            "tries_calibration": Prior("Normal", mu=0, sigma=np.where(direction, 1.5, 0.3)),
+            "bias_coef": Prior("Normal", mu=0, sigma=0.5),
+            "taste_spread": Prior("HalfStudentT", nu=3, sigma=0.45),
+            # The prompt's share of the variance is then below a half two times in three.
+            "prompt_sd_ratio": Prior("HalfNormal", sigma=1),
+        }
+
+    def variances(self, variables: Mapping[str, Any]) -> tuple[Any, Any]:
+        """Return the variances of the noise and of the prompts' effects."""
+        noise = 1 / (1 + variables["prompt_sd_ratio"] ** 2)
+        return noise, 1 - noise
+
+    def log_scales(self, point: np.ndarray) -> np.ndarray:
+        """Return the log `scales`, which are themselves the coordinates of the search."""
+        return point
+
+    def start(self) -> list[float]:
+        """Return where the search starts: at the prior's median."""
+        return [-0.4]
+
+    def _ends(self, eta: Any, noise: Any, mixture: Mixture) -> tuple[Any, Any]:
+        jump, chance = mixture
+        return (eta - chance * jump) / noise**0.5, (eta + (1 - chance) * jump) / noise**0.5
+
+    def mean(self, eta: Any, noise: Any, mixture: Mixture | None, xp: Any = NUMPY) -> Any:
+        """Return the chance of a pass."""
+        if mixture is None:
+            return xp.ndtr(eta / noise**0.5)
+        low, high = self._ends(eta, noise, mixture)
+        return (1 - mixture.chance) * xp.ndtr(low) + mixture.chance * xp.ndtr(high)
+
+    def jump(self, eta: Any, noise: Any, mixture: Mixture, xp: Any = NUMPY) -> Any:
+        """Return the chance with high scores in place of the missing, less that with low."""
+        low, high = self._ends(eta, noise, mixture)
+        return xp.ndtr(high) - xp.ndtr(low)
+
+    def slope(self, eta: Any, noise: Any, mixture: Mixture | None, xp: Any = NUMPY) -> Any:
+        """Return the derivative of `mean` in eta."""
+        if mixture is None:
+            return xp.exp(-(eta**2) / (2 * noise)) / (2 * np.pi * noise) ** 0.5
+        low, high = (xp.exp(-(end**2) / 2) for end in self._ends(eta, noise, mixture))
+        return ((1 - mixture.chance) * low + mixture.chance * high) / (2 * np.pi * noise) ** 0.5
+
+    def variance(self, mean: Any, noise: Any, mixture: Mixture | None) -> Any:
+        """Return the variance of a label around its expected value."""
+        return mean * (1 - mean) / self.weight
+
+
+type Likelihood = Normal | Bernoulli
+
+
+def log_bernoulli(label: Any, chance: Any, xp: Any = np) -> Any:
+    """Return the log likelihood of fractions of a pass. The chance is kept off 0 and 1."""
+    chance = 1e-12 + (1 - 2e-12) * chance
+    return label * xp.log(chance) + (1 - label) * xp.log1p(-chance)

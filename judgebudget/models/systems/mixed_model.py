@@ -1,0 +1,225 @@
+"""A linear mixed model of the labels, with the prompts' random effects integrated out.
+
+    value_i ~ Normal(design_i · coefficients + prompt_effect_p(i), 1 / precision_i)
+
+Given the variances, the coefficients and all random effects are exactly normal. Matrices here are
+bordered: their last row and column belong to the values, less what the prior means predict.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from judgebudget.inference.newton import Mode, maximise, numerically
+from judgebudget.models.priors import Density, normal_moments
+from judgebudget.models.systems.design import Term
+from judgebudget.models.systems.grid import one_hot
+from judgebudget.models.systems.label_model import LabelModel
+
+# A design, or a stack of matrices, with up to this many entries is held as a dense array.
+_DENSE = 4_000_000
+# Of a grouping's effects, those with the most labels are fitted. The rest come from their prior.
+_MOST_LEVELS = 400
+
+
+class Block(NamedTuple):
+    """A term's `width` entries, of which the `kept` ones stand `at` these columns of the design."""
+
+    term: Term
+    width: int
+    kept: np.ndarray
+    at: np.ndarray
+
+
+class Sums(NamedTuple):
+    """Precision-weighted sums, all of which are to be multiplied by `factor`.
+
+    `gram` is [column, column]. `by_prompt` is [prompt, column], and `total` is each prompt's sum of
+    precisions. `short` has the same cross-products as `by_prompt` in fewer rows, with
+    `short_total`.
+    """
+
+    gram: np.ndarray
+    by_prompt: np.ndarray
+    total: np.ndarray
+    short: np.ndarray
+    short_total: np.ndarray
+    log_precision: float
+    factor: float = 1.0
+
+
+class Design:
+    """The labels' terms as one matrix, with the priors of its columns."""
+
+    def __init__(self, model: LabelModel, priors: Mapping[str, Any]) -> None:
+        self.model, self.priors = model, priors
+        self.blocks: dict[str, Block] = {}
+        parts, transforms, moments, size = [], [], [], 0
+        for name, term in model.label_terms.items():
+            matrix = term.matrix if term.basis is None else term.matrix @ term.basis
+            width = matrix.shape[1]
+            kept, transform = np.arange(width), np.eye(min(width, _MOST_LEVELS))
+            if term.shares is None:
+                transform = np.eye(width)
+            else:
+                kept = np.sort(np.argsort(-matrix.sum(axis=0), kind="stable")[:_MOST_LEVELS])
+                # Centring subtracts each system's weighted mean, which gets a column of its own.
+                owner, level = np.divmod(np.arange(width), len(term.shares))
+                owners = one_hot(owner, owner[-1] + 1)
+                matrix = sparse.hstack([matrix[:, kept], matrix @ owners])
+                means = owners[kept].T.toarray() * term.shares[level[kept]]
+                transform = np.vstack([transform, -means])
+            self.blocks[name] = Block(term, width, kept, size + np.arange(len(kept)))
+            size += len(kept)
+            parts.append(sparse.csr_array(matrix))
+            transforms.append(transform)
+            stored = model.stored_name(name)
+            moments.append(
+                np.zeros((2, len(kept)))
+                if term.spread
+                else normal_moments(stored, priors[stored], width)
+            )
+        self.prior_mean, self.prior_precision = np.hstack(moments)
+        self.size, self.n_labels = size, len(model.y)
+        self.matrix: Any = sparse.hstack(parts, format="csr")
+        self._transform = linalg.block_diag(*transforms)
+        self.prior_prediction = self.matrix @ (self._transform @ self.prior_mean)
+        if self.n_labels * size <= _DENSE or not model.likelihood.linear:
+            self.matrix = self.matrix @ self._transform
+        prompt = model.prompt[model.labels.answer]
+        has_label = np.bincount(prompt) > 0
+        self.prompts, self.prompt = np.flatnonzero(has_label), (has_label.cumsum() - 1)[prompt]
+        self.member = one_hot(self.prompt, len(self.prompts)).T.tocsr()
+        self.spreads = [term.spread for term in model.label_terms.values() if term.spread]
+
+    def sums(self, value: np.ndarray, precision: np.ndarray, shorten: bool = False) -> Sums:
+        """Return the sums for these values and precisions, [label]."""
+        residual = (value - self.prior_prediction)[:, None]
+        if sparse.issparse(self.matrix):
+            bordered = sparse.hstack([self.matrix, residual], format="csr")
+            weighted = sparse.diags_array(precision) @ bordered
+            transform = linalg.block_diag(self._transform, 1)
+            gram = transform.T @ (bordered.T @ weighted).toarray() @ transform
+            by_prompt = self.member @ weighted @ transform
+        else:
+            bordered = np.hstack([self.matrix, residual])
+            weighted = bordered * precision[:, None]
+            gram, by_prompt = bordered.T @ weighted, self.member @ weighted
+        total = self.member @ precision
+        short, short_total = _shortened(by_prompt, total) if shorten else (by_prompt, total)
+        return Sums(gram, by_prompt, total, short, short_total, float(np.log(precision).sum()))
+
+    def contrast_gram(self, slope: float) -> Any:
+        """Return what answers with several raters add, given the labels' `slope` in an effect."""
+        if (contrasts := self.model.contrasts) is None:
+            return 0.0
+        rows, start = np.zeros((len(contrasts.value), self.size + 1)), 0
+        for block in (self.blocks[n] for n in ("rater_effect", "rater_taste") if n in self.blocks):
+            rows[:, block.at] = slope * contrasts.design[:, start + block.kept]
+            start += block.width
+        rows[:, -1] = contrasts.value
+        return rows.T @ rows / contrasts.sd**2
+
+
+def _shortened(by_prompt: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Prompts with one total are shrunk alike, so a root of their cross-products serves for all."""
+    totals, which, counts = np.unique(total.round(9), return_inverse=True, return_counts=True)
+    crowded = counts > by_prompt.shape[1]
+    rows, own = [by_prompt[~crowded[which]]], [total[~crowded[which]]]
+    for k in np.flatnonzero(crowded):
+        part = by_prompt[which == k]
+        values, axes = np.linalg.eigh(part.T @ part)
+        rows.append((axes * np.sqrt(values.clip(0))).T)
+        own.append(np.full(len(values), totals[k]))
+    return np.vstack(rows), np.concatenate(own)
+
+
+class Marginal:
+    """The posterior of the variances, with everything else integrated out.
+
+    A point holds the likelihood's coordinates and then the log spreads. `sums_at` gives the sums
+    for a noise variance and a variance of the prompts' effects.
+    """
+
+    needs_correction = False
+
+    def __init__(
+        self, design: Design, sums_at: Callable[[float, float], Sums], slope: float = 1.0
+    ) -> None:
+        self.design, self.sums_at, self.likelihood = design, sums_at, design.model.likelihood
+        self.names = [*self.likelihood.scales, *design.spreads]
+        stored = map(design.model.stored_name, self.names)
+        self.densities = [Density(name, design.priors[name], ()) for name in stored]
+        self.n_own = len(self.likelihood.scales)
+        self._contrasts = design.contrast_gram(slope)
+        self._reduced = lru_cache(_DENSE // (design.size + 1) ** 2 + 3)(self._reduce)
+
+    def scales(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each scale at points, [..., coordinate]."""
+        own = self.likelihood.log_scales(points.T[: self.n_own])
+        return dict(zip(self.names, np.exp([*own, *points.T[self.n_own :]])))
+
+    def _reduce(self, noise: float, prompt_variance: float) -> tuple[np.ndarray, float]:
+        """Return the labels' information (a Schur complement), and their log determinant."""
+        sums = self.sums_at(noise, prompt_variance)
+        ratio = prompt_variance * sums.factor
+        shrunk = sums.short.T * (ratio / (1 + ratio * sums.short_total))
+        volume = np.log1p(ratio * sums.total).sum() - sums.log_precision
+        volume -= self.design.n_labels * np.log(sums.factor)
+        return sums.factor * (sums.gram - shrunk @ sums.short) + self._contrasts, volume
+
+    def information(
+        self, points: np.ndarray, taste_variance: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the bordered precision, [point, column, column], and the log determinants.
+
+        The tastes are normal with their spread, unless their variances are given, [point, system].
+        """
+        scales, design = self.scales(points), self.design
+        reduced = [self._reduced(*own) for own in zip(*self.likelihood.variances(scales))]
+        matrix, volume = (np.array(own) for own in zip(*reduced))
+        # One more in the corner keeps it positive when the fit is perfect.
+        precision = np.tile(np.r_[design.prior_precision, 1], (len(points), 1))
+        for block in design.blocks.values():
+            if block.term.spread:
+                precision[:, block.at] = scales[block.term.spread][:, None] ** -2
+                volume += 2 * len(block.at) * np.log(scales[block.term.spread])
+        if taste_variance is not None:
+            precision[:, design.blocks["taste"].at] = 1 / taste_variance
+        diagonal = np.arange(design.size + 1)
+        matrix[:, diagonal, diagonal] += precision
+        return matrix, volume
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Return the log posterior at rows of points, taking the tastes to be normal."""
+        if len(points) > 1 and len(points) * self.design.size**2 > _DENSE:
+            return np.concatenate([self.log_density(half) for half in np.array_split(points, 2)])
+        matrix, volume = self.information(points)
+        diagonal = np.diagonal(np.linalg.cholesky(matrix), axis1=1, axis2=2)
+        volume += 2 * np.log(diagonal[:, :-1]).sum(axis=1)
+        logs = map(np.log, self.scales(points).values())
+        prior = sum(density(x)[0] for density, x in zip(self.densities, logs))
+        return prior - (volume + diagonal[:, -1] ** 2) / 2
+
+    def log_correction(self, away: np.ndarray, scales: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return the draws' log importance weights, where the labels are not really normal."""
+        return np.zeros(len(away))
+
+    def start(self) -> np.ndarray:
+        """Return where the search starts: with spreads of a fifth of the labels' own."""
+        spreads = [np.log(self.likelihood.sd / 5)] * len(self.design.spreads)
+        return np.array([*self.likelihood.start(), *spreads])
+
+    def mode(self, start: np.ndarray | None = None) -> Mode:
+        """Find the mode of `log_density`."""
+        start = self.start() if start is None else start
+        return maximise(numerically(self.log_density), start, np.ones(len(start)))
+
+
+def normal_marginal(design: Design) -> Marginal:
+    """Return the marginal of labels with a normal likelihood."""
+    sums = design.sums(design.model.y, design.model.weight, shorten=True)
+    return Marginal(design, lambda noise, _: sums._replace(factor=1 / noise))

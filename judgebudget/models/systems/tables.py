@@ -1,0 +1,152 @@
+"""From tidy tables of scores and answers to a `Grid`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.data.checks import within_limit
+from judgebudget.data.columns import find_column
+from judgebudget.data.table import Table
+from judgebudget.data.text import covariate
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models import indexing
+from judgebudget.models.systems.grid import Grid
+from judgebudget.models.systems.shared_answers import identities
+
+
+def lay_out(
+    tables: Sequence[pd.DataFrame],
+    judges: pd.Index,
+    covariates: Iterable[str],
+    tries: int | None = None,
+) -> tuple[Grid, list[np.ndarray]]:
+    """Return the grid, with no score yet, of all that the tables name, and each row's slot.
+
+    With `tries`, each value of the first table's column trial has a slot, and a prompt that a
+    system did not answer has that many. Rows of later tables are about the first try.
+    """
+    keys = [{n: table[n].astype("category") for n in ("system", "prompt")} for table in tables]
+    systems, prompts = (
+        pd.Index(sorted(set().union(*(indexing.used(own[name]) for own in keys))), dtype="str")
+        for name in ("system", "prompt")
+    )
+    names = pd.Index(list(covariates), dtype="str")
+    n_cells, width = len(systems) * len(prompts), len(judges) + len(names)
+    within_limit("systems", len(systems))
+    within_limit("system-prompt-judge cells", n_cells * width)
+    row_prompts = [indexing.positions(own["prompt"], prompts) for own in keys]
+    slots = [
+        indexing.positions(own["system"], systems) * len(prompts) + prompt
+        for own, prompt in zip(keys, row_prompts)
+    ]
+    cell, trial, trials = np.arange(n_cells), np.zeros(n_cells, np.int32), ()
+    if tries is not None:
+        cell, trial, own, trials = _slots_of_tries(tables[0]["trial"], slots[0], n_cells, tries)
+        slots = [own, *(np.searchsorted(cell, other) for other in slots[1:])]
+        within_limit("system-prompt-judge cells", len(cell) * width)
+    system, prompt = np.divmod(cell.astype(np.int32), np.int32(len(prompts)))
+    answered = np.zeros(len(cell), bool)
+    for own in slots:
+        answered[own] = True
+
+    x = np.array([_of_slots(name, tables, slots, len(cell)) for name in names])
+    if lacking := [name for name, own in zip(names, x) if np.isnan(own).all()]:
+        raise JudgeBudgetError(
+            f"No covariate {listing(lacking)}: it needs a column of that name, "
+            "or the answers' text."
+        )
+    cluster, category, weight = (
+        _of_prompts(name, prompts, tables, row_prompts)
+        for name in ("cluster", "category", "weight")
+    )
+    # A prompt with no cluster is one by itself.
+    cluster = pd.factorize(np.where(cluster == "", np.arange(len(prompts)), cluster))[0]
+    weight = np.where(weight == "", 1, weight).astype(float)
+    if not weight.any():
+        raise JudgeBudgetError("Every prompt has the weight 0, so there is nothing to average.")
+    shape = (len(judges), len(cell))
+    grid = Grid(
+        *(systems, prompts, judges, names, pd.Index([], dtype="str"), system, prompt, trial),
+        identity=identities(tables, slots, prompt),
+        answered=answered,
+        chance=_of_slots("chance", tables, slots, len(cell)).astype(np.float32),
+        x=x.reshape(len(names), len(cell)),
+        calls=np.zeros(shape, np.int32),
+        means=np.broadcast_to(np.nan, shape),
+        failed=np.zeros(shape, np.int16),
+        repeat_variance=np.zeros(len(judges)),
+        weight=weight,
+        cluster=cluster,
+        category=category,
+        ratings=np.empty((0, 4)),
+        trials=trials,
+    )
+    return grid, slots
+
+
+def with_scores(
+    grid: Grid, table: pd.DataFrame, slot: np.ndarray, reference: Sequence[str]
+) -> Grid:
+    """Add a table's scores, and the single ratings of a reference or a judge of several people."""
+    judge, score = indexing.positions(table["judge"], grid.judges), table["score"].to_numpy()
+    grid = grid.scored(judge, slot, score)
+    several = grid.judges.isin(reference) & (grid.calls.max(axis=1) > 1)
+    if "rater" in table:
+        several[judge[table["rater"].notna().to_numpy()]] = True
+    if not several.any():
+        return grid
+    rows = several[judge] & ~np.isnan(score)
+    own = table[rows]
+    names = own["judge"].astype("str")
+    rater, names = pd.factorize(
+        own["rater"].astype("str").fillna(names) if "rater" in own else names
+    )
+    ratings = np.column_stack([judge[rows], slot[rows], rater, score[rows]])
+    return replace(grid, raters=pd.Index(names, dtype="str"), ratings=ratings)
+
+
+def _slots_of_tries(
+    trial: pd.Series, row_cell: np.ndarray, n_cells: int, tries: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple]:
+    """Return each slot's cell and trial, each row's slot, and the trials' names."""
+    code, names = pd.factorize(trial.astype("str"), sort=True)
+    width = max(len(names), tries)
+    row_key = row_cell.astype(np.int64) * width + code
+    empty = np.setdiff1d(np.arange(n_cells), row_cell)
+    keys = np.union1d(row_key, (empty[:, None] * width + np.arange(tries)).ravel())
+    cell, own = np.divmod(keys, width)
+    return cell, own.clip(max=len(names) - 1), np.searchsorted(keys, row_key), tuple(names)
+
+
+def _of_slots(
+    name: str, tables: Sequence[pd.DataFrame], slots: list[np.ndarray], size: int
+) -> np.ndarray:
+    """Read a number that describes answers, and may be empty in rows such as people's labels."""
+    result = np.full(size, np.nan)
+    for table, slot in zip(tables, slots):
+        column = find_column(table.columns, name)
+        values = Table(table).numbers(column) if column else covariate(table, name)
+        if values is not None:
+            known = ~np.isnan(values)
+            result[slot[known]] = values[known]
+    return result
+
+
+def _of_prompts(
+    name: str, prompts: pd.Index, tables: Sequence[pd.DataFrame], where: list[np.ndarray]
+) -> np.ndarray:
+    """Return a column that describes prompts, as text, with "" where no row gives it."""
+    result = np.full(len(prompts), "", object)
+    for table, prompt in zip(tables, where):
+        if name in table:
+            column = pd.Categorical(table[name])
+            known = column.codes >= 0
+            prompt, code = prompt[known], column.codes[known]
+            own = np.full(len(prompts), -1)
+            own[prompt] = code
+            if len(twice := prompts[np.unique(prompt[own[prompt] != code])]):
+                raise JudgeBudgetError(f"The prompt {listing(twice)} has more than one {name}.")
+            result[own >= 0] = column.categories.astype(str)[own[own >= 0]]
+    return result

@@ -1,0 +1,121 @@
+"""The verdict's reason in one sentence, and what would decide an open one."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.data.export import printable
+from judgebudget.summaries.gate.checks import Check, Question
+from judgebudget.summaries.sample_size import SampleSize
+
+
+def number(value: float, beside: float = 0.0, sign: str = "") -> str:
+    """Write a figure with the decimals that its uncertainty, `beside`, deserves."""
+    if np.isnan(value):
+        return ""
+    size = beside if beside > 1e-9 * abs(value) and beside > 0 else abs(value) / 10 or 1
+    return f"{value:{sign}z,.{int(np.clip(1 - np.floor(np.log10(size)), 0, 9))}f}"
+
+
+def estimate(row: Any) -> str:
+    """Write a check's difference or score, with its interval."""
+    half, sign = (row["upper"] - row["lower"]) / 2, "+" * (row["check"] == "margin")
+    point = row["difference"] if sign else row["new"]
+    point, lower, upper = (number(own, half, sign) for own in (point, row["lower"], row["upper"]))
+    return f"{point} ({lower} to {upper})" if point else "no score"
+
+
+def limit(row: Any) -> str:
+    """Write a check's limit."""
+    name = {"margin": "margin", "at_least": "floor", "at_most": "ceiling"}[row["check"]]
+    return f"{name} of {row['limit']:g}"
+
+
+def _where(row: Any) -> str:
+    on = f" on {printable(row['criterion'])}" if row["criterion"] else ""
+    return on + (f" in the category {printable(row['slice'])}" if row["slice"] else "")
+
+
+def explain(
+    verdict: str, table: pd.DataFrame, checks: list[Check], question: Question, stale: str | None
+) -> tuple[str, SampleSize | None]:
+    """Return the reason, and the size of a run that would decide, if that is what is lacking."""
+    new, old = printable(question.new), printable(question.old)
+    overall = table[table["slice"] == ""]
+    if verdict == "pass":
+        if len(overall) > 1:
+            said = f"{new} is within its limit in all {len(overall)} checks"
+        elif (row := overall.iloc[0])["check"] == "margin":
+            said = (
+                f"{new} is no worse than {old}{_where(row)}, within the {limit(row)}: the "
+                f"difference is {estimate(row)}"
+            )
+        else:
+            said = f"{new} is within the {limit(row)}{_where(row)}: its score is {estimate(row)}"
+        return said + (
+            ", and no category is clearly beyond one." if len(table) > len(overall) else "."
+        ), None
+    if verdict == "fail":
+        failed = table[table["status"] == "fail"]
+        row = failed.loc[
+            min(failed.index, key=lambda at: (bool(checks[at].slice), checks[at].p_not_beyond))
+        ]
+        more = f"; {len(failed) - 1} more failed too" if len(failed) > 1 else ""
+        if row["check"] == "margin":
+            said = (
+                f"{new} is worse than {old}{_where(row)}, beyond the {limit(row)}: the difference"
+            )
+        else:
+            said = f"{new} is beyond the {limit(row)}{_where(row)}: its score"
+        return f"{said} is {estimate(row)}{more}.", None
+
+    open_ = overall.index[overall["status"] != "pass"]
+    if stale:
+        return stale, None
+    for at in open_:
+        if held := checks[at].found.obstacle or checks[at].hold:
+            return f"There can be no pass{_where(table.loc[at])}: {held}", None
+    at = min(open_, key=lambda at: checks[at].p_within(True))
+    row, check = table.loc[at], checks[at]
+    if check.p_within() >= question.confidence:
+        return (
+            f"{new} would pass{_where(row)}, but not with its failed calls scored at their worst: "
+            "make them again, or say what they count as with failed_as (--failed-as)."
+        ), None
+    against = f" from {old}" if check.kind == "margin" else ""
+    said = (
+        f"It is not yet known whether {new} is within the {limit(row)}{against}{_where(row)}: the "
+        f"{'difference' if against else 'score'} is {estimate(row)}"
+    )
+    size = check.size(abs(check.room)) if check.size and abs(check.room) > 1e-12 else None
+    return f"{said}; {_what_would_decide(check, size)}.", size
+
+
+def _what_would_decide(check: Check, size: SampleSize | None) -> str:
+    if size is None:
+        advice = (
+            "give a margin"
+            if check.kind == "margin" and not check.limit
+            else "reconsider the limit"
+        )
+        return (
+            f"that is so near the limit that no number of prompts or labels would do, so {advice}"
+            if check.size
+            else "more data would tell"
+        )
+    counts = {"prompts": size.more_prompts, "labels": size.more_labels}
+    counts[size.limit] = counts[size.limit] or (
+        0 if any(counts.values()) else max(check.found.prompts // 10, 10)
+    )
+    more = " and ".join(f"{_rounded(n):,} more {name}" for name, n in counts.items() if n)
+    outcome = "a pass" if check.room > 0 else "a fail"
+    return (
+        f"{size.limit} are the limit, and if the estimate holds, about {more} would likely "
+        f"give {outcome}"
+    )
+
+
+def _rounded(count: int) -> int:
+    unit = 10 ** max(len(str(count)) - 2, 0)
+    return -(-count // unit) * unit

@@ -1,0 +1,137 @@
+"""A fit of `SystemModel`, ready to estimate any systems' scores on any prompts."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.data.checks import one_of, within_limit
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.estimand.estimand import Estimator
+from judgebudget.models.base import Draws
+from judgebudget.models.fitted import FitContext
+from judgebudget.models.systems.data import SystemData
+from judgebudget.models.systems.model import SystemModel
+from judgebudget.models.systems.predictions import LabelPredictions
+from judgebudget.posterior.read import arrays, group
+
+
+class SystemFit:
+    """The data, and a function that gives draws of the model's parameters when they are needed."""
+
+    def __init__(
+        self, data: SystemData, parameters: Callable[[], Draws], posterior: Any = None
+    ) -> None:
+        self.data, self.grid, self.posterior = data, data.grid, posterior
+        self._parameters = parameters
+
+    @classmethod
+    def of(cls, posterior: Any) -> "SystemFit | None":
+        """Return the fit that a posterior records; None unless it is a whole one of systems."""
+        if not isinstance(posterior, xr.DataTree) or "system_score" not in group(
+            posterior, "posterior"
+        ):
+            return None
+        context = FitContext(posterior)
+        if not isinstance(model := context.model, SystemModel):
+            return None
+
+        def parameters() -> Draws:
+            draws = arrays(context.draws)
+            if posterior.attrs["judgebudget_format"] < 2:  # It lacks the categories' effects.
+                count = max(context.draws.sizes["draw"], 1000)
+                draws = model.approximate(context.data, count, np.random.default_rng(0))[0]
+            return context.data.parameters(draws)
+
+        return cls(context.data, parameters, posterior)
+
+    @classmethod
+    def required(cls, posterior: Any, what: str) -> "SystemFit":
+        """Return that fit, or say what needs one."""
+        if (fit := cls.of(posterior)) is None:
+            raise JudgeBudgetError(f"{what} needs a whole fit of SystemModel.")
+        return fit
+
+    @cached_property
+    def parameters(self) -> Draws:
+        """Draws of the model's parameters, [draw, ...]."""
+        return self._parameters()
+
+    @cached_property
+    def predictions(self) -> LabelPredictions:
+        """Each answer's label, seen or predicted."""
+        return LabelPredictions(self.data.model, self.parameters)
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        """The estimand, applied to those labels."""
+        return self.data.estimator(self.predictions)
+
+    def refuse_edited(self, scores: pd.DataFrame) -> None:
+        """Refuse to estimate afresh where the user has changed the draws of the scores."""
+        systems = self.grid.systems.get_indexer(scores.columns)
+        own = self.estimator.values[systems] @ self.grid.weight / self.grid.weight.sum()
+        own = own.clip(*self.data.estimand.scale or (-np.inf, np.inf))
+        if scores.attrs["edited"] or (abs(scores.mean() - own) > scores.std() + 1e-6).any():
+            raise JudgeBudgetError(
+                "system_score is no longer what the model's parameters give, so it cannot be "
+                "taken on a part of the prompts. Fit that part by itself."
+            )
+
+    def position(self, system: object) -> int:
+        """Return where a system stands."""
+        return self.grid.systems.get_loc(one_of(str(system), "system", self.grid.systems))
+
+    def slices(self) -> dict[str, np.ndarray]:
+        """Return a mask of the prompts of each category that has any weight."""
+        names, code = self.data.model.categories
+        if not names.any():
+            raise JudgeBudgetError(NO_CATEGORIES)
+        within_limit("categories in a leaderboard or a gate", len(names), "Merge some of them.")
+        weighted = np.flatnonzero(np.bincount(code, self.grid.weight))
+        return {names[k] or "(none)": code == k for k in weighted}
+
+    @cached_property
+    def answers(self) -> np.ndarray:
+        """A number for each system and prompt that is equal where all their tries are the same."""
+        grid, shape = self.grid, self.data.estimand.shape
+        if not grid.trials:
+            return grid.identity.reshape(shape)
+        cell = grid.system.astype(np.int64) * shape[1] + grid.prompt
+        return np.bincount(cell, pd.util.hash_array(grid.identity) >> np.uint64(24)).reshape(shape)
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        """Marks what is not missing, [system, prompt].
+
+        That takes a score, unless only a sample was ever meant to get one: in a campaign, or where
+        there are people's labels and nothing else.
+        """
+        data, grid = self.data, self.grid
+        present = data.scored | (data.failed & (data.failed_as is not None))
+        if grid.sampled or (data.model.anchored and not len(data.model.judges)):
+            present = present | (grid.answered & ~data.failed)
+        return grid.by_cell(present)
+
+    def describe(self, slots: np.ndarray) -> pd.DataFrame:
+        """Return the system, the prompt and any trial of these slots."""
+        grid = self.grid
+        ids = {
+            "system": grid.systems[grid.system[slots]],
+            "prompt": grid.prompts[grid.prompt[slots]],
+        }
+        if grid.trials:
+            ids["trial"] = pd.Index(grid.trials)[grid.trial[slots]]
+        return pd.DataFrame(ids)
+
+    def texts(self, slots: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the prompts' and the answers' texts at these slots, where the fit has them."""
+        stored = arrays(group(self.posterior, "texts"))
+        at = {"prompt_text": self.grid.prompt[slots], "text": slots}
+        return {name: stored[name][own] for name, own in at.items() if name in stored}
+
+
+NO_CATEGORIES = "Slicing needs a fit to a table with a column 'category'."
