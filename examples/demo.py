@@ -1,4 +1,4 @@
-"""All three jobs, offline, on simulated judges. Writes ledgers and reports to the folder demo/."""
+"""The gate and all three jobs, offline, on simulated judges. Writes to the folder demo/."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,35 @@ import numpy as np
 import pandas as pd
 
 import judgebudget as jb
+from judgebudget.cli import main
 from judgebudget.judges import SimulatedJudge
+
+
+def gate(folder: Path, rng: np.random.Generator) -> None:
+    """Gate a change that rewrote a third of the answers, and whose mistakes fool the judge."""
+    prompt = np.arange(600)
+    changed, right = prompt % 3 == 0, {"old": rng.random(600) < 0.85}
+    right["new"] = np.where(changed, rng.random(600) < 0.55, right["old"])
+    luck = rng.random((2, 600))
+    passed = {"old": right["old"] | (luck[0] < 0.2)}
+    passed["new"] = np.where(changed, right["new"] | (luck[1] < 0.6), passed["old"])
+    for name in right:
+        text = np.where(changed & (name == "new"), "A confident answer to ", "An answer to ")
+        run = {"prompt": prompt, "judge": "mini", "score": 1 * passed[name]}
+        run |= {"text": text + prompt.astype(str), "category": np.where(changed, "billing", "other")}
+        pd.DataFrame(run).to_csv(folder / f"{name}.csv", index=False)
+    command = ["gate", *(f"{name}={folder / name}.csv" for name in right)]
+    flags = ["--new", "new", "--old", "old", "--margin", "0.02"]
+    sheet = folder / "to_label.csv"
+    sheet.unlink(missing_ok=True)
+    print("Exit code:", main([*command, *flags, "--next", "120", "--next-csv", str(sheet)]))
+
+    print("\nThe sheet is filled in from the simulation's truth, and given as one more file.")
+    rows = pd.read_csv(sheet)
+    rows["score"] = [1 * right[name][at] for name, at in zip(rows["system"], rows["prompt"])]
+    rows.to_csv(sheet, index=False)
+    outputs = ["--markdown", str(folder / "gate.md"), "--report", str(folder / "gate.html")]
+    print("Exit code:", main([*command, str(sheet), *flags, "--by", "category", *outputs]))
 
 
 def systems(folder: Path, rng: np.random.Generator) -> None:
@@ -110,6 +138,6 @@ if __name__ == "__main__":
     out.mkdir(exist_ok=True)
     for name in ("scores.db", "top_k.db"):
         (out / name).unlink(missing_ok=True)
-    for job in (systems, scores, comparisons):
+    for job in (gate, systems, scores, comparisons):
         print(f"\n{job.__doc__} All judges are simulated.")
         job(out, np.random.default_rng(1))

@@ -12,9 +12,41 @@ from simulate import answer_table, eval_table, score_table, vote_table
 
 import judgebudget as jb
 from judgebudget.cli import main
+import json
+import os
+import shutil
+import subprocess
+import sys
+import yaml
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def write_two_runs():
+    """Write the gate's files, in which a tenth of the answers have changed, and home-made ones."""
+    rng, prompt = np.random.default_rng(0), np.arange(400)
+    old = pd.DataFrame({"prompt": prompt, "score": rng.random(400) < 0.8, "text": "old", "cost": 0.002})
+    old["category"] = prompt % 4
+    new = old.copy()
+    new.loc[:39, ["score", "text"]] = pd.DataFrame({"score": rng.random(40) < 0.8, "text": "new"})
+    Path("evals/labels").mkdir(parents=True)
+    for run, path in ((old, "evals/main.jsonl"), (new, "pr.jsonl")):
+        run.to_json(path, orient="records", lines=True)
+    labels = pd.concat([old[:30].assign(system="old"), new[:30].assign(system="new")])
+    for path in ("labels.csv", "evals/labels/1.csv"):
+        labels.assign(judge="human").to_csv(path, index=False)
+    for name in "ab":
+        rows = ({"id": n, "scores": {"overall": rng.choice(["Good", "Bad"])}} for n in range(20))
+        Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+def run_the_workflows_gate(workflow):
+    (step,) = (s for s in yaml.safe_load(workflow)["jobs"]["gate"]["steps"] if s.get("name") == "Gate")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    ended = subprocess.run(["bash", "-e", "-c", step["run"]], env=os.environ | {"PATH": path})
+    assert ended.returncode in (0, 3, 4)
+    assert "The 60 labelled answers" in Path("gate.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -40,6 +72,10 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     rates = {"new": 0.9, "old": 0.5} | {f"other-{i}": 0.6 for i in range(6)}
     answer_table(rates, 200).to_json("systems.jsonl", orient="records", lines=True)
 
+    write_two_runs()
+    if page.name == "formats.md":
+        shutil.copytree(ROOT / "tests" / "fixtures" / "runs", ".", dirs_exist_ok=True)
+
     def respond(body):
         passed = "is right" in body["messages"][-1]["content"]
         return completion(f"Verdict: {'PASS' if passed else 'FAIL'}", usage=(400, 100))
@@ -52,10 +88,15 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
                 exec(code, namespace)
             elif language == "toml":
                 Path(code.split()[1]).write_text(code)
-            for command in re.findall("^judgebudget (.*)", code, re.M):
-                allowed = (0, 3, 4) if command.startswith("compare eval") else (0,)
+            elif language == "yaml":
+                run_the_workflows_gate(code)
+            for command in re.findall("^judgebudget (.*)", code.replace("\\\n", ""), re.M):
+                undecided = re.match("compare eval|gate old=", command)
+                allowed = (0, 3, 4) if undecided else (0,)
                 assert main(shlex.split(command, comments=True)) in allowed, command
     assert namespace["jb"] is jb
+    for name in [name for name in namespace if name.startswith("test_")]:
+        namespace[name]()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
