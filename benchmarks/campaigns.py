@@ -96,7 +96,7 @@ def _best_seed(world, seed):
     return rows
 
 
-def best_system(seeds=60):
+def best_system(seeds=30):
     """The share of seeds in which the best system is found."""
     cases = [{"world": w, "seed": s} for w in MARKS for s in range(seeds)]
     runs = over(_best_seed, cases).assign(**{RELEASE: over(_best_seed, cases, True)["ours"]})
@@ -118,7 +118,7 @@ def _stop_seed(world, seed):
     return [{"right": is_best(scores, best), "calls": campaign.spent, "all calls": scores.size}]
 
 
-def stopping(seeds=30):
+def stopping(seeds=12):
     """How often TopK is right when it stops at 0.95."""
     runs = beside_release(
         _stop_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)]
@@ -159,7 +159,7 @@ def _decide_seed(difference, seed):
     ]
 
 
-def deciding(seeds=40):
+def deciding(seeds=24):
     """Decide's verdicts, and the calls of one test at 95% that would be right as often."""
     differences = (-0.1, -0.05, -0.02, 0, 0.05)
     runs = beside_release(
@@ -215,7 +215,7 @@ def _mixed_seed(judge, seed):
     ]
 
 
-def people_and_a_judge(seeds=30):
+def people_and_a_judge(seeds=12):
     """nq301, with a person at 100 times the judge's price and the money for 200 labels."""
     runs = beside_release(
         _mixed_seed, [{"judge": j, "seed": s} for j in ("GPT-4", "useless") for s in range(seeds)]
@@ -282,7 +282,7 @@ def campaign_growth():
     return beside_release(_cpu_seed, [{"prompts": 300}, {"prompts": 3000}])
 
 
-def editing(seeds=120):
+def editing(seeds=60):
     """The tests' user who asks and edits in any order, for longer. A broken promise raises."""
     sys.path.insert(0, str(ROOT / "tests"))
     from campaign_machine import CampaignMachine

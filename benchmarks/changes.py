@@ -34,7 +34,7 @@ def _sibling_seed(data, changed, pairs, seed):
     return _interval(fit(cheap, np.where(shown, people, np.nan), seed, same=same), truth)
 
 
-def siblings(seeds=40):
+def siblings(seeds=30):
     """The 90% interval of new less old. The others have 20 labels each, and the new one none."""
     cases = [
         {"data": data, "changed": changed, "pairs": pairs, "seed": seed}

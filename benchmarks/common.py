@@ -30,7 +30,7 @@ warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
 
 
 @cache
-def _released_source():
+def released_source():
     """Unpack the last release's package, and return its folder."""
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
@@ -45,7 +45,7 @@ def over(function, cases, released=False):
     With `released`, the calls are made in new processes that import the last release.
     """
     context = multiprocessing.get_context("spawn" if released else "fork")
-    path, sys.path[:0] = list(sys.path), [_released_source()] if released else []
+    path, sys.path[:0] = list(sys.path), [released_source()] if released else []
     try:
         with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count())), context) as pool:
             futures = [pool.submit(function, **case) for case in cases]

@@ -1,18 +1,24 @@
 """Speed and memory beside the peers, from DataFrames with string ids. Run it on an idle machine."""
 
+import gzip
+import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import ROOT, main
+from common import ROOT, main, released_source
+from gate_worlds import with_labels
 from scipy.special import expit
 
 import judgebudget as jb
@@ -253,6 +259,61 @@ def system_speed():
     return pd.DataFrame(result)
 
 
+def gate_speed():
+    """Seconds for the whole command, beside the last release's `compare` on one criterion."""
+    rng, parts = np.random.default_rng(0), []
+    for criterion in "abc":
+        table = with_labels(rng, {"new": 0.8, "old": 0.8}, {"others": 50})
+        parts.append(table.assign(criterion=criterion, category=table["prompt"] % 10))
+    commands = {
+        ROOT: "gate eval.csv --new new --old old --by category --markdown gate.md",
+        released_source(): "compare eval.csv new old --criterion a",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        pd.concat(parts).to_csv(Path(folder) / "eval.csv", index=False)
+
+        def run(home):
+            call = (
+                f"{sys.executable} -m judgebudget {commands[home]} --reference human --margin 0.02"
+            )
+            environment = os.environ | {"PYTHONPATH": str(home)}
+            ended = subprocess.run(call.split(), cwd=folder, env=environment, capture_output=True)
+            assert ended.returncode in (0, 3, 4), ended.stderr
+
+        now, then = (seconds(partial(run, home)) for home in commands)
+    return pd.DataFrame([{"gate": now, "released compare": then, "ratio": now / then}])
+
+
+def log_growth():
+    """Processor seconds and peak MB to read a run of each tool, copied 10 and 100 times over."""
+    records = {
+        "inspect": ("samples", "id"),
+        "deepeval": ("testCases", "name"),
+        "pydantic_evals": ("cases", "name"),
+    }
+    result = []
+    for tool, copies in product((*records, "ragas", "mlflow", "langsmith"), (10, 100)):
+        source = next((ROOT / "tests" / "fixtures" / "runs" / tool).glob("old.*"))
+        with tempfile.TemporaryDirectory() as folder:
+            if tool in records:
+                (part, name), log = records[tool], json.loads(gzip.decompress(source.read_bytes()))
+                log[part] = [
+                    own | {name: f"{own[name]}-{n}"} for n in range(copies) for own in log[part]
+                ]
+                (path := Path(folder) / "log.json").write_text(json.dumps(log))
+            else:
+                pd.concat([pd.read_csv(source)] * copies).to_csv(
+                    path := Path(folder) / "log.csv", index=False
+                )
+            took = seconds(partial(jb.read_systems, path), 2, time.process_time)
+            tracemalloc.start()
+            jb.read_systems(path)
+            peak = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+        result.append({"tool": tool, "copies": copies, "seconds": took, "MB": peak})
+    return pd.DataFrame(result)
+
+
 def nuts_speed():
     """Seconds for one effective draw of the worst parameter. The plain model gets a short run."""
     import pymc as pm
@@ -299,4 +360,13 @@ def nuts_speed():
 
 
 if __name__ == "__main__":
-    main(ranking_speed, campaign_speed, score_speed, grade_speed, system_speed, nuts_speed)
+    main(
+        ranking_speed,
+        campaign_speed,
+        score_speed,
+        grade_speed,
+        system_speed,
+        gate_speed,
+        log_growth,
+        nuts_speed,
+    )

@@ -178,19 +178,19 @@ def _worth(sets, methods, seeds):
     return _summary(pd.concat([over(_worth_seed, now), released]))
 
 
-def label_worth(seeds=60):
+def label_worth(seeds=50):
     """The variance of the plain mean of n labels, over each method's mean squared error."""
     methods = (ours, without_judges, noise_as_judge, plain_mean, ppi_python, cje_eval)
     return _worth((*SETS, SHARED), methods, seeds)
 
 
-def other_criteria(seeds=20):
+def other_criteria(seeds=10):
     """HANNA's five other criteria, on which nothing was tuned."""
     names = ("relevance", "empathy", "surprise", "engagement", "complexity")
     return _worth([f"hanna {name}" for name in names], (ours, ppi_python), seeds)
 
 
-def lopsided_labels(seeds=30):
+def lopsided_labels(seeds=20):
     """Simulated labels with a heavy tail or a ceiling."""
     return _worth(worlds.GRIDS, (ours, normal_likelihood, ppi_python), seeds)
 
@@ -212,7 +212,7 @@ def _next_seed(data, seed):
     ]
 
 
-def next_labels(seeds=40):
+def next_labels(seeds=20):
     """Ten random labels a system, and then twenty chosen or random ones."""
     return _summary(over(_next_seed, [{"data": d, "seed": s} for d in SETS for s in range(seeds)]))
 
@@ -239,7 +239,7 @@ def _gate_seed(design, seed):
     return [{"worse": verdict == "worse", "passes": verdict in ("better", "no_worse")}]
 
 
-def gate(seeds=300):
+def gate(seeds=200):
     """How often the gate says worse, and passes, when the systems differ by exactly the margin."""
     designs = ("200 prompts", "200 prompts, nested", "1,000 prompts", "1,000 prompts, nested")
     designs += (

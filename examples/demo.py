@@ -22,7 +22,10 @@ def gate(folder: Path, rng: np.random.Generator) -> None:
     for name in right:
         text = np.where(changed & (name == "new"), "A confident answer to ", "An answer to ")
         run = {"prompt": prompt, "judge": "mini", "score": 1 * passed[name]}
-        run |= {"text": text + prompt.astype(str), "category": np.where(changed, "billing", "other")}
+        run |= {
+            "text": text + prompt.astype(str),
+            "category": np.where(changed, "billing", "other"),
+        }
         pd.DataFrame(run).to_csv(folder / f"{name}.csv", index=False)
     command = ["gate", *(f"{name}={folder / name}.csv" for name in right)]
     flags = ["--new", "new", "--old", "old", "--margin", "0.02"]

@@ -1,23 +1,23 @@
 """The code in the README and the manual runs, in order, against sample files and a mock judge."""
 
+import json
+import os
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from mock_server import chat_server, completion
 from simulate import answer_table, eval_table, score_table, vote_table
 
 import judgebudget as jb
 from judgebudget.cli import main
-import json
-import os
-import shutil
-import subprocess
-import sys
-import yaml
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,7 +26,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def write_two_runs():
     """Write the gate's files, in which a tenth of the answers have changed, and home-made ones."""
     rng, prompt = np.random.default_rng(0), np.arange(400)
-    old = pd.DataFrame({"prompt": prompt, "score": rng.random(400) < 0.8, "text": "old", "cost": 0.002})
+    old = pd.DataFrame(
+        {"prompt": prompt, "score": rng.random(400) < 0.8, "text": "old", "cost": 0.002}
+    )
     old["category"] = prompt % 4
     new = old.copy()
     new.loc[:39, ["score", "text"]] = pd.DataFrame({"score": rng.random(40) < 0.8, "text": "new"})
@@ -42,7 +44,9 @@ def write_two_runs():
 
 
 def run_the_workflows_gate(workflow):
-    (step,) = (s for s in yaml.safe_load(workflow)["jobs"]["gate"]["steps"] if s.get("name") == "Gate")
+    (step,) = (
+        s for s in yaml.safe_load(workflow)["jobs"]["gate"]["steps"] if s.get("name") == "Gate"
+    )
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     ended = subprocess.run(["bash", "-e", "-c", step["run"]], env=os.environ | {"PATH": path})
     assert ended.returncode in (0, 3, 4)

@@ -122,9 +122,13 @@ def test_promptfoo_neither_blames_nor_credits_what_it_did_not_judge():
 
 def test_promptfoo_may_mark_a_graders_error(tmp_path):
     def edit(log):
-        log["results"]["results"][0]["gradingResult"]["componentResults"][0]["metadata"] = {"graderError": True}
+        log["results"]["results"][0]["gradingResult"]["componentResults"][0]["metadata"] = {
+            "graderError": True
+        }
 
-    assert jb.read_systems(edited(tmp_path, "promptfoo", "old", edit)).attrs["failed"] == {"promptfoo": 1}
+    assert jb.read_systems(edited(tmp_path, "promptfoo", "old", edit)).attrs["failed"] == {
+        "promptfoo": 1
+    }
 
 
 def test_promptfoo_runs_are_paired_by_content_and_labels_by_their_own_run():

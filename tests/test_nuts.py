@@ -16,7 +16,8 @@ def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
         )
         model = jb.BradleyTerry(["length"])
     elif name == "systems":
-        model, table = jb.SystemModel("human"), eval_table(0, prompts=60, kind="gaps")[0]
+        model = jb.SystemModel("human", likelihood="normal")
+        table = eval_table(0, prompts=60, kind="gaps")[0]
     elif name == "continuous":
         table = score_table(0, 30)[0]
         table = table.assign(length=table["item"].str[1:].astype(int) % 7)

@@ -9,6 +9,7 @@ from scipy.special import expit
 from simulate import eval_table, score_table, vote_table
 
 import judgebudget as jb
+from judgebudget.inference.flat import FlatModel
 
 
 def moments(fit, name):
@@ -42,6 +43,34 @@ def test_fit_laplace_warns_or_refuses():
     with pm.Model(), pytest.raises(jb.JudgeBudgetError, match="'coin' is discrete"):
         pm.Bernoulli("coin", 0.5)
         jb.fit_laplace()
+
+
+def eight_schools(make_scale):
+    with pm.Model() as model:
+        effect = make_scale() * pm.Normal("z", shape=8)
+        observed = 1.5 * np.array([28, 8, -3, 7, -1, 1, 18, 12])
+        pm.Normal("y", effect, [15, 10, 16, 11, 9, 11, 10, 18], observed=observed)
+    return model
+
+
+def test_a_scale_is_found_by_its_role_whatever_its_distribution():
+    truncated = eight_schools(lambda: pm.TruncatedNormal("tau", 0, 10, lower=0))
+    tau = jb.fit_laplace(truncated, random_seed=0)["posterior"]["tau"]
+    assert (tau.mean(), tau.std()) == pytest.approx((10.3, 5.2), rel=0.1)
+    for make in (lambda: pm.Uniform("tau", 0, 50), lambda: pm.math.exp(pm.Normal("tau"))):
+        flat = FlatModel(eight_schools(make))
+        assert flat.names[flat.scales].tolist() == ["tau"]
+
+
+def test_named_dims_are_refused_clearly():
+    import pymc.dims
+
+    with pm.Model(coords={"k": range(3)}) as model:
+        pymc.dims.Normal("x", dims="k")
+    with pytest.raises(jb.JudgeBudgetError, match=r"pymc\.dims"):
+        jb.fit_laplace(model)
+    with pytest.raises(jb.JudgeBudgetError, match=r"pymc\.dims"):
+        jb.BradleyTerry().build(vote_table(0, 4, 30)[0], term=lambda _: pymc.dims.Normal("x"))
 
 
 def test_a_term_by_laplace_and_by_ones_own_sampling(tmp_path):

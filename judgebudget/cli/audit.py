@@ -1,5 +1,6 @@
 """The command `audit`."""
 
+import warnings
 from argparse import Namespace
 
 import xarray as xr
@@ -14,6 +15,8 @@ from judgebudget.summaries.system_fit import SystemFit
 
 def audit(options: Namespace) -> None:
     """Say in plain words how far the judges and the prompts can be trusted."""
+    # The command says this in its own words.
+    warnings.filterwarnings("ignore", "Too few systems")
     outputs.check(options, options.report)
     posterior = sources.source(options, ["comparisons", "systems"]).posterior
     posterior = one_criterion(posterior, options.criterion) if options.criterion else posterior

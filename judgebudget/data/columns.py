@@ -15,6 +15,7 @@ _PROMPT = ("prompt", "prompt_id", "question_id", "question")
 _SCORE = ("score", "rating", "grade", "value")
 _TEXT = ("text", "answer", "response", "output")
 ONE_TO_A_ROW = "Give each score or verdict a row of its own."
+_NOT_A_WORD = re.compile(r"[\W_]+")
 # Names that could mean anything, so that their use is always stated.
 _VAGUE = ("value", "name", "result")
 
@@ -90,7 +91,7 @@ REQUIRED: dict[str, list[set[str]]] = {
 
 def key(name: object) -> str:
     """Reduce a column name or a label to lower-case words joined by underscores."""
-    return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
+    return _NOT_A_WORD.sub("_", str(name).casefold()).strip("_")
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,12 @@ def draw_agreement(judges: pd.DataFrame, raters_kappa: float, *, ax: Axes | None
     """Plot an audit's kappa, sensitivity and specificity; or, where there is no kappa, its bias."""
     words = {
         "kappa": "kappa",
-        "sensitivity": "true passes found",
-        "specificity": "true fails caught",
+        "sensitivity": "passes found",
+        "specificity": "fails caught",
     }
     words = words if judges["kappa"].notna().any() else {"bias": "gap to the reference"}
     rows = {
-        (style.label(judge, 16), word): [row[name], row[f"{name}_lower"], row[f"{name}_upper"]]
+        (style.label(judge, 13), word): [row[name], row[f"{name}_lower"], row[f"{name}_upper"]]
         for judge, row in judges.iterrows()
         for name, word in words.items()
         if pd.notna(row[name])

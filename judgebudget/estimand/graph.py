@@ -19,7 +19,7 @@ def add_scores(estimand: Estimand, mean: Any, variance: Any, error_variance: Any
     pm.Deterministic("grid_score", (estimand.values(mean) * weight).sum(axis=1), dims="system")
     labels, spread = mean, variance if estimand.new_prompts else variance + error_variance
     if not (isinstance(spread, np.ndarray) and not spread.any()):
-        labels = mean + pt.sqrt(spread) * pm.Normal("label_z", shape=estimand.answer.max() + 1)
+        labels = mean + pt.sqrt(spread) * pm.Normal("label_z", shape=int(estimand.answer.max()) + 1)
     values = estimand.values(labels)
     score = (values * weight).sum(axis=1)
     if estimand.new_prompts:

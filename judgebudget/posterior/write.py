@@ -59,7 +59,11 @@ def assemble(
     digest = hashlib.sha256()
     for values in groups["constant_data"].variables.values():
         array = values.to_numpy()
-        digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+        digest.update(
+            repr(array.tolist()).encode()
+            if array.dtype == object
+            else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        )
     tree = xr.DataTree.from_dict(dict(groups))
     tree.attrs = {
         "judgebudget_format": FORMAT_VERSION,

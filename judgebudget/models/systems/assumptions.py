@@ -17,6 +17,8 @@ _FEW_CLUSTERS = 10
 _MOST_LONE = 0.8
 # The level of the tests behind cautions: few false alarms among the many fits that people run.
 _LEVEL = 0.002
+# This many answers give the share of a kind among them well enough.
+_ENOUGH_ANSWERS = 50_000
 
 
 def stated(data: SystemData) -> list[str]:
@@ -140,18 +142,23 @@ def _lone_labels(model: LabelModel) -> list[str]:
 
 def one_sided_labels(model: LabelModel) -> list[str]:
     """Name a kind of answer that a random sample of this size would have met, and this has not."""
-    seen, kinds = model.seen, {}
+    labelled, kinds = model.labels.answer, {}
+    # Labels that settle a difference are only of answers that are not shared, and stand for those.
+    own = np.diff(model.grid.owners.indptr) == 1
+    some = np.flatnonzero(own | ~own[labelled].all())
+    some = np.r_[labelled, some[:: 1 + len(some) // _ENOUGH_ANSWERS]]
     for name, judge in zip(model.judges, model.predictors):
-        high = judge.values > (judge.low + judge.high) / 2
-        kinds[f"that {listing([name])} scored high"] = high & ~judge.missing
-        kinds[f"that {listing([name])} scored low"] = ~high & ~judge.missing
-    category = model.categories[1][model.prompt]
-    has_label = np.bincount(category, seen) > 0
+        high, known = judge.values[some] > (judge.low + judge.high) / 2, ~judge.missing[some]
+        kinds[f"that {listing([name])} scored high"] = high & known
+        kinds[f"that {listing([name])} scored low"] = ~high & known
+    names, category = model.categories[0], model.categories[1][model.prompt[some]]
+    has_label = np.bincount(category[: len(labelled)], minlength=len(names)) > 0
     # Some categories go without a label by chance, so only the absence of most is a sign.
-    if (outside := ~has_label[category]).mean() > 0.3 and has_label.sum() < seen.sum() / 5:
-        kinds[f"outside the category {listing(model.categories[0][has_label])}"] = outside
+    if (outside := ~has_label[category]).mean() > 0.3 and has_label.sum() < len(labelled) / 5:
+        kinds[f"outside the category {listing(names[has_label])}"] = outside
     for kind, marked in kinds.items():
-        if not (marked & seen).any() and (1 - marked.mean()) ** seen.sum() < _LEVEL:
+        met, share = marked[: len(labelled)].any(), marked[len(labelled) :].mean()
+        if not met and (1 - share) ** len(labelled) < _LEVEL:
             return [
                 f"No label is of an answer {kind}, so the scores lean on the prior there, and the "
                 "intervals are wider. Label a random sample too: see next_labels."

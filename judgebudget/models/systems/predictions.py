@@ -99,6 +99,8 @@ class LabelPredictions:
         likelihood, n_draws = self.model.likelihood, len(self.draws["intercept"])
         group = np.zeros(len(self.eta), np.int64)
         for position, key in enumerate(self._keys()):
+            if position > 1 and 2 * (group.max() + 1) * n_draws > _MOST_BENDS:
+                break
             code, names = pd.factorize(key)
             finer, found = pd.factorize(group * len(names) + code)
             if position > 1 and len(found) * n_draws > _MOST_BENDS:

@@ -37,10 +37,7 @@ def tables(
     ]
     found = {"Criteria": _checks(overall, old, confidence)}
     if len(slices):
-        title = (
-            f"Categories at risk ({len(slices):,} of {len(checks) - len(overall):,} are not "
-            "shown to be within the limit)"
-        )
+        title = f"Categories at risk ({len(slices):,} of {len(checks) - len(overall):,})"
         found[title] = _checks(slices, old, confidence)
     if len(worse):
         order = worse.groupby("criterion").cumcount().sort_values(kind="stable").index

@@ -9,6 +9,9 @@ from judgebudget.data.export import printable
 from judgebudget.summaries.gate.checks import Check, Question
 from judgebudget.summaries.sample_size import SampleSize
 
+# An estimate within this share of the margin from it would ask for a run of any size at all.
+_NEAR_THE_MARGIN = 0.25
+
 
 def number(value: float, beside: float = 0.0, sign: str = "") -> str:
     """Write a figure with the decimals that its uncertainty, `beside`, deserves."""
@@ -88,31 +91,28 @@ def explain(
         f"It is not yet known whether {new} is within the {limit(row)}{against}{_where(row)}: the "
         f"{'difference' if against else 'score'} is {estimate(row)}"
     )
-    size = check.size(abs(check.room)) if check.size and abs(check.room) > 1e-12 else None
-    return f"{said}; {_what_would_decide(check, size)}.", size
+    advice, size = _what_would_decide(check)
+    return f"{said}; {advice}.", size
 
 
-def _what_would_decide(check: Check, size: SampleSize | None) -> str:
-    if size is None:
-        advice = (
-            "give a margin"
-            if check.kind == "margin" and not check.limit
-            else "reconsider the limit"
-        )
-        return (
-            f"that is so near the limit that no number of prompts or labels would do, so {advice}"
-            if check.size
-            else "more data would tell"
-        )
+def _what_would_decide(check: Check) -> tuple[str, SampleSize | None]:
+    """Size a run for the estimate or, where that is all but at the margin, for equal systems."""
+    room, supposed = check.room, "if the estimate holds"
+    if check.kind == "margin" and abs(room) < _NEAR_THE_MARGIN * check.limit:
+        room, supposed = check.limit, "if the two are really equal"
+    if check.size is None:
+        return "more data would tell", None
+    if abs(room) < 1e-12 or (size := check.size(abs(room))) is None:
+        advice = "give a margin" if check.kind == "margin" and not check.limit else "reconsider it"
+        return f"that is so near the limit that no size of run would do, so {advice}", None
     counts = {"prompts": size.more_prompts, "labels": size.more_labels}
-    counts[size.limit] = counts[size.limit] or (
-        0 if any(counts.values()) else max(check.found.prompts // 10, 10)
-    )
+    if not any(counts.values()):  # The run is large enough for that, and its luck was bad.
+        counts[size.limit] = max(size.prompts if size.limit == "prompts" else size.labels, 10)
     more = " and ".join(f"{_rounded(n):,} more {name}" for name, n in counts.items() if n)
-    outcome = "a pass" if check.room > 0 else "a fail"
+    outcome = "a pass" if room > 0 else "a fail"
     return (
-        f"{size.limit} are the limit, and if the estimate holds, about {more} would likely "
-        f"give {outcome}"
+        f"{size.limit} are the limit, and {supposed}, about {more} would likely give {outcome}",
+        size,
     )
 
 
