@@ -108,13 +108,14 @@ def _slice_seed(design, seed):
     return [{"fails": jb.gate(posterior, "new", "old", margin, by="category").verdict == "fail"}]
 
 
-def slices(seeds=100):
+def slices(seeds=200):
     """How often the gate fails, with 30 categories of 40 prompts."""
     designs = (
         "equal systems, 5 criteria, margin 0",
         "one category drops from 80% to 30%, margin 0.02",
     )
-    runs = over(_slice_seed, [{"design": d, "seed": s} for d in designs for s in range(seeds)])
+    counts = zip(designs, (seeds // 4, seeds))
+    runs = over(_slice_seed, [{"design": d, "seed": s} for d, n in counts for s in range(n)])
     return runs.groupby("design")["fails"].mean().reset_index()
 
 

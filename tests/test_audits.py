@@ -119,7 +119,8 @@ def test_a_judge_who_agrees_battle_by_battle_helps_and_is_audited(tmp_path, caps
     assert 0.04 < sd(table, reference="human") < 0.065
     useless = pd.concat([table[:100], votes(rng.permutation(said), "mini", rng)])
     assert sd(useless, reference="human") > 0.08
-    found = jb.audit_judges(jb.BradleyTerry(reference="human").fit(table, random_seed=0))
+    jb.BradleyTerry(reference="human").fit(table, random_seed=0).to_netcdf(tmp_path / "fit.nc")
+    found = jb.audit_judges(jb.load_posterior(tmp_path / "fit.nc"))
     np.testing.assert_allclose(
         found.judges.loc["mini", FIGURES], textbook(people[:100], said[:100])
     )

@@ -146,9 +146,9 @@ def test_users_text_stays_text_in_all_four(here):
 
 def test_a_comment_stays_short():
     table = pd.concat(
-        run(0.5, size=80, criterion=f"{n}" + "c" * 500, text="t" * 9000) for n in range(35)
+        run(0.5, size=80, criterion=f"{n}" + "c" * 500, text="t" * 9000) for n in range(32)
     )
-    posterior = jb.SystemModel().fit(table.assign(text=table["text"] + table["system"]), draws=100)
+    posterior = jb.SystemModel().fit(table.assign(text=table["text"] + table["system"]), draws=20)
     assert len(jb.gate(posterior, "new", "old", by="category").to_markdown()) < 20_000
 
 

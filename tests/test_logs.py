@@ -257,3 +257,17 @@ def test_names_that_differ_only_in_their_unicode_form_are_named(column, other):
     )
     with pytest.warns(jb.JudgeBudgetWarning, match="differ only in their Unicode form"):
         jb.SystemModel().fit(table, draws=10)
+
+
+def test_a_tools_table_as_a_spreadsheet_left_it():
+    table = pd.read_csv(run("ragas", "old"), dtype=str)
+    assert jb.read_systems(table.rename(columns={"user_input": "USER_INPUT"})).equals(
+        jb.read_systems(table)
+    )
+    with pytest.raises(jb.JudgeBudgetError, match="a row 'Total'"):
+        jb.read_systems(
+            pd.concat([table, pd.DataFrame([{"user_input": "Total", "exact_match": 48}])])
+        )
+    table.loc[3, "exact_match"] = "#DIV/0!"
+    with pytest.raises(jb.JudgeBudgetError, match="is not a number"):
+        jb.read_systems(table)

@@ -7,6 +7,9 @@ from simulate import eval_table, score_table, vote_table
 
 import judgebudget as jb
 
+# The default runs are longer than these tests need.
+SHORTER = {"frontier": {"draws": 700, "tune": 400}, "systems": {"draws": 1500, "tune": 600}}
+
 
 @pytest.mark.parametrize("name", ["llmfao", "frontier", "continuous", "systems"])
 def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
@@ -24,9 +27,8 @@ def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
         model = jb.ScoreModel(reference="a", covariates=["length"])
     else:
         model, table = jb.ScoreModel((1, 5)), data / "tidy" / "frontier" / "scores.csv"
-    laplace, nuts = (
-        model.fit(table, method=method, random_seed=1) for method in ("laplace", "nuts")
-    )
+    laplace = model.fit(table, random_seed=1)
+    nuts = model.fit(table, method="nuts", random_seed=1, **SHORTER.get(name, {}))
     assert jb.diagnose(nuts)["status"][:4].tolist() == ["ok"] * 4
     for variable, array in laplace["posterior"].items():
         assert array.isel(chain=0, draw=0).coords.equals(

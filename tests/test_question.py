@@ -222,3 +222,12 @@ def test_saved_fits_give_their_boards_and_slices(name, tmp_path):
         != "fail"
     )
     assert "Assumptions" in jb.write_report(posterior, tmp_path / "r.html").read_text()
+
+
+def test_a_length_comes_from_the_rows_that_have_the_text():
+    table = eval_table(0)[0]
+    text = table["system"] + table["prompt"].map(lambda prompt: "x" * int(prompt[1:]))
+    posterior = fit(
+        table.assign(text=text.mask(table["judge"] == "human")), "human", covariates=["length"]
+    )
+    assert posterior["constant_data"]["x"].min() == 2

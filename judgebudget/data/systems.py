@@ -215,6 +215,13 @@ def by_scorer(table: pd.DataFrame) -> pd.DataFrame:
     """Make each scorer of a log a criterion, where there are several and no row names one."""
     if "scorer" not in table or "criterion" in table or table["scorer"].nunique() < 2:
         return table
+    if (
+        not table["judge"]
+        .astype("str")
+        .str.startswith(tuple(table["scorer"].dropna().unique()))
+        .all()
+    ):
+        return table  # The column is the user's own, or other judges stand beside the log's.
     return table.assign(criterion=table["scorer"].astype("category")).drop(columns="scorer")
 
 
@@ -225,8 +232,11 @@ def _without_worded_criteria(table: Table) -> Table:
     worded = []
     for name, rows in table.frame.groupby("criterion"):
         words = table.with_frame(rows).labels("score").categories
-        if any(
-            np.isnan(grade(word)) and not re.fullmatch(r"[-−+\d.,eE ]+|nan", word) for word in words
+        # A stray word among numbers is an error, and no reason to lose the criterion.
+        if (
+            len(words)
+            and np.isnan([*map(grade, words)]).all()
+            and not words.str.match(r"[-−+.]?\d").any()
         ):
             worded.append(name)
     kept = table.frame[~table.frame["criterion"].isin(worded)]

@@ -104,9 +104,7 @@ class Pair:
         used[~used.any(axis=1)] = True  # A system with no score at all is known through its prior.
         order = np.argsort(self.rows)
         estimate = fit.estimator.estimate(rng, sorted(self.rows), used[order], DRAWS)
-        draws = np.subtract(*estimate.unbounded.T[order]) + self._discordance(
-            estimate.effective_prompts, DRAWS, rng
-        )
+        draws = np.subtract(*estimate.unbounded.T[order])
         new, old = estimate.mean[order].clip(*fit.data.estimand.scale or (-np.inf, np.inf))
         sign, count = -1 if fit.data.lower_is_better else 1, int(used.any(axis=0).sum())
         return Difference(
@@ -119,22 +117,21 @@ class Pair:
             labels_sd=float(np.diff(estimate.expected).std()),
         )
 
-    def _discordance(self, effective: float, count: int, rng: np.random.Generator) -> np.ndarray:
-        estimand = self.fit.data.estimand
-        return discordance(estimand.step, effective, count, rng) * estimand.new_prompts
-
     def overall(self, rng: np.random.Generator, scores: pd.DataFrame | None = None) -> Difference:
         """Return the difference with all that limits it. `scores` are the fit's own draws."""
         grid = self.fit.grid
         if scores is not None and self.complete and self._serve(scores):
             found = of_draws(scores, *self.names)
-            clusters = Clusters(grid.weight[None] / grid.weight.sum(), grid.cluster)
-            added = self._discordance(clusters.effective, len(scores), rng)
-            found = replace(found, draws=found.draws + added, dof=clusters.dof)
         else:
             if scores is not None:
                 self.fit.refuse_edited(scores)
             found = self.on_slice(np.ones(len(grid.prompts), bool), rng)
+        # These pseudo-counts guard a pass. A slice can only veto, and has none.
+        weight, estimand = grid.weight * self.used.any(axis=0), self.fit.data.estimand
+        clusters = Clusters(weight[None] / weight.sum(), grid.cluster)
+        added = discordance(estimand.step, clusters.effective, len(found.draws), rng)
+        found = replace(found, draws=found.draws + added * estimand.new_prompts)
+        found = replace(found, dof=min(found.dof, clusters.dof))
         worst, failure_notes = self._failures(found)
         obstacle, judge_notes = self._judges()
         return replace(

@@ -21,7 +21,7 @@ from judgebudget.data.formats import (
     pydantic_evals,
 )
 from judgebudget.data.formats.record import MISFITS, Log, Record
-from judgebudget.data.formats.tables import wide_format
+from judgebudget.data.formats.tables import tools_name, wide_format
 from judgebudget.data.table import Table
 from judgebudget.errors import JudgeBudgetError, NotATableError
 
@@ -76,7 +76,7 @@ def convert_table(table: Table) -> Table:
     """Return a table of systems' scores, converted if it is another tool's."""
     if table.frame.empty or (found := wide_format(table.frame.columns)) is None:
         return table
-    frame = table.frame.rename(columns=lambda name: str(name).strip())
+    frame = table.frame.rename(columns=tools_name)
     if len(twice := frame.columns[frame.columns.duplicated() & (frame.columns != "")]):
         raise JudgeBudgetError(f"Column {twice[0]!r} appears twice in {table.name}.")
     records = frame.loc[:, frame.columns != ""].to_dict("records")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from judgebudget.data.formats.record import Declared, Log, Record, digest, text_of
+from judgebudget.errors import JudgeBudgetError
 
 _RAGAS_FIELDS = {
     *("user_input", "response", "reference", "retrieved_contexts", "reference_contexts"),
@@ -22,6 +23,14 @@ _EXPECTATION = re.compile(
     r"""assessment_name['"]: ?['"]([^'"]+)['"](?:(?!assessment_name).)*?['"]expectation['"]: ?\{""",
     re.DOTALL,
 )
+_FIXED = re.compile(
+    rf"^(?:{
+        '|'.join(sorted(_RAGAS_FIELDS - {''}))
+    }|score|example_id|error|request|inputs|outputs|state"
+    r"|assessments|execution_\w+)$|^(?:inputs|outputs|feedback)\.|/(?:value|error_message)$",
+    re.IGNORECASE,
+)
+_SUMMARY = re.compile(r"total|sum|mean|average", re.IGNORECASE)
 
 
 def _given(value: Any) -> Any:
@@ -57,6 +66,8 @@ def _ragas(records: list[Record], name: str) -> Log:
     rows = []
     for record, prompt in zip(records, _prompts(record["user_input"] for record in records)):
         text = _text(record.get("response"))
+        if text is None and _SUMMARY.fullmatch(prompt.strip()):
+            raise JudgeBudgetError(f"{name} has a row {prompt!r}, which is no answer. Remove it.")
         # Most metrics are about what was retrieved too.
         same = digest(text, _text(record.get("retrieved_contexts"))) if text else None
         row = _own(record) | {"prompt": prompt, "judge": "ragas", "text": text, "same_answer": same}
@@ -127,9 +138,14 @@ WIDE_FORMATS = [
 ]
 
 
+def tools_name(name: object) -> str:
+    """Return a column's name, with the parts that the tools fix in their own lower case."""
+    return _FIXED.sub(lambda found: found[0].lower(), str(name).strip())
+
+
 def wide_format(header: Iterable[object]) -> WideFormat | None:
     """Return the format that a header is in, unless it is a table of one score to a row."""
-    names = [str(name).strip() for name in header]
+    names = [tools_name(name) for name in header]
     for own in WIDE_FORMATS if "score" not in names else ():
         if all(any(re.fullmatch(pattern, name) for name in names) for pattern in own.columns):
             return own

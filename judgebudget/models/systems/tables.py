@@ -127,6 +127,9 @@ def _of_slots(
     result = np.full(size, np.nan)
     for table, slot in zip(tables, slots):
         column = find_column(table.columns, name)
+        if not column and "text" in table and "judge" in table and "length" not in table:
+            has_text = (table["text"].fillna("") != "").to_numpy()
+            table, slot = table[has_text], slot[has_text]
         values = Table(table).numbers(column) if column else covariate(table, name)
         if values is not None:
             known = ~np.isnan(values)
