@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint package notebooks notebooks-quick benchmarks
+.PHONY: demo test test-slow lint package notebooks notebooks-quick benchmarks
 
 # A stamp inside .venv records what is installed there.
 .venv/.core: pyproject.toml
@@ -18,7 +18,11 @@ demo: .venv/.core
 	$(BIN)/python examples/demo.py demo
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+# These compile and sample large PyMC models, at about a minute each.
+test-slow: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -35,7 +39,7 @@ notebooks: .venv/.dev
 
 # Runs them with small budgets and few draws, and stores nothing.
 notebooks-quick: .venv/.dev
-	JUDGEBUDGET_QUICK=1 $(BIN)/jupyter-nbconvert --execute --to notebook --stdout notebooks/*.ipynb >/dev/null
+	ls notebooks/*.ipynb | JUDGEBUDGET_QUICK=1 xargs -n 1 -P 2 $(BIN)/jupyter-nbconvert --execute --to notebook --stdout >/dev/null
 
 benchmarks: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'

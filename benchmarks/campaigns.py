@@ -96,7 +96,7 @@ def _best_seed(world, seed):
     return rows
 
 
-def best_system(seeds=30):
+def best_system(seeds=20):
     """The share of seeds in which the best system is found."""
     cases = [{"world": w, "seed": s} for w in MARKS for s in range(seeds)]
     runs = over(_best_seed, cases).assign(**{RELEASE: over(_best_seed, cases, True)["ours"]})
@@ -159,7 +159,7 @@ def _decide_seed(difference, seed):
     ]
 
 
-def deciding(seeds=24):
+def deciding(seeds=16):
     """Decide's verdicts, and the calls of one test at 95% that would be right as often."""
     differences = (-0.1, -0.05, -0.02, 0, 0.05)
     runs = beside_release(

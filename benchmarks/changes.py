@@ -34,7 +34,7 @@ def _sibling_seed(data, changed, pairs, seed):
     return _interval(fit(cheap, np.where(shown, people, np.nan), seed, same=same), truth)
 
 
-def siblings(seeds=30):
+def siblings(seeds=24):
     """The 90% interval of new less old. The others have 20 labels each, and the new one none."""
     cases = [
         {"data": data, "changed": changed, "pairs": pairs, "seed": seed}
@@ -77,7 +77,7 @@ def _real_seed(change, labels, seed):
     return [row | {"estimate": estimate, "truth": truth} for row in _interval(posterior, truth)]
 
 
-def real_changes(seeds=60):
+def real_changes(seeds=40):
     """Two systems that share nothing: 30 labelled pairs, or 300 labels on the old one alone."""
     cases = [{"change": change, "seed": seed} for change in REAL for seed in range(seeds)]
     ways = ("next_labels", "same_calibration")

@@ -65,7 +65,7 @@ def _cluster_seed(data, question, seed):
     return _covered(board, pd.Series(0.5, board.index))
 
 
-def estimand_coverage(seeds=50):
+def estimand_coverage(seeds=30):
     """Real sets resampled, and simulated clusters of very uneven size."""
     real = [
         (d, q)

@@ -5,7 +5,7 @@ import re
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from common import FIGURES, RESULTS, ROOT
+from common import FIGURES, RELEASE, RESULTS, ROOT
 from matplotlib.ticker import NullLocator
 
 plt.rcParams.update(
@@ -65,7 +65,8 @@ def save(name):
 
 def draw():
     methods = {"ours": "judgebudget", "cje_eval": "cje-eval", "ppi_python": "ppi-python"}
-    for ax, (data, table) in zip(panels(3), result("label_worth").groupby("data", sort=False)):
+    worth = result("label_worth").query("not data.str.contains('same_answer')")
+    for ax, (data, table) in zip(panels(3), worth.groupby("data", sort=False)):
         for i, (method, label) in enumerate(methods.items()):
             own = table[table["method"] == method]
             at = np.arange(2) + 0.27 * (i - 1)
@@ -121,14 +122,32 @@ def cell(value, se=np.nan):
     return f"{value:.3f}" if 0.1 <= abs(value) < 1.2 else f"{value:z#.3g}"
 
 
+def _apart(table, keys):
+    """Return our rows, and the last release's."""
+    return (
+        table[table["method"] == own].drop(columns="method").set_index(keys)
+        for own in ("ours", RELEASE)
+    )
+
+
 def markdown(name):
-    table = result(name)
-    if name == "label_worth":
+    table = result({"same_calibration": "real_changes"}.get(name, name))
+    if name in ("siblings", "gate"):
+        keys = [key for key in ("data", "changed", "pairs", "design") if key in table]
+        ours, then = _apart(table, keys)
+        table = ours.join(then.add_prefix(f"{RELEASE}: ")).reset_index()
+    elif name == "real_changes":
+        table = table.query("labels != 'same_calibration'").drop(columns=["estimate", "truth"])
+    elif name == "same_calibration":
+        table = table.query("labels == @name")[
+            ["change", "truth", "estimate", "half_width", "coverage"]
+        ]
+    elif name == "label_worth":
         ours = table.query("method == 'ours'").set_index(["data", "labels"])
         others = table.pivot_table("worth", ["data", "labels"], "method", sort=False)
         table = (
-            ours[["worth", "worth_se", "coverage", "worst system"]]
-            .join(others[["without_judges", "ppi_python", "cje_eval"]])
+            ours[["worth", "worth_se", "coverage", "worst system", "gaps kept"]]
+            .join(others[[RELEASE, "without_judges", "ppi_python", "cje_eval"]])
             .reset_index()
         )
     elif name == "lopsided":
@@ -147,9 +166,10 @@ def markdown(name):
 
 
 if __name__ == "__main__":
-    page = ROOT / "docs" / "benchmarks.md"
     tables = re.compile(r"<!-- (\w+) -->\n(?:\|.*\n)*")
-    page.write_text(
-        tables.sub(lambda found: f"<!-- {found[1]} -->\n{markdown(found[1])}", page.read_text())
-    )
+    for page in (ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "gate.md"):
+        text = tables.sub(
+            lambda found: f"<!-- {found[1]} -->\n{markdown(found[1])}", page.read_text()
+        )
+        page.write_text(text)
     draw()

@@ -108,13 +108,13 @@ def _slice_seed(design, seed):
     return [{"fails": jb.gate(posterior, "new", "old", margin, by="category").verdict == "fail"}]
 
 
-def slices(seeds=200):
+def slices(seeds=120):
     """How often the gate fails, with 30 categories of 40 prompts."""
     designs = (
         "equal systems, 5 criteria, margin 0",
         "one category drops from 80% to 30%, margin 0.02",
     )
-    counts = zip(designs, (seeds // 4, seeds))
+    counts = zip(designs, (seeds // 6, seeds))
     runs = over(_slice_seed, [{"design": d, "seed": s} for d, n in counts for s in range(n)])
     return runs.groupby("design")["fails"].mean().reset_index()
 
@@ -146,7 +146,7 @@ def _size_seed(limit, seed):
     ]
 
 
-def sample_sizes(seeds=100):
+def sample_sizes(seeds=60):
     """A pilot of twins, and then a run of the size that it asks for at a power of 0.8."""
     runs = over(
         _size_seed,

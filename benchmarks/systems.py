@@ -178,7 +178,7 @@ def _worth(sets, methods, seeds):
     return _summary(pd.concat([over(_worth_seed, now), released]))
 
 
-def label_worth(seeds=50):
+def label_worth(seeds=30):
     """The variance of the plain mean of n labels, over each method's mean squared error."""
     methods = (ours, without_judges, noise_as_judge, plain_mean, ppi_python, cje_eval)
     return _worth((*SETS, SHARED), methods, seeds)
@@ -239,7 +239,7 @@ def _gate_seed(design, seed):
     return [{"worse": verdict == "worse", "passes": verdict in ("better", "no_worse")}]
 
 
-def gate(seeds=200):
+def gate(seeds=150):
     """How often the gate says worse, and passes, when the systems differ by exactly the margin."""
     designs = ("200 prompts", "200 prompts, nested", "1,000 prompts", "1,000 prompts, nested")
     designs += (

@@ -38,7 +38,7 @@ def _tie_seed(ties, seed):
     return [_difference(table(outcome, "human", rng), truth, seed) | {"true sd": true_sd}]
 
 
-def ties(seeds=200):
+def ties(seeds=150):
     """400 battles, of which a wins 60% of those that are no tie."""
     runs = over(
         _tie_seed, [{"ties": t, "seed": s} for t in (0, 0.3, 0.6, 0.7, 0.85) for s in range(seeds)]
@@ -104,7 +104,7 @@ def _worth_seed(data, seed):
     return [own | {"method": name, "plain": variance / 100} for name, own in found.items()]
 
 
-def vote_worth(seeds=200):
+def vote_worth(seeds=150):
     """People judge 100 of 2,000 battles. Worth is the plain mean's variance over the error."""
     sets = ("simulated, 93% agreement", "arena33k", "pandalm")
     groups = over(

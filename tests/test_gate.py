@@ -92,7 +92,10 @@ def test_a_run_that_stopped_does_not_pass():
 
 
 def test_verdicts_on_pairs_by_criterion_and_category(here):
-    even = votes_of(*[("new", "old", "first"), ("old", "new", "first")] * 400).assign(category="a")
+    sides = [("new", "old"), ("old", "new")]
+    even = votes_of(
+        *[(*own, winner) for own in sides for winner in ("first", "second")] * 200
+    ).assign(category="a")
     lost = votes_of(*[("new", "old", "second"), ("old", "new", "first")] * 15).assign(category="b")
     even, lost = even.assign(prompt=even.index), lost.assign(prompt=lost.index + 800)
     pd.concat([even, lost]).to_csv("votes.csv", index=False)

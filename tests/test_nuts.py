@@ -7,11 +7,17 @@ from simulate import eval_table, score_table, vote_table
 
 import judgebudget as jb
 
-# The default runs are longer than these tests need.
-SHORTER = {"frontier": {"draws": 700, "tune": 400}, "systems": {"draws": 1500, "tune": 600}}
+# The default run is longer than this test needs.
+SHORTER = {"systems": {"draws": 1500, "tune": 600}}
 
 
-@pytest.mark.parametrize("name", ["llmfao", "frontier", "continuous", "systems"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "systems",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("llmfao", "frontier", "continuous")),
+    ],
+)
 def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
     if name == "llmfao":
         table = jb.read_comparisons(data / "tidy" / "llmfao" / "comparisons.csv.gz").query(
@@ -49,6 +55,7 @@ def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
     assert comparison.verdict.replace("'", "&#39;") in page
 
 
+@pytest.mark.slow
 def test_a_short_run_warns_and_the_horseshoe_shrinks():
     votes, _, _ = vote_table(0, 8, 400, sway=0)
     rng, won = np.random.default_rng(0), (votes["winner"] == "first").to_numpy()
@@ -91,6 +98,7 @@ def test_comparisons_sample_from_the_prior_and_the_posterior():
     assert np.corrcoef(predicted, replicated["observed_data"]["p_first"])[0, 1] > 0.8
 
 
+@pytest.mark.slow
 def test_scores_sample_from_the_prior_and_the_posterior():
     table, model = score_table(0, 12)[0], jb.ScoreModel((0, 10))
     with model.build(table):

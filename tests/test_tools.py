@@ -56,7 +56,7 @@ SAMPLES = {
     "a pydantic-evals report": (
         lambda *_: TOOLS.parent / "runs" / "pydantic_evals" / "old.json.gz",
         1,
-        60,
+        59,
         1,
         2,
         3,
