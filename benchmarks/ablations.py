@@ -64,6 +64,12 @@ ABLATIONS = {
         "same_scores and grades",
     ),
     "shared_effect": (LABELS, "Term(grid.shared_sets,", "Term(0 * grid.shared_sets,", "left_alone"),
+    "undiluted levels": (
+        "models/systems/design.py",
+        "level = _undiluted(level, grid)",
+        "pass",
+        "whole_gap",
+    ),
     "bias_coef": (LABELS, "Term(x.T, (", "Term(0 * x.T, (", "corrections_are_stated"),
     "chances": (LABELS, "if np.isnan(grid.chance).all():", "if True:", "known_chances"),
     "missing_level": (

@@ -132,9 +132,8 @@ def _apart(table, keys):
 
 def markdown(name):
     table = result({"same_calibration": "real_changes"}.get(name, name))
-    if name in ("siblings", "gate"):
-        keys = [key for key in ("data", "changed", "pairs", "design") if key in table]
-        ours, then = _apart(table, keys)
+    if name == "siblings":
+        ours, then = _apart(table, ["data", "changed", "pairs"])
         table = ours.join(then.add_prefix(f"{RELEASE}: ")).reset_index()
     elif name == "real_changes":
         table = table.query("labels != 'same_calibration'").drop(columns=["estimate", "truth"])

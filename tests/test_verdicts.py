@@ -309,3 +309,24 @@ def test_same_calibration_is_rogan_and_gladens_with_its_tipping_point():
     gamed = pd.concat([table, rows("new", "human", np.zeros(40))])
     with pytest.warns(jb.JudgeBudgetWarning, match="contradict same_calibration"):
         fit(gamed, same_calibration=True)
+
+
+def test_a_siblings_changed_answers_carry_its_whole_gap_in_the_judges_eyes():
+    """The slope between systems must not be diluted by the answers that two of them share."""
+    rng, size = np.random.default_rng(0), 1000
+    parts, swapped = [], np.arange(size) < size // 5
+
+    def answers(quality):
+        return quality + rng.normal(0, 1, size), quality + rng.normal(0, 0.3, size)
+
+    systems = {f"s{i}": answers(q) for i, q in enumerate(np.linspace(-1, 1, 10))}
+    systems["old"] = answers(-0.5)
+    systems["new"] = np.where(swapped, answers(0.5), systems["old"])
+    for name, (cheap, people) in systems.items():
+        same = np.where(swapped, name, "old") if name == "new" else name
+        parts.append(rows(name, "mini", cheap).assign(same_answer=same))
+        if name != "new":
+            parts.append(rows(name, "human", people, rng.permutation(size)[:30]))
+    # This judge is so noisy that the slope between systems lies outside its default prior.
+    wide = {"system_calibration": jb.Prior("Normal", mu=0, sigma=2)}
+    assert compare(pd.concat(parts), priors=wide).difference == pytest.approx(0.2, abs=0.07)

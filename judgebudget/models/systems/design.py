@@ -61,6 +61,8 @@ def coefficient_terms(
     if n_systems > 1:
         level = _means(by_slot, grid.system)
         level[:, :n_judges] = likelihood.system_level(level[:, :n_judges])
+        if grid.shares_answers and likelihood.linear:
+            level = _undiluted(level, grid)
         terms["system_calibration"] = Term(grid.owners, ("predictor",), level - level.mean(axis=0))
         level = _means(by_slot, grid.prompt)
         terms["prompt_calibration"] = Term(
@@ -79,6 +81,17 @@ def coefficient_terms(
 def _means(x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Average columns, [column, slot], over groups, giving [group, column]."""
     return np.array([np.bincount(group, own) for own in x]).T / np.bincount(group)[:, None]
+
+
+def _undiluted(level: np.ndarray, grid: Grid) -> np.ndarray:
+    """Return regressors, [system, column], whose mean over each system's answers is its `level`.
+
+    A shared answer gets the mean of its owners' regressors, so a gap between two systems must be
+    carried by the answers that differ. Solve overlap @ regressors = level, where overlap[s, t] is
+    t's mean share in the answers of s.
+    """
+    overlap = (one_hot(grid.system, len(grid.systems)).T @ grid.owners[grid.identity]).toarray()
+    return np.linalg.lstsq(overlap / overlap.sum(axis=1, keepdims=True), level, rcond=1e-9)[0]
 
 
 def group_terms(grid: Grid, name: str, group: np.ndarray) -> Terms:
