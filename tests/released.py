@@ -1,6 +1,6 @@
 """What the released interface looks like, and what it gives on fixed seeds.
 
-`fixtures/released_d431819.json` is the output of this file on that commit. Never regenerate it.
+Each `fixtures/released_COMMIT.json` is this file's output on that commit. Never regenerate one.
 """
 
 import dataclasses
@@ -30,6 +30,8 @@ COMMANDS = (
     "leaderboard",
     "compare",
     "withdraw",
+    "gate",
+    "audit",
 )
 
 
