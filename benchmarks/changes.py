@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from common import FRESH, TIDY, beside_release, main, over
+from gate_worlds import rows
 from systems import fit, identities, population
 
 import judgebudget as jb
@@ -17,7 +18,7 @@ def _interval(posterior, truth):
     return [{"half_width": half, "coverage": result.lower <= truth <= result.upper}]
 
 
-def _sibling_seed(data, changed, pairs, seed):
+def _sibling_seed(data, changed, pairs, known_by, flips, seed):
     """System 0 is system 1 with some answers swapped for those of one that is then left out."""
     rng = np.random.default_rng([FRESH, seed])
     cheap, people = population(data)
@@ -31,20 +32,64 @@ def _sibling_seed(data, changed, pairs, seed):
     shown = rng.permuted(np.tile(np.arange(PROMPTS) < 20, (len(people), 1)), axis=1)
     shown[0] = False
     shown[:2, rng.permutation(np.flatnonzero(same[0] != same[1]))[:pairs]] = True
-    return _interval(fit(cheap, np.where(shown, people, np.nan), seed, same=same), truth)
+    if flips:  # In each run, the last judge gives some answers the opposite score.
+        judge = cheap[-1]
+        opposite = np.nanmin(judge) + np.nanmax(judge) - judge
+        cheap[-1] = np.where(rng.random(judge.shape) < flips / 2, opposite, judge)
+    labels = np.where(shown, people, np.nan)
+    return _interval(fit(cheap, labels, seed, same=same, by=known_by), truth)
 
 
 def siblings(seeds=24):
     """The 90% interval of new less old. The others have 20 labels each, and the new one none."""
+    designs = [
+        (0.1, 0, "same_answer", 0),
+        (0.1, 0, "text", 0),
+        (0.1, 0, "text", 0.05),
+        (0.1, PAIRS, "text", 0),
+        (0.3, 0, "text", 0),
+        (0.1, 0, "nothing", 0),
+    ]
+    keys = ["changed", "pairs", "known_by", "flips"]
     cases = [
-        {"data": data, "changed": changed, "pairs": pairs, "seed": seed}
+        {"data": data, **dict(zip(keys, design)), "seed": seed}
         for data in ("nq301", "xstest", "hanna")
-        for changed, pairs in ((0.1, 0), (0.1, PAIRS), (0.3, 0))
+        for design in designs
         for seed in range(seeds)
     ]
-    runs = beside_release(_sibling_seed, cases)
-    keys = ["data", "changed", "pairs", "method"]
-    return runs.groupby(keys)[["half_width", "coverage"]].mean().reset_index()
+    groups = over(_sibling_seed, cases).groupby(["data", *keys], sort=False)
+    return groups[["half_width", "coverage"]].mean().reset_index()
+
+
+def _hidden_seed(prompts, seen_by, known_by, seed):
+    """Every answer says the same, and the new system fails 5% of the prompts more."""
+    rng = np.random.default_rng([FRESH, seed])
+    luck, again = rng.random(prompts), rng.random((2, prompts))
+    luck = np.where(rng.random(prompts) < 0.1, again, luck)
+    passed, parts = {"old": luck[0] < 0.85, "new": luck[1] < 0.8}, []
+    for name in passed:
+        shared = {known_by: "Done."}
+        if seen_by == "the judge":
+            parts.append(rows(name, "check", passed[name], **shared))
+        else:
+            parts.append(rows(name, "mini", passed["old"], **shared))
+            parts.append(rows(name, "human", passed[name], np.arange(100)))
+    model = jb.SystemModel(None if seen_by == "the judge" else "human")
+    posterior = model.fit(pd.concat(parts), draws=1000, random_seed=seed)
+    return [{"passes": jb.gate(posterior, "new", "old", 0.03).verdict == "pass"}]
+
+
+def equal_texts(seeds=200):
+    """How often a loss of 0.05 behind equal texts passes a margin of 0.03."""
+    designs = [
+        (100, "the judge", "text"),
+        (1000, "the judge", "text"),
+        (1000, "the judge", "same_answer"),
+        (1000, "100 labelled pairs", "text"),
+    ]
+    keys = ["prompts", "seen_by", "known_by"]
+    cases = [dict(zip(keys, design), seed=seed) for design in designs for seed in range(seeds)]
+    return over(_hidden_seed, cases).groupby(keys, sort=False)["passes"].mean().reset_index()
 
 
 def _real_seed(change, labels, seed):
@@ -52,8 +97,8 @@ def _real_seed(change, labels, seed):
     names = sorted(
         pd.read_csv(TIDY / "xstest" / "scores.csv.gz", usecols=["system"])["system"].unique()
     )
-    rows = [names.index(name) for name in reversed(REAL[change])]
-    cheap, people = (values[..., rows, :] for values in population("xstest"))
+    pair = [names.index(name) for name in reversed(REAL[change])]
+    cheap, people = (values[..., pair, :] for values in population("xstest"))
     truth, drawn = np.nanmean(people[0] - people[1]), rng.integers(people.shape[1], size=PROMPTS)
     cheap, people = cheap[..., drawn], people[:, drawn]
     shown, settings = np.zeros(people.shape, bool), {}
@@ -92,4 +137,4 @@ def real_changes(seeds=40):
 
 
 if __name__ == "__main__":
-    main(siblings, real_changes)
+    main(siblings, equal_texts, real_changes)

@@ -58,14 +58,14 @@ def sample(name, n, rng):
     return cheap[..., drawn], people[:, drawn], shown, identities(name)[:, drawn]
 
 
-def fit(cheap, labels, seed, draws=1000, same=None, chance=None, **settings):
+def fit(cheap, labels, seed, draws=1000, same=None, chance=None, by="same_answer", **settings):
     people = long(labels, "human")
     if chance is not None:
         people["chance"] = chance[people["system"], people["prompt"]]
     table = pd.concat([people, *(long(x, f"judge {j}") for j, x in enumerate(cheap))])
     answers = long(np.zeros(labels.shape), "")[["system", "prompt"]]
     if same is not None:
-        answers["same_answer"] = same.ravel()
+        answers[by] = answers["prompt"].astype(str) + " is answered by " + same.ravel().astype(str)
     return jb.SystemModel("human", **settings).fit(
         table, answers, draws=draws, random_seed=seed, judges=["human"]
     )

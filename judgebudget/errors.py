@@ -13,6 +13,10 @@ class NotATableError(JudgeBudgetError):
     """A file that is whole, but is no table of the wanted kind."""
 
 
+class EmptySheetError(JudgeBudgetError):
+    """A sheet in which nobody has filled in a score."""
+
+
 class NotCoveredError(JudgeBudgetError):
     """A prior or a graph that a model's own Laplace fit cannot take."""
 

@@ -31,3 +31,9 @@ def score_fit():
 def rank_fit():
     votes, items, _ = vote_table(0)
     return jb.BradleyTerry(["length"]).fit(votes, items, random_seed=0)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -31,12 +31,6 @@ def fit(table, reference=None, **settings):
     return jb.SystemModel(reference, **settings).fit(table, draws=1000, random_seed=0)
 
 
-@pytest.fixture
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
 def test_each_criterion_has_its_margin_and_direction(here):
     cost = run().assign(criterion="cost", score=lambda own: 0.01 + 0.002 * (own["system"] == "new"))
     pd.concat([run(criterion="facts"), cost]).to_csv("eval.csv", index=False)
@@ -167,7 +161,7 @@ def test_from_undecided_through_labels_to_a_verdict(here, tool, capsys):
     command = ["gate", "--new=+rag", "--old", "old", "--margin", "0.02", "--next", "200"]
     assert main([*command, "--next-csv", "s.csv", "--next-label-studio", "t.json", "eval.csv"]) == 4
     sheet = pd.read_csv("s.csv")
-    assert sheet.columns.tolist() == ["system", "prompt", "judge", "chance", "text", "score"]
+    assert sheet.columns.tolist()[:6] == ["system", "prompt", "judge", "chance", "text", "score"]
     assert sheet["text"].str.startswith("'=").all()
     assert sheet["prompt"].str.startswith("'-").all()
     labels = [passed[s.lstrip("'")][int(p[3:])] for s, p in zip(sheet["system"], sheet["prompt"])]

@@ -13,7 +13,7 @@ from simulate import eval_table
 
 import judgebudget as jb
 from judgebudget.cli import main
-from judgebudget.estimand.repeats import Repeats, expected_value
+from judgebudget.data.repeats import Repeats, expected_value
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -1,12 +1,15 @@
 """The answers that people should label next."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.acquisition import sheets
+from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import generator, whole
+from judgebudget.data.measures import MEASURED, MEASURES
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import criteria
 from judgebudget.summaries.differences import Pair
@@ -27,6 +30,7 @@ def next_labels(
     *,
     between: Sequence[str] | None = None,
     random_seed: int | np.random.Generator | None = None,
+    sheet: bool = False,
 ) -> pd.DataFrame:
     """Choose the answers to label next, without biasing the scores.
 
@@ -45,39 +49,92 @@ def next_labels(
         Ask for both answers to prompts on which these two systems differ, to settle their
         difference. Prompts whose labels are harder to predict get a higher chance.
     random_seed : int or Generator, optional
+    sheet : bool
+        Add the texts, an empty score for each criterion, its scale, and the answer's code. With the
+        code a label finds its answer under any name, and never joins one that has changed.
 
     Returns
     -------
     DataFrame
         Columns system, prompt and judge, in random order, so that any first part is a fair sample.
         With `between` the rows come in pairs, and the column chance should stay with the labels.
+        Where there are tries, the column trial names each, and a function of them such as pass@3
+        gets all the tries of a prompt.
 
     Examples
     --------
     >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
     >>> sheet = jb.next_labels(posterior, n=50, judge="human", random_seed=1)
     """
-    fits = list(map(SystemFit.of, criteria(posterior).values() or [posterior]))
-    rng, n = generator(random_seed), whole(n, "n")
-    if not (whole_fits := [fit for fit in fits if fit is not None]):
+    fits = fits_to_label(posterior)
+    chosen, fit = choose(fits, n, judge, between, generator(random_seed))
+    if not sheet:
+        return chosen
+    return sheets.sheet(sheets.with_texts(chosen, fit), list(map(sheets.Criterion.of, fits)))
+
+
+def fits_to_label(posterior: xr.DataTree, wanted: Collection[str] = ()) -> list[SystemFit]:
+    """Return the criteria that people label: no measure, and of the others any that are wanted."""
+    fits = [fit for fit in map(SystemFit.of, criteria(posterior).values() or [posterior]) if fit]
+    if not fits:
         raise JudgeBudgetError(
             "next_labels needs a fit of SystemModel; for verdicts see next_pairs."
         )
-    reference = whole_fits[0].data.model.reference
-    judge = str(judge if judge is not None else reference[0] if reference else "human")
+    for keep in (  # Each narrows the criteria, unless it would leave none.
+        lambda data: data.criterion not in MEASURES,
+        lambda data: MEASURED not in data.grid.judges[data.model.scoring],
+        lambda data: data.model.anchored,
+        lambda data: data.criterion in wanted,
+    ):
+        fits = [fit for fit in fits if keep(fit.data)] or fits
+    return fits
+
+
+def choose(
+    fits: Sequence[SystemFit],
+    n: int,
+    judge: str | None,
+    between: Sequence[str] | None,
+    rng: np.random.Generator,
+) -> tuple[pd.DataFrame, SystemFit]:
+    """Return the rows of `next_labels`, and the fit with the fewest labels, which chose them."""
+    reference, n = fits[0].data.model.reference, whole(n, "n")
+    judge = str(judge if judge is not None else reference[0] if reference else PEOPLE)
     raters = reference if judge in reference else [judge]
 
     def labelled(fit: SystemFit) -> np.ndarray:
         return fit.grid.any_copy(fit.grid.calls[fit.grid.judges.isin(raters)].any(axis=0))
 
-    # A criterion that people do not label, such as cost, has no say while another has labels.
-    fit = min(whole_fits, key=lambda fit: (not labelled(fit).any(), labelled(fit).sum()))
-    if between is None:
-        return fit.describe(_of_each_system(fit, labelled(fit), n, rng)).assign(judge=judge)
-    if isinstance(between, str) or len(set(between)) != 2:
+    if between is not None and (isinstance(between, str) or len(set(between)) != 2):
         raise JudgeBudgetError("between must name two different systems.")
-    slots, chance = _in_pairs(Pair(fit, *map(str, between)), labelled(fit), n, rng)
-    return fit.describe(slots).assign(judge=judge, chance=chance)
+    named = list(map(str, between or ()))
+    with_both = [fit for fit in fits if {*named} <= {*fit.grid.systems}]
+    fit = min(with_both or fits, key=lambda fit: labelled(fit).sum())
+    grid, done = fit.grid, labelled(fit)
+    whole_prompts = bool(grid.trials) and fit.data.repeats.kind != "mean"
+    tries = grid.answered.sum() / grid.by_cell(grid.answered).sum() if whole_prompts else 1
+    count = max(round(n / tries), 1)
+    if between is None:
+        slots, columns = _of_each_system(fit, done, count, rng), {}
+    else:
+        slots, chance = _in_pairs(Pair(fit, *named), done, count, rng)
+        columns = {"chance": chance}
+    if whole_prompts:
+        slots, origin = _with_other_tries(fit, slots, done)
+        columns = {name: values[origin] for name, values in columns.items()}
+    return fit.describe(slots).assign(judge=judge, **columns), fit
+
+
+def _with_other_tries(
+    fit: SystemFit, slots: np.ndarray, done: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the unlabelled answers in these slots' cells, and the position each stems from."""
+    grid = fit.grid
+    tries = fit.data.estimand.tries[grid.cell[slots]]
+    origin, position = np.nonzero((tries >= 0) & ~done[tries])
+    found = tries[origin, position]
+    once = np.sort(np.unique(grid.identity[found], return_index=True)[1])
+    return found[once], origin[once]
 
 
 def _of_each_system(
@@ -110,13 +167,15 @@ def _in_pairs(
     A prompt's size is its weight times the variance of the difference of its labels.
     """
     fit, grid = pair.fit, pair.fit.grid
-    # One try of each system at each prompt: an unlabelled one, if there is one.
+    # One try of each system at each prompt: if it can be, one that is unlabelled and not shared.
     slots = np.full((2, len(grid.prompts)), -1)
-    for own, row in zip(slots, pair.rows):
+    shared = np.all([grid.any_copy(grid.system == row) for row in pair.rows], axis=0)
+    for of_system, row in zip(slots, pair.rows):
         tries = rng.permutation(np.flatnonzero((grid.system == row) & grid.answered))
-        tries = tries[np.argsort(~done[tries], kind="stable")]
-        own[grid.prompt[tries]] = tries
-    useful = (slots >= 0).all(axis=0) & ~pair.same & ~done[slots].all(axis=0) & (grid.weight > 0)
+        tries = tries[np.lexsort((~done[tries], ~shared[tries]))]
+        of_system[grid.prompt[tries]] = tries
+    differ = ~pair.same & np.not_equal(*grid.identity[slots])
+    useful = (slots >= 0).all(axis=0) & differ & ~done[slots].all(axis=0) & (grid.weight > 0)
     slots = slots[:, rng.permutation(np.flatnonzero(useful))]
     if not slots.size:
         return slots.ravel(), np.empty(0)

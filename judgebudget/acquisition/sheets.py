@@ -1,58 +1,122 @@
-"""Answers to label, with their texts and without the judges' scores: a sheet, or Label Studio's."""
+"""What people are asked about the chosen answers, as a sheet or as tasks for Label Studio."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import pandas as pd
-import xarray as xr
 
+from judgebudget.data import answers, instruments
+from judgebudget.data.export import within_a_cell
 from judgebudget.summaries.agreement import Classes
 from judgebudget.summaries.system_fit import SystemFit
 
-
-def sheet(chosen: pd.DataFrame, fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
-    """Give the rows of `next_labels` their texts and an empty score, once for each criterion."""
-    parts = []
-    for name, posterior in fits.items():
-        fit = SystemFit.required(posterior, "A sheet")
-        own = chosen[
-            chosen["prompt"].isin(fit.grid.prompts) & chosen["system"].isin(fit.grid.systems)
-        ]
-        named = {"criterion": name} if name else {}
-        parts.append(own.assign(**named, **fit.texts(fit.grid.slots_of(own)), score=""))
-    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+_TEXTS = {
+    "prompt_text": "Prompt",
+    "context": "Context",
+    "reference_answer": "Reference answer",
+    "text": "Answer",
+}
 
 
-def label_studio_tasks(rows: pd.DataFrame) -> str:
-    """Write a sheet as the JSON that Label Studio imports."""
-    rows = rows.drop(columns="score")
+class Criterion(NamedTuple):
+    """One thing that people are asked about each answer. Its `name` may be empty."""
+
+    name: str
+    ends: tuple[float, float] | None
+    passes: bool
+    lower_is_better: bool
+
+    @classmethod
+    def of(cls, fit: SystemFit) -> "Criterion":
+        """Ask on the scale of the labels so far, or else on the judges'."""
+        data, model = fit.data, fit.data.model
+        ends = model.given_scale or model.ends
+        # Errors are counted from 0 up, with no top.
+        if ends and not model.given_scale and data.lower_is_better and ends[0] == 0 < ends[1] - 1:
+            ends = None
+        passes = Classes.of(model.labels.value, ends).passes
+        return cls(data.criterion, ends, passes, data.lower_is_better)
+
+    @property
+    def scale(self) -> str:
+        """The scale, with its good end."""
+        return instruments.asked(self.ends, self.lower_is_better)
+
+    @property
+    def question(self) -> str:
+        """The question, in words that cannot be read the wrong way round."""
+        on = f" on {self.name}" if self.name else ""
+        if not self.passes:
+            return f"Score the answer{on}: {self.scale}."
+        absent = f", with no {self.name}" if self.name and self.lower_is_better else ""
+        return f"Does the answer pass{on}? A pass means that it is good{absent}."
+
+
+def with_texts(chosen: pd.DataFrame, fit: SystemFit) -> pd.DataFrame:
+    """Give the chosen answers their texts and, if there are any, the code of their content."""
+    rows = chosen.assign(**fit.texts(fit.grid.slots_of(chosen)))
+    return rows.assign(**{answers.CODE: answers.codes(rows)}) if "text" in rows else rows
+
+
+def sheet(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> pd.DataFrame:
+    """Return a row with an empty score for each answer and criterion, fit for a spreadsheet."""
+    rows = rows.assign(**{n: rows[n].map(within_a_cell) for n in _TEXTS if n in rows})
+    parts = [
+        rows.assign(criterion=asked.name, score="", **{instruments.ASKED: asked.scale})
+        for asked in criteria
+    ]
+    table = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    order = [
+        "system",
+        "prompt",
+        "trial",
+        "judge",
+        "chance",
+        *["criterion"] * any(table["criterion"]),
+    ]
+    order += ["prompt_text", "text", "score", instruments.ASKED, "context", "reference_answer"]
+    return table.filter([*order, answers.CODE])
+
+
+def _controls(criteria: Sequence[Criterion]) -> Mapping[str, Criterion]:
+    """Return the criteria by the ending of their fields' names, which one alone does not need."""
+    return {f"_{n}" * (len(criteria) > 1): asked for n, asked in enumerate(criteria, 1)}
+
+
+def label_studio_tasks(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str:
+    """Write the JSON that Label Studio imports, with a task for each answer."""
     shown = rows.get("prompt_text", rows["prompt"])
     rows = rows.assign(
         prompt_text=shown.mask(shown == "", rows["prompt"]), text=rows.get("text", "")
     )
-    rows["question"] = (
-        rows["criterion"].map("Is it good on {}?".format) if "criterion" in rows else "Is it good?"
-    )
+    for ending, asked in _controls(criteria).items():
+        fields = {
+            "criterion": asked.name,
+            "question": asked.question,
+            instruments.ASKED: asked.scale,
+        }
+        rows = rows.assign(**{name + ending: text for name, text in fields.items() if text})
     return json.dumps([{"data": row} for row in rows.to_dict("records")], indent=1) + "\n"
 
 
-def label_studio_config(posterior: xr.DataTree) -> str:
-    """Write the labelling configuration, which hides the system, for this fit's kind of label."""
-    model = SystemFit.required(posterior, "A sheet").data.model
+def label_studio_config(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str:
+    """Write the labelling configuration, which hides the system, with a control a criterion."""
     view = ElementTree.Element("View")
-    for title, name in (("Prompt", "prompt_text"), ("Answer", "text")):
-        ElementTree.SubElement(view, "Header", value=title)
-        ElementTree.SubElement(view, "Text", name=name, value=f"${name}")
-    ElementTree.SubElement(view, "Header", value="$question")
-    control = {"name": "score", "toName": "text", "required": "true"}
-    ends = model.given_scale or model.ends
-    if Classes.of(model.labels.value, ends).passes:
-        choices = ElementTree.SubElement(view, "Choices", control, choice="single")
-        for word in ("pass", "fail"):
-            ElementTree.SubElement(choices, "Choice", value=word)
-    else:
-        limits = {"min": f"{ends[0]:g}", "max": f"{ends[1]:g}"} if ends else {}
-        ElementTree.SubElement(view, "Number", control | limits, step="any")
+    for name, title in _TEXTS.items():
+        if name in rows or name in ("prompt_text", "text"):
+            ElementTree.SubElement(view, "Header", value=title)
+            ElementTree.SubElement(view, "Text", name=name, value=f"${name}")
+    for ending, asked in _controls(criteria).items():
+        ElementTree.SubElement(view, "Header", value=f"$question{ending}")
+        control = {"name": f"score{ending}", "toName": "text", "required": "true"}
+        if asked.passes:
+            choices = ElementTree.SubElement(view, "Choices", control, choice="single")
+            for word in ("pass", "fail"):
+                ElementTree.SubElement(choices, "Choice", value=word)
+        else:
+            limits = dict(zip(("min", "max"), map("{:g}".format, asked.ends or ())))
+            ElementTree.SubElement(view, "Number", control | limits, step="any")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"

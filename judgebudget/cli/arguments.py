@@ -122,6 +122,9 @@ def _system_commands(command: Callable[..., Any]) -> None:
     audit = command("audit", summary, sources, "cli.audit", nargs="+")
     audit.add_argument("--report", type=Path, metavar="FILE.html", help="write a page, with a plot")
     table_options(audit)
+    for deciding in (gate, compare):
+        doubted = "allow a pass although a log's own figure for this metric differs, or is lacking"
+        deciding.add_argument("--accept", metavar="NAME", help=doubted, **MANY)
     for own in (gate, board, compare, audit):
         JOBS["systems"].add_options(own)
         JOBS["comparisons"].add_options(own)
@@ -146,7 +149,7 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     file("--report", metavar="FILE.html", help="write a page about the change")
     file("--save", metavar="FILE.nc", help="save the posterior")
     add("--next", type=int, metavar="N", help="choose this many answers to label (default: 60)")
-    file("--next-csv", dest="plan_csv", help="write them as a sheet")
+    file("--next-csv", dest="plan_csv", help="write them as a sheet: CSV, or FILE.xlsx")
     tasks = "write them as Label Studio tasks, with the labelling configuration in FILE.xml"
     file("--next-label-studio", metavar="FILE.json", help=tasks)
     table_options(command)

@@ -3,48 +3,34 @@
 from argparse import Namespace
 from contextlib import suppress
 
-import pandas as pd
-import xarray as xr
-
 import judgebudget as jb
-from judgebudget.cli import outputs, sources
+from judgebudget.cli import labelling, outputs, sources
 from judgebudget.data.export import printable
 from judgebudget.display import plain, terminal
-from judgebudget.jobs import flags, job_of
+from judgebudget.jobs import job_of
 from judgebudget.posterior.read import one_criterion
 from judgebudget.summaries.comparison import checked
-from judgebudget.summaries.system_draws import qualities
 
 _EXIT = {"better": 0, "no_worse": 0, "worse": 3, "undecided": 4}
 
 
 def leaderboard(options: Namespace) -> None:
     """Print the leaderboard, and what to ask next."""
-    outputs.check(options, options.save, options.csv, options.plan_csv, options.report)
-    outputs.refuse_filled_sheet(options.plan_csv)
+    outputs.check(options, options.save, options.csv, options.report, *labelling.files(options))
     source = sources.source(options, ["comparisons", "systems"])
-    posterior, plan = source.posterior, None
+    posterior = source.posterior
     posterior = one_criterion(posterior, options.criterion) if options.criterion else posterior
     answer = jb.leaderboard(posterior, by=options.by, elo=options.elo)
-    if options.next is not None or options.plan_csv:
-        count = 50 if options.next is None else options.next
-        plan = _next_questions(posterior, count, options)
+    plan = labelling.to_label(options, posterior, 50)
     outputs.write(options, posterior, answer, plan)
     with outputs.readable(options):
         job_of(posterior).terminal.print_answer(posterior, answer, None)
         if plan is not None:
-            terminal.table("What to ask next", plan, index=False)
+            terminal.table("What to ask next", labelling.in_short(plan), index=False)
         if options.report:
             print(
                 f"Wrote {jb.write_report(posterior, options.report, k=1, campaign=source.campaign)}"
             )
-
-
-def _next_questions(posterior: xr.DataTree, count: int, options: Namespace) -> pd.DataFrame:
-    """Return the answers to label next or, for verdicts, the pairs that tell most of the best."""
-    if qualities(posterior) is None:
-        return jb.next_labels(posterior, count, random_seed=options.seed).assign(score="")
-    return jb.next_pairs(posterior, 1, count, costs=flags.costs(options), random_seed=options.seed)
 
 
 def compare(options: Namespace) -> int:
@@ -58,6 +44,7 @@ def compare(options: Namespace) -> int:
         options.margin,
         options.confidence,
         criterion=options.criterion,
+        accept=options.accept,
     )
     new, old = printable(options.new), printable(options.old)
     margin = options.margin

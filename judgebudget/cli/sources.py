@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.cli.messages import say
+from judgebudget.data.answers import PEOPLE
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
 from judgebudget.data.readers import of_criterion
@@ -36,8 +37,6 @@ _MANY_ROWS = 200_000
 # The flags that say how a table is read, and those that serve every kind of fit.
 _READING = ("column", "failed", "decimal", "judge", "items", "map", "measure", "no_position")
 _FOR_ANY_FIT = ("criterion", "lower_is_better", "higher_is_better")
-# The judge that the gate's own sheets name, and so its reference unless another is given.
-_PEOPLE = "human"
 
 
 class Source(NamedTuple):
@@ -181,10 +180,10 @@ def _from_tables(options: Namespace, jobs: list[str], for_gate: bool) -> Source:
     job.terminal.MODEL(**wanted)  # A bad flag is refused before a long read.
     table, items = job.terminal.read(options)
     judges = set(table["judge"].unique()) if for_gate else set()
-    if _PEOPLE in judges and len(judges) > 1 and "reference" not in wanted:
-        wanted["reference"] = _PEOPLE
+    if PEOPLE in judges and len(judges) > 1 and "reference" not in wanted:
+        wanted["reference"] = PEOPLE
     # Labels may be still to come, so a gate's command need not change when they arrive.
-    awaited = [_PEOPLE] * (for_gate and wanted.get("reference") == _PEOPLE)
+    awaited = [PEOPLE] * (for_gate and wanted.get("reference") == PEOPLE)
     fit = partial(_fit, job.terminal.MODEL(**wanted), table, items, options.seed, awaited, for_gate)
     return Source(fit(options.method), fit)
 

@@ -28,7 +28,8 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
         "score": _SCORE,
         **{name: (name,) for name in ("item", "category", "cluster", "criterion", "weight")},
         **{name: (name,) for name in ("trial", "same_answer", "text", "prompt_text", "chance")},
-        **{name: (name,) for name in ("rater", "judge_version")},
+        **{name: (name,) for name in ("rater", "judge_version", "context", "reason")},
+        **{name: (name,) for name in ("answer_code", "score_scale")},
     },
     "system answers": {"system": _SYSTEM, "prompt": _PROMPT, "text": _TEXT}
     | {
@@ -41,6 +42,7 @@ ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
             "reference_answer",
             "weight",
             "same_answer",
+            "context",
         )
     },
     "comparisons": {
@@ -107,6 +109,11 @@ class Schema:
                 f"columns maps {listing(unknown)}; its keys are the package's names "
                 f"({listing(ALIASES[self.kind], 20)}) and its values the table's."
             )
+
+    def of(self, header: Iterable[object]) -> "Schema":
+        """Return the schema for this header. A sheet of ours has our names, not the user's."""
+        is_sheet = self.mapping and self.kind == "systems" and "answer_code" in map(key, header)
+        return Schema(self.kind) if is_sheet else self
 
     def find(self, header: Iterable[object]) -> dict[str, int]:
         """Return the position of each known column in a header."""

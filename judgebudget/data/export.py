@@ -8,6 +8,8 @@ from typing import IO
 
 import pandas as pd
 
+# A spreadsheet's cell holds 32,767 UTF-16 units, and what is longer spills into the next rows.
+LONGEST_CELL = 32_000
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 
 
@@ -30,6 +32,37 @@ def write_table(frame: pd.DataFrame, out: IO[str], json_lines: bool = False) -> 
     text = frame.select_dtypes(exclude=["number", "bool"]).columns
     safe = frame.assign(**{name: frame[name].map(escape) for name in text})
     safe.to_csv(out, index=False, lineterminator="\r\n")
+
+
+def write_workbook(frame: pd.DataFrame, path: Path) -> None:
+    """Write a table as an Excel workbook, in which no text is a formula."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.styles import Alignment
+
+    sheet = (book := Workbook()).active
+    for values in [frame.columns, *frame.astype(object).where(frame.notna(), None).to_numpy()]:
+        sheet.append(
+            [ILLEGAL_CHARACTERS_RE.sub(" ", v) if isinstance(v, str) else v for v in values]
+        )
+    for column in sheet.columns:
+        # Widths are in characters: from that of a heading to that of a line of prose.
+        longest = max(len(str(cell.value or "")) for cell in column)
+        sheet.column_dimensions[column[0].column_letter].width = min(max(longest + 2, 10), 70)
+        for cell in column:
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+            if isinstance(cell.value, str):
+                cell.data_type = "s"
+    sheet.freeze_panes = "A2"
+    book.save(path)
+
+
+def within_a_cell(text: str) -> str:
+    """Cut a text that a spreadsheet's cell could not hold, and say so in it."""
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * LONGEST_CELL:
+        return text
+    return units[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore") + " [cut: too long for a cell]"
 
 
 def is_json_lines(path: Path) -> bool:

@@ -68,7 +68,7 @@ def open_table(
     if table.settings is not None and schema.kind == "systems":
         # A converter has named its columns, so the user's names are for the other files.
         schema = Schema("systems", {n: own for n, own in schema.mapping.items() if own in table})
-    frame, notes = table.frame, table.notes
+    frame, notes, schema = table.frame, table.notes, schema.of(table.frame.columns)
     within_limit("rows", len(frame))
     _refuse_surrogates(table)
     if found := frame.columns.tolist():
@@ -149,6 +149,7 @@ def _archive(binary: IO[bytes], path: Path) -> Any:
 
 def _header_rank(cells: Sequence[object], schema: Schema) -> tuple[bool, int, int]:
     """Rank a row as a candidate for the header: usable first, then by known and filled cells."""
+    schema = schema.of(cells)
     found = schema.find(cells)
     usable = schema.accepts(found) or (schema.kind == "systems" and bool(wide_format(cells)))
     return usable, len(found), sum(bool(str(cell).strip()) for cell in cells)

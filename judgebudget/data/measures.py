@@ -1,5 +1,6 @@
 """Cost, tokens and latency as criteria beside the scores."""
 
+import re
 from collections.abc import Collection
 
 import pandas as pd
@@ -12,6 +13,15 @@ MEASURES = ("cost", "tokens", "latency")
 # The judge of a measure, and the criterion of scores that had none before a measure joined them.
 MEASURED, _SCORE = "measured", "score"
 _OF_THE_ANSWER = ("system", "prompt", "trial", "repeat")
+SPENDING = "latency|duration|elapsed|cost|price|tokens|time|seconds|retries"
+_SPENT = re.compile(
+    rf"(?i)((total|input|output|response|n|num)_)?({SPENDING})([ _]\(?(m?s|sec|seconds|usd)\)?)?"
+)
+
+
+def is_spent(name: str) -> bool:
+    """Tell whether a name, such as latency_s, is plainly that of what an answer took to make."""
+    return bool(_SPENT.fullmatch(name))
 
 
 def with_measures(frame: pd.DataFrame, measures: Collection[str]) -> pd.DataFrame:
@@ -21,7 +31,9 @@ def with_measures(frame: pd.DataFrame, measures: Collection[str]) -> pd.DataFram
         if name in MEASURES and name not in frame:
             raise JudgeBudgetError(f"The files record no {name}.")
         value = Table(frame).numbers(one_of(name, "column to measure", frame))
-        rows = frame.filter([*_OF_THE_ANSWER, "category", "cluster", "weight"]).assign(score=value)
+        rows = frame.filter(
+            [*_OF_THE_ANSWER, "category", "cluster", "weight", "prompt_text"]
+        ).assign(score=value)
         rows = rows.dropna(subset="score").drop_duplicates([n for n in _OF_THE_ANSWER if n in rows])
         parts.append(rows.assign(judge=MEASURED, criterion=name, lower_is_better=1.0))
     if not parts:

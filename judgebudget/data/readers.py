@@ -9,6 +9,7 @@ from judgebudget.data import sources
 from judgebudget.data.checks import one_of
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
+from judgebudget.data.instruments import refuse_opposite_directions
 from judgebudget.data.measures import with_measures
 from judgebudget.data.systems import by_scorer, tidy_systems, without_failed_calls
 from judgebudget.data.table import Table
@@ -77,7 +78,8 @@ def read_systems(
         A table with the columns system, prompt, judge and score, and any of the optional ones in
         docs/systems.md; or the logs in docs/formats.md. Several files, or a folder of them, are
         joined on system and prompt, and ``attrs["unmatched"]`` counts by judge the scores that met
-        no other judge's.
+        no other judge's. A label that carries a text or a sheet's code joins that answer under any
+        name, and ``attrs["set_aside"]`` counts those whose answer is in none of the runs.
     criterion : str, optional
         Keep this one, and take rows that name none to be about it.
     failed, columns, encoding, decimal
@@ -103,7 +105,9 @@ def read_systems(
         if measures or (criterion and criterion in {*frame.get("scorer", ())})
         else frame
     )
-    return without_failed_calls(of_criterion(with_measures(frame, measures), criterion))
+    frame = of_criterion(with_measures(frame, measures), criterion)
+    refuse_opposite_directions(frame)
+    return without_failed_calls(frame)
 
 
 def of_criterion(frame: pd.DataFrame, criterion: str | None) -> pd.DataFrame:

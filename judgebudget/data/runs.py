@@ -1,10 +1,9 @@
-"""Which system each of several files is about, and which of their prompts are the same."""
+"""Which system each of several files is about."""
 
 from collections.abc import Sequence
 from pathlib import PurePath
 
-import pandas as pd
-
+from judgebudget.data.answers import CODE, NO_SYSTEM, PEOPLE
 from judgebudget.data.formats.record import digest, text_of
 from judgebudget.data.table import Table
 from judgebudget.errors import JudgeBudgetError, listing
@@ -32,6 +31,11 @@ def name_systems(
         tables, [at for at in free if tables[at].settings and "system" in tables[at]]
     )
     bare = [at for at in free if "system" not in tables[at] and "item" not in tables[at]]
+    labels = [at for at in bare if _known_by_content(tables[at])]
+    if not all(map(_known_by_content, tables)):
+        bare = [at for at in bare if at not in labels]
+        for at in labels:
+            _rename(tables, at, NO_SYSTEM)
     named = {
         name for table in tables if "system" in table for name in table.frame["system"].unique()
     }
@@ -50,6 +54,13 @@ def name_systems(
     for at, stem in zip(bare, stems):
         _rename(tables, at, stem)
     return notes + [f"Files that name no system are taken to be {listing(stems)}."] * bool(bare)
+
+
+def _known_by_content(table: Table) -> bool:
+    """Tell whether a table holds only labels that say themselves which answer they are about."""
+    if CODE in table:
+        return True
+    return "text" in table and "judge" in table and set(table.frame["judge"]) == {PEOPLE}
 
 
 def _stem(name: str) -> str:
@@ -87,51 +98,3 @@ def _tell_runs_apart(tables: list[Table], logs: list[int]) -> list[str]:
 
 def _short(value: str | None) -> str:
     return str(value) if len(str(value)) <= _LONGEST_VALUE else f"#{digest(value)[:6]}"
-
-
-def pair_by_content(frame: pd.DataFrame) -> list[str]:
-    """Give the same prompt the same id in all logs, in place, where their own ids have shifted.
-
-    Other rows, such as labels, may name a prompt by its id in their own system's log, or by ours.
-    """
-    if "content" not in frame:
-        return []
-    known = frame.loc[frame["content"].notna(), ["system", "prompt", "content"]].astype(str)
-    known = known.drop_duplicates()
-    # The same input may be in a run twice.
-    turn = known.groupby(["system", "content"]).cumcount()
-    known["code"] = (
-        "#" + known["content"].str[:12] + ("-" + (turn + 1).astype(str)).where(turn > 0, "")
-    )
-    clash = known.groupby("prompt")["code"].nunique() > 1
-    prompt = frame["prompt"].astype(str)
-    if not clash.any():
-        frame["prompt"] = prompt.map(dict(zip(known["code"], known["prompt"]))).fillna(prompt)
-        return []
-    if not known.duplicated("code").any():
-        return [
-            f"{clash.sum():,} prompts have the same id in two logs, but another text. No "
-            "text is in "
-            "both, so they are paired by id."
-        ]
-    keys = pd.DataFrame(
-        {
-            "system": frame["system"].astype(str),
-            "prompt": prompt,
-            "content": frame["content"].astype("str"),
-        }
-    )
-    own = keys.merge(known, how="left")["code"]
-    by_id = known.groupby(["system", "prompt"], as_index=False)["code"].agg(["first", "size"])
-    by_id = keys.merge(by_id, how="left")
-    if len(unclear := keys["prompt"][own.isna().to_numpy() & (by_id["size"] > 1).to_numpy()]):
-        raise JudgeBudgetError(
-            f"The prompt {listing(unclear.unique())} is a different test in two logs of "
-            "one system, "
-            "so it is not clear which is meant. Name the runs, as in old=PATH new=PATH."
-        )
-    frame["prompt"] = own.fillna(by_id["first"]).set_axis(frame.index).fillna(prompt)
-    return [
-        f"{clash.sum():,} ids stand for different prompts in different logs, so prompts are paired "
-        "by their content, and named by a code for it."
-    ]

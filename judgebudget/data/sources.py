@@ -1,8 +1,7 @@
 """Several files, or a folder, read as one table."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -11,16 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from judgebudget.data import answers, instruments, questions
 from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.formats import answer_ids
 from judgebudget.data.formats.record import digest
-from judgebudget.data.runs import name_systems, pair_by_content
+from judgebudget.data.runs import name_systems
 from judgebudget.data.systems import by_version
 from judgebudget.data.table import Table
 from judgebudget.data.tidy import plain
-from judgebudget.errors import JudgeBudgetError, NotATableError, listing, warn
+from judgebudget.errors import EmptySheetError, JudgeBudgetError, NotATableError, listing, warn
 
 _SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx", ".eval"}
 # Files that Inspect and lm-evaluation-harness keep beside their samples, and spreadsheets' locks.
@@ -66,8 +66,13 @@ def read(
     tidy: Callable[[Table], pd.DataFrame],
     encoding: str = "utf-8",
     decimal: str | None = None,
+    reference: Collection[str] = (),
+    items: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """Tidy each file by itself, so that an error names its line, and then join them."""
+    """Tidy each file by itself, so that an error names its line, and then join them.
+
+    Scores of systems are labels if they are the `reference`'s. `items` lists further answers.
+    """
     tables: list[Table] = []
     given: list[str | None] = []
     folders, notes = list[str](), list[str]()
@@ -88,24 +93,78 @@ def read(
         notes += name_systems(tables, given, folders)
     elif any(given):
         raise JudgeBudgetError("Only files of systems' scores can be given a name.")
-    if len(tables) == 1:
-        frame = tidy(replace(tables[0], notes=(*tables[0].notes, *notes)))
-        return (
-            frame if tables[0].settings is None else frame.drop(columns="content", errors="ignore")
-        )
-    notes += _name_judges(tables)
-    parts = [plain(tidy(table)) for table in tables]
-    frame = stacked(parts)
-    if {"system", "prompt"} <= {*frame}:
-        file = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        if any(table.settings is not None for table in tables):
-            notes += _of_logs(frame)
-            frame = frame.drop(columns="content", errors="ignore")
-        notes += _unmatched(frame) + _held_twice(frame, file, [table.name for table in tables])
-    for note in notes:
+    notes += _name_judges(tables, given) if len(tables) > 1 else []
+    parts, empty = {}, []
+    for at, table in enumerate(tables):
+        try:
+            parts[at] = tidy(table)
+        except EmptySheetError as error:
+            empty.append(error)
+    if not parts:
+        raise empty[0]
+    said = [note for part in parts.values() for note in part.attrs.get("notes", ())]
+    frame = parts[0] if len(tables) == 1 else stacked([plain(part) for part in parts.values()])
+    if empty:
+        frame.attrs["set_aside"] = {answers.PEOPLE: 0} | frame.attrs.get("set_aside", {})
+        notes += map(str, empty)
+    if {"system", "prompt", "score"} <= {*frame} and (schema.kind == "systems" or len(tables) > 1):
+        file = np.repeat(list(parts), [len(part) for part in parts.values()])
+        frame, more = _settled(frame, file, tables, given, reference, items)
+        notes += more
+    for note in (notes := [note for note in dict.fromkeys(notes) if note not in said]):
         warn(note)
-    frame.attrs["notes"] = [note for part in parts for note in part.attrs.get("notes", ())] + notes
+    if said or notes or len(tables) > 1:
+        frame.attrs["notes"] = said + notes
+    if len(tables) == 1:
+        return frame
     return frame.astype({name: "category" for name in _IDS if name in frame})
+
+
+def _settled(
+    frame: pd.DataFrame,
+    file: np.ndarray,
+    tables: list[Table],
+    given: list[str | None],
+    reference: Collection[str],
+    items: pd.DataFrame | None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """Settle which question, try and answer each row is about. `file` is [row], in `tables`."""
+    names, several = [table.name for table in tables], len(tables) > 1
+    is_label, attrs = answers.labelled(frame, reference), frame.attrs
+    frame.attrs = {}  # pandas would copy them at every step.
+    is_run = ~is_label | is_label.all()
+    frame, notes = questions.paired(frame, is_run)
+    if any(table.settings is not None for table in tables):
+        frame = frame.drop(columns=list(questions.OF_LOGS), errors="ignore")
+        notes += _of_logs(frame) if several else []
+    # Several files under one name are that system's tries. Any others may have met by mistake.
+    twice = _held_twice(frame[is_run], file[is_run]) if several else pd.DataFrame({"file": []})
+    unnamed = twice[[given[at] is None for at in twice["file"]]] if len(twice) else twice
+    if len(unnamed):
+        notes.append(
+            f"{listing(dict.fromkeys(names[at] for at in unnamed['file']))} score the same answers "
+            f"of {listing(unnamed['system'].unique())}, and are taken as repeats of one system. "
+            "To keep them apart, name them: NAME=PATH."
+        )
+    if "item" not in frame:
+        frame = answers.with_tries(frame, ~is_label, file if len(unnamed) < len(twice) else None)
+        apart = ~np.isin(file, file[~is_label]) if several else np.zeros(len(file), bool)
+        if several:
+            of_labels = pd.Series(np.array(names)[file], frame.index, name="file").where(apart)
+            frame, more = instruments.with_unlike_scales(frame, of_labels)
+            notes += more
+        frame, aside, more = answers.joined(frame, is_label, apart, items)
+        frame = answers.with_only_tries(frame, answers.labelled(frame, reference))
+        notes += more + [answers.set_aside_note(sum(aside.values()))] * any(aside.values())
+        if aside:
+            attrs = attrs | {"set_aside": _added(attrs.get("set_aside", {}), aside)}
+    frame.attrs = attrs
+    return frame, notes + (_unmatched(frame) if several else [])
+
+
+def _added(*counts: Mapping[str, int]) -> dict[str, int]:
+    names = dict.fromkeys(name for count in counts for name in count)
+    return {name: sum(count.get(name, 0) for count in counts) for name in names}
 
 
 def _named(source: Source, name: str | None = None) -> Iterator[tuple[str | None, Any]]:
@@ -139,15 +198,14 @@ def _opened(part: Any, open_: Callable[[Any], Table]) -> tuple[dict[Any, Table],
 
 
 def _of_logs(frame: pd.DataFrame) -> list[str]:
-    """Pair several logs' prompts, and tell their graders apart, in place."""
-    notes = pair_by_content(frame)
-    renamed, more = by_version(frame, ())
+    """Tell several logs' graders apart, in place."""
+    renamed, notes = by_version(frame, ())
     frame["judge"] = renamed["judge"].astype("str")
     if "task" in frame and frame["task"].nunique() > 1 and "weight" not in frame:
-        more.append(
+        notes.append(
             "Tasks are categories. Every prompt counts alike, so a larger task weighs more."
         )
-    return notes + more
+    return notes
 
 
 def stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
@@ -170,20 +228,22 @@ def stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
             frame["cluster"] = frame["task"].astype("str") + "/" + frame["cluster"].astype("str")
     if any(part.attrs.get("items_are_answers") for part in parts):
         frame["item"] = answer_ids(frame).fillna(frame["item"])
-    failed = pd.DataFrame([part.attrs["failed"] for part in parts]).sum()
-    frame.attrs = {"failed": failed.astype(int).to_dict()}
+    frame.attrs = {"failed": _added(*(part.attrs["failed"] for part in parts))}
+    if aside := _added(*(part.attrs.get("set_aside", {}) for part in parts)):
+        frame.attrs["set_aside"] = aside
     return frame
 
 
-def _name_judges(tables: list[Table]) -> list[str]:
+def _name_judges(tables: list[Table], given: list[str | None]) -> list[str]:
     """Name a judge for its file, where files without that column score the same answers."""
     bare = [
         at
         for at, table in enumerate(tables)
         if "judge" not in table and {"system", "prompt", "score"} <= {*table.frame}
     ]
-    answers = [tables[at].frame[["system", "prompt"]].astype(str).drop_duplicates() for at in bare]
-    if not bare or (len(bare) > 1 and not pd.concat(answers).duplicated().any()):
+    cells = [tables[at].frame[["system", "prompt"]].astype(str).drop_duplicates() for at in bare]
+    # Files under one name are tries, and so by one judge.
+    if all(given[at] for at in bare) or (len(bare) > 1 and not pd.concat(cells).duplicated().any()):
         return []
     names = [tables[at].name.partition(".")[0] for at in bare]
     for at, name in zip(bare, names):
@@ -214,15 +274,8 @@ def _unmatched(frame: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _held_twice(frame: pd.DataFrame, file: np.ndarray, names: list[str]) -> list[str]:
-    """Name the files that hold one judge's scores of the same answers. `file` is [row]."""
+def _held_twice(frame: pd.DataFrame, file: np.ndarray) -> pd.DataFrame:
+    """Return the handles that one judge scored in several files, with the column `file`."""
     keys = frame.filter(["judge", "criterion", "system", "prompt"])
     once_a_file = keys.assign(file=file).drop_duplicates()
-    twice = once_a_file[once_a_file.duplicated(list(keys), keep=False)]
-    if twice.empty:
-        return []
-    files = listing(dict.fromkeys(names[at] for at in twice["file"].unique()))
-    return [
-        f"{files} score the same answers of {listing(twice['system'].unique())}, "
-        "and are taken as repeats of one system. To keep them apart, name them: NAME=PATH."
-    ]
+    return once_a_file[once_a_file.duplicated(list(keys), keep=False)]

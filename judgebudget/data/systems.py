@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from judgebudget.data import discrepancies
+from judgebudget.data.answers import CODE, KEY, PEOPLE
 from judgebudget.data.checks import one_of
 from judgebudget.data.columns import key, likely_score
 from judgebudget.data.export import unescape
+from judgebudget.data.instruments import ASKED, passes_and_fails
 from judgebudget.data.measures import MEASURED
 from judgebudget.data.table import Table, grade
 from judgebudget.data.tidy import (
@@ -24,13 +27,13 @@ from judgebudget.data.tidy import (
     plain,
     require_rows,
 )
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import EmptySheetError, JudgeBudgetError, listing
 
 # Columns that are meant to tell repeats apart.
 _OF_REPEATS = re.compile("repeat|epoch|rater|annotat|worker|seed|run|trial|attempt|sample|turn")
 _NAMES = (
     *("category", "cluster", "criterion", "trial", "same_answer", "rater", "judge_version"),
-    *("reducer", "content", "scorer"),
+    *("reducer", "content", "scorer", CODE, KEY, ASKED, discrepancies.COLUMN),
 )
 ONE_SYSTEM = "system"
 TEXTS = ("text", "prompt_text", "reference_answer")
@@ -50,11 +53,12 @@ def tidy_systems(
     table with a column item in place of system and prompt keeps that, to be joined with the
     answers.
     """
-    require_rows(table)
+    if CODE not in table:
+        require_rows(table)
     table = _with_failed_calls(table)
     if judges and "score" not in table and "judge" not in table:
         wide = [one_of(name, "column", table.frame) for name in judges]
-        table = mapped(table, wide, values)
+        table = mapped(_rows_as_tries(table), wide, values)
         table = melt(table, wide, [name for name in table.frame if name not in wide], failed)
     if "score" not in table:
         raise JudgeBudgetError(
@@ -63,7 +67,7 @@ def tidy_systems(
             "has a column, name those with read_systems(judges=) (--judge)."
         )
     table = mapped(mark_failed(table, ["score"], failed), ["score"], values)
-    table = _without_worded_criteria(table)
+    table = _filled_in(_without_worded_criteria(table))
     if alone := "system" not in table and "item" not in table:
         table = table.with_frame(table.frame.assign(system=ONE_SYSTEM))
     keys = ["system", "prompt"] if "system" in table and "prompt" in table else ["item"]
@@ -73,6 +77,7 @@ def tidy_systems(
     )
     columns = {name: _unescaped(table.ids(name)) for name in keys}
     columns |= {"judge": judge, "score": score} | _optional_columns(table)
+    columns |= passes_and_fails(table, score, judge.isin([PEOPLE, *reference]) | (CODE in table))
     if "system" in columns:
         if (apart := _tells_repeats_apart(table, columns)) and alone:
             raise JudgeBudgetError(
@@ -94,16 +99,42 @@ def tidy_systems(
 def _optional_columns(table: Table) -> dict[str, Any]:
     """Read the columns that have a meaning, where the table has them."""
     columns: dict[str, Any] = {n: _unescaped(table.labels(n)) for n in _NAMES if n in table}
-    columns |= {name: table.frame[name].astype("str") for name in TEXTS if name in table}
+    texts = (*TEXTS, "context", "reason")
+    columns |= {name: table.frame[name].astype("str") for name in texts if name in table}
     columns |= {name: table.numbers(name) for name in ("weight", "chance") if name in table}
     if "weight" in columns:
         table.refuse(columns["weight"] < 0, "weight", "must be a number of zero or more")
     if "chance" in columns:
         outside = (columns["chance"] <= 0) | (columns["chance"] > 1)
         table.refuse(outside, "chance", "must be above 0, and at most 1")
-    if "lower_is_better" in table:
-        columns["lower_is_better"] = table.grades("lower_is_better")
-    return columns
+    flags = ("lower_is_better", "advisory")
+    return columns | {name: table.grades(name) for name in flags if name in table}
+
+
+def _rows_as_tries(table: Table) -> Table:
+    """Take the rows of a wide table that share a system and a prompt for its tries."""
+    if "trial" in table or "prompt" not in table:
+        return table
+    ids = [table.labels(name).codes for name in ("system", "prompt", "criterion") if name in table]
+    turn = table.frame.groupby(ids).cumcount()
+    return table.with_frame(table.frame.assign(trial=turn + 1)) if turn.any() else table
+
+
+def _filled_in(table: Table) -> Table:
+    """Leave out a sheet's rows that have no score yet, which are no failed calls."""
+    is_sheet = CODE in table or table.frame.iloc[0].get("judge") == PEOPLE
+    if not is_sheet or "failed" in table.frame.attrs:
+        return table
+    empty = table.labels("score").isna()
+    if empty.all():
+        raise EmptySheetError(f"The sheet {table.name} is empty: nobody has filled in a score.")
+    if CODE not in table:
+        return table
+    empty &= table.labels(CODE).notna()
+    said = f"{empty.sum():,} of {len(empty):,} rows in {table.name} have no label."
+    return replace(
+        table, frame=table.frame[~empty], notes=table.notes + (said,) * bool(empty.any())
+    )
 
 
 def _unescaped(ids: pd.Categorical) -> pd.Categorical:
@@ -179,7 +210,8 @@ def tidy_answers(table: Table) -> pd.DataFrame:
         if name in table
     }
     columns |= {"weight": _optional_columns(table)["weight"]} if "weight" in table else {}
-    columns |= {name: table.frame[name].astype("str").fillna("") for name in TEXTS if name in table}
+    texts = [name for name in (*TEXTS, "context") if name in table]
+    columns |= {name: table.frame[name].astype("str").fillna("") for name in texts}
     return plain(assemble(table, columns, np.zeros(len(table.frame), bool)))
 
 

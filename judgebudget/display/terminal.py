@@ -6,7 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from judgebudget.data.export import is_json_lines, number, printable, write_table, yes_no
+from judgebudget.data.export import (
+    is_json_lines,
+    number,
+    printable,
+    write_table,
+    write_workbook,
+    yes_no,
+)
 
 
 def table(title: str, frame: pd.DataFrame, most: int = 100, index: bool = True) -> None:
@@ -31,9 +38,12 @@ def paragraph(text: str) -> None:
 
 
 def export(frame: pd.DataFrame, path: Path | None) -> None:
-    """Write a table as CSV or JSON Lines, to a file or to standard output."""
+    """Write a table as CSV, JSON Lines or a workbook, to a file or to standard output."""
     if path is None or str(path) == "-":
         write_table(frame, sys.stdout)
+        return
+    if path.suffix.lower() == ".xlsx":
+        write_workbook(frame, path)
         return
     # The byte-order mark makes spreadsheets read the file as UTF-8.
     plain = is_json_lines(path) or frame.to_csv().isascii()

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from judgebudget.data.repeats import Repeats, expected_value, reduce_tries
 from judgebudget.estimand.bootstrap import Clusters
-from judgebudget.estimand.repeats import Repeats, expected_value
 
 
 class Predictions(Protocol):
@@ -101,6 +101,11 @@ class Estimand:
     def _of_tries(self, labels: Any) -> Any:
         if self.repeats.counts_passes:
             return expected_value(self.repeats, labels, self.copies)
+        if self.repeats.kind != "mean":
+            tries = pd.DataFrame(np.where(self.tries >= 0, labels, np.nan)).stack().dropna()
+            ids = {"judge": 0, "system": 0, "prompt": tries.index.codes[0], "score": tries.array}
+            reduced = reduce_tries(pd.DataFrame(ids), self.repeats)
+            return reduced.groupby("prompt")["score"].first().to_numpy()
         return (labels * self.copies).sum(axis=1) / self.copies.sum(axis=1)
 
     def slopes(self, labels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 - Wait: 429; 402 with a wait; 408, 409 and 5xx.
 - Drop it: a request above the limit by itself (429 or 413); any other 4xx.
-- Stop: 401, 402, 404; no quota or credit; a parameter or schema that the model does not take.
+- Stop: 401, 402, 404; no credit or quota, also for the day; a model, parameter or schema that is
+  not taken.
 """
 
 import re
@@ -26,8 +27,11 @@ _ABOUT_SETTINGS = re.compile(
     r"|usage limits|(?:unsupported|unknown|unrecognized)[_ ](?:param|value|request "
     r"argument|field|name)"
     r"|(?:is|are) not supported|does not support|invalid (?:json )?schema|max_tokens is too large"
-    r"|extra inputs are not permitted"
+    r"|extra inputs are not permitted|(?:is|are|been) deprecated|logprobs? (?:is|are) not enabled"
+    r"|not a valid model|invalid[_ ]model|model (?:id(?:entifier)? |name )?is (?:invalid|not valid)"
 )
+# A 429 that no wait within a run would cure, as in "requests per day (RPD)" or "...PerDayPerModel".
+_DAILY_QUOTA = re.compile(r"(?i)per[ _-]?day|daily")
 _SIZES = re.compile(r"(?i)Limit:? ([\d,]*\d)\D+(?:Used:? [\d,]*\d\D+)?Requested:? ~?([\d,]*\d)")
 _STATED_WAIT = re.compile(r"(?i)(?:retryDelay\W+|(?:try again|retry) in )(\d+(?:\.\d+)?) ?(ms|s)")
 
@@ -62,6 +66,7 @@ def describe(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
         and bool(_ABOUT_ACCOUNT.search(body) if code == 403 else "API key" in body)
     )
     fatal |= code in (400, 422) and bool(_ABOUT_SETTINGS.search(body))
+    fatal |= code == 429 and bool(_DAILY_QUOTA.search(body))
     if (code == 429 and not fatal) or (code == 402 and wait) or status == "rate_limit_exceeded":
         fatal, trouble = False, RATE_LIMIT
     elif (code in (408, 409) or code >= 500) and not fatal:

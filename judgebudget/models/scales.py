@@ -2,8 +2,8 @@
 
 import numpy as np
 
-# The tops of the scales that judges use.
-_TOPS = (1, 5, 10, 100)
+from judgebudget.data.instruments import TOPS
+
 # A score is stray if it is this many widths off the scale that holds nine in ten of its kind.
 # That spares a grave error's penalty of 25 among penalties of up to 5, but not 99 among 0 to 10.
 _STRAY = 5
@@ -23,7 +23,7 @@ def usual_scale(values: np.ndarray) -> tuple[float, float]:
     """Return the smallest usual scale that holds these scores, or else their range."""
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     high = 5 if len(_slips(values, high)) else high
-    top = next((top for top in _TOPS if 0 <= low <= high <= top), None)
+    top = next((top for top in TOPS if 0 <= low <= high <= top), None)
     return (
         (low, max(high, low + 1e-9)) if top is None else (float(low >= 1 and top in (5, 10)), top)
     )
@@ -36,7 +36,7 @@ def without_strays(scores: np.ndarray) -> np.ndarray:
     bulk = np.nanquantile(scores, [0.05, 0.95], method="nearest")
     low, high = usual_scale(bulk)
     # One value says nothing of its scale, which may then be the widest.
-    reach = _STRAY * (high - low if np.ptp(bulk) else max(_TOPS))
+    reach = _STRAY * (high - low if np.ptp(bulk) else max(TOPS))
     others = scores[(scores >= low - reach) & (scores <= high + reach)]
     return scores.clip(others.min(), others.max())
 

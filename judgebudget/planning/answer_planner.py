@@ -68,7 +68,7 @@ class AnswerPlanner(Planner):
         """Equal for identical answers to one prompt."""
         if "text" not in self.items:
             return None
-        shown = self.items.filter(["prompt", "text", "reference_answer"]).fillna("")
+        shown = self.items.filter(["prompt", "text", "reference_answer", "same_answer"]).fillna("")
         return shown.groupby(list(shown), sort=False).ngroup().to_numpy()
 
     @cached_property
@@ -121,6 +121,14 @@ class AnswerPlanner(Planner):
     ) -> pd.DataFrame:
         """Return the columns of earlier data that the ledger keeps."""
         return earlier.filter([*RESULT_COLUMNS, *_OF_ANSWERS, *model.covariates])
+
+    def stated(self) -> list[str]:
+        """Say that equal texts are judged once."""
+        has_copies = self.content is not None and self.content.max() + 1 < len(self.content)
+        return [
+            "Equal texts for one prompt are judged once, assuming that a score is about the text "
+            "alone. To keep them apart, give them different values of same_answer."
+        ] * bool(has_copies)
 
     def repeats(self) -> float:
         """Return how often the policy may put one question to one judge."""

@@ -1,17 +1,22 @@
 """Whether the new system is worse than the old."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
 from judgebudget.data.checks import not_negative, one_of, probability
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import group, one_criterion
-from judgebudget.summaries.differences import Pair, of_draws, tipping_point
+from judgebudget.models.indexing import names
+from judgebudget.models.systems.assumptions import change_of_scale
+from judgebudget.posterior.read import group, one_criterion, settings
+from judgebudget.summaries.differences import Pair, of_draws, tipping_point, unaccepted
 from judgebudget.summaries.system_draws import system_draws
 from judgebudget.summaries.system_fit import SystemFit
+
+# Nobody means to accept the loss of a fifth of the scale, though 0.2 or 0.5 of a grade is usual.
+_WIDEST_MARGIN = 0.2
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,24 @@ def check_margin(margin: float, scale: Sequence[float] | None) -> None:
         )
 
 
+def check_units(fit: SystemFit, margin: float, at_most: float | None = None) -> None:
+    """Refuse limits that were likely meant for the judges' scale, which labels have replaced."""
+    judges, ends = fit.data.judges_scale, fit.data.model.ends
+    if judges is None or ends is None or settings(fit.posterior)["scale"] or judges[1] < ends[1]:
+        return
+    if margin >= _WIDEST_MARGIN * (ends[1] - ends[0]) or (at_most or -np.inf) >= ends[1]:
+        limit = (
+            f"ceiling of {at_most:g}"
+            if (at_most or -np.inf) >= ends[1]
+            else f"margin of {margin:g}"
+        )
+        raise JudgeBudgetError(
+            f"{change_of_scale(fit.data)[0]} There a {limit} would pass a large loss. Give one in "
+            "the labels' units, or have people use the judges' scale. If it is meant, say so "
+            "with scale= (--scale)."
+        )
+
+
 def compare_systems(
     posterior: xr.DataTree,
     new: str,
@@ -65,6 +88,7 @@ def compare_systems(
     confidence: float = 0.95,
     *,
     criterion: str | None = None,
+    accept: Collection[str] = (),
 ) -> SystemComparison:
     """Say whether a new system is better than an old one, no worse, or worse.
 
@@ -83,6 +107,8 @@ def compare_systems(
     confidence : float
     criterion : str, optional
         Needed if the fit has several.
+    accept : collection of str
+        As in `gate`.
 
     Returns
     -------
@@ -102,8 +128,12 @@ def compare_systems(
     if (fit := SystemFit.of(posterior)) is None:
         found, notes = of_draws(scores, new, old), []
     else:
-        found = Pair(fit, new, old).overall(np.random.default_rng(0), scores)
-        notes = found.notes + tipping_point(fit, found, margin, confidence)
+        check_units(fit, margin)
+        found = Pair(fit, new, old).overall(np.random.default_rng(0), scores, names(accept))
+        hold, accepted = unaccepted(fit, (new, old), names(accept))
+        notes = [*filter(None, [hold]), *accepted, *found.notes]
+        notes += tipping_point(fit, found, margin, confidence)
+        found = replace(found, hold=hold or found.hold)
     stale = group(posterior, "posterior").attrs.get("stale")
     lower, upper = np.quantile(found.draws.round(12), [1 - confidence, confidence]).tolist()
     verdict = found.verdict(margin, confidence)

@@ -1,11 +1,14 @@
 """The difference between two systems, on the prompts that both answered, and what limits it."""
 
+import shlex
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from judgebudget.data.measures import is_spent
 from judgebudget.errors import listing
 from judgebudget.estimand.bootstrap import Clusters, discordance
 from judgebudget.summaries.system_fit import SystemFit
@@ -18,6 +21,8 @@ LEAST_OVERLAP = 0.2
 _MOST_CLIPPED = 0.01
 # The new system has clearly more failed calls if a sign test says so at this level.
 _MORE_FAILURES = 0.05
+# The same for copies that score differently. A judge who merely varies trips it once in a hundred.
+_JUDGED_AGAIN = 0.01
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,8 @@ class Difference:
 
     `sign` is -1 where lower is better. `worst` are the draws with the new system's failed calls
     scored at their worst, where a pass must survive that. `missing` of the `prompts` have a score
-    for only one system, or failed. An `obstacle` is a reason why there can be no verdict.
+    for only one system, or failed. An `obstacle` is a reason why there can be no verdict, and a
+    `hold` one why there can be no pass.
     `dof` are the degrees of freedom of the sampling error, and `labels_sd` is the sd without it.
     """
 
@@ -39,6 +45,7 @@ class Difference:
     missing: int = 0
     prompts: int = 0
     obstacle: str | None = None
+    hold: str | None = None
     dof: float = np.inf
     labels_sd: float = 0.0
 
@@ -55,8 +62,8 @@ class Difference:
     def verdict(self, margin: float, confidence: float) -> str:
         """Return the first verdict that the draws support at this confidence."""
         claims = {
-            "better": self.cautious_gain > 0,
-            "no_worse": self.cautious_gain > -margin,
+            "better": (self.cautious_gain > 0) & (not self.hold),
+            "no_worse": (self.cautious_gain > -margin) & (not self.hold),
             "worse": self.gain < -margin,
         }
         found = (name for name, holds in claims.items() if holds.mean() >= confidence)
@@ -89,6 +96,12 @@ class Pair:
         """Whether both systems have a score on every prompt of the fit."""
         return bool((self.common | (self.fit.grid.weight == 0)).all())
 
+    @property
+    def labelled(self) -> bool:
+        """Whether people have labelled answers of both."""
+        model = self.fit.data.model
+        return model.anchored and (model.grid.owners.T @ (1.0 * model.seen))[self.rows].all()
+
     def has_both(self, prompts: np.ndarray) -> bool:
         """Tell whether there is anything to compare on these prompts."""
         return bool((self.used & prompts).any(axis=1).all())
@@ -117,7 +130,12 @@ class Pair:
             labels_sd=float(np.diff(estimate.expected).std()),
         )
 
-    def overall(self, rng: np.random.Generator, scores: pd.DataFrame | None = None) -> Difference:
+    def overall(
+        self,
+        rng: np.random.Generator,
+        scores: pd.DataFrame | None = None,
+        accept: Collection[str] = (),
+    ) -> Difference:
         """Return the difference with all that limits it. `scores` are the fit's own draws."""
         grid = self.fit.grid
         if scores is not None and self.complete and self._serve(scores):
@@ -134,9 +152,11 @@ class Pair:
         found = replace(found, dof=min(found.dof, clusters.dof))
         worst, failure_notes = self._failures(found)
         obstacle, judge_notes = self._judges()
+        hold, drift_notes = self._judged_again(found.sign, accept)
         return replace(
             found,
-            notes=self._holes() + failure_notes + judge_notes,
+            notes=self._holes() + failure_notes + judge_notes + drift_notes,
+            hold=hold,
             worst=worst,
             missing=int((self.answered & ~self.common).sum()),
             prompts=int(self.answered.sum()),
@@ -173,8 +193,7 @@ class Pair:
         lost = data.failed & (data.scored | (data.failed_as is None))
         if not lost.any():
             return None, []
-        cell = grid.system.astype(np.int64) * len(grid.prompts) + grid.prompt
-        share = (np.bincount(cell, lost) / np.bincount(cell)).reshape(data.estimand.shape)
+        share = (np.bincount(grid.cell, lost) / np.bincount(grid.cell)).reshape(data.estimand.shape)
         new, old = share[self.rows] * ~self.same
         more, fewer = int((new > old).sum()), int((new < old).sum())
         if stats.binom.sf(more - 1, more + fewer, 0.5) >= _MORE_FAILURES:
@@ -210,8 +229,7 @@ class Pair:
             f"{old}."
         )
         by_both = grid.any_copy(scored[of_new].any(axis=0)) & scored[of_old].any(axis=0)
-        labelled = model.anchored and (grid.owners.T @ (1.0 * model.seen))[self.rows].all()
-        if by_both.any() or labelled:
+        if by_both.any() or self.labelled:
             link = "the answers that both graded" if by_both.any() else "the labels"
             return None, [f"{said} The judges are linked by {link}."]
         obstacle = (
@@ -219,6 +237,49 @@ class Pair:
             "change of system: grade some answers with both."
         )
         return obstacle, [obstacle]
+
+    def _judged_again(self, sign: int, accept: Collection[str]) -> tuple[str | None, list[str]]:
+        """Name a judge who scores the very same answers better or worse for the new system.
+
+        A judge who has grown milder hides a loss, so that holds a pass, unless labels correct it.
+        """
+        grid, model = self.fit.grid, self.fit.data.model
+        new, old = (grid.system == row for row in self.rows)
+        criterion = self.fit.data.criterion
+        has_copies = np.isin(grid.content[new], grid.content[old]).any() and not is_spent(criterion)
+        for judge in np.flatnonzero(
+            model.scoring & ~grid.judges.isin(model.reference) & has_copies
+        ):
+            score = pd.Series(grid.means[judge], grid.content)
+            gap = (score[new].groupby(level=0).mean() - score[old].groupby(level=0).mean()).dropna()
+            up, down = int((gap > 1e-9).sum()), int((gap < -1e-9).sum())
+            if stats.binom.sf(max(up, down) - 1, up + down, 0.5) < _JUDGED_AGAIN:
+                name = criterion or grid.judges[judge]
+                said = (
+                    f"{listing([grid.judges[judge]])} scores the same {len(gap):,} answers "
+                    f"{abs(gap.mean()):.2g} {'higher' if up > down else 'lower'} for "
+                    f"{listing(self.names[:1])}, so the judge has likely changed. Judge both runs "
+                    "alike; or if a score is about more than the text, give "
+                    f"--accept {shlex.quote(name)}."
+                )
+                holds = sign * (up - down) > 0 and not self.labelled and name not in accept
+                return said if holds else None, [said]
+        return None, []
+
+
+def unaccepted(
+    fit: SystemFit, systems: Collection[str | None], accept: Collection[str]
+) -> tuple[str | None, list[str]]:
+    """Return the first discrepancy of these systems that is not accepted, and name the accepted."""
+    found = [one for system, one in fit.data.discrepancies if system in systems]
+    holds = [
+        f"{one.said} To go on regardless, give --accept {shlex.quote(one.name)}."
+        for one in found
+        if one.name not in accept
+    ]
+    accepted = dict.fromkeys(one.name for one in found if one.name in accept)
+    notes = [f"What is in doubt about {listing(accepted)} is accepted."] * bool(accepted)
+    return next(iter(holds), None), notes
 
 
 def tipping_point(fit: SystemFit, found: Difference, margin: float, confidence: float) -> list[str]:

@@ -13,6 +13,7 @@ from judgebudget.errors import JudgeBudgetError
 from judgebudget.estimand.estimand import Estimator
 from judgebudget.models.base import Draws
 from judgebudget.models.fitted import FitContext
+from judgebudget.models.systems import texts
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.model import SystemModel
 from judgebudget.models.systems.predictions import LabelPredictions
@@ -100,8 +101,9 @@ class SystemFit:
         grid, shape = self.grid, self.data.estimand.shape
         if not grid.trials:
             return grid.identity.reshape(shape)
-        cell = grid.system.astype(np.int64) * shape[1] + grid.prompt
-        return np.bincount(cell, pd.util.hash_array(grid.identity) >> np.uint64(24)).reshape(shape)
+        return np.bincount(grid.cell, pd.util.hash_array(grid.identity) >> np.uint64(24)).reshape(
+            shape
+        )
 
     @cached_property
     def covered(self) -> np.ndarray:
@@ -129,9 +131,7 @@ class SystemFit:
 
     def texts(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """Return the prompts' and the answers' texts at these slots, where the fit has them."""
-        stored = arrays(group(self.posterior, "texts"))
-        at = {"prompt_text": self.grid.prompt[slots], "text": slots}
-        return {name: stored[name][own] for name, own in at.items() if name in stored}
+        return texts.at(self.grid, arrays(group(self.posterior, "texts")), slots)
 
 
 NO_CATEGORIES = "Slicing needs a fit to a table with a column 'category'."

@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from judgebudget.data import discrepancies
+from judgebudget.data.columns import Schema
 from judgebudget.data.formats import (
     alpaca_eval,
     arena_hard,
     deepeval,
+    figures,
     inspect_ai,
     label_studio,
     lm_eval,
@@ -23,7 +25,7 @@ from judgebudget.data.formats import (
 from judgebudget.data.formats.record import MISFITS, Log, Record
 from judgebudget.data.formats.tables import tools_name, wide_format
 from judgebudget.data.table import Table
-from judgebudget.errors import JudgeBudgetError, NotATableError
+from judgebudget.errors import JudgeBudgetError, NotATableError, listing
 
 _TOOLS = (
     alpaca_eval,
@@ -41,6 +43,7 @@ FORMATS = [own for tool in _TOOLS for own in tool.FORMATS]
 _OF_SYSTEMS = (
     *("content", "scorer", "judge_version", "trial", "cluster", "weight", "chance", "rater"),
     *("text", "prompt_text", "same_answer", "cost", "tokens", "latency"),
+    *("positional", "context", "reason", "success", "answer_code", "score_scale", "discrepancy"),
 )
 
 
@@ -51,16 +54,33 @@ def convert_records(records: list[Record], kind: str, path: Path) -> Table:
             if gives != {"systems": "scores"}.get(kind, kind):
                 raise JudgeBudgetError(f"{path.name} holds {title}, which are {gives}, not {kind}.")
             return _table(partial(read, records, path), title, path.name, kind)
-    if len(records) == 1 and all(isinstance(v, list | dict) for v in records[0].values()):
-        columns = records[0]
-        if len(columns) > 1 or not isinstance(records := next(iter(columns.values())), list):  # type: ignore[assignment]
-            try:
-                return Table(pd.DataFrame(columns).reset_index(drop=True), path.name)
-            except ValueError as error:
-                raise NotATableError(f"Cannot read {path}: {error}") from error
-    if kind in ("systems", "scores") and all(isinstance(record, dict) for record in records):
+    notes: tuple[str, ...] = ()
+    if len(records) == 1:
+        (document,) = records
+        if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+            return _of_columns(path, document["data"], document["columns"])
+        lists = {name: part for name, part in document.items() if _holds_records(part)}
+        # One record may have a list of passages or of messages too, but then it has its own score.
+        if lists and not (Schema(kind).accepts(Schema(kind).find(document)) or "score" in document):
+            records = lists[longest := max(lists, key=lambda name: len(lists[name]))]
+            said = f"The rows of {path.name} are read from {listing([longest])}, its longest list."
+            notes = (said,) * (len(lists) > 1)
+        elif all(isinstance(part, list | dict) for part in document.values()):
+            return _of_columns(path, document)
+    if kind in ("systems", "scores") and not wide_format(records[0]):
         records = [dict(_flattened(record)) for record in records]
-    return Table(pd.DataFrame(records, dtype=object), path.name)
+    return Table(pd.DataFrame(records, dtype=object), path.name, notes=notes)
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
+
+
+def _of_columns(path: Path, data: Any, columns: list[str] | None = None) -> Table:
+    try:
+        return Table(pd.DataFrame(data, columns=columns).reset_index(drop=True), path.name)
+    except (ValueError, TypeError) as error:
+        raise NotATableError(f"Cannot read {path}: {error}") from error
 
 
 def _flattened(record: Record, start: str = "") -> Iterator[tuple[str, Any]]:
@@ -87,7 +107,7 @@ def convert_table(table: Table) -> Table:
 def _table(read: Callable[[], Log], title: str, name: str, kind: str) -> Table:
     """Read a log, and give its rows what the tool declares."""
     try:
-        rows, declared = read()
+        rows, declared, theirs = read()
     except JudgeBudgetError:
         raise
     except MISFITS as error:
@@ -101,19 +121,33 @@ def _table(read: Callable[[], Log], title: str, name: str, kind: str) -> Table:
         raise JudgeBudgetError(
             f"{name} holds {title}, but is not scored. {' '.join(declared.notes)}"
         )
-    frame = _finished(frame, kind, name)
+    frame, notes = figures.checked(_with_criteria(frame, kind), theirs, name)
+    frame = _finished(discrepancies.marked(frame, declared.doubts), kind, name)
+    notes = [*declared.notes, *notes, *(doubt.said for doubt in declared.doubts)]
     if kind == "systems":
-        measured = frame["criterion"] if "criterion" in frame else frame["judge"]
-        if (lower := measured.isin(list(declared.lower_is_better))).any():
-            frame["lower_is_better"] = np.where(lower, 1.0, np.nan)
-        if declared.reducer:
-            frame["reducer"] = declared.reducer
-    return Table(frame, name, notes=tuple(declared.notes), settings=declared.settings)
+        metric = frame["criterion"] if "criterion" in frame else frame["judge"]
+        declarations = {
+            "lower_is_better": metric.map(dict(declared.lower_is_better)).astype(float),
+            "advisory": metric.map(dict.fromkeys(declared.advisory, 1.0)).astype(float),
+            "reducer": pd.Series(declared.reducer, frame.index),
+        }
+        frame = frame.assign(**{n: v for n, v in declarations.items() if v.notna().any()})
+    return Table(frame, name, notes=tuple(notes), settings=declared.settings)
+
+
+def _with_criteria(frame: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """Drop the optional columns that say nothing, and give every row a criterion or none."""
+    frame = frame.drop(columns=[n for n in frame if n != "score" and frame[n].isna().all()])
+    if kind != "systems" or "criterion" not in frame:
+        return frame
+    # A failure may name no criterion, and a scorer that has none is one by itself.
+    known = frame.groupby("judge")["criterion"].transform("first")
+    criterion = frame["criterion"].fillna(known).fillna(frame["judge"])
+    return frame.assign(criterion=criterion).drop(columns="scorer", errors="ignore")
 
 
 def _finished(frame: pd.DataFrame, kind: str, name: str) -> pd.DataFrame:
-    """Drop the optional columns that say nothing, and for scores of items name the items."""
-    frame = frame.drop(columns=[n for n in frame if n != "score" and frame[n].isna().all()])
+    """Put the columns in order, and for scores of items name the items."""
     first = [
         n
         for n in ("item", "system", "prompt", "judge", "score")
@@ -121,11 +155,6 @@ def _finished(frame: pd.DataFrame, kind: str, name: str) -> pd.DataFrame:
     ]
     frame = frame[[*first, *frame.columns.drop(first)]]
     if kind == "systems":
-        if "criterion" in frame:
-            # A failure may name no criterion, and a scorer that has none is one by itself.
-            known = frame.groupby("judge")["criterion"].transform("first")
-            frame["criterion"] = frame["criterion"].fillna(known).fillna(frame["judge"])
-            frame = frame.drop(columns="scorer", errors="ignore")
         return frame.drop(columns=["item", "model"], errors="ignore")
     frame = frame.drop(columns=list(_OF_SYSTEMS), errors="ignore")
     if "system" not in frame:

@@ -2,13 +2,27 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import IO, Any
 
+import pandas as pd
+
 from judgebudget.data.checks import as_float, within_limit
-from judgebudget.data.formats.record import Declared, Format, Log, Record, digest, text_of, total
+from judgebudget.data.formats.record import (
+    Declared,
+    Figure,
+    Format,
+    Log,
+    Record,
+    digest,
+    passages,
+    text_of,
+    total,
+)
+from judgebudget.data.repeats import Repeats, reduce_tries
+from judgebudget.data.table import grade
 from judgebudget.errors import JudgeBudgetError, listing
 
 if sys.version_info >= (3, 14):
@@ -65,18 +79,46 @@ def _brief(sample: Record) -> Record:
         return attached.get(str(content).removeprefix("attachment://"), content or "")
 
     first_choice = [choice["message"] for choice in (output.get("choices") or ())[:1]]
-    usage = (sample.get("model_usage") or {}).values()
+    results = [text(m.get("content")) for m in sample.get("messages") or () if m["role"] == "tool"]
+    choices = [
+        f"{chr(ord('A') + n)}) {choice}" for n, choice in enumerate(sample.get("choices") or ())
+    ]
+    given = (sample.get("metadata") or {}).get("context")
     kept = ("id", "epoch", "scores", "metadata", "invalidation", "total_time", "target", "choices")
+    reasons = {
+        n: text((s or {}).get("explanation")) for n, s in (sample.get("scores") or {}).items()
+    }
     return {key: sample.get(key) for key in kept} | {
         "input": text_of(text(sample.get("input"))),
         "completion": text_of(text(output.get("completion") or first_choice)),
         # An agent's last message is not its whole answer, so it is shared with no other.
-        "own": sample.get("uuid") or digest(sample.get("messages"))
-        if any(message.get("role") == "tool" for message in sample.get("messages") or ())
-        else None,
-        "tokens": total(own.get("total_tokens") for own in usage),
-        "cost": total(own.get("total_cost") for own in usage),
+        "same_answer": (sample.get("uuid") or digest(sample["messages"])) if results else None,
+        "context": passages([passages(given), "\n".join(choices), *results]),
+        "reasons": reasons,
+        "tokens": _used(sample, "total_tokens"),
+        "cost": _used(sample, "total_cost"),
     }
+
+
+def _used(sample: Record, what: str) -> float | None:
+    """Return the tokens or the cost of answering, which is all but that of the graders' calls."""
+    whole = total(usage.get(what) for usage in (sample.get("model_usage") or {}).values())
+    grading, scoring = 0.0, False
+    for event in sample.get("events") or ():
+        # Scorers run last, in a span or, in older logs, a step of their own.
+        scoring |= event.get("type") == "scorer"
+        if scoring and event.get("event") == "model":
+            grading += float(((event.get("output") or {}).get("usage") or {}).get(what) or 0)
+    return None if whole is None else whole - grading
+
+
+def _content(sample: Record) -> str:
+    """Return a code for the question, which shuffling its choices does not change."""
+    if not (choices := sample.get("choices")):
+        return digest(sample["input"], sample["target"])
+    by_letter = {chr(ord("A") + n): choice for n, choice in enumerate(choices)}
+    targets = sample["target"] if isinstance(sample["target"], list) else [sample["target"]]
+    return digest(sample["input"], sorted(by_letter.get(t, t) for t in targets), sorted(choices))
 
 
 def _read(records: list[Record], path: Path) -> Log:
@@ -101,7 +143,7 @@ def _read(records: list[Record], path: Path) -> Log:
     notes += _notes(log, samples, len(absent), path)
     cluster, group = (_metric_option(log, name) for name in ("cluster", "group_key"))
     graders, epochs = _graders(run, parts), int((run.get("config") or {}).get("epochs") or 1)
-    rows = []
+    rows, positional = [], _numbered(run, samples)
     for sample in (*samples, *absent):
         metadata, scores = sample.get("metadata") or {}, sample.get("scores") or {}
         row = {
@@ -112,12 +154,12 @@ def _read(records: list[Record], path: Path) -> Log:
             "category": text_of(metadata.get(group or "category")),
             "cluster": text_of(metadata.get(cluster)),
             "task": run.get("task"),
-            "content": digest(sample["input"], sample["target"]) if "input" in sample else None,
+            "content": _content(sample) if "input" in sample else None,
+            "positional": positional,
             "prompt_text": sample.get("input"),
             "text": sample.get("completion"),
-            "same_answer": sample.get("own"),
             "latency": sample.get("total_time"),
-            **{name: sample.get(name) for name in ("tokens", "cost")},
+            **{name: sample.get(name) for name in ("same_answer", "context", "tokens", "cost")},
         }
         for scorer, names in parts.items():
             value = None if sample.get("invalidation") else (scores.get(scorer) or {}).get("value")
@@ -127,9 +169,43 @@ def _read(records: list[Record], path: Path) -> Log:
                 if reducer and reducer.startswith(("pass", "at least")) and as_float(score) >= 0:
                     score = int(as_float(score) >= 1)  # Those reducers count only whole passes.
                 judge = {"judge": scorer, "scorer": scorer, "judge_version": graders.get(scorer)}
-                rows.append(row | judge | {"score": score, "criterion": part})
-    lower = [name for name in parts if "perplexity" in name]
-    return Log(rows, Declared(lower, reducer, _settings(log), notes))
+                reason = text_of(sample.get("reasons", {}).get(scorer)) or None
+                rows.append(row | judge | {"score": score, "criterion": part, "reason": reason})
+    lower = {name: True for name in parts if "perplexity" in name}
+    # The tool's figures still count the samples that were invalidated afterwards.
+    comparable = not any(sample["invalidation"] for sample in samples)
+    figures = list(_figures(log, pd.DataFrame(rows), reducer)) if comparable else []
+    return Log(rows, Declared(lower, reducer, _settings(log), notes), figures)
+
+
+def _numbered(run: Record, samples: list[Record]) -> bool:
+    """Tell whether the ids are those that Inspect gives where there are none: 1, 2, 3 and so on."""
+    size = int((run.get("dataset") or {}).get("samples") or len(samples))
+    return all(1 <= as_float(sample["id"]) <= size for sample in samples)
+
+
+def _figures(log: Record, rows: pd.DataFrame, reducer: str | None) -> Iterator[Figure]:
+    """Yield each scorer's mean under the first reducer, if that is one that we honour."""
+    run, repeats = log["eval"], Repeats.parse(reducer or "mean")
+    first = ((run.get("config") or {}).get("epochs_reducer") or ["mean"])[0]
+    reported = (log.get("results") or {}).get("scores") or ()
+    for summary in reported if reducer or first == "mean" else ():
+        name, metrics = summary["name"], summary.get("metrics") or {}
+        figure = metrics.get("accuracy") or metrics.get("mean")
+        if not figure or summary.get("reducer") not in (None, first):
+            continue
+        scored = rows[rows["scorer"] == summary.get("scorer", name)]
+        scored = scored[scored["criterion"].fillna(name) == name].dropna(subset="score")
+        score = scored["score"].map(as_float).fillna(scored["score"].map(grade)).astype(float)
+        too_few = scored.groupby("prompt").size().lt(repeats.k).any()
+        if scored.empty:
+            yield Figure(name, figure["value"], None)
+        elif score.notna().all() and not too_few:  # Words and failed tries have notes of their own.
+            reduced = reduce_tries(scored.assign(score=score), repeats)
+            yield Figure(name, figure["value"], reduced.groupby("prompt")["score"].first().mean())
+    for scorer in run.get("scorers") or ():
+        if not (rows["scorer"] == (name := scorer["name"].rpartition("/")[2])).any():
+            yield Figure(name, None, None)
 
 
 def _reducer(run: Record, path: Path) -> tuple[str | None, list[str]]:

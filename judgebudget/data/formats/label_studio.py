@@ -7,6 +7,7 @@ from judgebudget.data.formats.record import Format, Record, Rows, row_by_row
 from judgebudget.errors import JudgeBudgetError, listing
 
 _GRADED = ("rating", "number", "choices")
+_KEPT = ("chance", "trial", "answer_code", "prompt_text", "text", "context")
 
 
 def _rows(task: Record, _: Path) -> Rows:
@@ -24,12 +25,12 @@ def _rows(task: Record, _: Path) -> Rows:
         "system": values[found["system"]],
         "prompt": data.get("prompt_id", values[found["prompt"]]),
         "judge": "human",
-        **{name: data.get(name) for name in ("chance", "trial")},
+        **{name: data.get(name) for name in _KEPT},
     }
     for annotation in task["annotations"]:
         rater = annotation.get("completed_by")
         rater = rater.get("id") if isinstance(rater, dict) else rater
-        own = row | {"rater_id": rater, "rater": rater}
+        rated = row | {"rater_id": rater, "rater": rater}
         results = [] if annotation.get("was_cancelled") else annotation.get("result") or []
         # What is said of a marked region is not about the whole answer.
         graded = [
@@ -38,17 +39,20 @@ def _rows(task: Record, _: Path) -> Rows:
             if r.get("type") in _GRADED and not {"start", "x"} & r["value"].keys()
         ]
         if not graded:
-            yield own | {"score": None, "criterion": data.get("criterion")}
+            yield rated | {"score": None, "criterion": data.get("criterion")}
         for result in graded:
             score = result["value"][result["type"]]
             if isinstance(score, list):
                 score = ", ".join(score) or None
-            yield own | {"score": score, "criterion": _criterion(result["from_name"], data)}
+            yield rated | {"score": score} | _asked(result["from_name"], data)
 
 
-def _criterion(control: str, data: Record) -> str | None:
-    """Return the control's name, or for the gate's own tasks the criterion that they are about."""
-    return data.get("criterion") if control == "score" and "question" in data else control
+def _asked(control: str, data: Record) -> Record:
+    """Return a control's criterion: its name, unless the gate's own tasks say what it asks."""
+    ending = control.removeprefix("score")
+    if not control.startswith("score") or f"question{ending}" not in data:
+        return {"criterion": control}
+    return {name: data.get(name + ending) for name in ("criterion", "score_scale")}
 
 
 FORMATS = [Format("a Label Studio export", "scores", {"data", "annotations"}, row_by_row(_rows))]

@@ -3,12 +3,13 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from judgebudget.data.formats.record import Declared, Format, Log, Record, text_of
+from judgebudget.data.formats.record import Declared, Figure, Format, Log, Record, passages, text_of
 from judgebudget.errors import listing
 
 _NAME = re.compile(r"samples_(?P<task>.+?)(?:_(?P<date>\d{4}-\d\d-\d\dT[\d.-]*\d))?\.jsonl")
@@ -43,7 +44,7 @@ def _read(samples: list[Record], path: Path) -> Log:
         )
     higher = (results.get("higher_is_better") or {}).get(task) or {}
     by_task = _weighs_tasks_alike(results, task)
-    rows, lower, left_out = [], set(), set()
+    rows, lower, left_out = [], {}, set()
     for sample in samples:
         replies = sample.get("filtered_resps") or [None]
         asked = next(iter(own.values())) if isinstance(own := sample.get("arguments"), dict) else {}
@@ -54,6 +55,8 @@ def _read(samples: list[Record], path: Path) -> Log:
             "judge": "lm-eval",
             "task": task,
             "content": sample.get("doc_hash"),
+            "positional": True,
+            "context": passages((sample.get("doc") or {}).get("context")),
             "prompt_text": text_of(asked.get("arg_0")),
             "text": text_of(replies[0]) if generated else None,
             "weight": 1 / len(samples) if by_task else None,
@@ -65,8 +68,8 @@ def _read(samples: list[Record], path: Path) -> Log:
                 continue
             name += "" if sample.get("filter", "none") == "none" else f", {sample['filter']}"
             rows.append(row | scored | {"criterion": name})
-            if higher.get(metric, metric not in _OF_LIKELIHOODS) is False:
-                lower.add(name)
+            if metric in higher or metric in _OF_LIKELIHOODS:
+                lower[name] = not higher.get(metric)
     if left_out:
         notes.append(
             f"{listing(sorted(left_out))} in {path.name} is no mean over prompts, and is left out."
@@ -86,6 +89,7 @@ def _read(samples: list[Record], path: Path) -> Log:
             *_OF_LIKELIHOODS,
             *left_out,
         }:
+            left_out.add(metric["metric"])
             notes.append(
                 f"The tool's aggregation of {str(metric['metric'])[:40]!r} is not "
                 "honoured: our figure is the mean."
@@ -95,7 +99,38 @@ def _read(samples: list[Record], path: Path) -> Log:
     }
     settings |= {name: results.get(name) for name in ("system_instruction", "chat_template_sha")}
     settings["model_args"] = (results.get("config") or {}).get("model_args")
-    return Log(rows, Declared(lower, None, settings, notes))
+    figures = [*_figures(results, task, rows, left_out), *_of_groups(results, task)]
+    return Log(rows, Declared(lower, None, settings, notes), figures)
+
+
+def _reported(figures: Record) -> Iterator[tuple[str, str, str]]:
+    """Yield the key, the metric and our criterion for each of a task's figures."""
+    for key, value in figures.items():
+        metric, _, how = key.partition(",")
+        if how and not metric.endswith("_stderr") and isinstance(value, int | float):
+            name = _OF_LIKELIHOODS.get(metric, [metric])[0]
+            yield key, metric, name + ("" if how == "none" else f", {how}")
+
+
+def _figures(results: Record, task: str, rows: list[Record], known: set[str]) -> Iterator[Figure]:
+    """Yield the task's means, but for those that are `known` not to be ours."""
+    figures = (results.get("results") or {}).get(task) or {}
+    for key, metric, name in _reported(figures):
+        if metric in known:
+            continue
+        scored = [row for row in rows if row["criterion"] == name and row["score"] is not None]
+        scores = [float(row["score"]) for row in scored]
+        weights = [row["weight"] or 0 for row in scored] if metric in _OF_LIKELIHOODS else None
+        ours = float(np.average(scores, weights=weights)) if scored else None
+        logged = ours is not None and name.startswith("log ")
+        yield Figure(name, math.log(figures[key]) if logged else figures[key], ours)
+
+
+def _of_groups(results: Record, task: str) -> Iterator[Figure]:
+    """Yield the figures of the task's groups, beside the nearer of the two means of their tasks."""
+    for name, figure, alike, by_size in _group_means(results, task):
+        ours = min(alike, by_size, key=lambda mean: abs(mean - figure))
+        yield Figure(name, figure, ours, "mean over the group")
 
 
 def _scored(metric: str, value: Any) -> tuple[str, Record | None]:
@@ -107,17 +142,21 @@ def _scored(metric: str, value: Any) -> tuple[str, Record | None]:
     return name, {"score": -likelihood / max(size, 1) / unit, "weight": size}
 
 
+def _group_means(results: Record, task: str) -> Iterator[tuple[str, float, float, float]]:
+    """Yield a group's criterion, its figure, and its tasks' mean, plain and weighted by size."""
+    for group, tasks in (results.get("group_subtasks") or {}).items():
+        figures = (results.get("results") or {}).get(group, {}) if task in tasks else {}
+        for key, _, name in _reported(figures):
+            means = [results["results"].get(member, {}).get(key) for member in tasks]
+            sizes = [(results.get("n-samples") or {}).get(n, {}).get("effective") for n in tasks]
+            if None not in means + sizes:
+                yield name, figures[key], np.mean(means), np.average(means, weights=sizes)
+
+
 def _weighs_tasks_alike(results: Record, task: str) -> bool:
     """Tell from a group's figure whether it was taken without `weight_by_size`."""
-    for group, tasks in (results.get("group_subtasks") or {}).items():
-        for key, figure in (
-            (results.get("groups") or {}).get(group, {}).items() if task in tasks else ()
-        ):
-            own = [results["results"].get(name, {}).get(key) for name in tasks]
-            sizes = [(results.get("n-samples") or {}).get(n, {}).get("effective") for n in tasks]
-            if "," in key and "stderr" not in key and None not in own + sizes:
-                by_size = np.average(own, weights=sizes)
-                return math.isclose(figure, np.mean(own)) and not math.isclose(figure, by_size)
+    for _, figure, alike, by_size in _group_means(results, task):
+        return math.isclose(figure, alike) and not math.isclose(figure, by_size)
     return False
 
 

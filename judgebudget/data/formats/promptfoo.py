@@ -2,14 +2,28 @@
 
 import json
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from judgebudget.data.formats.record import Declared, Format, Log, Record, digest, text_of
+from judgebudget.data.formats.record import (
+    Declared,
+    Figure,
+    Format,
+    Log,
+    Record,
+    digest,
+    passages,
+    text_of,
+    total,
+)
+from judgebudget.errors import listing
 
 # The failureReason of a call that gave an error, as against one that failed an assertion.
 _ERROR = "2"
+# A test's system, its result, and our scores for it by criterion.
+type _Test = tuple[str, Record, dict[str | None, Any]]
 
 
 def _provider(result: Record) -> str:
@@ -79,6 +93,7 @@ def _read(records: list[Record], path: Path) -> Log:
     columns = {result["promptIdx"] for result in results}
     grader = "; ".join(sorted(set(filter(None, map(_grader, results))))) or None
     prompts, rows, unjudged = _prompts(results), [], 0
+    by_column: dict[str, list[_Test]] = {}
     for result in results:
         system = _provider(result)
         if len(templates) > 1:
@@ -94,6 +109,8 @@ def _read(records: list[Record], path: Path) -> Log:
             "judge_version": grader,
             "category": text_of((test.get("metadata") or {}).get("category")),
             "content": digest(result.get("vars"), asked),
+            "positional": True,
+            "context": passages((result.get("vars") or {}).get("context")),
             "prompt_text": text_of((result.get("prompt") or {}).get("raw")),
             "text": text_of(response.get("output")),
             "cost": None if response.get("cached") else result.get("cost"),
@@ -104,23 +121,86 @@ def _read(records: list[Record], path: Path) -> Log:
         }
         scores = _scores(result, metrics)
         unjudged += not scores
-        rows += [row | {"score": score, "criterion": name} for name, score in scores.items()]
+        rows += [
+            row | {"score": score, "criterion": name} | _verdict(result, name, score, metrics[0])
+            for name, score in scores.items()
+        ]
+        by_column.setdefault(result["promptIdx"], []).append((system, result, scores))
     notes = [f"{unjudged:,} results in {path.name} have no assertion, and so no score."] * bool(
         unjudged
     )
     notes += _against_pass_rate(
         results, [r["score"] for r in rows if r["criterion"] == metrics[0]], path
     )
+    if advisory := _weightless(results):
+        notes.append(f"{listing(advisory)} has the weight 0 in {path.name}, and so is advisory.")
+    config = records[0].get("config") or {}
+    if derived := [metric["name"] for metric in config.get("derivedMetrics") or ()]:
+        notes.append(
+            f"The derived metric {listing(derived)} in {path.name} is not honoured: it is no mean "
+            "over tests."
+        )
+    summary = {} if "testIdx" in records[0] else records[0]["results"]
+    figures = list(_figures(summary, by_column, metrics[0], derived))
     settings = {
         "provider": sorted({result["provider"]["id"] for result in results}),
         "template": sorted(map(str, templates)),
-        "config": [
-            p.get("config")
-            for p in (records[0].get("config") or {}).get("providers") or ()
-            if isinstance(p, dict)
-        ],
+        "config": [p.get("config") for p in config.get("providers") or () if isinstance(p, dict)],
     }
-    return Log(rows, Declared(settings=settings, notes=notes))
+    return Log(rows, Declared(settings=settings, notes=notes, advisory=advisory), figures)
+
+
+def _verdict(result: Record, metric: str | None, score: Any, overall: str | None) -> Record:
+    """Return whether the test passed, or a named metric's assertions did, and why."""
+    parts = [result.get("gradingResult") or {}]
+    success = bool(result.get("success"))
+    if metric != overall:
+        named = _components(result) or ()
+        parts = [part for part in named if (part.get("assertion") or {}).get("metric") == metric]
+        success = all(part.get("pass") for part in parts) if parts else success
+    reason = passages([part.get("reason") for part in parts])
+    return {"success": None if score is None else int(success), "reason": reason}
+
+
+def _weightless(results: list[Record]) -> list[str]:
+    """Return the named metrics of which no assertion counts towards a test's result."""
+    counts: dict[str, bool] = {}
+    for part in (part for result in results for part in _components(result) or ()):
+        if name := (assertion := part.get("assertion") or {}).get("metric"):
+            counts[name] = counts.get(name, False) or float(assertion.get("weight", 1)) != 0
+    return [name for name, counted in counts.items() if not counted]
+
+
+def _figures(
+    summary: Record,
+    by_column: dict[str, list[_Test]],
+    overall: str | None,
+    derived: list[str],
+) -> Iterator[Figure]:
+    """Yield the tool's sums and counts. It adds in the scores that we take for no judgment."""
+    name = overall or "score"
+    for position, column in enumerate(summary.get("prompts") or ()):
+        theirs, tests = column.get("metrics") or {}, by_column.get(str(position), [])
+        system = tests[0][0] if tests else None
+        kept = [scores.get(overall) for _, _, scores in tests]
+        scores = [result["score"] if s is None else s for s, (_, result, _) in zip(kept, tests)]
+        yield Figure(name, theirs.get("score"), total(scores) or 0, "sum of scores", system)
+        for what, count in _counts([result for _, result, _ in tests]).items():
+            yield Figure(name, theirs.get(f"test{what}Count"), count, f"test{what}Count", system)
+        # Where a log has namedScoreWeights, the tool's sums are weighted, and are not compared.
+        for metric, figure in (theirs.get("namedScores") or {}).items():
+            ours = total((result.get("namedScores") or {}).get(metric) for _, result, _ in tests)
+            if metric not in derived and (ours is None or "namedScoreWeights" not in theirs):
+                yield Figure(metric, figure, ours, "sum of scores", system)
+    counts = _counts([result for tests in by_column.values() for _, result, _ in tests])
+    for key, count in zip(("successes", "failures", "errors"), counts.values()):
+        yield Figure(name, (summary.get("stats") or {}).get(key), count, f"count of {key}")
+
+
+def _counts(results: list[Record]) -> dict[str, int]:
+    passes = sum(bool(result.get("success")) for result in results)
+    errors = sum(result.get("failureReason") == _ERROR for result in results)
+    return {"Pass": passes, "Fail": len(results) - passes - errors, "Error": errors}
 
 
 def _against_pass_rate(results: list[Record], scores: list[Any], path: Path) -> list[str]:
@@ -131,7 +211,8 @@ def _against_pass_rate(results: list[Record], scores: list[Any], path: Path) -> 
     return [
         f"promptfoo's pass rate for {path.name} is {rate:.1%}. Our figure differs: it is "
         "the mean of "
-        "the tests' scores, with partial credit, and without errors or tests that assert nothing."
+        "the tests' scores, with partial credit, and without errors or tests that assert nothing. "
+        "For the pass rate, give --column score=success."
     ]
 
 

@@ -1,8 +1,20 @@
 """A report of pydantic-evals, as ``EvaluationReportAdapter.dump_json`` writes it."""
 
+import re
 from pathlib import Path
 
-from judgebudget.data.formats.record import Declared, Format, Log, Record, digest, text_of, total
+from judgebudget.data.formats.record import (
+    Declared,
+    Figure,
+    Format,
+    Log,
+    Record,
+    digest,
+    passages,
+    text_of,
+    total,
+)
+from judgebudget.errors import listing
 
 
 def _read(records: list[Record], path: Path) -> Log:
@@ -18,8 +30,11 @@ def _read(records: list[Record], path: Path) -> Log:
     rows = []
     for case, found in zip(cases, results):
         metrics, metadata = case.get("metrics") or {}, case.get("metadata")
+        prompt, inputs = case.get("source_case_name") or case["name"], case.get("inputs")
         row = {
-            "prompt": case.get("source_case_name") or case["name"],
+            "prompt": prompt,
+            "positional": bool(re.fullmatch(r"Case \d+", prompt)),
+            "context": passages(inputs.get("context")) if isinstance(inputs, dict) else None,
             "judge": "pydantic-evals",
             "repeat": case["name"] if case.get("source_case_name") else None,
             "category": text_of(metadata.get("category")) if isinstance(metadata, dict) else None,
@@ -35,15 +50,21 @@ def _read(records: list[Record], path: Path) -> Log:
             if name in found or "error_message" in case or {name, source.get("name")} & broken:
                 arguments = source.get("arguments")
                 model = arguments.get("model") if isinstance(arguments, dict) else None
-                own = found.get(name, {})
-                version = {"judge_version": text_of(own.get("evaluator_version") or model)}
-                rows.append(row | version | {"criterion": name, "score": own.get("value")})
+                result = found.get(name, {})
+                said = {"score": result.get("value"), "reason": text_of(result.get("reason"))}
+                version = {"judge_version": text_of(result.get("evaluator_version") or model)}
+                rows.append(row | version | said | {"criterion": name})
     notes = []
     if len({name for case in cases for name in case.get("assertions") or ()}) > 1:
         notes.append(
             f"The tool's report pools the assertions of {path.name}; here each is a criterion."
         )
-    return Log(rows, Declared(notes=notes))
+    working = {*sources, *(source.get("name") for source in sources.values())}
+    raised = {error["name"] for case in cases for error in case.get("evaluator_failures") or ()}
+    notes += [f"{listing(sorted(raised))} raised on every case."] * bool(raised and not sources)
+    return Log(
+        rows, Declared(notes=notes), [Figure(n, None, None) for n in sorted(raised - working)]
+    )
 
 
 FORMATS = [Format("a pydantic-evals report", "scores", {"name", "cases"}, _read)]

@@ -34,7 +34,8 @@ def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
         both = np.flatnonzero(~np.isnan(given[labels.answer]))
         answer, label = labels.answer[both], labels.value[both]
         rows[judge], gaps[judge] = _against_reference(model, answer, given[answer], label)
-        score = _on_the_labels_scale(given, model)[answer]
+        score, matched = _on_the_labels_scale(judge, given, model)
+        score, notes = score[answer], notes + matched
         some = slice(None, None, 1 + len(both) // _MOST_LABELS)
         cluster = model.grid.cluster[model.prompt[answer]]
         rows[judge] |= agreement.figures(
@@ -63,12 +64,23 @@ def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
     )
 
 
-def _on_the_labels_scale(scores: np.ndarray, model: LabelModel) -> np.ndarray:
-    low, high = usual_scale(scores)
-    ends = model.ends
+def _on_the_labels_scale(
+    judge: str, scores: np.ndarray, model: LabelModel
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Stretch a judge's scale onto the labels', where the two differ, and say so."""
+    (low, high), ends = usual_scale(scores), model.ends
     if ends is None or (high == ends[1]) or (high > 1 and ends[0] <= low and high <= ends[1]):
-        return scores
-    return ends[0] + (ends[1] - ends[0]) * (scores - low) / (high - low)
+        return scores, ()
+    if ends[1] > 1 and low == ends[0] and np.nanmax(scores) <= ends[1]:
+        return scores, ()
+    # Grades of 1 to 4 look like grades of 1 to 5 that never reach the top.
+    top = ends[1] if model.given_scale or ends[1] == 1 else model.labels.value.max()
+    said = (
+        f"{listing([judge])} scores from {low:g} to {high:g}, and the labels run from {ends[0]:g} "
+        f"to {top:g}. For bias and kappa its scale is matched to theirs by a straight line, end to "
+        "end. Its correlation and its worth need no such match."
+    )
+    return ends[0] + (top - ends[0]) * (scores - low) / (high - low), (said,)
 
 
 def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -16,8 +16,8 @@ from scipy.special import expit
 from judgebudget.allocation.systems import RULES, SystemCandidates, top_goal, value_rule
 from judgebudget.data import read_systems
 from judgebudget.data.checks import one_of
+from judgebudget.data.repeats import Repeats, reduce_tries
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.estimand.repeats import Repeats, reduce_tries
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.jobs.systems.queues import PromptQueues
 from judgebudget.jobs.systems.variances import Variances, quick_fit, variances
@@ -26,6 +26,7 @@ from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.laplace import marginal_and_mode
 from judgebudget.models.systems.preparation import direction
+from judgebudget.models.systems.shared_answers import parted
 from judgebudget.models.systems.tables import lay_out
 from judgebudget.planning.answer_planner import FEWEST_TO_DECIDE, AnswerPlanner
 from judgebudget.planning.planner import PolicyState, Proposal
@@ -84,12 +85,13 @@ class SystemPlanner(AnswerPlanner):
         return table.assign(text=own.fillna(table["text"]) if "text" in table else own)
 
     def stated(self) -> list[str]:
-        """Say that `Decide` leaves shared answers unjudged."""
+        """Say what is assumed of equal texts, and that `Decide` leaves shared answers unjudged."""
         if not isinstance(self.policy, Decide) or self.wanted.all() or self.differing.all():
-            return []
+            return super().stated()
         return [
+            *super().stated(),
             "The campaign asks only where the two systems' answers differ. That settles their "
-            "difference, while their own scores may be far less certain."
+            "difference, while their own scores may be far less certain.",
         ]
 
     def usable(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -221,7 +223,7 @@ class SystemPlanner(AnswerPlanner):
             if len(table := table[tries >= self._tries.k]):
                 table = reduce_tries(table, self._tries)
             judge, slot, value = (table[name].to_numpy() for name in ("judge", "system", "score"))
-        grid = self.grid.scored(judge, slot, value)
+        grid = parted(self.grid.scored(judge, slot, value), self.model.references)
         return self.model.with_meaning(grid, lower_is_better=self.sign < 0)
 
     def _variances(self, fit: SystemFit, rng: np.random.Generator) -> Variances:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from judgebudget.data.answers import PEOPLE
 from judgebudget.errors import listing
 from judgebudget.estimand.bootstrap import Clusters
 from judgebudget.models.scales import stray_caution
@@ -62,9 +63,20 @@ def stated(data: SystemData) -> list[str]:
     return [
         meaning,
         *(text for text, holds in sentences.items() if holds),
+        *change_of_scale(data),
         *data.notes,
         *_failures(data),
         *cautions(data),
+    ]
+
+
+def change_of_scale(data: SystemData) -> list[str]:
+    """Say so if the labels put the scores on another scale than the judges'."""
+    if data.judges_scale is None or data.model.ends is None:
+        return []
+    return [
+        "Scores, margins and limits are on the labels' scale of {:g} to {:g}, not on the judges' "
+        "of {:g} to {:g}.".format(*data.model.ends, *data.judges_scale)
     ]
 
 
@@ -90,6 +102,11 @@ def cautions(data: SystemData) -> list[str]:
         found.append(
             f"{listing(model.reference)} has given no label yet, "
             "so the scores are the other judges' own view, uncorrected."
+        )
+    if not model.reference and PEOPLE in grid.judges[model.scoring] and model.scoring.sum() > 1:
+        found.append(
+            f"{PEOPLE!r} is averaged with the other judges. To have people's labels correct them, "
+            f"give reference={PEOPLE!r} (--reference {PEOPLE})."
         )
     if data.same_calibration and not data.corrects_judges:
         found.append("same_calibration has no effect without judges, and a reference's labels.")

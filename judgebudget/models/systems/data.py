@@ -1,5 +1,6 @@
 """What a fit is about: the model of the labels, and apart from it what is asked of them."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,9 +8,11 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+from judgebudget.data.discrepancies import Discrepancy
+from judgebudget.data.repeats import Repeats
 from judgebudget.estimand.estimand import Estimand, Estimator, Predictions
-from judgebudget.estimand.repeats import Repeats
 from judgebudget.models.base import Draws
+from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.label_model import LabelModel
 from judgebudget.models.systems.predictions import LabelPredictions
@@ -22,8 +25,8 @@ from judgebudget.posterior.write import labels
 class SystemData:
     """The `model`, and the question with all that a log declares filled in.
 
-    `notes` say what was assumed in laying the table out. `texts` may hold "text", [slot], and
-    "prompt_text", [prompt].
+    `notes` say what was assumed in laying the table out. `discrepancies` pairs systems with what
+    allows them no pass, and `set_aside` counts the labels that are of no present answer.
     """
 
     model: LabelModel
@@ -33,6 +36,9 @@ class SystemData:
     lower_is_better: bool = False
     same_calibration: bool = False
     criterion: str = ""
+    advisory: bool = False
+    discrepancies: tuple[tuple[str, Discrepancy], ...] = ()
+    set_aside: int = 0
     notes: tuple[str, ...] = ()
     texts: Mapping[str, np.ndarray] = field(default_factory=dict)
     term: Term | None = None
@@ -46,6 +52,17 @@ class SystemData:
     def corrects_judges(self) -> bool:
         """Whether `same_calibration` has judges to correct, and labels to do it with."""
         return self.same_calibration and self.model.anchored and bool(len(self.model.judges))
+
+    @cached_property
+    def judges_scale(self) -> tuple[float, float] | None:
+        """The scale that the scores would have without the labels, if the labels' is another."""
+        model = self.model
+        if not (model.anchored and model.ends and len(model.judges)):
+            return None
+        scales = [usual_scale(scores) for scores in model.judge_scores]
+        # Judges on different scales would each be put on 0 to 1.
+        low, high = scales[0] if len({top for _, top in scales}) == 1 else (0, 1)
+        return None if high == usual_scale(np.array(model.ends))[1] else (low, high)
 
     @cached_property
     def scored(self) -> np.ndarray:
@@ -101,9 +118,13 @@ class SystemData:
             for dim, own in self.model.coords.items()
             if dim not in dataset.coords
         }
-        declared = {
+        declared: dict[str, object] = {
             "repeats": str(self.repeats),
             "lower_is_better": int(self.lower_is_better),
             "criterion": self.criterion,
+            "advisory": int(self.advisory),
+            "discrepancies": json.dumps(self.discrepancies),
+            "set_aside": self.set_aside,
         }
+        declared |= {"scale": list(self.model.given_scale)} if self.model.given_scale else {}
         return dataset.assign_coords(more).assign_attrs(declared)

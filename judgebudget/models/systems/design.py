@@ -69,8 +69,7 @@ def coefficient_terms(
             one_hot(prompt, len(grid.prompts)), ("predictor",), level - level.mean(axis=0)
         )
     if len(grid.trials) > 1:
-        cell = grid.system.astype(np.int64) * len(grid.prompts) + grid.prompt
-        beside = (_means(by_slot, cell)[cell].T - by_slot).reshape(len(x), -1)
+        beside = (_means(by_slot, grid.cell)[grid.cell].T - by_slot).reshape(len(x), -1)
         beside = np.array([grid.by_answer(own) for own in beside]).T
         terms["tries_calibration"] = Term(beside, ("predictor",))
     if likelihood.linear and (bend := curvature(grid, columns[:n_judges])) is not None:

@@ -21,6 +21,7 @@ _STORED = {
     "prompt": ("slot_prompt", "slot"),
     "trial": ("slot_trial", "slot"),
     "identity": ("identity", "slot"),
+    "content": ("content", "slot"),
     "answered": ("answered", "slot"),
     "chance": ("chance", "slot"),
     "x": ("x", "covariate", "slot"),
@@ -40,11 +41,13 @@ class Grid:
     """All that is known of each slot: one try of one system at one prompt.
 
     Every system has a slot for every prompt, in that order, and `answered` marks those that hold
-    an answer. Slots with one `identity` hold the same answer. `calls`, `means` (NaN without a
-    score) and `failed` are [judge, slot], and `x` is [covariate, slot]. `chance` is that of being
-    labelled, or NaN. `weight`, `cluster` (a number) and `category` (a name, or "") are [prompt].
-    `repeat_variance` is that of a judge's scores in one slot. `ratings` has rows of (judge, slot,
-    rater, score), for the judges who are several people. `trial` is a position in `trials`.
+    an answer. Slots with one `identity` hold the same answer. Those with one `content` look the
+    same, and not just by a stock phrase, even if their scores differ. `calls`, `means` (NaN
+    without a score) and `failed` are [judge, slot], and `x` is [covariate, slot]. `chance` is that
+    of being labelled, or NaN. `weight`, `cluster` (a number) and `category` (a name, or "") are
+    [prompt]. `repeat_variance` is that of a judge's scores of one system and prompt. `ratings` has
+    rows of (judge, slot, rater, score), for the judges who are several people. `trial` is a
+    position in `trials`.
 
     In a `sampled` grid a campaign chose at random what to score, so the rest is not missing.
     """
@@ -58,6 +61,7 @@ class Grid:
     prompt: np.ndarray
     trial: np.ndarray
     identity: np.ndarray
+    content: np.ndarray
     answered: np.ndarray
     chance: np.ndarray
     x: np.ndarray
@@ -84,11 +88,21 @@ class Grid:
         with np.errstate(invalid="ignore"):
             means = np.bincount(cell, score, failed.size) / calls
         calls, variance = calls.astype(np.int32).reshape(shape), np.zeros(shape[0])
-        if (repeats := calls.sum(axis=1) - np.count_nonzero(calls, axis=1)).any():
-            variance = np.bincount(judge, (score - means[cell]) ** 2, shape[0]) / repeats.clip(1)
+        if self.trials or calls.max() > 1:
+            # Tries at one prompt are repeats too, where they have slots of their own.
+            group = judge.astype(np.int64) * shape[1] + self.cell[cell % shape[1]]
+            count = np.bincount(group)
+            residual = score - (np.bincount(group, score) / count.clip(1))[group]
+            repeats = np.bincount(judge, 1 - 1 / count[group], shape[0])
+            variance = np.bincount(judge, residual**2, shape[0]) / repeats.clip(1)
         return replace(
             self, calls=calls, means=means.reshape(shape), failed=failed, repeat_variance=variance
         )
+
+    @cached_property
+    def cell(self) -> np.ndarray:
+        """Each slot's position in an array of [system, prompt], flattened."""
+        return self.system.astype(np.int64) * len(self.prompts) + self.prompt
 
     @cached_property
     def n_answers(self) -> int:
@@ -150,8 +164,7 @@ class Grid:
         system = self.systems.get_indexer(table["system"].astype(str))
         cell = system * len(self.prompts) + self.prompts.get_indexer(table["prompt"].astype(str))
         trial = pd.Index(self.trials).get_indexer(table["trial"].astype(str)) if self.trials else 0
-        keys = (self.system.astype(np.int64) * len(self.prompts) + self.prompt) * width + self.trial
-        return np.searchsorted(keys, cell * width + trial)
+        return np.searchsorted(self.cell * width + self.trial, cell * width + trial)
 
     def any_copy(self, flags: np.ndarray) -> np.ndarray:
         """Mark the slots that hold the same answer as a marked one, [slot]."""
@@ -181,6 +194,7 @@ class Grid:
         """Undo `to_dataset`."""
         dataset = dataset if "slot" in dataset.dims else _from_format_1(dataset)
         stored = arrays(dataset)
+        stored.setdefault("content", stored["identity"])
         return cls(
             **{f"{dim}s": ids(dataset, dim) for dim in _INDEXES},
             **{field: stored[name] for field, (name, *_) in _STORED.items()},
@@ -204,7 +218,7 @@ def _from_format_1(old: xr.Dataset) -> xr.Dataset:
         "system": system,
         "prompt": prompt,
         "trial": np.zeros(size, int),
-        "identity": np.arange(size),
+        **dict.fromkeys(("identity", "content"), np.arange(size)),
         "answered": old["answered"].to_numpy().ravel(),
         "chance": np.full(size, np.nan),
         **{n: old[n].to_numpy().reshape(len(old[n]), size) for n in ("x", "calls", "means")},

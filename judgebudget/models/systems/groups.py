@@ -5,7 +5,7 @@ import xarray as xr
 
 from judgebudget.data.checks import within_limit
 from judgebudget.models.base import Draws
-from judgebudget.models.systems import label_units
+from judgebudget.models.systems import label_units, texts
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.design import linear_predictor
 from judgebudget.models.systems.likelihoods import log_bernoulli
@@ -43,8 +43,7 @@ def fitted(data: SystemData, draws: xr.Dataset, stock: bool) -> dict[str, xr.Dat
     )
     groups = {"fitted": xr.Dataset(values | {"score_mean": means["system_score"]}, attrs=attrs)}
     if data.texts:
-        dims = {"text": "slot", "prompt_text": "prompt"}
-        groups["texts"] = xr.Dataset({name: (dims[name], own) for name, own in data.texts.items()})
+        groups["texts"] = xr.Dataset({n: (texts.DIMS[n], text) for n, text in data.texts.items()})
     return groups
 
 

@@ -1,5 +1,6 @@
 """`SystemModel`: its settings, and the steps that `Model.fit` asks of it."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,15 +11,17 @@ import pandas as pd
 import xarray as xr
 from frozendict import frozendict
 
-from judgebudget.data import sources
+from judgebudget.data import discrepancies, instruments, sources
+from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import finite, one_of, score_scale
 from judgebudget.data.columns import Schema
+from judgebudget.data.discrepancies import Discrepancy
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.measures import MEASURED
+from judgebudget.data.repeats import Repeats
 from judgebudget.data.systems import by_scorer, by_version, joined, tidy_answers, tidy_systems
 from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.estimand.repeats import Repeats
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
@@ -27,7 +30,6 @@ from judgebudget.models.systems import assumptions, groups, label_units, laplace
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.label_model import LabelModel
-from judgebudget.models.systems.shared_answers import checked
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.write import Dims
 
@@ -145,21 +147,22 @@ class SystemModel(Model[SystemData]):
         """Return the options of NUTS."""
         return {"draws": 4000, "tune": 1000, "target_accept": 0.97}
 
-    def tidy(self, data: Source) -> pd.DataFrame:
+    def tidy(self, data: Source, answers: pd.DataFrame | None = None) -> pd.DataFrame:
         """Read and check the user's table. Failed calls stay in it, with no score."""
         tidy = partial(tidy_systems, scale=self.scale, reference=self.references)
-        return sources.read(data, Schema("systems"), tidy)
+        return sources.read(data, Schema("systems"), tidy, reference=self.references, items=answers)
 
     def read(self, data: Source, items: Source | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """Read the scores, and the answers that they are about."""
         answers = (
             None if items is None else tidy_answers(open_table(items, Schema("system answers")))
         )
-        table = joined(self.tidy(data), answers)
+        table = joined(self.tidy(data, answers), answers)
         # With labels, a log's scorers all predict them. Without, their mean would be of unlike
         # things.
         if "scorer" in table and not table["judge"].isin(self.references).any():
             table = by_scorer(table)
+        instruments.refuse_opposite_directions(table)
         return table, answers
 
     def criteria(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -174,10 +177,16 @@ class SystemModel(Model[SystemData]):
                 "belong to with read_systems(criterion=) (--criterion)."
             )
         parts = {name: table[table["criterion"] == name] for name in names}
+        for system, found in discrepancies.by_system(table) if self.failed_as is None else ():
+            # An evaluator that gave a run nothing leaves it no score, and not another run's.
+            if (part := parts.get(found.name)) is not None:
+                rows = part["system"] == system
+                parts[found.name] = part if part["score"][rows].notna().any() else part[~rows]
+        parts = {name: part for name, part in parts.items() if len(part)}
         for name, part in parts.items():
             if part["score"].isna().all() and self.failed_as is None:
                 raise JudgeBudgetError(f"Every call for the criterion {name!r} failed.")
-            part.attrs["criteria"] = names
+            part.attrs |= {"criteria": names, "fitted_criteria": list(parts)}
         return parts
 
     def prepare(
@@ -187,29 +196,45 @@ class SystemModel(Model[SystemData]):
         criterion = indexing.criterion_of(table)
         criteria = table.attrs.get("criteria", [criterion] if criterion else [])
         lower = preparation.direction(self.lower_is_better, criterion, criteria)
+        settled = ["lower_is_better"] * (lower is not None) + ["scale"] * bool(self.scale)
         if lower is None:
             lower = bool(preparation.declared(table, "lower_is_better", "lower_is_better"))
         repeats = Repeats.parse(
             self.repeats or preparation.declared(table, "reducer", "repeats") or "mean"
         )
         table, notes = by_version(table, self.references)
+        table, turned = instruments.as_asked(table, lower)
+        unlike: list[str] = []
+        if self.scale is None:
+            is_label = table["judge"].isin([PEOPLE, *self.references])
+            table, unlike = instruments.with_unlike_scales(table, table["system"].mask(is_label))
         if self.failed_as is not None and (count := table["score"].isna().sum()):
             notes.append(f"{count:,} calls failed, and failed_as is {self.failed_as:g}.")
-        known = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
-        laid, texts = preparation.lay_out(
+        # A reference whose labels were all set aside is still the reference.
+        set_aside = table.attrs.get("set_aside", {})
+        awaited = [*judges, *(name for name in set_aside if name in self.references)]
+        known = indexing.judge_ids(indexing.used(table["judge"]), awaited, self.reference)
+        grid, texts, assumed = preparation.lay_out(
             table, items, known, self.covariates, self.references, repeats, self.failed_as
         )
-        grid, sharing = checked(laid, self.with_meaning(laid).model.counted)
-        if laid.shares_answers and not grid.shares_answers:
-            warn(sharing[0])
-        declared: Any = {"repeats": repeats, "lower_is_better": lower, "criterion": criterion}
-        data = self.with_meaning(grid, **declared, notes=(*notes, *sharing), texts=texts)
-        for caution in (*assumptions.cautions(data), *self._unused_priors(data)):
+        data = self.with_meaning(
+            grid,
+            instruments.asked_ends(table[table["judge"].isin(self.references)]),
+            repeats=repeats,
+            lower_is_better=lower,
+            criterion=criterion,
+            advisory=bool("advisory" in table and table["advisory"].eq(1).any()),
+            discrepancies=tuple(preparation.discrepancies_of(table, settled)),
+            set_aside=sum(set_aside.values()),
+            notes=(*notes, *turned, *unlike, *assumed),
+            texts=texts,
+        )
+        for caution in (*turned, *unlike, *assumptions.cautions(data), *self._unused_priors(data)):
             warn(caution)
         return data
 
-    def with_meaning(self, grid: Grid, **declared: Any) -> SystemData:
-        """Say what is to be estimated from a grid."""
+    def with_meaning(self, grid: Grid, scale: Any = None, **declared: Any) -> SystemData:
+        """Say what is to be estimated from a grid. The `scale` serves if the model has none."""
         measured = MEASURED in grid.judges and list(grid.judges[grid.calls.any(axis=1)]) == [
             MEASURED
         ]
@@ -217,7 +242,7 @@ class SystemModel(Model[SystemData]):
             # A cost or a latency is as it was measured, whatever holds for the scores.
             LabelModel(grid, (), None, "normal")
             if measured
-            else LabelModel(grid, self.references, self.scale, self._likelihood),
+            else LabelModel(grid, self.references, self.scale or scale, self._likelihood),
             new_prompts=self.prompts == "new",
             failed_as=self.failed_as,
             same_calibration=self.same_calibration and not measured,
@@ -228,11 +253,19 @@ class SystemModel(Model[SystemData]):
         """Read the arrays back from the group constant_data."""
         if "slot" not in dataset.dims:  # Format 1 had one likelihood, and declared nothing.
             return replace(self, likelihood="normal").with_meaning(Grid.from_dataset(dataset))
+        attrs = dataset.attrs
         return self.with_meaning(
             Grid.from_dataset(dataset),
-            repeats=Repeats.parse(dataset.attrs["repeats"]),
-            lower_is_better=bool(dataset.attrs["lower_is_better"]),
-            criterion=str(dataset.attrs["criterion"]),
+            score_scale(attrs["scale"]) if "scale" in attrs else None,
+            repeats=Repeats.parse(attrs["repeats"]),
+            lower_is_better=bool(attrs["lower_is_better"]),
+            criterion=str(attrs["criterion"]),
+            advisory=bool(attrs.get("advisory")),
+            discrepancies=tuple(
+                (system, Discrepancy(*fields))
+                for system, fields in json.loads(attrs.get("discrepancies", "[]"))
+            ),
+            set_aside=int(attrs.get("set_aside", 0)),
         )
 
     def all_priors(self, data: SystemData) -> dict[str, Prior]:

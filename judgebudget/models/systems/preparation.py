@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.estimand.repeats import Repeats, reduce_tries
+from judgebudget.data import discrepancies, questions
+from judgebudget.data.discrepancies import Discrepancy
+from judgebudget.data.repeats import Repeats, reduce_tries
+from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.models import indexing
-from judgebudget.models.systems import tables
+from judgebudget.models.systems import shared_answers, tables, texts
 from judgebudget.models.systems.grid import Grid
 
 type Direction = bool | tuple[str, ...] | Mapping[str, bool] | None
@@ -48,11 +50,11 @@ def lay_out(
     reference: tuple[str, ...],
     repeats: Repeats,
     failed_as: float | None,
-) -> tuple[Grid, dict[str, np.ndarray]]:
-    """Return the grid with its scores, and the texts.
+) -> tuple[Grid, dict[str, np.ndarray], list[str]]:
+    """Return the grid with its scores, the texts, and what was assumed.
 
-    Each try has a slot where its label is predicted from the judges' scores of that very try.
-    Anywhere else a judge's tries are reduced first, and the model sees one value for them all.
+    Each try has a slot if every row names its trial. Otherwise, and for a function of the tries
+    from several judges with no reference, each judge's tries are reduced to one value first.
     """
     is_label = table["judge"].isin(reference).to_numpy()
     labelled = (is_label & table["score"].notna().to_numpy()).any()
@@ -60,50 +62,51 @@ def lay_out(
         # Beside other judges, a reference's empty cell is only a label that is still to come.
         kept = table["score"].notna() | (is_label & (not is_label.all()))
         table = table.assign(score=table["score"].where(kept, failed_as))
-    by_try = labelled and not is_label.all() and "trial" in table and table["trial"].nunique() > 1
-    by_try = by_try and (repeats.counts_passes or repeats.kind == "mean")
+    calibrated = labelled and not is_label.all()
+    by_try = "trial" in table and table["trial"].nunique() > 1
     if by_try and table["trial"].isna().any():
-        if repeats.counts_passes:
+        if calibrated and repeats.counts_passes:
             raise JudgeBudgetError(f"{repeats} needs a trial in every row, labels included.")
         by_try = False
-    if not by_try and repeats.kind != "mean":
-        if labelled and not is_label.all() and repeats.counts_passes:
+    if repeats.kind != "mean":
+        by_try &= repeats.counts_passes if calibrated else table["judge"].nunique() == 1
+        if not by_try and calibrated and repeats.counts_passes:
             # Judges only predict, so their mean will do, whatever their scale.
             table = pd.concat([reduce_tries(table[is_label], repeats), table[~is_label]])
-        else:
+        elif not by_try:
             table = reduce_tries(table, repeats)
     parts = [table] if items is None else [table, items]
     grid, slots = tables.lay_out(parts, judges, covariates, repeats.k if by_try else None)
     if by_try and repeats.counts_passes:
-        repeats.refuse_grades(table["score"].to_numpy()[is_label])
+        repeats.refuse_grades(table["score"].to_numpy()[is_label | (not labelled)])
         system, prompt = np.indices((len(grid.systems), len(grid.prompts))).reshape(2, -1)
-        tries = np.bincount(grid.system.astype(int) * len(grid.prompts) + grid.prompt)
-        repeats.refuse_too_few(tries, grid.systems[system], grid.prompts[prompt])
-    grid = replace(
+        repeats.refuse_too_few(np.bincount(grid.cell), grid.systems[system], grid.prompts[prompt])
+    copied = replace(
         tables.with_scores(grid, table, slots[0], reference), sampled="sampled" in table.attrs
     )
+    grid = shared_answers.parted(copied, reference if calibrated else ())
+    notes = shared_answers.stated(copied, grid)
+    if (grid.identity != copied.identity).any():
+        warn(notes[-1])
     indexing.warn_if_alike("systems", grid.systems)
     indexing.warn_if_look_alike("prompts", grid.prompts)
     indexing.warn_if_look_alike("categories", pd.Index(pd.unique(grid.category), dtype="str"))
-    texts = {
-        "text": _texts("text", parts, slots, len(grid.system)),
-        "prompt_text": _texts(
-            "prompt_text", parts, [grid.prompt[own] for own in slots], len(grid.prompts)
-        ),
-    }
-    return grid, {name: own for name, own in texts.items() if own is not None}
+    found = texts.of_slots(grid, parts, slots, reference)
+    if "prompt_text" in found:
+        answered = np.flatnonzero(grid.answered)
+        asked = pd.DataFrame(texts.at(grid, found, answered)).assign(prompt=grid.prompt[answered])
+        cluster, said = questions.with_copies(grid.cluster, asked)
+        grid, notes = replace(grid, cluster=cluster), notes + said
+    return grid, found, notes
 
 
-def _texts(
-    name: str, parts: list[pd.DataFrame], where: list[np.ndarray], size: int
-) -> np.ndarray | None:
-    """Return the first text that is given for each position, in a form that netCDF can store."""
-    if not any(name in table for table in parts):
-        return None
-    result = np.full(size, "", object)
-    for table, at in zip(parts, where):
-        if name in table:
-            text = table[name].astype("str").fillna("").str.replace("\0", "\ufffd")
-            given = (text != "").to_numpy()
-            result[at[given][::-1]] = text.to_numpy()[given][::-1]
-    return result
+def discrepancies_of(table: pd.DataFrame, settled: list[str]) -> list[tuple[str, Discrepancy]]:
+    """Return those of this criterion, or of none that is fitted, less any that settings remove."""
+    criterion = indexing.criterion_of(table)
+    fitted = table.attrs.get("fitted_criteria", ())
+    return [
+        (system, found)
+        for system, found in discrepancies.by_system(table)
+        if found.settled_by not in settled
+        and (found.name == criterion or not (found.name in fitted or "criterion" in table.attrs))
+    ]

@@ -1,116 +1,100 @@
-"""Which answers are the same, whoever gave them, and whether their labels bear that out."""
+"""Which slots hold the same answer: those with equal content, unless a judge told them apart."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from judgebudget.data.answers import KEY
 from judgebudget.models.systems.grid import Grid
 
-# Wrongly sharing answers hides a regression, and wrongly parting them only widens an interval. So
-# a test at this level is enough to part them.
-_LEVEL = 0.01
-# Repeats of one call understate how far two runs of a judge differ, so twice as much is allowed.
-_OVER_REPEATS = 2
-# Without repeats: answers are not the same if their labels have this share of the variance that
-# different answers to one prompt have. A judge who flips one verdict in twenty stays well below.
-_OF_DIFFERENT = 0.6
-# The variance between different answers is measured from this many; else it is half of all
-# variance.
-_ENOUGH = 20
+# A text that answers this share of the prompts, and at least so many, is a stock phrase such as
+# "Done.", and plainly not all that a score is about.
+_STOCK_SHARE, _STOCK_PROMPTS = 0.05, 5
 
 
-def identities(
+def copies(
     tables: Sequence[pd.DataFrame], slots: list[np.ndarray], prompt: np.ndarray
-) -> np.ndarray:
-    """Give one number to the slots of a prompt with one `same_answer`, or else one `text`."""
-    code, offset = np.full(len(prompt), -1, np.int64), 0
-    for column in ("text", "same_answer"):
-        parts = [(t, s) for t, s in zip(tables, slots) if column in t]
-        if not parts:
-            continue
-        values = pd.concat([table[column].astype("str") for table, _ in parts])
-        own, names = pd.factorize(values.where(values.str.strip() != ""))
-        source = np.concatenate([_sources(table) for table, _ in parts])
-        found = _one_for_each_slot(np.concatenate([s for _, s in parts]), own, source, len(prompt))
-        code, offset = np.where(found >= 0, found + offset, code), offset + len(names)
-    if not offset:
-        return np.arange(len(prompt), dtype=np.int32)
-    key = np.where(code >= 0, code * (prompt.max() + 1) + prompt, -1 - np.arange(len(prompt)))
-    return pd.factorize(key)[0].astype(np.int32)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give one number to the slots of a prompt with one `same_answer`, or one text and context.
 
-
-def _sources(table: pd.DataFrame) -> np.ndarray:
-    """Rank each row's judge by its number of rows. A table of answers outranks them all."""
-    if "judge" not in table:
-        return np.full(len(table), np.iinfo(np.int32).max)
-    judge = pd.factorize(table["judge"])[0]
-    return np.bincount(judge).argsort(kind="stable").argsort()[judge]
-
-
-def _one_for_each_slot(
-    slot: np.ndarray, code: np.ndarray, source: np.ndarray, size: int
-) -> np.ndarray:
-    """Take each slot's code from its busiest judge, since a spreadsheet may have changed a text.
-
-    A slot whose rows differ even there holds several tries, and gets none.
+    Also mark the slots whose text is a stock phrase. Both results are [slot].
     """
-    slot, code, source = slot[code >= 0], code[code >= 0], source[code >= 0]
-    best = np.full(size, -1)
-    np.maximum.at(best, slot, source)
-    slot, code = slot[source == best[slot]], code[source == best[slot]]
+    size = len(prompt)
+    if not any(name in table for table in tables for name in ("text", KEY, "same_answer")):
+        return np.arange(size, dtype=np.int32), np.zeros(size, bool)
+    text, context, key, declared = (
+        _of_slots(name, tables, slots, size) for name in ("text", "context", KEY, "same_answer")
+    )
+    by_text = (declared < 0) & (key < 0)
+    content = pd.DataFrame(
+        {
+            "prompt": prompt,
+            "declared": declared,
+            "key": np.where(declared < 0, key, -1),
+            "text": np.where(by_text, np.where(text < 0, -1 - np.arange(size), text), -1),
+            "context": np.where(by_text, context, -1),
+        }
+    )
+    prompts = pd.Series(prompt).groupby(text).transform("nunique").to_numpy()
+    is_stock = (text >= 0) & (prompts >= max(_STOCK_PROMPTS, _STOCK_SHARE * prompt.max()))
+    return content.groupby([*content], sort=False).ngroup().to_numpy(np.int32), is_stock
+
+
+def _of_slots(
+    column: str, tables: Sequence[pd.DataFrame], slots: list[np.ndarray], size: int
+) -> np.ndarray:
+    """Return a number for each slot's value; -1 if it has none, or several tries' values."""
     result = np.full(size, -1)
-    result[slot] = code
-    result[slot[result[slot] != code]] = -1
+    parts = [(table[column], at) for table, at in zip(tables, slots) if column in table]
+    if parts:
+        values = pd.concat([values.astype("str").str.strip() for values, _ in parts])
+        code = pd.factorize(values.where(values != ""))[0]
+        slot, code = np.concatenate([at for _, at in parts])[code >= 0], code[code >= 0]
+        result[slot] = code
+        result[slot[result[slot] != code]] = -1
     return result
 
 
-def _spread(values: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return the residuals from each group's mean, and their degrees of freedom."""
-    count = np.bincount(group)
-    mean = np.bincount(group, values) / count.clip(1)
-    return values - mean[group], len(values) - int(np.count_nonzero(count))
+def parted(grid: Grid, reference: Collection[str]) -> Grid:
+    """Keep copies apart unless their scores are equal, so that equal texts never erase a loss.
+
+    A judge who tells any two copies apart scores more than their text. Copies that it has not
+    scored are then apart too, except in a campaign, which judges equal texts once.
+    """
+    identity, slots = grid.identity, np.arange(len(grid.identity))
+    for judge in np.argsort(grid.judges.isin(reference), kind="stable"):
+        if not grid.shares_answers:
+            break
+        score = pd.Series(grid.means[judge].round(9))
+        divided = score.groupby(identity).transform("nunique").to_numpy() > 1
+        if not divided.any():
+            continue
+        code = pd.factorize(score)[0]
+        if grid.sampled:
+            code = code * divided
+        elif grid.judges[judge] in reference:
+            # Labels stand for the unlabelled only if their values did not decide who shares.
+            code = slots
+        else:
+            code = np.where(code < 0, -1 - slots, code)
+        identity = score.groupby([identity, code], sort=False).ngroup().to_numpy(np.int32)
+    return grid if identity is grid.identity else replace(grid, identity=identity)
 
 
-def checked(grid: Grid, counted: np.ndarray) -> tuple[Grid, list[str]]:
-    """Part the shared answers if their labels contradict it, and say what is assumed."""
-    if not grid.shares_answers:
-        return grid, []
-    shared = np.bincount(grid.identity) > 1
-    stated = (
-        f"{shared.sum():,} answers were given more than once. Each is taken as one answer, with "
-        "one label, and adds nothing to a difference."
-    )
-    for judge in np.flatnonzero(counted).tolist():
-        if reason := _contradiction(grid, judge):
-            apart = replace(grid, identity=np.arange(len(grid.identity), dtype=np.int32))
-            return apart, [
-                f"Answers that look identical {reason}, so the text is not the whole answer. "
-                "They are not shared."
-            ]
-    return grid, [stated]
-
-
-def _contradiction(grid: Grid, judge: int) -> str | None:
-    """Say how a judge's scores of identical answers differ by more than its own noise, if so."""
-    slots = np.flatnonzero(grid.calls[judge])
-    score, answer, system = grid.means[judge, slots], grid.identity[slots], grid.system[slots]
-    residual, dof = _spread(score, answer)
-    if not dof or not (squares := residual.round(9) ** 2).any():
-        return None
-    z = np.bincount(system, residual) / np.sqrt(np.bincount(system, squares) + 1e-300)
-    if 2 * stats.norm.sf(np.abs(z).max()) * max(len(z) - 1, 1) < _LEVEL:
-        return "are scored higher for one system than for another"
-    if grid.calls[judge].sum() - len(slots) >= _ENOUGH:
-        usual, name = _OVER_REPEATS * grid.repeat_variance[judge], "one answer's repeats"
-        if stats.chi2.sf(squares.sum() / (usual + 1e-300), dof) < _LEVEL:
-            return f"get labels that differ more than {name} do"
-        return None
-    once = np.unique(answer, return_index=True)[1]
-    between, between_dof = _spread(score[once], grid.prompt[slots][once])
-    usual = between @ between / between_dof if between_dof >= _ENOUGH else score.var() / 2
-    if dof >= _ENOUGH and squares.sum() / dof > _OF_DIFFERENT * usual:
-        return "get labels that differ nearly as much as different answers' do"
-    return None
+def stated(copied: Grid, grid: Grid) -> list[str]:
+    """Say what is assumed of copies, given the grid before they were parted and after."""
+    notes = []
+    if grid.shares_answers:
+        notes.append(
+            f"{(np.bincount(grid.identity) > 1).sum():,} answers were given more than once. Each "
+            "is taken as one answer, with one label, and adds nothing to a difference."
+        )
+    if grid.n_answers > copied.n_answers:
+        texts = np.bincount(copied.identity[grid.first_slot]) > 1
+        notes.append(
+            f"The copies of {texts.sum():,} equal texts stay apart, since some were scored "
+            "differently: the text is not the whole answer, or the judge varies."
+        )
+    return notes

@@ -13,7 +13,7 @@ from judgebudget.data.text import covariate
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models import indexing
 from judgebudget.models.systems.grid import Grid
-from judgebudget.models.systems.shared_answers import identities
+from judgebudget.models.systems.shared_answers import copies
 
 
 def lay_out(
@@ -66,10 +66,11 @@ def lay_out(
     weight = np.where(weight == "", 1, weight).astype(float)
     if not weight.any():
         raise JudgeBudgetError("Every prompt has the weight 0, so there is nothing to average.")
-    shape = (len(judges), len(cell))
+    shape, (identity, is_stock) = (len(judges), len(cell)), copies(tables, slots, prompt)
     grid = Grid(
         *(systems, prompts, judges, names, pd.Index([], dtype="str"), system, prompt, trial),
-        identity=identities(tables, slots, prompt),
+        identity=identity,
+        content=np.where(is_stock, -1 - np.arange(len(cell), dtype=np.int32), identity),
         answered=answered,
         chance=_of_slots("chance", tables, slots, len(cell)).astype(np.float32),
         x=x.reshape(len(names), len(cell)),

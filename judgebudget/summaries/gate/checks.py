@@ -12,8 +12,15 @@ from scipy.special import stdtr
 
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.summaries import sample_size
-from judgebudget.summaries.comparison import check_margin
-from judgebudget.summaries.differences import DRAWS, Difference, Pair, of_draws, tipping_point
+from judgebudget.summaries.comparison import check_margin, check_units
+from judgebudget.summaries.differences import (
+    DRAWS,
+    Difference,
+    Pair,
+    of_draws,
+    tipping_point,
+    unaccepted,
+)
 from judgebudget.summaries.sample_size import SampleSize
 from judgebudget.summaries.system_draws import qualities, system_draws
 from judgebudget.summaries.system_fit import NO_CATEGORIES, SystemFit
@@ -39,6 +46,7 @@ class Question(NamedTuple):
     sliced: bool
     confidence: float
     max_missing: float
+    accept: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -119,16 +127,18 @@ def of_criterion(posterior: xr.DataTree, limits: Limits, question: Question) -> 
                 checks += [replace(check, slice=name) for check in _of_draws(own, limits, question)]
         return Findings(checks, [], pd.DataFrame())
 
+    check_units(fit, limits.margin or 0, limits.at_most)
     rng, slices = np.random.default_rng(0), fit.slices() if question.sliced else {}
     if slices:
         fit.refuse_edited(scores)
     checks, notes, worse = [], [], pd.DataFrame()
     if question.old is not None and limits.margin is not None:
         pair = Pair(fit, question.new, question.old)
-        found = pair.overall(rng, scores)
+        found = pair.overall(rng, scores, question.accept)
         notes = found.notes + tipping_point(fit, found, limits.margin, question.confidence)
         size = partial(sample_size.for_pair, pair, power=POWER, confidence=question.confidence)
         hold = _too_many(found, question, "have a score for only one system, or failed")
+        hold = hold or found.hold
         checks.append(Check("margin", limits.margin, found, "", hold, size))
         checks += [
             Check("margin", limits.margin, pair.on_slice(prompts, rng), name)
@@ -138,7 +148,9 @@ def of_criterion(posterior: xr.DataTree, limits: Limits, question: Question) -> 
         worse = _got_worse(pair, found.sign)
     if limits.at_least is not None or limits.at_most is not None:
         checks += _bounds(fit, scores, limits, question, slices, rng)
-    return Findings(checks, notes, worse)
+    hold, accepted = unaccepted(fit, question[:2], question.accept)
+    checks = [check if check.slice else replace(check, hold=hold or check.hold) for check in checks]
+    return Findings(checks, accepted + notes, worse)
 
 
 def _check_limits(limits: Limits, scale: tuple[float, float] | None) -> None:

@@ -60,6 +60,7 @@ def _checks(rows: pd.DataFrame, old: str | None, confidence: float) -> pd.DataFr
     for _, row in rows.iterrows():
         half, is_margin = (row["upper"] - row["lower"]) / 2, row["check"] == "margin"
         name = (row["criterion"] or "score") + " (lower is better)" * row["lower_is_better"]
+        name += " (advisory)" * row["advisory"]
         line = {"criterion": name, "category": row["slice"], "status": row["status"]}
         line |= {"old": number(row["old"], half), "new": number(row["new"], half)}
         line[f"{'difference' if old else 'score'} ({2 * confidence - 1:.0%} interval)"] = (

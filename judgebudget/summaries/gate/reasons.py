@@ -76,7 +76,7 @@ def explain(
     open_ = overall.index[overall["status"] != "pass"]
     if stale:
         return stale, None
-    for at in open_:
+    for at in sorted(open_, key=lambda at: not checks[at].found.obstacle):
         if held := checks[at].found.obstacle or checks[at].hold:
             return f"There can be no pass{_where(table.loc[at])}: {held}", None
     at = min(open_, key=lambda at: checks[at].p_within(True))

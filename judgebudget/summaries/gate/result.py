@@ -112,9 +112,9 @@ class GateResult:
                 suite, "testcase", classname=group, name=printable(name, 200)
             )
             if row["status"] != "pass":
-                kind = (
-                    "failure" if row["status"] == "fail" else "skipped" if row["slice"] else "error"
-                )
+                kind = "failure" if row["status"] == "fail" else "error"
+                if row["advisory"] or (row["slice"] and kind == "error"):
+                    kind = "skipped"
                 said = f"{row['status']}: {reasons.estimate(row)}"
                 ElementTree.SubElement(case, kind, message=said)
         counts = {

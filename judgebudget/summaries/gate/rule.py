@@ -1,20 +1,24 @@
 """From checks to a verdict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.data.answers import set_aside_note
 from judgebudget.data.checks import as_float, finite, not_negative, one_of
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models import indexing
+from judgebudget.models.systems.assumptions import change_of_scale
 from judgebudget.posterior.read import criteria, group
 from judgebudget.summaries.comparison import checked
 from judgebudget.summaries.gate import reasons
 from judgebudget.summaries.gate.checks import Check, Limits, Question, of_criterion
 from judgebudget.summaries.gate.result import GateResult
 from judgebudget.summaries.system_draws import system_draws
+from judgebudget.summaries.system_fit import SystemFit
 
 type ByCriterion = float | Mapping[str, float] | None
 
@@ -34,6 +38,7 @@ def gate(
     by: str | None = None,
     confidence: float = 0.95,
     max_missing: float = 0.05,
+    accept: Collection[str] = (),
 ) -> GateResult:
     """Say whether a change may be merged: "pass", "fail" or "undecided".
 
@@ -61,6 +66,9 @@ def gate(
     max_missing : float
         There is no pass if a larger share of the prompts has a score for only one system, or
         failed.
+    accept : collection of str
+        Metrics that may pass although a log disagrees with its tool's own figure for them, or has
+        no score for them.
 
     Returns
     -------
@@ -75,21 +83,43 @@ def gate(
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = criteria(posterior) or {str(name): posterior}
     scores = {name: system_draws(fit) for name, fit in fits.items()}
-    question = _question(scores.values(), new, old, by, confidence, max_missing)
-    limits = _limits(fits, question, margin, at_least, at_most)
-    found = {n: of_criterion(fits[n], own, question) for n, own in limits.items() if own != _NONE}
+    question = _question(scores.values(), new, old, by, confidence, max_missing, accept)
+    systems = [fit for fit in map(SystemFit.of, fits.values()) if fit is not None]
+    doubted = {one.name for fit in systems for _, one in fit.data.discrepancies}
+    limits = _limits([*fits, *doubted - {*fits}], question, margin, at_least, at_most)
+    # An accepted metric that one of the runs lacks cannot be checked.
+    lacking = [n for n in question.accept if n in fits and {*question[:2]} - {None, *scores[n]}]
+    found = {
+        name: of_criterion(fit, limits[name], question)
+        for name, fit in fits.items()
+        if limits[name] != _NONE and name not in lacking
+    }
+    if not found:
+        raise JudgeBudgetError("There is nothing left to check.")
+    advisory = {fit.data.criterion for fit in systems if fit.data.advisory}
+    advisory = advisory if found.keys() - advisory else set()
     checks = [(name, check) for name, own in found.items() for check in own.checks]
     stale = group(posterior, "posterior").attrs.get("stale")
-    level = (1 - question.confidence) / len(checks)
+    level = (1 - question.confidence) / sum(name not in advisory for name, _ in checks)
     table = pd.DataFrame([_row(name, check, question, level, stale) for name, check in checks])
-    overall = table["slice"] == ""
-    if (table["status"] == "fail").any():
+    table["advisory"] = table["criterion"].isin(advisory)
+    deciding = table[~table["advisory"]]
+    if (deciding["status"] == "fail").any():
         verdict = "fail"
     else:
-        verdict = "pass" if (table["status"][overall] == "pass").all() else "undecided"
-    reason, needs = reasons.explain(verdict, table, [check for _, check in checks], question, stale)
+        passed = deciding["status"][deciding["slice"] == ""] == "pass"
+        verdict = "pass" if passed.all() else "undecided"
+    reason, needs = reasons.explain(verdict, deciding, [c for _, c in checks], question, stale)
+    beside = [
+        said for fit in systems if fit.data.criterion in found for said in change_of_scale(fit.data)
+    ]
+    if set_aside := max((fit.data.set_aside for fit in systems), default=0):
+        beside.append(set_aside_note(set_aside))
+    reason = " ".join([reason, *dict.fromkeys(beside)])
+    known = {*doubted, *fits, *(judge for fit in systems for judge in fit.grid.judges)}
+    idle = [name for name in question.accept if name not in known]
     notes = {name: [*own.notes, *scores[name].attrs["assumptions"]] for name, own in found.items()}
-    unchecked = [name for name in fits if name not in found]
+    unchecked = [name for name in fits if name not in (*found, *lacking)]
     worse = [own.worse.assign(criterion=name) for name, own in found.items() if len(own.worse)]
     return GateResult(
         verdict,
@@ -99,6 +129,8 @@ def gate(
         pd.concat(worse, ignore_index=True) if worse else pd.DataFrame(),
         (
             *[f"{listing(unchecked)} has no limit, and is not checked."] * bool(unchecked),
+            *[f"{listing(lacking)} is accepted without scores, unchecked."] * bool(lacking),
+            *[f"There is nothing to accept about {listing(idle)}."] * bool(idle),
             *_by_criterion(notes),
         ),
         *question[:2],
@@ -113,6 +145,7 @@ def _question(
     by: str | None,
     confidence: float,
     max_missing: float,
+    accept: Collection[str],
 ) -> Question:
     systems = list(dict.fromkeys(name for own in scores for name in own.columns))
     if new is None and (len(systems) > 1 or old is not None):
@@ -124,7 +157,8 @@ def _question(
         one_of(by, "by", ["category"])
     if not 0 <= as_float(max_missing) <= 1:
         raise JudgeBudgetError(f"max_missing must be a share from 0 to 1, not {max_missing!r}.")
-    return Question(new, old, by is not None, float(confidence), float(max_missing))
+    accepted = indexing.names(accept)
+    return Question(new, old, by is not None, float(confidence), float(max_missing), accepted)
 
 
 def _limits(

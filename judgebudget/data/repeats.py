@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from judgebudget.errors import JudgeBudgetError, listing
 
@@ -47,8 +46,12 @@ class Repeats(NamedTuple):
         """
         if self.kind == "at least ":
             return 1.0 * ((passes >= self.k) & (tries >= self.k))
-        needed = 1 if self.kind == "pass@" else self.k
-        return stats.hypergeom.sf(needed - 1, tries, np.minimum(passes, tries), self.k)
+        # C(m, k) / C(n, k), where m counts the fails for pass@k and the passes for pass^k.
+        alike = tries - passes if self.kind == "pass@" else passes
+        all_alike: Any = 1.0
+        for drawn in range(self.k):
+            all_alike = all_alike * np.maximum(alike - drawn, 0) / np.maximum(tries - drawn, 1)
+        return 1 - all_alike if self.kind == "pass@" else all_alike
 
     def refuse_too_few(self, tries: np.ndarray, system: Any, prompt: Any) -> None:
         """Refuse a system and prompt with fewer tries than k. All three are [cell]."""
@@ -94,7 +97,7 @@ def reduce_tries(table: pd.DataFrame, repeats: Repeats) -> pd.DataFrame:
         value = np.where(counts[:, 1] < repeats.k, np.nan, repeats.of_counts(*counts.T))[at]
     elif repeats.kind == "mode":
         value = tries.agg(
-            lambda own: own.value_counts(sort=False).idxmax() if own.count() else None
+            lambda given: given.value_counts(sort=False).idxmax() if given.count() else None
         )
     else:
         value = tries.agg(repeats.kind)

@@ -1,0 +1,61 @@
+"""The texts that a fit keeps, for sheets, audits and comments. The model never sees them."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.data.questions import filled
+from judgebudget.models import indexing
+from judgebudget.models.systems.grid import Grid
+
+# `wording` is each answer's own prompt_text, which is kept only if the runs' wordings differ.
+DIMS = {
+    "prompt_text": ("prompt",),
+    **dict.fromkeys(("wording", "context", "reference_answer", "text"), ("slot",)),
+    "reason": ("judge", "slot"),
+}
+
+
+def of_slots(
+    grid: Grid, tables: Sequence[pd.DataFrame], slots: list[np.ndarray], reference: Collection[str]
+) -> dict[str, np.ndarray]:
+    """Return the texts that the tables have. The first table holds the scores."""
+    found, size = {}, len(grid.system)
+    # A run's own rows come last, and so overwrite what a label says.
+    is_label = tables[0]["judge"].isin(reference).to_numpy()
+    for name in ("prompt_text", "context", "reference_answer", "text"):
+        if any(name in table for table in tables):
+            parts = [(filled(table, name), at) for table, at in zip(tables, slots)]
+            parts[:1] = [(parts[0][0][rows], slots[0][rows]) for rows in (is_label, ~is_label)]
+            found[name] = _placed(parts, size)
+    if "prompt_text" in found:
+        wording = found["prompt_text"]
+        found["prompt_text"] = _placed([(pd.Series(wording), grid.prompt)], len(grid.prompts))
+        if (wording != found["prompt_text"][grid.prompt])[grid.answered].any():
+            found["wording"] = wording
+    if "reason" in tables[0]:
+        at = indexing.positions(tables[0]["judge"], grid.judges).astype(np.int64) * size + slots[0]
+        reasons = _placed([(filled(tables[0], "reason"), at)], len(grid.judges) * size)
+        found["reason"] = reasons.reshape(-1, size)
+    return found
+
+
+def _placed(parts: Sequence[tuple[pd.Series, np.ndarray]], size: int) -> np.ndarray:
+    """Put each part's first text for a position there, in a form that netCDF can store."""
+    result = np.full(size, "", object)
+    for texts, at in parts:
+        given = (texts != "").to_numpy()
+        result[at[given][::-1]] = texts[given].str.replace("\0", "\ufffd").to_numpy()[::-1]
+    return result
+
+
+def at(grid: Grid, texts: Mapping[str, np.ndarray], slots: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the question, the context, any reference answer and the answer at these slots."""
+    found = {}
+    if "prompt_text" in texts:
+        by_prompt = texts["prompt_text"][grid.prompt[slots]]
+        found["prompt_text"] = texts["wording"][slots] if "wording" in texts else by_prompt
+    return found | {
+        n: texts[n][slots] for n in ("text", "context", "reference_answer") if n in texts
+    }
