@@ -26,8 +26,8 @@ def panel(seed, size=600):
 
 
 def spoiled(table, judge, column, change):
-    own = table["judge"] == judge
-    return table.assign(**{column: table[column].mask(own, change(table[column]))})
+    of_judge = table["judge"] == judge
+    return table.assign(**{column: table[column].mask(of_judge, change(table[column]))})
 
 
 def circular(seed):

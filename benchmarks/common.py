@@ -23,7 +23,7 @@ RESULTS = ROOT / "benchmarks" / "results"
 FIGURES = ROOT / "docs" / "figures"
 TIDY = Path(os.environ.get("JUDGEBUDGET_TIDY", ROOT.parent / "shared" / "data" / "tidy"))
 # Defaults are tuned with other values of FRESH, so the reported seeds have not been looked at.
-RELEASE = "b8aa24f"
+RELEASE = "6cdc891"
 FRESH = int(os.environ.get("FRESH", 1227))
 
 warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
@@ -57,7 +57,7 @@ def over(function, cases, released=False):
 def beside_release(function, cases):
     """Run the cases with this code and with the last release, told apart by the column method."""
     runs = {"ours": over(function, cases), RELEASE: over(function, cases, released=True)}
-    return pd.concat(own.assign(method=name) for name, own in runs.items())
+    return pd.concat(of_method.assign(method=name) for name, of_method in runs.items())
 
 
 def mean_and_se(table, by, columns):

@@ -36,7 +36,7 @@ def _real_seed(data, question, seed):
     about["weight"] = rng.lognormal(0, 0.7, len(about)) if question == "weighted mean" else 1.0
     drawn = about.sample(frac=1, replace=True, random_state=rng).reset_index()
     rows = table[table["system"].isin(value.index)].drop(columns="category")
-    rows = rows.merge(drawn.assign(draw=drawn.index)).assign(prompt=lambda own: own.pop("draw"))
+    rows = rows.merge(drawn.assign(draw=drawn.index)).assign(prompt=lambda part: part.pop("draw"))
     model = jb.SystemModel(repeats=question if "pass" in question else None)
     posterior = model.fit(rows, draws=1000, random_seed=seed)
     if question != "categories of 20 or more":

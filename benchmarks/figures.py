@@ -48,9 +48,9 @@ def against_budget(ax, world):
 
 
 def recall_lines(ax, table, by, x, title):
-    for name, own in table.groupby(by, sort=False):
+    for name, line in table.groupby(by, sort=False):
         ax.errorbar(
-            own[x], own["recall"], own["recall_se"], fmt="o-", ms=3, label=name.replace("_", " ")
+            line[x], line["recall"], line["recall_se"], fmt="o-", ms=3, label=name.replace("_", " ")
         )
     log_x(ax, table[x], x)
     ax.set(title=title, ylabel="recall of the true top 5", ylim=(0.2, 1))
@@ -68,11 +68,11 @@ def draw():
     worth = result("label_worth").query("not data.str.contains('same_answer')")
     for ax, (data, table) in zip(panels(3), worth.groupby("data", sort=False)):
         for i, (method, label) in enumerate(methods.items()):
-            own = table[table["method"] == method]
+            part = table[table["method"] == method]
             at = np.arange(2) + 0.27 * (i - 1)
-            ax.bar(at, own["worth"], 0.25, yerr=own["worth_se"], label=label)
+            ax.bar(at, part["worth"], 0.25, yerr=part["worth_se"], label=label)
         ax.axhline(1, color="black", lw=0.8, ls="--", label="plain mean")
-        ax.set_xticks(range(2), [f"{n} labels a system" for n in own["labels"]])
+        ax.set_xticks(range(2), [f"{n} labels a system" for n in part["labels"]])
         ax.set(title=data, ylabel="what a label is worth, in plain ones")
     ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     save("headline")
@@ -83,9 +83,9 @@ def draw():
     save("scores")
 
     groups = result("paper_experiment").groupby(["pattern", "p"], sort=False)
-    for ax, ((pattern, p), own) in zip(axes := panels(3, 3), groups):
-        for name in own.filter(regex="uniform|EST"):
-            ax.plot(own["budget"] / 1e7, own[name], "o-", ms=3, label=name)
+    for ax, ((pattern, p), part) in zip(axes := panels(3, 3), groups):
+        for name in part.filter(regex="uniform|EST"):
+            ax.plot(part["budget"] / 1e7, part[name], "o-", ms=3, label=name)
         ax.set(
             title=f"{pattern}, p = {p:g}",
             xlabel="budget / 10⁷",
@@ -97,11 +97,11 @@ def draw():
 
     left, right = panels(2)
     table = result("anchors")
-    for i, (model, own) in enumerate(table.groupby("model", sort=False)):
+    for i, (model, part) in enumerate(table.groupby("model", sort=False)):
         left.bar(
-            np.arange(3) + 0.27 * (i - 1), own["recall"], 0.25, yerr=own["recall_se"], label=model
+            np.arange(3) + 0.27 * (i - 1), part["recall"], 0.25, yerr=part["recall_se"], label=model
         )
-    left.set_xticks(range(3), own["world"])
+    left.set_xticks(range(3), part["world"])
     left.set(
         title="Correction and anchors, simulated", ylabel="recall of the true top 5", ylim=(0, 1)
     )
@@ -125,8 +125,8 @@ def cell(value, se=np.nan):
 def _apart(table, keys):
     """Return our rows, and the last release's."""
     return (
-        table[table["method"] == own].drop(columns="method").set_index(keys)
-        for own in ("ours", RELEASE)
+        table[table["method"] == method].drop(columns="method").set_index(keys)
+        for method in ("ours", RELEASE)
     )
 
 

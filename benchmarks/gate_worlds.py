@@ -72,8 +72,8 @@ def harsh_rater(rng, loss):
     """A harsh rater labels the new system and a mild one the old. They share 40 answers."""
     parts = []
     quality = {name: rng.random(300) + gap for name, gap in (("new", -loss), ("old", 0))}
-    for name, own, other in (("new", "harsh", "mild"), ("old", "mild", "harsh")):
-        for rater, prompts in ((own, np.arange(300)), (other, np.arange(20))):
+    for name, usual, other in (("new", "harsh", "mild"), ("old", "mild", "harsh")):
+        for rater, prompts in ((usual, np.arange(300)), (other, np.arange(20))):
             passed = quality[name] > {"harsh": 0.45, "mild": 0.25}[rater]
             parts.append(rows(name, "human", passed, prompts, rater=rater))
     return pd.concat(parts, ignore_index=True)

@@ -40,8 +40,8 @@ def _by_ppi(table, margin):
     )
     ends = []
     for system in ("new", "old"):
-        own = wide.loc[system].reindex(columns=[False, True])
-        seen, rest = own.dropna(), own[own[True].isna()]
+        of_system = wide.loc[system].reindex(columns=[False, True])
+        seen, rest = of_system.dropna(), of_system[of_system[True].isna()]
         if len(seen) < 2 or len(rest) < 2:
             return "undecided"
         data = (part.to_numpy() for part in (seen[True], seen[False], rest[False]))
@@ -66,8 +66,8 @@ def _world_seed(world, loss, seed):
         "ppi-python": _by_ppi(table, margin),
     }
     return [
-        {"method": name, "pass": own == "pass", "fail": own == "fail"}
-        for name, own in verdicts.items()
+        {"method": name, "pass": verdict == "pass", "fail": verdict == "fail"}
+        for name, verdict in verdicts.items()
     ]
 
 
@@ -100,8 +100,8 @@ def _slice_seed(design, seed):
         if not design.startswith("equal"):  # The other categories make up for the one that drops.
             passed["new"] = rng.random(size) < np.where(category == 0, 0.3, 0.8 + 0.5 / 29)
         parts += [
-            rows(n, "mini", own, category=category, criterion=criterion)
-            for n, own in passed.items()
+            rows(n, "mini", outcomes, category=category, criterion=criterion)
+            for n, outcomes in passed.items()
         ]
     posterior = jb.SystemModel().fit(pd.concat(parts), draws=1000, random_seed=seed)
     margin = 0 if design.startswith("equal") else 0.02
@@ -125,7 +125,7 @@ def _size_seed(limit, seed):
     def run(prompts, labels):
         if limit == "prompts":
             table = pd.concat(
-                rows(n, "mini", own) for n, own in passes(rng, twins, prompts)[0].items()
+                rows(n, "mini", outcomes) for n, outcomes in passes(rng, twins, prompts)[0].items()
             )
         else:
             table = with_labels(
@@ -150,7 +150,7 @@ def sample_sizes(seeds=60):
     """A pilot of twins, and then a run of the size that it asks for at a power of 0.8."""
     runs = over(
         _size_seed,
-        [{"limit": own, "seed": s} for own in ("prompts", "labels") for s in range(seeds)],
+        [{"limit": limit, "seed": s} for limit in ("prompts", "labels") for s in range(seeds)],
     )
     return runs.drop(columns="seed").groupby("limit").mean().reset_index()
 

@@ -109,14 +109,14 @@ def _policy_seed(world, budget, p, agree, likelihood, seed):
     model = jb.ScoreModel(drawn.scale, agree, likelihood=likelihood)
     result = spend(drawn, total, model, jb.MinError(p), rng)
     covered = (result["lower"] <= drawn.truth) & (drawn.truth <= result["upper"])
-    own = {"ours": loss(result["mean"].to_numpy(), drawn.truth, p), "coverage": covered.mean()}
+    ours = {"ours": loss(result["mean"].to_numpy(), drawn.truth, p), "coverage": covered.mean()}
     others = baselines(drawn, total, p, rng)
     # The same estimator on uniform calls, so that the allocation's own gain shows.
     calls = published.uniform_allocation(300, drawn.costs, total)
     item, judge = np.divmod(np.repeat(np.arange(calls.size), calls.ravel()), calls.shape[1])
     table = pd.DataFrame({"item": item, "judge": judge, "score": drawn.draw(item, judge, rng)})
     even = jb.estimates(model.fit(table, range(300), draws=200, random_seed=seed))["mean"]
-    return [own | {"uniform, our estimator": loss(even.to_numpy(), drawn.truth, p)} | others]
+    return [ours | {"uniform, our estimator": loss(even.to_numpy(), drawn.truth, p)} | others]
 
 
 def _policy_study(settings, seeds, likelihood="auto"):

@@ -298,7 +298,9 @@ def log_growth():
             if tool in records:
                 (part, name), log = records[tool], json.loads(gzip.decompress(source.read_bytes()))
                 log[part] = [
-                    own | {name: f"{own[name]}-{n}"} for n in range(copies) for own in log[part]
+                    sample | {name: f"{sample[name]}-{n}"}
+                    for n in range(copies)
+                    for sample in log[part]
                 ]
                 (path := Path(folder) / "log.json").write_text(json.dumps(log))
             else:

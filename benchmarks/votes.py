@@ -80,7 +80,9 @@ def _worth_seed(data, seed):
         truth, variance = 2 * whole["human"].mean() - 1, 4 * whole["human"].var(ddof=0)
     y, judges = drawn.pop("human").to_numpy()[:100], drawn
     people = table(y, "human", rng)
-    votes = pd.concat([people, *(table(own.to_numpy(), name, rng) for name, own in judges.items())])
+    votes = pd.concat(
+        [people, *(table(verdicts.to_numpy(), name, rng) for name, verdicts in judges.items())]
+    )
     x = judges.mean(axis=1).to_numpy()
     point, lower, upper = (
         2
@@ -101,7 +103,9 @@ def _worth_seed(data, seed):
             "coverage": lower <= truth <= upper,
         },
     }
-    return [own | {"method": name, "plain": variance / 100} for name, own in found.items()]
+    return [
+        measured | {"method": name, "plain": variance / 100} for name, measured in found.items()
+    ]
 
 
 def vote_worth(seeds=150):

@@ -57,7 +57,7 @@ def systems(folder: Path, rng: np.random.Generator) -> None:
     posterior = jb.SystemModel(reference="human").fit(folder / "eval.csv", random_seed=1)
     plain = {"judge alone": cheap, "labels alone": labels, "all labelled": people}
     table = jb.leaderboard(posterior)[["mean", "lower", "upper", "p_best"]]
-    means = {name: own.groupby("system")["score"].mean() for name, own in plain.items()}
+    means = {name: scores.groupby("system")["score"].mean() for name, scores in plain.items()}
     print(table.assign(**means).round(2))
     print("New against old:", jb.compare_systems(posterior, "new", "old", margin=0.02).verdict)
     print("Report:", jb.write_report(posterior, folder / "systems.html", title="A simulated eval"))

@@ -37,6 +37,7 @@ from .models import (
     ScoreModel as ScoreModel,
     SystemModel as SystemModel,
 )
+from .models.fitted import priors as priors
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
 from .report import write_report as write_report
 from .summaries.comparison import compare_systems as compare_systems

@@ -60,8 +60,8 @@ def chat_server(respond, headers=False):
                 ConnectionError, json.JSONDecodeError
             ):  # The client may have been killed.
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                own = {"headers": str(self.headers)} if headers else {}
-                seen.append(request | {"authorization": self.headers["Authorization"]} | own)
+                extra = {"headers": str(self.headers)} if headers else {}
+                seen.append(request | {"authorization": self.headers["Authorization"]} | extra)
                 status, body, *more = respond(request)
                 payload = (body if isinstance(body, str) else json.dumps(body)).encode()
                 self.send_response(status)

@@ -75,7 +75,7 @@ def eval_table(seed, systems=6, prompts=200, labels=15, kind="passes"):
     parts = [pd.DataFrame(columns | {"judge": j, "score": s.ravel()}) for j, s in scores.items()]
     parts[2] = parts[2].groupby("system").sample(labels, random_state=rng)
     if kind == "gaps":
-        parts[:2] = (own.sample(frac=f, random_state=rng) for own, f in zip(parts, (0.8, 0.4)))
+        parts[:2] = (part.sample(frac=f, random_state=rng) for part, f in zip(parts, (0.8, 0.4)))
     return pd.concat(parts, ignore_index=True), pd.Series(people.mean(axis=1), ids)
 
 

@@ -41,7 +41,7 @@ def results(path, response):
     out = path.with_name("results.jsonl")
     out.write_text(
         "\n".join(
-            json.dumps({"custom_id": own["custom_id"], "response": response}) for own in lines
+            json.dumps({"custom_id": line["custom_id"], "response": response}) for line in lines
         )
     )
     return out
@@ -99,8 +99,10 @@ def test_what_a_judge_was_shown_is_fixed(column, answered):
 
 
 def changed(old, name, prompts, word):
-    own = old.assign(system=name)
-    return own.assign(text=own["text"].mask(own.index.isin(prompts), f"{name} is {word}"))
+    answers = old.assign(system=name)
+    return answers.assign(
+        text=answers["text"].mask(answers.index.isin(prompts), f"{name} is {word}")
+    )
 
 
 @pytest.mark.parametrize("seeded", [False, True])
@@ -246,9 +248,9 @@ def test_a_question_that_will_never_be_taken_is_asked_once(refusal):
 
 
 def test_a_schema_has_no_bounds_and_ten_may_be_two_tokens():
-    own = judge(pass_fail=False, scale=(1, 10), logprobs=True, json_schema=True)["mini"]
+    grader = judge(pass_fail=False, scale=(1, 10), logprobs=True, json_schema=True)["mini"]
     request = Request(1, "mini", item="a", text="t")
-    score = own.body(request)["response_format"]["json_schema"]["schema"]["properties"]["score"]
+    score = grader.body(request)["response_format"]["json_schema"]["schema"]["properties"]["score"]
     assert score == {"type": "integer", "enum": [*range(1, 11)]}
     top = [{"token": "9", "logprob": math.log(0.6)}, {"token": "1", "logprob": math.log(0.4)}]
     for tokens in (["9"], ["1", "0"]):
@@ -258,7 +260,7 @@ def test_a_schema_has_no_bounds_and_ten_may_be_two_tokens():
             *({"token": t} for t in tokens[1:]),
         ]
         body = completion(f"Score: {''.join(tokens)}", logprobs={"content": content})[1]
-        assert own.read(request, 200, json.dumps(body), {}).value == pytest.approx(9.4)
+        assert grader.read(request, 200, json.dumps(body), {}).value == pytest.approx(9.4)
 
 
 def test_a_large_batch_is_split_and_not_escaped(tmp_path, monkeypatch):
@@ -269,7 +271,7 @@ def test_a_large_batch_is_split_and_not_escaped(tmp_path, monkeypatch):
     files = [path.read_bytes() for path in tmp_path.iterdir()]
     assert max(map(len, files)) <= 10_000
     assert (
-        sum(own.count(b"\n") for own in files)
+        sum(content.count(b"\n") for content in files)
         == len(requests)
         == b"".join(files).decode().count("答" * 500)
     )

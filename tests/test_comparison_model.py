@@ -270,8 +270,8 @@ def test_loo_says_whether_a_covariate_earns_its_place():
     votes = votes.assign(first_length=rng.normal(won, 1), second_length=rng.normal(~won, 1))
     options = {"log_likelihood": True, "posterior_predictive": True, "random_seed": 0}
     fits = {
-        name: jb.BradleyTerry(own).fit(votes, **options)
-        for name, own in (("plain", []), ("length", ["length"]))
+        name: jb.BradleyTerry(covariates).fit(votes, **options)
+        for name, covariates in (("plain", []), ("length", ["length"]))
     }
     assert az.compare(fits).index[0] == "length"
     assert fits["length"]["posterior_predictive"]["p_first"].mean() == pytest.approx(

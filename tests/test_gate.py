@@ -22,7 +22,8 @@ PAIR = ["--new", "new", "--old", "old"]
 def run(new=0.8, old=0.8, size=1200, seed=0, **more):
     passed = passes(np.random.default_rng(seed), {"new": new, "old": old}, size)[0]
     table = pd.concat(
-        (rows(name, "mini", own, **more) for name, own in passed.items()), ignore_index=True
+        (rows(name, "mini", outcomes, **more) for name, outcomes in passed.items()),
+        ignore_index=True,
     )
     return table.assign(category=table["prompt"] // 40)
 
@@ -32,7 +33,9 @@ def fit(table, reference=None, **settings):
 
 
 def test_each_criterion_has_its_margin_and_direction(here):
-    cost = run().assign(criterion="cost", score=lambda own: 0.01 + 0.002 * (own["system"] == "new"))
+    cost = run().assign(
+        criterion="cost", score=lambda part: 0.01 + 0.002 * (part["system"] == "new")
+    )
     pd.concat([run(criterion="facts"), cost]).to_csv("eval.csv", index=False)
     command = ["gate", "eval.csv", *PAIR, "--lower-is-better", "cost", "--margin"]
     assert main([*command, "0.05", "cost=0.003"]) == 0
@@ -75,8 +78,8 @@ def test_a_slice_can_veto_and_need_not_pass():
 
 def test_many_checks_do_not_fail_equal_systems():
     results = [jb.gate(fit(run(seed=seed)), "new", "old", by="category") for seed in range(5)]
-    assert [own.verdict for own in results].count("fail") == 0
-    assert sum((own.checks["upper"] < 0).sum() for own in results) > 0
+    assert [result.verdict for result in results].count("fail") == 0
+    assert sum((result.checks["upper"] < 0).sum() for result in results) > 0
 
 
 def test_a_run_that_stopped_does_not_pass():
@@ -88,7 +91,7 @@ def test_a_run_that_stopped_does_not_pass():
 def test_verdicts_on_pairs_by_criterion_and_category(here):
     sides = [("new", "old"), ("old", "new")]
     even = votes_of(
-        *[(*own, winner) for own in sides for winner in ("first", "second")] * 200
+        *[(*pair, winner) for pair in sides for winner in ("first", "second")] * 200
     ).assign(category="a")
     lost = votes_of(*[("new", "old", "second"), ("old", "new", "first")] * 15).assign(category="b")
     even, lost = even.assign(prompt=even.index), lost.assign(prompt=lost.index + 800)
@@ -155,7 +158,8 @@ def test_from_undecided_through_labels_to_a_verdict(here, tool, capsys):
     passed, _ = passes(rng, {"+rag": 0.55, "old": 0.8}, 600)
     flattered = {"+rag": judged(rng, passed["+rag"], 0.98, 0.45), "old": judged(rng, passed["old"])}
     table = pd.concat(
-        rows(n, "mini", own, text=[f"={n}{p}" for p in range(600)]) for n, own in flattered.items()
+        rows(n, "mini", outcomes, text=[f"={n}{p}" for p in range(600)])
+        for n, outcomes in flattered.items()
     )
     table.assign(prompt="-p" + table["prompt"].astype(str)).to_csv("eval.csv", index=False)
     command = ["gate", "--new=+rag", "--old", "old", "--margin", "0.02", "--next", "200"]

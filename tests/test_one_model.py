@@ -29,12 +29,14 @@ def by_hand(fit, first, second, judge):
 
     def view(form):
         item = data["form_item"].sel(form=form).item()
-        own, within = (
+        at_item, within = (
             draws.sel(item_id=item),
             x.sel(form=form) - x[data["form_item"] == item].mean(),
         )
-        real = own["quality"] + own["quality_coef"] * within
-        return (own["sharpness"] * real + own["quirk"] + own["bias_coef"] * x.sel(form=form)).values
+        real = at_item["quality"] + at_item["quality_coef"] * within
+        return (
+            at_item["sharpness"] * real + at_item["quirk"] + at_item["bias_coef"] * x.sel(form=form)
+        ).values
 
     return view(first) - view(second) + draws["position_bias"].values
 

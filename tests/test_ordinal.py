@@ -57,11 +57,11 @@ def test_the_graph_and_the_quadrature_match_scipy():
         slope, odds = v["discrimination"][:, None], softmax(v["level_logit"], axis=1).cumsum(1)
         cuts = np.sqrt(1 + np.pi / 8 * slope**2) * np.log(odds / (1 - odds + 1e-300))[:, :-1]
         result = []
-        for own, latent, x in zip(counts, z, (-1, 1)):
+        for of_item, latent, x in zip(counts, z, (-1, 1)):
             below = expit(cuts - slope * (latent + x * (v["quality_coef"] + v["bias_coef"])))
             prior = v["concentration"][:, None] * (np.diff(below, prepend=0, append=1) + 1e-9)
-            ways = stats.multinomial.logpmf(own, 3, [0.2] * 5) + 3 * np.log(5)
-            result.append((stats.dirichlet_multinomial.logpmf(own, prior, 3) - ways).sum())
+            ways = stats.multinomial.logpmf(of_item, 3, [0.2] * 5) + 3 * np.log(5)
+            result.append((stats.dirichlet_multinomial.logpmf(of_item, prior, 3) - ways).sum())
         return np.array(result)
 
     with np.errstate(all="ignore"):
@@ -190,8 +190,8 @@ def test_pass_and_fail_against_people():
     people = ["Pass"] * 36 + ["FAIL"] * 4
     judge = ["no"] + ["yes"] * 36 + ["incorrect"] * 3 + ["True"] * 144 + ["false"] * 16
     table = pd.concat(
-        pd.DataFrame({"item": names(len(own)), "judge": name, "score": own})
-        for name, own in (("human", people), ("mini", judge))
+        pd.DataFrame({"item": names(len(scores)), "judge": name, "score": scores})
+        for name, scores in (("human", people), ("mini", judge))
     )
     fit = jb.ScoreModel(reference="human").fit(table, random_seed=0)
     rate = jb.group_means(fit, dict.fromkeys(names(200), "all")).iloc[0]

@@ -351,9 +351,9 @@ def test_batch_files_share_prompts_and_halve_the_price(tmp_path, monkeypatch):
     responses = [completion("Score: 4")] * 3 + [(400, {"error": {}}), (429, {}), None]
     lines = [
         json.dumps(
-            {"custom_id": own["custom_id"], "response": r and {"status_code": r[0], "body": r[1]}}
+            {"custom_id": line["custom_id"], "response": r and {"status_code": r[0], "body": r[1]}}
         )
-        for own, r in zip(asked, responses, strict=True)
+        for line, r in zip(asked, responses, strict=True)
     ]
     Path("out.jsonl").write_text("\n".join(lines[2::-1]))
     Path("errors.jsonl").write_text("\n".join(lines[3:]))

@@ -13,7 +13,8 @@ from simulate import eval_table
 
 import judgebudget as jb
 from judgebudget.cli import main
-from judgebudget.data.repeats import Repeats, expected_value
+from judgebudget.data.repeats import Repeats
+from judgebudget.estimand.estimand import of_tries
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -59,7 +60,9 @@ def test_weights_and_one_system_without_a_name(tmp_path, capsys):
 def test_one_pass_in_three_tries(trial):
     table = pd.DataFrame({"prompt": np.arange(40).repeat(3), "score": [0, 1, 0] * 40})
     table = table.assign(trial=[1, 2, 3] * 40) if trial else table
-    means = [board(table, repeats=own)["mean"].item() for own in ("mean", "pass@3", "pass^3")]
+    means = [
+        board(table, repeats=repeats)["mean"].item() for repeats in ("mean", "pass@3", "pass^3")
+    ]
     assert means == pytest.approx([1 / 3, 1, 0])
     with pytest.raises(jb.JudgeBudgetError, match="pass@4 needs 4 tries"):
         fit(table, repeats="pass@4")
@@ -74,7 +77,7 @@ def test_a_function_of_uncertain_tries_matches_brute_force(name):
             name, sum(passed) >= 3
         )
         total += value * np.where(passed, chance, 1 - chance).prod()
-    assert expected_value(repeats, chance[None], np.ones((1, 4), int)) == pytest.approx(total)
+    assert of_tries(repeats, chance[None], np.ones((1, 4), bool)) == pytest.approx(total)
 
 
 def test_tries_are_corrected_one_by_one_and_lean_on_each_other():
@@ -175,8 +178,8 @@ def test_released_variables_keep_their_units():
     unfair = (table["system"] == "s0") & (table["judge"] == "human")
     table.loc[unfair, "score"] *= np.random.default_rng(0).random(unfair.sum()) < 0.6
     probit, normal = (
-        fit(table, "human", likelihood=own)["posterior"].mean(("chain", "draw"))
-        for own in ("bernoulli", "normal")
+        fit(table, "human", likelihood=likelihood)["posterior"].mean(("chain", "draw"))
+        for likelihood in ("bernoulli", "normal")
     )
     assert probit["taste"][0].item() == pytest.approx(normal["taste"][0].item(), abs=0.06)
     np.testing.assert_allclose(probit["calibration"], normal["calibration"], atol=0.06)
@@ -184,7 +187,7 @@ def test_released_variables_keep_their_units():
 
 
 def test_edited_scores_are_kept_and_not_sliced():
-    table = eval_table(0)[0].assign(category=lambda own: own["prompt"] < "i100")
+    table = eval_table(0)[0].assign(category=lambda part: part["prompt"] < "i100")
     draws = fit(table, "human")
     draws["posterior"]["system_score"] = draws["posterior"]["system_score"] / 2
     adopted = jb.SystemModel("human").from_draws(draws, table)

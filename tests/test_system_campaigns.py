@@ -70,8 +70,8 @@ def test_fresh_prompts_come_before_repeats():
         answers=answer_table({"a": 0.5, "b": 0.5}, 10), policy=jb.MinError(max_repeats=2)
     )
     run(campaign, 5)
-    for _, own in campaign.data().groupby("system"):
-        assert (own["prompt"][:10].nunique(), len(own)) == (10, 20)
+    for _, of_system in campaign.data().groupby("system"):
+        assert (of_system["prompt"][:10].nunique(), len(of_system)) == (10, 20)
 
 
 def test_identical_answers_are_judged_once_and_tie_for_free():
@@ -193,7 +193,7 @@ def test_items_that_answer_different_prompts_never_meet():
 
 def test_tell_refuses_other_campaigns_and_shifted_rows_and_can_be_taken_back():
     campaign, twin = start(), start()
-    sheet, theirs = (own.sheet(own.ask(8)).assign(score=1) for own in (campaign, twin))
+    sheet, theirs = (asker.sheet(asker.ask(8)).assign(score=1) for asker in (campaign, twin))
     shifted = sheet.assign(request_id=np.roll(sheet["request_id"], 1))
     for bad in (
         theirs,

@@ -1,6 +1,7 @@
 """The PyMC graph writes the model and the estimand out. The quick routes must agree with it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,12 @@ import xarray as xr
 from gate_worlds import rows, with_labels
 from pytensor.graph.replace import graph_replace
 from simulate import eval_table
+from tries import by_each_route, world
 
 import judgebudget as jb
 from judgebudget.inference import nuts
-from judgebudget.models.fitted import FitContext
-from judgebudget.models.systems.groups import expected_labels
 from judgebudget.posterior.read import arrays
+from judgebudget.summaries.system_fit import SystemFit
 
 
 def everything(kind):
@@ -41,6 +42,10 @@ def tries():
     return table.assign(trial=table["prompt"] % 3, prompt=table["prompt"] // 3)
 
 
+def graded_tries(kind):
+    return world(kind, np.random.default_rng(0), prompts=30, labelled=10)[0]
+
+
 def one_labelled():
     return with_labels(np.random.default_rng(0), {"new": 0.6, "old": 0.7}, {"old": 150}, 300)
 
@@ -48,35 +53,49 @@ def one_labelled():
 CASES = {
     "passes": (lambda: everything("passes"), {}),
     "grades, on these prompts": (lambda: everything("likert"), {"prompts": "these"}),
+    "mean of tries": (tries, {}),
     "pass^2": (tries, {"repeats": "pass^2"}),
+    **{
+        kind: (partial(graded_tries, kind), {"repeats": kind}) for kind in ("max", "median", "mode")
+    },
     "same calibration": (one_labelled, {"same_calibration": True}),
 }
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_graph_gives_the_same_scores_from_the_same_parameters(case):
+def test_the_graph_gives_the_same_scores_from_the_same_draws(case):
     make, settings = CASES[case]
     table, model = make(), jb.SystemModel("human", **settings)
-    posterior, graph = model.fit(table, draws=1000, random_seed=0), model.build(table)
-    data = FitContext(posterior).data
-    parameters = data.parameters(arrays(posterior["posterior"].to_dataset()))
-    given = {
-        graph[data.model.stored_name(name)]: own.astype(float) for name, own in parameters.items()
-    }
-    rng, point = np.random.default_rng(0), graph.initial_point()
-    for name in ("label_z", "cluster_weight_z", "pseudo_weight_z", "variance_ratio_z"):
-        if name in point:
-            given[graph[name]] = rng.standard_normal((1000, *point[name].shape))
-    inputs = {variable: variable.type() for variable in given}
-    outputs = [graph["system_score"], graph["grid_score"], graph["label"].owner.inputs[2]]
-    outputs = graph_replace(outputs, inputs, strict=False)
+    posterior, graph = model.fit(table, draws=200, random_seed=0), model.build(table)
+    draws = arrays(posterior["posterior"].to_dataset())
+    inputs = {variable: variable.type() for variable in graph.free_RVs}
+    outputs = graph_replace([graph["system_score"], graph["grid_score"]], inputs, strict=False)
     run = pytensor.function([*inputs.values()], outputs, "FAST_COMPILE", on_unused_input="ignore")
-    score, grid, expected = map(np.array, zip(*(run(*draw) for draw in zip(*given.values()))))
-    np.testing.assert_allclose(expected, expected_labels(data, parameters)[0], atol=1e-5)
-    for name, theirs in (("system_score", score), ("grid_score", grid)):
-        ours = posterior["posterior"][name][0].to_numpy()
-        assert (abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.15 * score.std(axis=0)).all()
-        np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.12)
+    given = zip(*(draws[variable.name][0, :20].astype(float) for variable in inputs))
+    for name, theirs in zip(("system_score", "grid_score"), zip(*(run(*draw) for draw in given))):
+        np.testing.assert_allclose(draws[name][0, :20], theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize("case", ["passes", "grades, on these prompts", "mean of tries"])
+def test_the_shortcut_agrees_with_drawing_every_label(case):
+    make, settings = CASES[case]
+    fit = SystemFit.of(jb.SystemModel("human", **settings).fit(make(), random_seed=0))
+    quick, whole = (
+        fit.data.estimator(fit.predictions, shortcut).estimate(np.random.default_rng(0))
+        for shortcut in (True, False)
+    )
+    assert (abs(quick.mean - whole.mean) < 0.1 * whole.draws.std(axis=0)).all()
+    np.testing.assert_allclose(quick.on_grid.std(axis=0), whole.on_grid.std(axis=0), rtol=0.1)
+    np.testing.assert_allclose(quick.draws.std(axis=0), whole.draws.std(axis=0), rtol=0.1)
+
+
+def test_laplace_nuts_and_the_graph_agree_on_a_function_of_correlated_tries():
+    table, truth = world("pass^5", np.random.default_rng(0), prompts=100, labelled=30)
+    model = jb.SystemModel("human", repeats="pass^5")
+    draws = by_each_route(model, table, draws=700, tune=400, target_accept=0.9)
+    sd = draws["NUTS"].std(axis=0)
+    assert (np.ptp([route.mean(axis=0) for route in draws.values()], axis=0) < 0.2 * sd).all()
+    assert (abs(draws["Laplace"].mean(axis=0) - truth) < 2.5 * sd).all()
 
 
 def test_near_the_ceiling_and_with_raters_the_fast_fit_agrees_with_nuts():
@@ -106,10 +125,13 @@ def test_a_subclass_that_overrides_nothing_samples_its_parents_graph(monkeypatch
     def from_the_prior(graph, names, rng, **options):
         draws = pm.draw([graph[name] for name in names], 50, random_seed=0, mode="FAST_COMPILE")
         stats = xr.Dataset({"diverging": (("chain", "draw"), np.zeros((1, 50), bool))})
-        return {name: own[None] for name, own in zip(names, draws)}, stats
+        return {name: values[None] for name, values in zip(names, draws)}, stats
 
     monkeypatch.setattr(nuts, "sample", from_the_prior)
     table = pd.concat(rows(name, "j", np.arange(20.0)) for name in "ab")
-    options = {"term": lambda own: pm.Normal("late") * own.index.to_numpy(), "method": "nuts"}
+    options = {
+        "term": lambda labelled: pm.Normal("late") * labelled.index.to_numpy(),
+        "method": "nuts",
+    }
     parent, child = (kind().fit(table, random_seed=0, **options) for kind in (jb.SystemModel, Mine))
     assert jb.leaderboard(child).equals(jb.leaderboard(parent))

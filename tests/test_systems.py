@@ -50,7 +50,9 @@ def test_the_marginal_is_that_of_the_full_normal():
             mean = mean + (x * prior["mu"]).sum(axis=1)
             cov += x * np.square(prior["sigma"]) @ x.T
         log = stats.multivariate_normal.logpdf(labels.y, mean, cov)
-        log += sum(Density(name, priors[name], ())(np.log(own))[0] for name, own in scales.items())
+        log += sum(
+            Density(name, priors[name], ())(np.log(value))[0] for name, value in scales.items()
+        )
         gaps.append(marginal.log_density(point[None]) - log)
     assert np.ptp(gaps) < 1e-8
 
@@ -75,7 +77,7 @@ def test_the_tastes_variances_match_brute_force(precision, pull):
     mean, square = (np.einsum("lxy,xyi->i", weight, grid**power) for power in (1, 2))
 
     drawn = tastes.sample(
-        tastes.Likelihood(precision, pull),
+        tastes.TasteLikelihood(precision, pull),
         lambda logs: stats.norm.logpdf(logs, -0.5, 0.7),
         dof=2,
         start=1,
@@ -157,7 +159,7 @@ def test_prompts_in_clusters_count_as_fewer():
     copies = pd.concat(
         table.assign(cluster=table["prompt"], prompt=table["prompt"] + n) for n in "abcde"
     )
-    once, clustered = (board(own, jb.SystemModel())["sd"].mean() for own in (table, copies))
+    once, clustered = (board(scores, jb.SystemModel())["sd"].mean() for scores in (table, copies))
     assert clustered == pytest.approx(once, rel=0.05)
     assert board(copies.drop(columns="cluster"), jb.SystemModel())["sd"].mean() < once / 2
 
@@ -165,9 +167,9 @@ def test_prompts_in_clusters_count_as_fewer():
 def test_a_system_that_games_the_judges_is_not_called_best():
     for seed in range(10):
         table, rng = eval_table(seed, labels=20)[0], np.random.default_rng(seed)
-        own, people = table["system"] == "s0", table["judge"] == "human"
-        table.loc[own & ~people, "score"] = table.groupby("judge")["score"].transform("max")
-        table.loc[own & people, "score"] = 1.0 * (rng.permutation(20) < 6)
+        of_system, people = table["system"] == "s0", table["judge"] == "human"
+        table.loc[of_system & ~people, "score"] = table.groupby("judge")["score"].transform("max")
+        table.loc[of_system & people, "score"] = 1.0 * (rng.permutation(20) < 6)
         assert board(table).loc["s0", "p_best"] < 0.15
 
 

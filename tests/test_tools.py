@@ -66,7 +66,7 @@ SAMPLES = {
 
 
 @pytest.mark.parametrize(
-    "title", {own.title: 0 for own in formats.FORMATS if own.gives == "scores"}
+    "title", {format_.title: 0 for format_ in formats.FORMATS if format_.gives == "scores"}
 )
 def test_conformance(title, data, tmp_path):
     """Nothing that a file names is lost, and it goes all the way to a leaderboard."""

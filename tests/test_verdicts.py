@@ -82,7 +82,7 @@ def test_systems_with_no_prompt_in_common_are_compared_unpaired():
         True,
     )
     assert [
-        jb.gate(posterior, "new", "old", 0.1, max_missing=own).verdict for own in (0.05, 1)
+        jb.gate(posterior, "new", "old", 0.1, max_missing=share).verdict for share in (0.05, 1)
     ] == ["undecided", "pass"]
 
 
@@ -127,7 +127,7 @@ def test_a_panel_member_with_a_taste_is_imputed_by_system():
 def test_a_changed_judge_is_bridged_or_the_cause_is_given(versioned):
     rng = np.random.default_rng(0)
     passed = passes(rng, {"new": 0.7, "old": 0.7}, 1500)[0]
-    lenient = {name: judged(rng, own, 1, 0.5) for name, own in passed.items()}
+    lenient = {name: judged(rng, outcomes, 1, 0.5) for name, outcomes in passed.items()}
     parts = [rows("new", "v2", lenient["new"]), rows("old", "v1", passed["old"])]
     tables = (
         pd.concat(parts),
@@ -185,9 +185,9 @@ def test_a_judge_who_fails_on_some_groups_is_corrected_there(grouping):
 
 def sibling(rng, changed=100):
     passed = passes(rng, {"new": 0.7, "old": 0.7, "b": 0.6, "c": 0.8})[0]
-    seen = {name: judged(rng, own, 0.9, 0.8) for name, own in passed.items()}
-    for own in (passed, seen):
-        own["new"][changed:] = own["old"][changed:]
+    seen = {name: judged(rng, outcomes, 0.9, 0.8) for name, outcomes in passed.items()}
+    for by_system in (passed, seen):
+        by_system["new"][changed:] = by_system["old"][changed:]
     text = {
         name: np.where((np.arange(1000) >= changed) & (name == "new"), "old", name) for name in seen
     }
@@ -235,7 +235,9 @@ def test_what_a_change_left_alone_says_nothing_of_what_it_touched():
 
 def test_identical_texts_with_different_labels_are_not_shared():
     passed = passes(np.random.default_rng(0), {"new": 0.6, "old": 0.8})[0]
-    table = pd.concat(rows(name, "tests", own, text="Done.") for name, own in passed.items())
+    table = pd.concat(
+        rows(name, "tests", outcomes, text="Done.") for name, outcomes in passed.items()
+    )
     with pytest.warns(jb.JudgeBudgetWarning, match="the text is not the whole answer"):
         assert compare(table, reference=None).verdict == "worse"
 

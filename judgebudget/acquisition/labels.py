@@ -12,8 +12,8 @@ from judgebudget.data.checks import generator, whole
 from judgebudget.data.measures import MEASURED, MEASURES
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import criteria
-from judgebudget.summaries.differences import Pair
-from judgebudget.summaries.system_draws import system_draws
+from judgebudget.summaries.pair import Pair
+from judgebudget.summaries.standings import standings
 from judgebudget.summaries.system_fit import SystemFit
 
 # Every prompt keeps some chance, in case the model is too sure of its labels.
@@ -130,7 +130,7 @@ def _with_other_tries(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the unlabelled answers in these slots' cells, and the position each stems from."""
     grid = fit.grid
-    tries = fit.data.estimand.tries[grid.cell[slots]]
+    tries = grid.tries[grid.system[slots], grid.prompt[slots]]
     origin, position = np.nonzero((tries >= 0) & ~done[tries])
     found = tries[origin, position]
     once = np.sort(np.unique(grid.identity[found], return_index=True)[1])
@@ -142,7 +142,7 @@ def _of_each_system(
 ) -> np.ndarray:
     """Return slots, by systematic sampling within each system."""
     grid = fit.grid
-    running = grid.systems.isin(system_draws(fit.posterior).columns)
+    running = grid.systems.isin(standings(fit.posterior).systems)
     open_ = rng.permutation(np.flatnonzero(grid.answered & ~done & running[grid.system]))
     open_ = open_[np.unique(grid.identity[open_], return_index=True)[1]]
     open_ = rng.permutation(open_)
@@ -154,8 +154,10 @@ def _of_each_system(
     taken = system[np.argsort(count + rng.random(len(count)))[:n]]
     chosen = [np.empty(0, int)]
     for s, size in zip(*np.unique(taken, return_counts=True)):
-        own = open_[system == s]
-        chosen.append(own[((np.arange(size) + rng.random()) * len(own) / size).astype(int)])
+        of_system = open_[system == s]
+        chosen.append(
+            of_system[((np.arange(size) + rng.random()) * len(of_system) / size).astype(int)]
+        )
     return rng.permutation(np.concatenate(chosen))
 
 
@@ -196,8 +198,8 @@ def _doubt(fit: SystemFit) -> np.ndarray:
     model, grid = fit.data.model, fit.grid
     if model.anchored:
         return fit.predictions.variance
-    scores = np.ma.masked_invalid([grid.by_answer(own) for own in grid.means[model.counted]])
-    widths = [np.ptp(own.compressed()) or 1 for own in scores]
+    scores = np.ma.masked_invalid([grid.by_answer(means) for means in grid.means[model.counted]])
+    widths = [np.ptp(of_judge.compressed()) or 1 for of_judge in scores]
     shares = (scores - scores.min(axis=1, keepdims=True)) / np.array(widths)[:, None]
     return shares.var(axis=0).filled(0) + _UNDISPUTED
 

@@ -77,16 +77,16 @@ def _bernoulli_variance(logit: np.ndarray) -> np.ndarray:
 
 def _of_pairs(matrix: np.ndarray, views: slice, position: int) -> np.ndarray:
     """Return d' M d for the contrast d of every ordered pair."""
-    own, cross = np.diag(matrix)[views], 2 * matrix[views, position]
-    first = own + cross + matrix[position, position]
-    return first[:, None] + (own - cross) - 2 * matrix[views, views]
+    view_variance, cross = np.diag(matrix)[views], 2 * matrix[views, position]
+    first = view_variance + cross + matrix[position, position]
+    return first[:, None] + (view_variance - cross) - 2 * matrix[views, views]
 
 
 def global_rule(state: Candidates, judge: int) -> np.ndarray:
     """Return p(1 - p) times the variance of the difference in quality; p includes the biases."""
     cov = state.cov[np.ix_(state.item_index, state.item_index)]
-    own = np.diag(cov)
-    return _bernoulli_variance(state.logits(judge)) * (own[:, None] + own - 2 * cov)
+    variances = np.diag(cov)
+    return _bernoulli_variance(state.logits(judge)) * (variances[:, None] + variances - 2 * cov)
 
 
 def boundary_rule(state: Candidates, judge: int) -> np.ndarray:
@@ -108,7 +108,7 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
     """
     n = len(state.p_top)
     views, position = state.views(judge)
-    own = slice(views.start, position + 1)
+    judge_terms = slice(views.start, position + 1)
     quality = state.cov[:n, :n]
     density = np.exp(-0.5 * ndtri(state.p_top.clip(1e-5, 1 - 1e-5)) ** 2)
     # The cut moves with the items that are likely to be at it.
@@ -116,7 +116,7 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
     at_cut /= at_cut.sum()
     with_cut = quality @ at_cut
     sd = np.sqrt(np.maximum(np.diag(quality) - 2 * with_cut + at_cut @ with_cut, 1e-12))
-    cross = state.cov[:n, own] - at_cut @ state.cov[:n, own]
+    cross = state.cov[:n, judge_terms] - at_cut @ state.cov[:n, judge_terms]
     size = len(state.item_index)
     drop = _of_pairs((cross.T * (0.2 * density / sd)) @ cross, slice(size), size)
     weight = _bernoulli_variance(state.logits(judge))

@@ -34,13 +34,13 @@ def exact(
     loss = np.full(1, -np.inf)
     plans = np.zeros((1, 0), np.int64)
     for item, sizes in enumerate(most.astype(int)):
-        own = np.indices(sizes).reshape(len(sizes), -1).T
-        own_cost = own @ costs[item]
-        own_loss = min(p, LARGEST_P) / 2 * np.log(theory.variance(own, item))
-        keep = _frontier(own_cost, own_loss, budget)
-        cost = (cost[:, None] + own_cost[keep]).ravel()
-        loss = np.logaddexp(loss[:, None], own_loss[keep]).ravel()
+        counts = np.indices(sizes).reshape(len(sizes), -1).T
+        item_cost = counts @ costs[item]
+        item_loss = min(p, LARGEST_P) / 2 * np.log(theory.variance(counts, item))
+        keep = _frontier(item_cost, item_loss, budget)
+        cost = (cost[:, None] + item_cost[keep]).ravel()
+        loss = np.logaddexp(loss[:, None], item_loss[keep]).ravel()
         best = _frontier(cost, loss, budget)
-        plans = np.hstack([plans[best // len(keep)], own[keep[best % len(keep)]]])
+        plans = np.hstack([plans[best // len(keep)], counts[keep[best % len(keep)]]])
         cost, loss = cost[best], loss[best]
     return plans[-1].reshape(costs.shape)

@@ -36,18 +36,18 @@ def greedy(
     worth = (costs * theory.noise * theory.precision[:, None]).min(axis=1).sum()
 
     def best_steps(items: np.ndarray, stride: float) -> tuple[np.ndarray, ...]:
-        own, price = calls[items], costs[items]
-        precision = theory.parts(own, items)[1][:, None]
+        made, price = calls[items], costs[items]
+        precision = theory.parts(made, items)[1][:, None]
         held = theory.noise[items] / (theory.bias_variance[items] + theory.slope**2 / precision)
-        step = np.maximum(1, np.floor(stride * np.maximum(held, own + theory.calls[items])))
-        step = np.minimum(step, np.minimum(np.floor(left / price), capacity[items] - own))
-        variance, drop = theory.drops(own, step, items)
+        step = np.maximum(1, np.floor(stride * np.maximum(held, made + theory.calls[items])))
+        step = np.minimum(step, np.minimum(np.floor(left / price), capacity[items] - made))
+        variance, drop = theory.drops(made, step, items)
         if bonus is not None:
-            drop = drop + bonus[items] * (own == 0) * (step > 0)
+            drop = drop + bonus[items] * (made == 0) * (step > 0)
         fall = -np.expm1(power * np.log1p(-np.minimum(drop / variance, 1 - 1e-12)))
         rate = fall / (np.maximum(step, 1) * price)
         if patient or power > 8:
-            sliver = theory.drops(own, 1e-9 if patient else step, items)[1]
+            sliver = theory.drops(made, 1e-9 if patient else step, items)[1]
             choice = sliver / price / (1 if patient else np.maximum(step, 1))
             judge = np.argmax(np.where(step > 0, choice, -1), axis=1)
         else:

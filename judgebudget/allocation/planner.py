@@ -52,8 +52,10 @@ class _Planner:
         worlds = [state.at_noise(noise) for noise in self.noises]
         after, now = (np.mean([w.variance(extra) for w in worlds], axis=0) for extra in (calls, 0))
         shrink = after / now
-        own = np.maximum(state.variance - typical.common, state.variance / 100)
-        return expected_error(own * shrink + (state.variance - own) * shrink.mean(), self.p)
+        item_variance = np.maximum(state.variance - typical.common, state.variance / 100)
+        return expected_error(
+            item_variance * shrink + (state.variance - item_variance) * shrink.mean(), self.p
+        )
 
     def floor(self, budget: float) -> float:
         if self.typical.weight.any() or np.isnan(self.costs).any():

@@ -56,11 +56,11 @@ def oracle_allocation(
         lifted |= ideal < 1
         rest = (budget - price[lifted].sum()) / max(share[~lifted].sum(), 1e-300)
         ideal = np.where(lifted, 1.0, rest * share / price)
-    own = np.floor(ideal).astype(np.int64)
-    order = np.argsort(own - ideal, kind="stable")
-    own[order[np.cumsum(price[order]) <= budget - own @ price]] += 1
+    whole_calls = np.floor(ideal).astype(np.int64)
+    order = np.argsort(whole_calls - ideal, kind="stable")
+    whole_calls[order[np.cumsum(price[order]) <= budget - whole_calls @ price]] += 1
     calls = np.zeros(variances.shape, np.int64)
-    calls[at] = own
+    calls[at] = whole_calls
     return calls
 
 

@@ -88,10 +88,10 @@ def value_rule(state: SystemCandidates) -> np.ndarray:
     """Return the drop in trace(W cov) for the price: c' W c / Var(label) for a new label."""
     cross, variance = state.label_moments()
     label = (cross * (state.goal @ cross)).sum(axis=0) / variance
-    own = np.diag(state.goal)
+    goal_weight = np.diag(state.goal)
     # A repeat is worth little, and comes after all else.
-    least = 1e-9 * own * state.noise / (1 + state.asked) ** 2
-    return (np.where(state.fresh, label, own * state.gap_drops()) + least) / state.cost
+    least = 1e-9 * goal_weight * state.noise / (1 + state.asked) ** 2
+    return (np.where(state.fresh, label, goal_weight * state.gap_drops()) + least) / state.cost
 
 
 def uniform_rule(state: SystemCandidates) -> np.ndarray:

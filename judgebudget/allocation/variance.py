@@ -35,10 +35,15 @@ class ScoreVariance:
         """Return the cells' precisions after `extra` calls, and the three parts of the variance."""
         cell = self._cell_precision(self.calls[items] + extra, items)
         gained = cell - self._cell_precision(self.calls[items], items)
-        own = self.bias_variance[items] * cell
+        bias_share = self.bias_variance[items] * cell
         precision = self.precision[items] + gained @ self.slope**2
-        lever = 1 - own @ (self.weight * self.slope)
-        return cell, precision, lever, (self.bias_variance[items] * (1 - own)) @ self.weight**2
+        lever = 1 - bias_share @ (self.weight * self.slope)
+        return (
+            cell,
+            precision,
+            lever,
+            (self.bias_variance[items] * (1 - bias_share)) @ self.weight**2,
+        )
 
     def variance(self, extra: Any = 0, items: Any = slice(None)) -> np.ndarray:
         """Return each score's variance after `extra` calls."""

@@ -68,7 +68,7 @@ def contents(
     names = [path, *(path.with_stem(f"{path.stem}-{n}") for n in range(2, len(files) + 1))]
     if taken := [name.name for name in names if name.exists()]:
         raise JudgeBudgetError(f"The batch needs several files, but {listing(taken)} exists.")
-    return {name: b"".join(own) for name, own in zip(names, files)}
+    return {name: b"".join(lines) for name, lines in zip(names, files)}
 
 
 def _as_sent(judge: OpenAIJudge, request: Request, batches: list[Any]) -> OpenAIJudge:
@@ -78,7 +78,7 @@ def _as_sent(judge: OpenAIJudge, request: Request, batches: list[Any]) -> OpenAI
             batch["judge"] == request.judge
             and batch["first"] <= request.request_id <= batch["last"]
         ):
-            same = all(getattr(judge, name) == own for name, own in batch["prices"].items())
+            same = all(getattr(judge, name) == price for name, price in batch["prices"].items())
             return judge if same else replace(judge, **batch["prices"])
     return judge
 

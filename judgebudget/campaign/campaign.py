@@ -380,10 +380,10 @@ class Campaign:
             files = batch_files.contents(
                 self._issuer, requests["request_id"].tolist(), judges, file
             )
-        for own, content in files.items():
-            own.write_bytes(content)
+        for target, content in files.items():
+            target.write_bytes(content)
         if len(files) > 1:
-            names = listing((own.name for own in files), 99)
+            names = listing((file.name for file in files), 99)
             warn(f"The batch is too large for one file. Send all of {names}.")
         return requests
 
@@ -668,15 +668,17 @@ class Campaign:
         -------
         DataTree
         """
-        if (own := self.data()).empty and data is None:
+        if (recorded := self.data()).empty and data is None:
             raise JudgeBudgetError(
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )
         planner, model = self._issuer.planner, model or self.model
-        table = views.for_a_fit(self._issuer, own, None if data is None else model.tidy(data), only)
+        table = views.for_a_fit(
+            self._issuer, recorded, None if data is None else model.tidy(data), only
+        )
         options |= {"method": method, "random_seed": random_seed, "judges": planner.judges}
         posterior = model.fit(planner.usable(table), planner.fit_items(), **options)
-        leave_out(posterior, *views.left_out(self._issuer, own))
+        leave_out(posterior, *views.left_out(self._issuer, recorded))
         return posterior
 
     def answer(self, posterior: xr.DataTree | None = None) -> pd.DataFrame:

@@ -40,18 +40,18 @@ def hold_judge(
     known = ledger.get("judge_settings") or {}
     # A ledger that was written before extra_body was recorded cannot say whether it changed.
     before = {"extra_body": now.get("extra_body")} | known.get(name, now)
-    own = history.rows[history.rows["judge"] == planner.judges.get_loc(name)]
+    of_judge = history.rows[history.rows["judge"] == planner.judges.get_loc(name)]
     if changed := changes(before, now):
         seeded = planner.earlier is not None and (planner.earlier["judge"] == name).any()
-        answered = (own["state"] == State.ANSWERED).any() or (seeded and ledger.get("seeded"))
-        if answered or (own["state"] == State.OPEN).any():
+        answered = (of_judge["state"] == State.ANSWERED).any() or (seeded and ledger.get("seeded"))
+        if answered or (of_judge["state"] == State.OPEN).any():
             raise JudgeBudgetError(
                 f"Cannot resume, because judge {name!r} changed: {'; '.join(changed)}. Its "
                 f"{'answers' if answered else 'open requests'} are to another question. Undo the "
                 "change, or give the changed judge a new "
                 f"name{'' if answered else f', {_GIVE_UP}'}."
             )
-        _void(ledger, own)
+        _void(ledger, of_judge)
     ledger.put("judge_settings", known | {name: now})
 
 
@@ -103,9 +103,9 @@ def _void(ledger: Ledger, requests: np.ndarray) -> None:
 def record(ledger: Ledger, outcomes: list[Outcome]) -> int:
     """Record outcomes, and return how many. Those of void requests are withdrawn at once."""
     void, paid = set(ledger.get("void") or ()), set(ledger.get("void_paid") or ())
-    outcomes = [own for own in outcomes if own.request_id not in paid]
+    outcomes = [outcome for outcome in outcomes if outcome.request_id not in paid]
     ledger.record(outcomes)
-    if late := {own.request_id for own in outcomes} & void:
+    if late := {outcome.request_id for outcome in outcomes} & void:
         ledger.withdraw(late)
         ledger.put("void_paid", sorted(paid | late))
         warn(

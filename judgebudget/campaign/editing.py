@@ -11,7 +11,7 @@ from judgebudget.data.systems import TEXTS
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.models import indexing
 from judgebudget.planning.money import UNITS
-from judgebudget.planning.policies import Decide, Policy
+from judgebudget.planning.policies import Policy
 from judgebudget.planning.requests import State
 
 
@@ -29,10 +29,12 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
     before = ledger.items()
     at[at < 0] = len(before) + np.arange((at < 0).sum())
     rows = [
-        (row, (before[row] if row < len(before) else {}) | own)
-        for row, own in zip(at.tolist(), settings.records(table))
+        (row, (before[row] if row < len(before) else {}) | record)
+        for row, record in zip(at.tolist(), settings.records(table))
     ]
-    if changed := [(row, own) for row, own in rows if row >= len(before) or own != before[row]]:
+    if changed := [
+        (row, record) for row, record in rows if row >= len(before) or record != before[row]
+    ]:
         ledger.put_items(changed)
         issuer.mark_edited()
     return at
@@ -60,7 +62,7 @@ def retire(issuer: RequestIssuer, name: str) -> None:
     ledger, planner = issuer.ledger, issuer.planner
     rows = {column: np.flatnonzero(planner.items[column] == name) for column in planner.key}
     rows[planner.key[0]] = np.union1d(rows[planner.key[0]], np.flatnonzero(planner.ranked == name))
-    kinds = [column for column, own in rows.items() if len(own)]
+    kinds = [column for column, matches in rows.items() if len(matches)]
     if name in planner.judges:
         kinds.append("judge")
     if not kinds:
@@ -80,8 +82,7 @@ def retire(issuer: RequestIssuer, name: str) -> None:
 def set_policy(issuer: RequestIssuer, policy: Policy) -> None:
     """Let `Decide` go on to another pair, and refuse any other change of the policy."""
     before = issuer.planner.policy
-    deciding = isinstance(before, Decide) and isinstance(policy, Decide)
-    if deciding and (before.new, before.old) != (policy.new, policy.old):  # type: ignore[union-attr]
+    if before.pair and policy.pair not in ((), before.pair):
         issuer.ledger.put("policy", settings.policy_settings(policy))
         issuer.mark_edited()
     else:

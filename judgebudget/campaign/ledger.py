@@ -79,10 +79,10 @@ class Ledger(LedgerFile):
                 for judge, first, second, phase, number, _, cost, source in calls
             ),
         )
-        own = "SELECT {} FROM requests AS original WHERE original.id = requests.source"
+        of_original = "SELECT {} FROM requests AS original WHERE original.id = requests.source"
         self.rows(
-            f"UPDATE requests SET state = ifnull(({own.format('state')}), 1), "
-            f"value = iif(source, ({own.format('value')}), 0.5), owner = NULL "
+            f"UPDATE requests SET state = ifnull(({of_original.format('state')}), 1), "
+            f"value = iif(source, ({of_original.format('value')}), 0.5), owner = NULL "
             "WHERE revision = ? AND source >= 0",
             revision,
         )

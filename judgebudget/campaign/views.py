@@ -117,7 +117,11 @@ def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
     planner = issuer.planner
     wanted = [(name, name, "first") for name in ("prompt", "prompt_text", "reference_answer")]
     wanted += [(planner.question.sides[side], "text", at) for side, at in planner.sides.items()]
-    texts = {n: planner.items[own].array[rows[at]] for n, own, at in wanted if own in planner.items}
+    texts = {
+        n: planner.items[item_column].array[rows[at]]
+        for n, item_column, at in wanted
+        if item_column in planner.items
+    }
     codes = check_codes(issuer.ledger.get("id"), rows["id"].tolist())
     return requests.assign(**texts, **{planner.question.columns[0]: None}, check=codes)
 
@@ -126,9 +130,9 @@ def left_out(issuer: RequestIssuer, table: pd.DataFrame) -> tuple[list[str], lis
     """Return the ids that the answer leaves out, and what is to be said beside it."""
     refused, planner = issuer.failures().refused, issuer.planner
     retired, stated = planner.out_of_the_running(), planner.stated()
-    for judge, own in zip(planner.judges, refused & planner.active):
-        if own.any():
-            names = listing(planner.keys[row] for row in np.flatnonzero(own))
+    for judge, refused_items in zip(planner.judges, refused & planner.active):
+        if refused_items.any():
+            names = listing(planner.keys[row] for row in np.flatnonzero(refused_items))
             stated.append(f"{listing([judge])} kept failing on {names}, and was not asked again.")
     judged = (
         ()

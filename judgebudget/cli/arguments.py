@@ -81,12 +81,12 @@ def parser() -> argparse.ArgumentParser:
     def command(
         name: str, summary: str, file: str, module: str = "cli.campaigns", **options: Any
     ) -> Any:
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name, help=summary, description=summary, conflict_handler="resolve"
         )
-        own.add_argument("file", type=Path, metavar="FILE", help=file, **options)
-        own.set_defaults(module=f"judgebudget.{module}")
-        return own
+        subparser.add_argument("file", type=Path, metavar="FILE", help=file, **options)
+        subparser.set_defaults(module=f"judgebudget.{module}")
+        return subparser
 
     _system_commands(command)
     _item_commands(command)
@@ -123,11 +123,15 @@ def _system_commands(command: Callable[..., Any]) -> None:
     audit.add_argument("--report", type=Path, metavar="FILE.html", help="write a page, with a plot")
     table_options(audit)
     for deciding in (gate, compare):
+        holes = "the share of prompts that may lack a score (default: 0.05)"
+        deciding.add_argument(
+            "--max-missing", type=float, default=0.05, metavar="SHARE", help=holes
+        )
         doubted = "allow a pass although a log's own figure for this metric differs, or is lacking"
         deciding.add_argument("--accept", metavar="NAME", help=doubted, **MANY)
-    for own in (gate, board, compare, audit):
-        JOBS["systems"].add_options(own)
-        JOBS["comparisons"].add_options(own)
+    for subparser in (gate, board, compare, audit):
+        JOBS["systems"].add_options(subparser)
+        JOBS["comparisons"].add_options(subparser)
 
 
 def _gate_options(command: argparse.ArgumentParser) -> None:
@@ -140,8 +144,6 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     limits("--at-most", help="a ceiling for it")
     add("--by", choices=["category"], help="let a category that is clearly worse fail the gate")
     add("--confidence", type=float, default=0.95, help="default: 0.95")
-    holes = "the share of prompts that may lack a score (default: 0.05)"
-    add("--max-missing", type=float, default=0.05, metavar="SHARE", help=holes)
     file = partial(add, type=Path, metavar="FILE")
     file("--markdown", help="write a comment for the pull request; - for standard output")
     file("--json", help="write the result as JSON; - for standard output")
@@ -184,10 +186,10 @@ def _item_commands(command: Callable[..., Any]) -> None:
 
     top = "the size of the top (default: 5, or half of fewer than ten items)"
     budget = "plan calls for this much; without --costs, a call costs 1"
-    for own in (rank, report):
-        own.add_argument("--k", type=int, help=top)
-    for own in (score, report):
-        own.add_argument("--budget", type=float, help=budget)
+    for subparser in (rank, report):
+        subparser.add_argument("--k", type=int, help=top)
+    for subparser in (score, report):
+        subparser.add_argument("--budget", type=float, help=budget)
 
 
 def _campaign_commands(command: Callable[..., Any]) -> None:

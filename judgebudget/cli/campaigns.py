@@ -30,7 +30,7 @@ def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
         return
     posterior = campaign.fit(random_seed=0)
     answer = campaign.answer(posterior)
-    job_of(posterior).terminal.print_answer(posterior, answer, getattr(campaign.policy, "k", None))
+    job_of(posterior).terminal.print_answer(posterior, answer, campaign.policy.top)
 
 
 def _forecast(cost: Any) -> None:
@@ -132,7 +132,7 @@ def tell(options: Namespace) -> None:
             f"Recorded {count:,} new outcomes. Spent {campaign.spent:g} of "
             f"{campaign.budget:g}; {len(campaign.pending()):,} requests are open."
         )
-    if sum(own.category is FailedBatchWarning for own in said) == len(options.answers):
+    if sum(warning.category is FailedBatchWarning for warning in said) == len(options.answers):
         raise jb.JudgeBudgetError("Every request of this batch failed.")
 
 

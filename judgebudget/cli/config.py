@@ -107,16 +107,18 @@ def _model_and_policy(table: Any, job: str, shown: str) -> tuple[Any, Any]:
         raise JudgeBudgetError(f"[{job}] does not take {shown!r}.")
     known = dict.fromkeys(name for kind in (planning.model, *policies) for name in _names(kind))
     _keys(table, f"[{job}]", known, planning.required)
-    own = {key: value for key, value in table.items() if key not in _names(planning.model)}
+    policy_keys = {key: value for key, value in table.items() if key not in _names(planning.model)}
     # The policy that knows most of the keys; MinError, which needs none, comes first.
-    policy = max(policies, key=lambda kind: len(own.keys() & _names(kind)))
+    policy = max(policies, key=lambda kind: len(policy_keys.keys() & _names(kind)))
     _keys(
-        own,
+        policy_keys,
         f"[{job}] for {policy.__name__}",
         _names(policy),
         [f.name for f in fields(policy) if f.default is MISSING],
     )
-    return planning.model(**{key: table[key] for key in table.keys() - own.keys()}), policy(**own)
+    return planning.model(**{key: table[key] for key in table.keys() - policy_keys.keys()}), policy(
+        **policy_keys
+    )
 
 
 def _judge(

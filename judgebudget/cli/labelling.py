@@ -7,15 +7,10 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-import judgebudget as jb
-from judgebudget.acquisition import labels, sheets
 from judgebudget.cli import outputs
 from judgebudget.data.answers import CODE
-from judgebudget.data.checks import generator
 from judgebudget.data.instruments import ASKED
-from judgebudget.jobs import flags
-from judgebudget.posterior.read import criteria
-from judgebudget.summaries.system_draws import qualities
+from judgebudget.jobs import job_of
 
 
 def files(options: Namespace) -> list[Path | None]:
@@ -33,23 +28,11 @@ def to_label(
     between: Sequence[str] | None = None,
     wanted: Collection[str] = (),
 ) -> pd.DataFrame | None:
-    """Write any tasks, and return the sheet; or for verdicts the next pairs. None if not asked."""
-    tasks = getattr(options, "next_label_studio", None)
-    if options.next is None and not options.plan_csv and not tasks:
+    """Return the job's sheet, having written any other files. None if none is asked for."""
+    if options.next is None and not any(files(options)):
         return None
     count = default if options.next is None else options.next
-    if qualities(first := next(iter(criteria(posterior).values()), posterior)) is not None:
-        if tasks:
-            raise jb.JudgeBudgetError("Label Studio's tasks are for scores, not for verdicts.")
-        return jb.next_pairs(first, 1, count, costs=flags.costs(options), random_seed=options.seed)
-    fits = labels.fits_to_label(posterior, wanted)
-    rows = sheets.with_texts(*labels.choose(fits, count, None, between, generator(options.seed)))
-    asked = list(map(sheets.Criterion.of, fits))
-    if tasks:
-        tasks.write_text(sheets.label_studio_tasks(rows, asked), encoding="utf-8")
-        config = sheets.label_studio_config(rows, asked)
-        tasks.with_suffix(".xml").write_text(config, encoding="utf-8")
-    return sheets.sheet(rows, asked)
+    return job_of(posterior).terminal.to_ask(options, posterior, count, between, wanted)
 
 
 def in_short(sheet: pd.DataFrame) -> pd.DataFrame:

@@ -44,6 +44,7 @@ def compare(options: Namespace) -> int:
         options.margin,
         options.confidence,
         criterion=options.criterion,
+        max_missing=options.max_missing,
         accept=options.accept,
     )
     new, old = printable(options.new), printable(options.old)

@@ -138,7 +138,7 @@ class Schema:
     def doubts(self, header: list[object], where: str) -> tuple[str, ...]:
         """State which columns were taken for what, if another reading was open."""
         found, keys = self.find(header), [key(name) for name in header]
-        free = {own for at, own in enumerate(keys) if at not in found.values()}
+        free = {key for at, key in enumerate(keys) if at not in found.values()}
         guessed = {
             name: at for name, at in found.items() if name not in self.mapping and keys[at] != name
         }

@@ -91,5 +91,5 @@ def yes_no(frame: pd.DataFrame) -> pd.DataFrame:
     """Write flags as words."""
     flags = frame.select_dtypes(bool)
     return frame.assign(
-        **{name: own.map({True: "yes", False: "no"}) for name, own in flags.items()}
+        **{name: flag.map({True: "yes", False: "no"}) for name, flag in flags.items()}
     )

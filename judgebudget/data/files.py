@@ -67,7 +67,9 @@ def open_table(
         table = convert_table(table.with_frame(_without_blanks(table.frame)))
     if table.settings is not None and schema.kind == "systems":
         # A converter has named its columns, so the user's names are for the other files.
-        schema = Schema("systems", {n: own for n, own in schema.mapping.items() if own in table})
+        schema = Schema(
+            "systems", {n: column for n, column in schema.mapping.items() if column in table}
+        )
     frame, notes, schema = table.frame, table.notes, schema.of(table.frame.columns)
     within_limit("rows", len(frame))
     _refuse_surrogates(table)

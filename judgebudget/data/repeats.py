@@ -102,20 +102,3 @@ def reduce_tries(table: pd.DataFrame, repeats: Repeats) -> pd.DataFrame:
     else:
         value = tries.agg(repeats.kind)
     return table.assign(score=np.asarray(value, float)[cell])
-
-
-def expected_value(repeats: Repeats, chance: Any, copies: np.ndarray) -> Any:
-    """Return the function's mean when each try passes with its own chance, [cell].
-
-    `chance` and `copies` are [cell, try]. Identical tries pass or fail together: the first of them
-    has their number as its `copies`, and the others 0. `chance` may be a PyTensor variable.
-    """
-    n_cells, n_tries = copies.shape
-    passes, cell = np.arange(n_tries + 1), np.arange(n_cells)[:, None]
-    distribution: Any = np.tile(1.0 * (passes == 0), (n_cells, 1))
-    for position in range(n_tries):
-        before = passes - copies[:, [position]]
-        passed = distribution[cell, before.clip(0)] * (before >= 0)
-        distribution = distribution + chance[:, position, None] * (passed - distribution)
-    tries, at = np.unique(copies.sum(axis=1), return_inverse=True)
-    return (distribution * repeats.of_counts(passes, tries[:, None])[at]).sum(axis=1)

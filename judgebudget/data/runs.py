@@ -81,12 +81,12 @@ def _tell_runs_apart(tables: list[Table], logs: list[int]) -> list[str]:
     renamed: list[str] = []
     for group in runs.values():
         settings = [
-            {n: text_of(own) for n, own in (tables[at].settings or {}).items()} for at in group
+            {n: text_of(value) for n, value in (tables[at].settings or {}).items()} for at in group
         ]
-        names = sorted({name for own in settings for name in own})
-        differing = [name for name in names if len({own.get(name) for own in settings}) > 1]
-        for at, own in zip(group, settings) if differing else ():
-            ending = ", ".join(f"{name}={_short(own.get(name))}" for name in differing)
+        names = sorted({name for of_run in settings for name in of_run})
+        differing = [name for name in names if len({of_run.get(name) for of_run in settings}) > 1]
+        for at, of_run in zip(group, settings) if differing else ():
+            ending = ", ".join(f"{name}={_short(of_run.get(name))}" for name in differing)
             _rename(tables, at, tables[at].frame["system"].astype("str") + f" ({ending})")
             renamed += list(tables[at].frame["system"].unique())
     said = (

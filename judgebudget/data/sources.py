@@ -43,7 +43,7 @@ def files_of(source: Source) -> list[Any]:
     if isinstance(source, list | tuple):
         if not source:
             raise JudgeBudgetError("There is nothing to read: the list of files is empty.")
-        return [own for part in source for own in files_of(part)]
+        return [file for part in source for file in files_of(part)]
     if (
         not isinstance(source, str | os.PathLike)
         or not (folder := Path(source).expanduser()).is_dir()
@@ -83,8 +83,8 @@ def read(
         tables += opened.values()
         given += [name] * len(opened)
         folders += [
-            Path(own).resolve().parent.name if isinstance(own, str | os.PathLike) else ""
-            for own in opened
+            Path(file).resolve().parent.name if isinstance(file, str | os.PathLike) else ""
+            for file in opened
         ]
         notes += [f"In {part}, {listing(skipped)} holds no scores, and is left out."] * bool(
             skipped
@@ -171,10 +171,10 @@ def _named(source: Source, name: str | None = None) -> Iterator[tuple[str | None
     """Yield each file, folder or DataFrame of a source, with any system's name given to it."""
     if isinstance(source, Mapping | list | tuple):
         files_of(source)  # Refuses an empty one.
-        for own, part in (
+        for part_name, part in (
             source.items() if isinstance(source, Mapping) else zip(repeat(name), source)
         ):
-            yield from _named(part, None if own is None else str(own))
+            yield from _named(part, None if part_name is None else str(part_name))
     else:
         yield name, source
 
@@ -190,7 +190,7 @@ def _opened(part: Any, open_: Callable[[Any], Table]) -> tuple[dict[Any, Table],
         except NotATableError as error:
             refused[path] = error
     if any(table.settings is not None for table in tables.values()):
-        scored = {path: own for path, own in tables.items() if "score" in own}
+        scored = {path: table for path, table in tables.items() if "score" in table}
         return scored, [path.name for path in (*refused, *tables) if path not in scored]
     if refused:
         raise next(iter(refused.values()))
@@ -262,12 +262,12 @@ def _unmatched(frame: pd.DataFrame) -> list[str]:
     frame.attrs["unmatched"], notes = {}, []
     # The judge with the most scores is the one that the others are matched to.
     for judge in answer.groupby(frame["judge"]).nunique().sort_values(ascending=False).index[1:]:
-        own = (frame["judge"] == judge) & frame["score"].notna()
-        if (lone := alone & own & (has_company | ~np.asarray(is_log))).any():
+        of_judge = (frame["judge"] == judge) & frame["score"].notna()
+        if (lone := alone & of_judge & (has_company | ~np.asarray(is_log))).any():
             frame.attrs["unmatched"][judge] = int(lone.sum())
             first = frame[lone].iloc[0]
             notes.append(
-                f"{lone.sum():,} of {own.sum():,} scores by {listing([judge])} match no other "
+                f"{lone.sum():,} of {of_judge.sum():,} scores by {listing([judge])} match no other "
                 f"judge's answer, such as system {listing([first['system']])} on prompt "
                 f"{listing([first['prompt']])}. Check the ids."
             )

@@ -149,9 +149,10 @@ def without_failed_calls(frame: pd.DataFrame) -> pd.DataFrame:
     """Move the rows with no score into ``attrs["failed_calls"]``, where a fit finds them again."""
     if not (failed := frame["score"].isna()).any():
         return frame
-    rows = frame[failed].drop(columns="score").to_json(orient="records", default_handler=str)
+    rows = frame[failed].drop(columns="score").astype(object)
+    records = json.dumps(rows.where(rows.notna(), None).to_dict("records"), default=str)
     kept = frame[~failed].reset_index(drop=True)
-    kept.attrs = frame.attrs | {"failed_calls": rows, "rows": len(kept)}
+    kept.attrs = frame.attrs | {"failed_calls": records, "rows": len(kept)}
     return kept
 
 
@@ -165,7 +166,9 @@ def _with_failed_calls(table: Table) -> Table:
         for name in {"system", "prompt", "judge", "criterion"} & {*rows} & {*frame}:
             rows = rows[rows[name].isin(frame[name].unique())]
     whole = pd.concat([frame, rows.filter(frame.columns)], ignore_index=True)
-    whole.attrs = {n: own for n, own in frame.attrs.items() if n not in ("failed_calls", "rows")}
+    whole.attrs = {
+        n: value for n, value in frame.attrs.items() if n not in ("failed_calls", "rows")
+    }
     whole.attrs["failed"] = {}
     return table.with_frame(whole)
 

@@ -12,7 +12,7 @@ from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import job_of
 from judgebudget.jobs.protocol import Plan
 from judgebudget.models.fitted import FitContext
-from judgebudget.posterior.read import flat, one_criterion, summarise
+from judgebudget.posterior.read import flat, one_criterion, parameters, summarise
 
 
 @dataclass(frozen=True)
@@ -94,22 +94,22 @@ def compare_fits(
         main,
         *(
             str(n)
-            for n in fast.draws.data_vars
-            if n not in (main, "term_squares") and n in slow.draws
+            for n in (*parameters(fast.draws).data_vars, "term")
+            if n != main and n in fast.draws and n in slow.draws
         ),
     ]
     rows = {n: _shifts(fast.draws[n], slow.draws[n], summary if n == main else None) for n in names}
     variables = pd.DataFrame({n: row for n, row in rows.items() if row}).T
-    own = variables.loc[main]
+    of_answer = variables.loc[main]
     decision, changes = job_of(laplace).checks.decision_changes(
-        laplace, nuts, own["mc_error"], Plan(k, costs, budget)
+        laplace, nuts, of_answer["mc_error"], Plan(k, costs, budget)
     )
 
     faults = {
-        "its means are shifted": own["median_shift"] > 0.1 + own["mc_error"]
-        or own["max_shift"] > 0.4 + 3 * own["mc_error"],
-        "its intervals are too narrow": own["median_sd_ratio"] < 0.9 - own["mc_error"],
-        "its intervals are too wide": own["median_sd_ratio"] > 1.1 + own["mc_error"],
+        "its means are shifted": of_answer["median_shift"] > 0.1 + of_answer["mc_error"]
+        or of_answer["max_shift"] > 0.4 + 3 * of_answer["mc_error"],
+        "its intervals are too narrow": of_answer["median_sd_ratio"] < 0.9 - of_answer["mc_error"],
+        "its intervals are too wide": of_answer["median_sd_ratio"] > 1.1 + of_answer["mc_error"],
         "the decision changes": changes,
     }
     found = [fault for fault, present in faults.items() if present]

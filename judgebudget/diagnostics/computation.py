@@ -5,7 +5,7 @@ import numpy as np
 from judgebudget.inference.nuts import MAX_RHAT, MIN_ESS, convergence
 from judgebudget.jobs.findings import Finding, graded
 from judgebudget.models.fitted import FitContext
-from judgebudget.posterior.read import group
+from judgebudget.posterior.read import group, parameters
 
 _NO_CHAINS = Finding("n/a", "Laplace draws are independent, so there are no chains to check.")
 _NOT_LAPLACE = Finding("n/a", "This is not a Laplace fit.")
@@ -19,7 +19,7 @@ def chains(context: FitContext) -> dict[str, Finding]:
     import arviz as az
 
     found = dict.fromkeys(names, Finding("n/a", "The sampler's statistics do not record it."))
-    rhat, ess = convergence(context.draws.drop_vars(["term", "term_squares"], errors="ignore"))
+    rhat, ess = convergence(parameters(context.draws))
     longer = "Raise draws= and tune=."
     found["r_hat"] = (
         graded(f"The largest R-hat is {rhat:.3f}.", longer, rhat > MAX_RHAT, rhat > 1.05)
@@ -51,7 +51,8 @@ def laplace_convergence(context: FitContext) -> Finding:
         return _NOT_LAPLACE
     attrs = group(context.posterior, "laplace").attrs
     ended = "found the mode" if attrs["converged"] else "found no clear mode"
-    return graded(f"Newton's method {ended}.", "Use method='nuts'.", False, not attrs["converged"])
+    found = attrs.get("trouble", f"Newton's method {ended}.")
+    return graded(found, "Use method='nuts'.", False, not attrs["converged"])
 
 
 def laplace_importance(context: FitContext) -> Finding:

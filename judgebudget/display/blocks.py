@@ -36,12 +36,13 @@ class Section:
         written = set(frame.columns) if figures else ()
         frame = yes_no(frame).reset_index(drop=not index)
         numeric = [
-            name in written or pd.api.types.is_numeric_dtype(own) for name, own in frame.items()
+            name in written or pd.api.types.is_numeric_dtype(column)
+            for name, column in frame.items()
         ]
         shown = frame.head(most + 1000)
         columns = [
-            number(own) if pd.api.types.is_numeric_dtype(own) else own.astype(str)
-            for _, own in shown.items()
+            number(column) if pd.api.types.is_numeric_dtype(column) else column.astype(str)
+            for _, column in shown.items()
         ]
         rows = [list(zip(row, numeric)) for row in zip(*columns)]
         header = [

@@ -34,8 +34,8 @@ def plot_allocation(plan: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     middle = (edges[:-1] + edges[1:] + 1) / 2
     height = np.diff(edges) * (0.8 if named else 1)
     bars = [
-        ax.barh(middle, own, height, left)
-        for own, left in zip(bands.T, (bands.cumsum(axis=1) - bands).T)
+        ax.barh(middle, band, height, left)
+        for band, left in zip(bands.T, (bands.cumsum(axis=1) - bands).T)
     ]
     style.legend_beside(ax, bars[:10], [style.label(judge) for judge in spend.columns[:10]])
     style.label_rows(ax, spend.index, "items, by spend")

@@ -11,95 +11,97 @@ system's. One draw of the error is
 - Two pseudo-prompts e, with g_e ~ Gamma(1/2), lie d_e = one step below and above the mean, within
   the scale. For passes this is Jeffreys' prior: 50 passes of 50 leave some doubt. n is the
   effective number of clusters, 1 / sum h_c^2.
+
+Arrays may be PyTensor's, with `xp` as their module.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import gammaincinv
 
 PSEUDO_COUNT = 0.5
 # With fewer degrees of freedom Student's t has no variance, and a leaderboard's sd no meaning.
 _LEAST_DOF = 2
-# Pseudo-counts for each way in which two systems can differ on a prompt. Where only a handful
-# differ, Jeffreys' half passes a loss at the margin up to 9 times in 100; this many, under 6. Below
-# 225 clusters there are fewer, sqrt(n) / 10, or they would outweigh the real ones.
-_DISCORDANT = 1.5
-# Weights are drawn in blocks of this many numbers, which bounds the memory.
-_BLOCK = 4_000_000
+# Work is done in blocks of this many numbers, which bounds the memory.
+BLOCK = 2_000_000
 
 
-class Bootstrap(NamedTuple):
-    """`influence` is G h r / (1 - h), [cluster, system], and `pseudo` is d, [2, system]."""
+class Resampling(NamedTuple):
+    """g_c, [..., draw, cluster]; g_e, [..., draw, 2, system]; and v, [..., draw]."""
 
-    influence: np.ndarray
-    pseudo: np.ndarray
-    effective: float
-    dof: float
-
-    def error(self, weighted: Any, total: Any, pseudo_weights: Any, variance_ratio: Any) -> Any:
-        """Apply the formula, given `weights @ influence` and the sum of the weights."""
-        pseudo_weights = pseudo_weights * self.influence.shape[0] / self.effective
-        shift = weighted + (pseudo_weights * self.pseudo).sum(axis=-2)
-        return shift / (total + pseudo_weights.sum(axis=-2)) / variance_ratio**0.5
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return draws of the error, [draw, system]."""
-        n_clusters, n_systems = self.influence.shape
-        columns = np.c_[self.influence, np.ones(n_clusters)].astype(np.float32)
-        sizes = np.diff([*range(0, count, max(1, _BLOCK // n_clusters)), count])
-        sums = np.vstack(
-            [rng.standard_exponential((n, n_clusters), np.float32) @ columns for n in sizes]
-        ).astype(float)
-        pseudo_weights = rng.gamma(PSEUDO_COUNT, size=(count, 2, n_systems))
-        # Evenly spaced quantiles keep one freak draw from setting the sd.
-        quantile = (rng.permutation(count)[:, None] + 0.5) / count
-        ratio = gammaincinv(self.dof / 2, quantile) * 2 / self.dof
-        return self.error(sums[:, :-1], sums[:, -1:], pseudo_weights, ratio)
+    cluster_weight: Any
+    pseudo_weight: Any
+    variance_ratio: Any
 
 
-class Clusters:
-    """The clusters of the prompts that have weight. `weight` is [system, prompt]; rows sum to 1."""
+class Bootstrap:
+    """`weight` is [system, prompt], with rows that sum to 1, and `cluster` is [prompt]."""
 
     def __init__(self, weight: np.ndarray, cluster: np.ndarray) -> None:
         self.weight = weight
-        names, at = np.unique(cluster, return_inverse=True)
-        ones = np.ones(len(at))
-        self.member = sparse.csr_array((ones, (at, np.arange(len(at)))), (len(names), len(at)))
-        self.share = self.member @ weight.T
-        squares = (self.share**2).sum(axis=0)
+        names, self.cluster = np.unique(cluster, return_inverse=True)
+        self.n_clusters = len(names)
+        self.share = np.array([np.bincount(self.cluster, row) for row in weight])
+        squares = (self.share**2).sum(axis=1)
         self.effective = float(1 / squares.max())
         # Satterthwaite's count, if it is the clusters that vary, and not the prompts within them.
-        self.dof = max(float((squares**2 / (self.share**4).sum(axis=0)).min()) - 1, _LEAST_DOF)
+        self.dof = max(float((squares**2 / (self.share**4).sum(axis=1)).min()) - 1, _LEAST_DOF)
+        self._jackknife = weight / np.maximum(1 - self.share, 1e-6)[:, self.cluster]
 
-    def bootstrap(
-        self, values: Any, step: float, scale: tuple[float, float] | None, xp: Any = np
-    ) -> Bootstrap:
-        """Return the bootstrap of values, [system, prompt]. In a graph, `xp` is PyTensor's."""
-        mean = (values * self.weight).sum(axis=1)
-        residual = ((values - mean[:, None]) * self.weight).T
-        if xp is np:
-            sums = self.member @ residual
-        else:
-            sums = xp.zeros(self.share.shape)[self.member.tocsc().indices].inc(residual)
-        jackknife = len(self.share) / np.maximum(1 - self.share, 1e-6)
-        low, high = scale or (-np.inf, np.inf)
-        pseudo = xp.clip(mean + step * np.array([[-1], [1]]), low, high) - mean
-        return Bootstrap(sums * jackknife, pseudo, self.effective, self.dof)
+    def mean(self, values: Any) -> Any:
+        """Return the weighted means of values, [..., system, prompt]."""
+        return (values * self.weight).sum(axis=-1)
+
+    def influence(self, values: Any) -> Any:
+        """Return each prompt's part of h r / (1 - h), [..., system, prompt]."""
+        return (values - self.mean(values)[..., None]) * self._jackknife
+
+    def pseudo_prompts(self, values: Any, step: float, scale: Any, xp: Any = np) -> Any:
+        """Return d_e, [..., 2, system]."""
+        mean, (low, high) = self.mean(values)[..., None, :], scale or (-np.inf, np.inf)
+        return xp.clip(mean + step * np.array([[-1], [1]]), low, high) - mean
+
+    def error(self, values: Any, pseudo: Any, drawn: Resampling, xp: Any = np) -> Any:
+        """Apply the formula, giving [..., draw, system]. `pseudo` may be None, for none."""
+        weights = drawn.cluster_weight
+        in_order = np.array_equal(self.cluster, np.arange(len(self.cluster)))
+        influence = xp.swapaxes(self.influence(values), -1, -2).astype(weights.dtype)
+        shift = (weights if in_order else weights[..., self.cluster]) @ influence
+        total = weights.mean(axis=-1, keepdims=True)
+        if pseudo is not None:
+            shift += (drawn.pseudo_weight * pseudo[..., None, :, :]).sum(axis=-2) / self.effective
+            total = total + drawn.pseudo_weight.sum(axis=-2) / self.effective
+        return shift / total / drawn.variance_ratio[..., None] ** 0.5
+
+    def resampling(self, shape: tuple[int, ...], rng: np.random.Generator) -> Resampling:
+        """Draw the random variables of the formula, for draws of this shape."""
+        # Evenly spaced quantiles keep one freak draw from setting the sd.
+        quantile = (rng.permutation(count := int(np.prod(shape))) + 0.5) / count
+        return Resampling(
+            rng.standard_exponential((*shape, self.n_clusters), np.float32) + np.float32(1e-30),
+            rng.gamma(PSEUDO_COUNT, size=(*shape, 2, len(self.weight))),
+            gammaincinv(self.dof / 2, quantile).reshape(shape) * 2 / self.dof,
+        )
+
+    def draw(self, values: Any, pseudo: Any, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw `count` errors for each set of values, giving [..., draw, system]."""
+        sets = values.shape[:-2]
+        sizes = map(len, blocks(np.arange(count), int(np.prod(sets)) * len(self.cluster)))
+        errors = [self.error(values, pseudo, self.resampling((*sets, n), rng)) for n in sizes]
+        return np.concatenate(errors, axis=-2)
 
 
-def discordance(step: float, effective: float, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return draws of what a few pseudo-prompts, on which two systems differ, add to their gap."""
-    gains, losses = rng.gamma(_discordant_count(effective), size=(2, count))
-    error = step * (gains - losses) / effective
-    return error - error.mean()
+def blocks(draws: np.ndarray, size: int) -> list[np.ndarray]:
+    """Split draws, each of which takes so many numbers, into blocks."""
+    return np.array_split(draws, min(-(-len(draws) * size // BLOCK), len(draws)))
 
 
-def pseudo_variance(step: float, effective: Any) -> Any:
-    """Return about the variance that all pseudo-prompts add to a difference."""
-    return (2 * _discordant_count(effective) + 2 * PSEUDO_COUNT) * (step / effective) ** 2
+def discordant_count(effective: Any) -> Any:
+    """Return the pseudo-count for each way in which two systems can differ on a prompt.
 
-
-def _discordant_count(effective: Any) -> Any:
-    return np.minimum(_DISCORDANT, np.sqrt(effective) / 10)
+    Where only a handful differ, Jeffreys' half passes a loss at the margin up to 9 times in 100.
+    With 2 the bound is about Clopper and Pearson's exact one. Below 225 clusters there are fewer,
+    or they would outweigh the real ones.
+    """
+    return np.minimum(2, PSEUDO_COUNT + np.sqrt(effective) / 10)

@@ -88,7 +88,7 @@ class FlatModel:
         self.start = np.concatenate([self.point[name].ravel() for name in at])
         self.names = np.repeat(
             [model.values_to_rvs[v].name for v in model.value_vars],
-            [own.size for own in at.values()],
+            [value.size for value in at.values()],
         )
         sizes = {rv: at[model.rvs_to_values[rv].name].size for rv in model.free_RVs}
         self.scales = np.isin(self.names, [rv.name for rv in hierarchical_scales(model, sizes)])

@@ -136,13 +136,13 @@ def _mirrored_points(
     if len(z) > 2 * z.shape[1]:  # Whitened draws have exactly the normal's covariance.
         z = z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / len(z))).T
     for fit in {id(fit): fit for fit in fits}.values():
-        own = np.array([other is fit for other in fits])
+        uses_fit = np.array([other is fit for other in fits])
         root, center = _root(fit), fit.x.copy()
         if not at_mode:
             center[free] += _skew(flat, fit, root)
-        away = np.zeros((own.sum(), len(free)))
-        away[:, free] = z[own] @ root
-        points[own] = center + away[:, None] * [[1], [-1]]
+        away = np.zeros((uses_fit.sum(), len(free)))
+        away[:, free] = z[uses_fit] @ root
+        points[uses_fit] = center + away[:, None] * [[1], [-1]]
     return points.reshape(-1, len(free))
 
 
@@ -254,7 +254,7 @@ def fit_laplace(
     values, group = approximate(
         model, names, whole(draws, "draws", 2), generator(random_seed), at_mode=True
     )
-    values = {name: own[None] for name, own in values.items()}
+    values = {name: value[None] for name, value in values.items()}
     tree = xr.DataTree.from_dict(
         {"posterior": sampled(values, *graph_dims(model, values)), "laplace": group}
     )

@@ -40,17 +40,17 @@ def odd_judges(views: np.ndarray, judges: pd.Index) -> Finding:
     )
     if fisher.isna().all(axis=None):
         return Finding("n/a", "This needs two judges with enough data on six items.")
-    notes, own = [], fisher.median()
+    notes, median = [], fisher.median()
     root = np.sqrt(shared.where(fisher.notna()).median() - 3)
-    for judge in own.dropna().index:
+    for judge in median.dropna().index:
         rest = fisher.drop(index=judge, columns=judge).stack().dropna()
         # With three judges or more, the odd one is the one whose removal leaves agreement.
         usual = rest.median() if len(rest) else np.nan
-        if own[judge] * root[judge] < -3 and not usual < 0:
+        if median[judge] * root[judge] < -3 and not usual < 0:
             notes.append(f"{listing([judge])} looks reversed.")
-        elif abs(own[judge]) * root[judge] < 2.5 and (
-            (usual - own[judge]) * root[judge] > 3 or (np.isnan(usual) and root[judge] > 7)
+        elif abs(median[judge]) * root[judge] < 2.5 and (
+            (usual - median[judge]) * root[judge] > 3 or (np.isnan(usual) and root[judge] > 7)
         ):
             notes.append(f"{listing([judge])} looks random.")
-    found = f"The lowest correlation of a judge with the others is {np.tanh(own.min()):.2f}."
+    found = f"The lowest correlation of a judge with the others is {np.tanh(median.min()):.2f}."
     return graded(found, f"{' '.join(notes)} Check its prompt and parsing, or leave it out.", notes)

@@ -52,14 +52,14 @@ def costs(options: Namespace) -> dict[str, float] | None:
     return given and dict(zip(given, prices(given, given).tolist()))
 
 
-def model_settings(options: Namespace, **own: Any) -> dict[str, Any]:
+def model_settings(options: Namespace, **of_job: Any) -> dict[str, Any]:
     """Return the reference, the covariates and a job's own settings, where they are given."""
     references = options.reference
     shared = {
         "reference": references[0] if len(references) == 1 else references or None,
         "covariates": [name for given in options.covariates for name in given.split(",")] or None,
     }
-    return {name: value for name, value in (shared | own).items() if value is not None}
+    return {name: value for name, value in (shared | of_job).items() if value is not None}
 
 
 def direction(options: Namespace) -> bool | dict[str, bool] | None:

@@ -7,7 +7,7 @@ load on first use, so that `--help` imports no numerical library, and a gate no 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -67,6 +67,16 @@ class Terminal(Protocol):
 
     def print_answer(self, posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) -> None:
         """Print the answer, with the judges and the assumptions."""
+
+    def to_ask(
+        self,
+        options: Namespace,
+        posterior: xr.DataTree,
+        count: int,
+        between: Sequence[str] | None,
+        wanted: Collection[str],
+    ) -> pd.DataFrame:
+        """Return what to ask next: about the systems `between`, on the criteria `wanted`."""
 
 
 class Plan(NamedTuple):

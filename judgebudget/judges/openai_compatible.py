@@ -120,8 +120,8 @@ class OpenAIJudge:
         whole(self.max_tokens, "max_tokens")
         whole(self.reasoning_tokens, "reasoning_tokens", 0)
         one_of(self.token_parameter, "token_parameter", ("max_tokens", "max_completion_tokens"))
-        own = {"n", "stream", "model", "messages", "max_tokens", "max_completion_tokens"}
-        if clash := own & set(self.extra_body):
+        reserved = {"n", "stream", "model", "messages", "max_tokens", "max_completion_tokens"}
+        if clash := reserved & set(self.extra_body):
             raise JudgeBudgetError(f"extra_body cannot set {listing(clash)}: it changes the cost.")
 
     @property
@@ -134,7 +134,7 @@ class OpenAIJudge:
         """What shapes the answers. Keys and addresses are not among them."""
         named = ("model", "rubric", "scale", "temperature", "logprobs")
         styles = {name: True for name, on in self._style._asdict().items() if on}
-        told = {name: own for name, own in self.extra_body.items() if name not in _ROUTING}
+        told = {name: value for name, value in self.extra_body.items() if name not in _ROUTING}
         code = hashlib.sha256(json.dumps(told, sort_keys=True, default=str).encode()).hexdigest()
         more = {"extra_body": code[:12] if told else None}
         return {name: getattr(self, name) for name in named} | styles | more

@@ -71,9 +71,9 @@ def _stated(
     """Return the value after the last label or the `first`, or that which is the whole reply."""
     found = [(label, value.match(reply, label.end())) for label in labels.finditer(reply)]
     found = [
-        (label, own)
-        for label, own in found
-        if not (own and _is_quoted(reply, label, own.end(), texts))
+        (label, match)
+        for label, match in found
+        if not (match and _is_quoted(reply, label, match.end(), texts))
     ]
     if not found:
         bare = value.match(reply, len(reply) - len(reply.lstrip(" \n\t\r*")))
@@ -82,7 +82,7 @@ def _stated(
     label, chosen = found[0 if first else -1]
     if not (chosen and _END.match(reply, chosen.end())):
         return None
-    rivals = [other for other, own in found if own and own[1].lower() != chosen[1].lower()]
+    rivals = [other for other, match in found if match and match[1].lower() != chosen[1].lower()]
     # Of two different values, one may be copied from an answer, or be the score of a part.
     if rivals and not first and any(reply[label.start() : chosen.end()] in text for text in texts):
         return None
@@ -165,7 +165,7 @@ def expected_value(
     # Counted from the end, since a server may leave reasoning tokens out of the text.
     wanted = reply[parsed.span[0] :].rstrip()
     seen = ""
-    own = reply[slice(*parsed.span)].lower()
+    written = reply[slice(*parsed.span)].lower()
     for token, others in reversed(tokens):
         if (
             not seen
@@ -178,11 +178,11 @@ def expected_value(
             continue
         # Some tokenizers write 10 as 1 and 0. The choice was made at the first of them.
         split_ten = (
-            (own, _bare(token)) == ("10", "1") and options[1] == 10
+            (written, _bare(token)) == ("10", "1") and options[1] == 10
             if isinstance(options, tuple)
             else False
         )
-        if not seen.rstrip().endswith(wanted) or not (_bare(token) == own or split_ten):
+        if not seen.rstrip().endswith(wanted) or not (_bare(token) == written or split_ten):
             return None
         chances = [(_bare(text), math.exp(log)) for text, log in others]
         if isinstance(options, tuple):

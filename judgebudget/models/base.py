@@ -156,9 +156,9 @@ class Model[Data: Reduced](ABC):
         DataTree
         """
         judges = list(judges)
-        start, own = time.perf_counter(), group(draws, "posterior")
+        start, variables = time.perf_counter(), group(draws, "posterior")
         table, known = self._tables(data, items, judges)
-        prepared = self._prepared(table, known, judges, None, "term" in own)
+        prepared = self._prepared(table, known, judges, None, "term" in variables)
         rng = generator(random_seed)
         groups = fitting.adopted(self, prepared, draws, rng)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
@@ -248,7 +248,7 @@ class Model[Data: Reduced](ABC):
                 term=term,
                 **wanted | sampler,
             )
-            return side_by_side({name: fit_one(own) for name, own in parts.items()})
+            return side_by_side({name: fit_one(part) for name, part in parts.items()})
         prepared = self._prepared(table, known, judges, term, term is not None)
 
         def graph() -> "pm.Model":
@@ -287,16 +287,16 @@ class Model[Data: Reduced](ABC):
 
     def settings(self) -> dict[str, Any]:
         """Return the model as JSON values, from which `restore` rebuilds it."""
-        own = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        own = {name: list(v) if isinstance(v, tuple) else v for name, v in own.items()}
-        own |= {name: dict(v) for name, v in own.items() if isinstance(v, Mapping)}
-        own |= {
+        given = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        given = {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
+        given |= {name: dict(v) for name, v in given.items() if isinstance(v, Mapping)}
+        given |= {
             "class": _stock(type(self)).__name__,
             "priors": prior_tools.to_json(self.priors or {}),
         }
-        if type(self).__name__ != own["class"]:
-            own["subclass"] = type(self).__name__
-        return own
+        if type(self).__name__ != given["class"]:
+            given["subclass"] = type(self).__name__
+        return given
 
     def observations(self, data: Data) -> Data:
         """Return the data in the units that LOO leaves out."""

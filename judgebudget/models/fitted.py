@@ -9,7 +9,7 @@ import xarray as xr
 
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.base import restore
-from judgebudget.posterior.read import arrays, group, settings
+from judgebudget.posterior.read import arrays, group, one_criterion, settings
 
 # A predictive check keeps this many draws and rows, which settles a p-value near 0.01 quickly.
 _DRAWS, MOST_ROWS = 200, 30_000
@@ -74,6 +74,33 @@ class FitContext:
         """Return some evenly spaced draws of each variable."""
         total = self.draws.sizes["chain"] * self.draws.sizes["draw"]
         return arrays(self.draws.isel(draw=slice(None, None, max(1, total // _DRAWS))))
+
+
+def priors(posterior: xr.DataTree, *, criterion: str | None = None) -> dict[str, Any]:
+    """Return the priors that a fit used, with the defaults as they were scaled to its data.
+
+    Parameters
+    ----------
+    posterior : DataTree
+    criterion : str, optional
+        Needed if the fit has several.
+
+    Returns
+    -------
+    dict
+        A `Prior` for each name that ``priors=`` takes; None for one from another library.
+
+    Examples
+    --------
+    >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
+    >>> in_use = jb.priors(posterior)
+    """
+    context = FitContext(posterior := one_criterion(posterior, criterion))
+    data = context.data
+    if posterior.attrs["judgebudget_format"] < 3:
+        raise JudgeBudgetError("An earlier release made this fit, with other defaults: fit again.")
+    foreign = {name: None for name, prior in settings(posterior)["priors"].items() if not prior}
+    return context.model.all_priors(data) | foreign
 
 
 def evenly(size: int, most: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from judgebudget.data.checks import LIMITS, whole, within_limit
 from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing, warn
 from judgebudget.inference import laplace, nuts
 from judgebudget.models import term as user_term
-from judgebudget.posterior.read import arrays, group
+from judgebudget.posterior.read import arrays, group, parameters
 from judgebudget.posterior.write import assemble, graph_dims, sampled
 
 type Groups = dict[str, xr.Dataset]
@@ -26,10 +26,8 @@ _NUTS_NUMBERS = 5e6
 
 def _width(model: Any, data: Any, constant: xr.Dataset) -> int:
     """Return how many numbers one draw holds."""
-    own = sum(
-        int(np.prod([constant.sizes[d] for d in dims])) for dims in model.variables(data).values()
-    )
-    return own + (int(data.term.observation.max()) if data.term else 0)
+    sizes = (np.prod([constant.sizes[d] for d in dims]) for dims in model.variables(data).values())
+    return int(sum(sizes)) + (int(data.term.observation.max()) if data.term else 0)
 
 
 def _is_custom(model: Any, data: Any) -> bool:
@@ -55,9 +53,9 @@ def _from_graph(
         raise JudgeBudgetError(f"The graph lacks {listing(lacking)}, which a posterior needs.")
     values = draw([name for name in (*dims, *added) if name not in later])
     values = (model.derived(data, values, rng) if later else {}) | values
-    own_dims, coords = graph_dims(graph, {name: values[name] for name in added})
+    added_dims, coords = graph_dims(graph, {name: values[name] for name in added})
     coords = coords.drop_vars(list(constant.coords), errors="ignore").assign_coords(constant.coords)
-    return sampled({name: values[name] for name in (*dims, *added)}, {**dims, **own_dims}, coords)
+    return sampled({name: values[name] for name in (*dims, *added)}, {**dims, **added_dims}, coords)
 
 
 def by_laplace(
@@ -83,16 +81,17 @@ def by_laplace(
             ) from None
 
         def draw(names: list[str]) -> dict[str, np.ndarray]:
-            values, groups["laplace"] = laplace.approximate(own, names, count, rng)
+            values, groups["laplace"] = laplace.approximate(built, names, count, rng)
             return {name: array[None] for name, array in values.items()}
 
-        posterior = _from_graph(model, data, own := graph(), constant, draw, rng)
+        posterior = _from_graph(model, data, built := graph(), constant, draw, rng)
         return groups | {
             "posterior": posterior,
             "laplace": xr.Dataset(attrs=groups["laplace"].attrs),
         }
-    if not groups["laplace"].attrs["converged"]:
-        warn("The Laplace fit did not find a clear mode. Check it with method='nuts'.")
+    if not (ended := groups["laplace"].attrs)["converged"]:
+        trouble = ended.get("trouble", "The Laplace fit did not find a clear mode.")
+        warn(f"{trouble} Check it with method='nuts'.")
     return groups | {"posterior": sampled({n: values[n][None] for n in dims}, dims, constant)}
 
 
@@ -113,38 +112,39 @@ def by_nuts(
     within_limit("stored draws", total * width, "Lower draws=, or use method='laplace'.")
 
     def draw(names: list[str]) -> dict[str, np.ndarray]:
-        values, groups["sample_stats"] = nuts.sample(own, names, rng, **options)
+        values, groups["sample_stats"] = nuts.sample(built, names, rng, **options)
         return values
 
-    groups["posterior"] = _from_graph(model, data, own := graph(), constant, draw, rng)
-    nuts.check(
-        groups["posterior"].drop_vars(["term", "term_squares"], errors="ignore"),
-        groups["sample_stats"],
-    )
+    groups["posterior"] = _from_graph(model, data, built := graph(), constant, draw, rng)
+    nuts.check(parameters(groups["posterior"]), groups["sample_stats"])
     return groups
 
 
 def adopted(model: Any, data: Any, draws: Any, rng: np.random.Generator) -> Groups:
     """Check that a user's draws are of this model and these data, and take them over."""
     constant = data.to_dataset()
-    own = group(draws, "posterior")
+    variables = group(draws, "posterior")
     dims = model.variables(data)
-    later = [name for name in model.derived_names(data) if name not in own]
-    if lacking := [name for name in dims if name not in (*own, *later)]:
+    later = [name for name in model.derived_names(data) if name not in variables]
+    if lacking := [name for name in dims if name not in (*variables, *later)]:
         raise JudgeBudgetError(
             f"The draws lack {listing(lacking)}: sample all of this model's `build`."
         )
     for dim in {dim for names in dims.values() for dim in names}:
-        if own[dim].to_numpy().tolist() != constant[dim].to_numpy().tolist():
+        if variables[dim].to_numpy().tolist() != constant[dim].to_numpy().tolist():
             raise JudgeBudgetError(f"The draws are of other data: their {dim} differs.")
-    own = own.drop_vars(["linear_predictor", "cell_mean"], errors="ignore").drop_attrs()
-    derived = model.derived(data, arrays(own), rng) if later else {}
-    own = own.assign({name: (("chain", "draw", *dims[name]), derived[name]) for name in later})
-    own = own[[*dims, *(name for name in own.data_vars if name not in dims)]]
-    own = own.assign_coords({dim: constant[dim] for dim in constant.coords if dim in own.dims})
+    variables = variables.drop_vars(["linear_predictor", "cell_mean"], errors="ignore").drop_attrs()
+    derived = model.derived(data, arrays(variables), rng) if later else {}
+    variables = variables.assign(
+        {name: (("chain", "draw", *dims[name]), derived[name]) for name in later}
+    )
+    variables = variables[[*dims, *(name for name in variables.data_vars if name not in dims)]]
+    variables = variables.assign_coords(
+        {dim: constant[dim] for dim in constant.coords if dim in variables.dims}
+    )
     groups = {
         "constant_data": constant,
-        "posterior": own.assign_attrs(sample_dims=["chain", "draw"]),
+        "posterior": variables.assign_attrs(sample_dims=["chain", "draw"]),
     }
     if stats := group(draws, "sample_stats"):
         groups["sample_stats"] = nuts.storable(stats)

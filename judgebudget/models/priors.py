@@ -27,11 +27,16 @@ _ABOVE_ZERO |= {"Horseshoe": ("scale", "slab")}
 # In logits this is flat to every digit shown, and still keeps the Hessian invertible.
 _FLAT_SD = 1e3
 
+# With fewer systems than this, pooling cannot beat their own labels (Stein, 1956), and nothing
+# shows how far a judge's errors on them spread.
+FEWEST_TO_POOL = 4
+
 # The variables of any model that cannot be negative.
 POSITIVE = {
     *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread", "judge_slope"),
     *("disagreement", "discrimination", "concentration"),
     *("quality_spread", "quirk_spread", "sharpness"),
+    *("tries_spread", "tries_sd_ratio"),
     *("prompt_spread", "noise_variance", "prompt_sd_ratio", "taste_spread", "taste_spread_probit"),
     *(
         f"{effect}{part}_spread{units}"
@@ -188,10 +193,10 @@ def create(name: str, prior: Any, dims: tuple[str, ...] = ()) -> Any:
     import pymc as pm
 
     if not isinstance(prior, Prior):
-        own = (prior.dims,) if isinstance(prior.dims, str) else tuple(prior.dims or ())
-        if own and own != dims:
-            raise JudgeBudgetError(f"The prior of {name!r} has the dims {own}, not {dims}.")
-        if own != dims:
+        declared = (prior.dims,) if isinstance(prior.dims, str) else tuple(prior.dims or ())
+        if declared and declared != dims:
+            raise JudgeBudgetError(f"The prior of {name!r} has the dims {declared}, not {dims}.")
+        if declared != dims:
             prior = copy.deepcopy(prior)
             prior.dims = dims
         return prior.create_variable(name)

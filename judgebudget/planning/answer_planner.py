@@ -6,19 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from judgebudget.allocation.planner import expected_error
-from judgebudget.data.checks import one_of, top_size
+from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.planning.planner import RESULT_COLUMNS, Planner, Proposal
-from judgebudget.planning.policies import Decide, TopK
-from judgebudget.posterior.ranks import membership
-from judgebudget.summaries.comparison import check_margin
-from judgebudget.summaries.differences import Difference
 from judgebudget.summaries.leaderboard import leaderboard
 
-# Looking after every batch gives chance many tries. With the error of one look cut by this factor,
-# wrong verdicts at the margin stay near the rate of a single test; see docs/benchmarks.md.
-_STRICTER = 10
 # On fewer prompts than this, a difference's spread is too uncertain to stop on.
 FEWEST_TO_DECIDE = 20
 _OF_ANSWERS = ("system", "category", "cluster", "rater", "chance", "text")
@@ -73,13 +65,12 @@ class AnswerPlanner(Planner):
 
     @cached_property
     def contenders(self) -> list[int]:
-        """The positions of the new and the old system, for `Decide`."""
+        """The positions of the systems that the goal is about: its pair, or all running."""
         systems = self.layout.systems
-        names = (one_of(name, "system", systems) for name in (self.policy.new, self.policy.old))
-        positions = [systems.get_loc(name) for name in names]
+        positions = [systems.get_loc(one_of(name, "system", systems)) for name in self.policy.pair]
         if gone := [systems[at] for at in positions if not self.running[at]]:
             raise JudgeBudgetError(f"The campaign decides on {listing(gone)}, so that must stay.")
-        return positions
+        return positions or np.flatnonzero(self.running).tolist()
 
     @cached_property
     def sign(self) -> int:
@@ -95,10 +86,8 @@ class AnswerPlanner(Planner):
 
     @cached_property
     def in_question(self) -> np.ndarray:
-        """Marks the systems that the goal is about."""
-        if isinstance(self.policy, Decide):
-            return np.isin(np.arange(len(self.running)), self.contenders)
-        return self.running
+        """Marks the contenders."""
+        return np.isin(np.arange(len(self.running)), self.contenders)
 
     def check(self, prices: np.ndarray, budget: float) -> None:
         """Refuse a prompt with two texts, and a goal that these systems cannot have."""
@@ -109,11 +98,7 @@ class AnswerPlanner(Planner):
                     f"The prompt {listing(unclear)} has more than one prompt_text. Every system's "
                     "answer is judged against the same one."
                 )
-        if isinstance(self.policy, TopK):
-            top_size(self.policy.k, int(self.running.sum()))
-        elif isinstance(self.policy, Decide):
-            _ = self.contenders
-            check_margin(self.policy.margin, getattr(self.model, "scale", (0, 1)))
+        self.policy.check(len(self.contenders), getattr(self.model, "scale", (0, 1)))
 
     @classmethod
     def earlier_columns(
@@ -143,48 +128,13 @@ class AnswerPlanner(Planner):
         """Return the leaderboard."""
         return leaderboard(posterior)
 
-    def quality_of(self, draws: np.ndarray) -> dict[str, float]:
-        """Return how good the answer is expected to be, from draws of each system's score."""
-        if isinstance(self.policy, TopK):
-            chances = membership(self.sign * draws[:, self.running].round(12), self.policy.k)
-            return {"expected_recall": float(np.sort(chances)[-self.policy.k :].mean())}
-        own = (
-            np.diff(draws[:, self.contenders])
-            if isinstance(self.policy, Decide)
-            else draws[:, self.running]
-        )
-        return {
-            "expected_error": expected_error(own.var(axis=0) + 1e-300, getattr(self.policy, "p", 2))
-        }
-
-    def decided(self, difference: Difference, enough_seen: bool) -> Proposal | None:
-        """Return the reason for `Decide` to stop, if there is one."""
-        policy = self.policy
-        found = difference.verdict(policy.margin, 1 - (1 - policy.confidence) / _STRICTER)
-        if found == "undecided" or not enough_seen:
-            return None
-        verdict = f"the verdict on {policy.new!r} against {policy.old!r} is {found}"
-        return Proposal(reason=" ".join([f"the goal is met: {verdict}", *difference.notes]))
+    def gains(self, draws: np.ndarray) -> np.ndarray:
+        """Return what the policy sees of draws of each system's score."""
+        return self.sign * draws[:, self.contenders]
 
     def goal_met(self, draws: np.ndarray, prompts_seen: np.ndarray) -> Proposal | None:
         """Return the reason to stop, if there is one. `prompts_seen` is [system]."""
-        policy = self.policy
-        if isinstance(policy, Decide):
-            new, old = draws[:, self.contenders].T
-            enough = prompts_seen[self.contenders].min() >= FEWEST_TO_DECIDE
-            return self.decided(Difference(new - old, new.mean(), old.mean(), self.sign), enough)
-        ((name, value),) = self.quality_of(draws).items()
-        if isinstance(policy, TopK):
-            met = policy.target_recall is not None and value >= policy.target_recall
-        else:
-            met = policy.target_error is not None and value <= policy.target_error
-        found = f"the {name.replace('_', ' ')} is {value:.3g}"
-        return Proposal(reason=f"the goal is met: {found}") if met else None
-
-    @property
-    def may_stop(self) -> bool:
-        """Whether the policy has a goal at which it stops."""
-        targets = (
-            getattr(self.policy, name, None) for name in ("target_recall", "target_error", "new")
-        )
-        return any(target is not None for target in targets)
+        if self.policy.pair and prompts_seen[self.contenders].min() < FEWEST_TO_DECIDE:
+            return None
+        reason = self.policy.met(self.gains(draws))
+        return Proposal(reason=reason) if reason else None

@@ -32,8 +32,8 @@ def _blamed(ended: np.ndarray) -> list[tuple[int, int]]:
     streak = np.cumsum(~failed)[failed]
     questions = ended[failed][["first", "second"]].tolist()
     runs = [
-        questions[own[0] : own[-1] + 1]
-        for own in np.split(np.arange(len(streak)), 1 + np.flatnonzero(np.diff(streak)))
+        questions[run[0] : run[-1] + 1]
+        for run in np.split(np.arange(len(streak)), 1 + np.flatnonzero(np.diff(streak)))
     ]
     return [q for run in runs if len(run) < _STREAK or len(set(run)) < _QUESTIONS for q in run]
 
@@ -44,10 +44,10 @@ def failures(history: History, n_judges: int, n_items: int, final: Sequence[int]
     hopeless: list[tuple[int, ...]] = []
     ended = history.where(State.ANSWERED, State.FAILED) if history.any_failed else history.rows[:0]
     for judge in np.unique(ended["judge"][ended["state"] == State.FAILED]):
-        own = ended[ended["judge"] == judge]
-        for_good = own[np.isin(own["id"], final) & (own["state"] == State.FAILED)]
-        blamed = _blamed(own) + for_good[["first", "second"]].tolist()
-        worked = own[own["state"] == State.ANSWERED]
+        of_judge = ended[ended["judge"] == judge]
+        for_good = of_judge[np.isin(of_judge["id"], final) & (of_judge["state"] == State.FAILED)]
+        blamed = _blamed(of_judge) + for_good[["first", "second"]].tolist()
+        worked = of_judge[of_judge["state"] == State.ANSWERED]
         again = {question for question, n in Counter(blamed).items() if n >= _FOR_A_QUESTION}
         done = set(
             worked[np.isin(worked["first"], [a for a, _ in again])][["first", "second"]].tolist()
@@ -59,6 +59,6 @@ def failures(history: History, n_judges: int, n_items: int, final: Sequence[int]
         suspect[judge, list(count)] = True
         # A pair's failure is put down to whichever of its items has failed more.
         culprits = Counter(max(question, key=count.__getitem__) for question in blamed)
-        least = _FOR_A_QUESTION if own["second"][0] < 0 else _FOR_AN_ITEM
+        least = _FOR_A_QUESTION if of_judge["second"][0] < 0 else _FOR_AN_ITEM
         refused[judge, [item for item, n in culprits.items() if n >= least and count[item]]] = True
     return Failures(np.array(hopeless, int).reshape(-1, 3), suspect, refused)

@@ -131,11 +131,11 @@ class Planner(ABC):
     @cached_property
     def ranked(self) -> pd.Series:
         """The id under which each row appears in the answer."""
-        own = self.items[self.key[0]]
+        names = self.items[self.key[0]]
         return (
-            self.items["form_of"].fillna(own)
+            self.items["form_of"].fillna(names)
             if "form_of" in self.items and len(self.sides) == 2
-            else own
+            else names
         )
 
     def out_of_the_running(self) -> list[str]:
@@ -202,7 +202,7 @@ class Planner(ABC):
         """Write out a request for a judge."""
         texts = self.shown.get("text")
         fields = {
-            name: _text(own[call.first]) for name, own in self.shown.items() if name != "text"
+            name: _text(texts[call.first]) for name, texts in self.shown.items() if name != "text"
         }
         for (side, text), at in zip(self.question.sides.items(), (call.first, call.second)):
             fields |= {side: self.ids[at], text: None if texts is None else _text(texts[at])}
@@ -223,14 +223,14 @@ class Planner(ABC):
         for judge in np.unique(
             answered["judge"][np.abs(paid - prices[answered["judge"]]) > 1 / UNITS]
         ):
-            own = answered["judge"] == judge
+            of_judge = answered["judge"] == judge
             size = np.mean(
-                [self.lengths[answered[side][own]] for side in self.sides.values()], axis=0
+                [self.lengths[answered[side][of_judge]] for side in self.sides.values()], axis=0
             )
-            centred, mean = size - size.mean(), paid[own].mean()
+            centred, mean = size - size.mean(), paid[of_judge].mean()
             slope = (
-                max(0.0, centred @ paid[own] / (centred @ centred))
-                if own.sum() > 4 and centred.any()
+                max(0.0, centred @ paid[of_judge] / (centred @ centred))
+                if of_judge.sum() > 4 and centred.any()
                 else 0
             )
             costs[judge] = np.maximum(

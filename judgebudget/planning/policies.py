@@ -1,15 +1,72 @@
 """What a campaign is to achieve. Each job's `planning` module says how."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from judgebudget.acquisition.rules import RULES, Rule
-from judgebudget.data.checks import norm_order, one_of, positive, probability, whole
+from judgebudget.allocation.planner import expected_error
+from judgebudget.allocation.systems import top_goal
+from judgebudget.data.checks import norm_order, one_of, positive, probability, top_size, whole
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.summaries.comparison import checked
+from judgebudget.posterior.ranks import membership
+from judgebudget.summaries.comparison import allowances, checked
+from judgebudget.summaries.differences import Difference
+from judgebudget.summaries.standings.draws import check_margin
+
+# Looking after every batch gives chance many tries. With the error of one look cut by this factor,
+# wrong verdicts at the margin stay near the rate of a single test; see docs/benchmarks.md.
+_STRICTER = 10
+
+
+class Policy:
+    """A goal. `gains` are draws of the scores in question, [draw, system], with higher better."""
+
+    rule: Any
+    max_repeats: int | None
+
+    def __post_init__(self) -> None:
+        if self.max_repeats is not None:
+            object.__setattr__(self, "max_repeats", whole(self.max_repeats, "max_repeats"))
+
+    @property
+    def top(self) -> int | None:
+        """The size of the top, if that is what is wanted."""
+        return None
+
+    @property
+    def pair(self) -> tuple[str, ...]:
+        """The new and the old system, if only those are in question."""
+        return ()
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether it stops before the budget ends, once its goal is met."""
+        return True
+
+    def check(self, n_systems: int, scale: Any) -> None:
+        """Refuse a goal that so many systems, on this scale, cannot have."""
+
+    def measure(self, gains: np.ndarray) -> dict[str, float]:
+        """Return how good the answer is expected to be, under its name."""
+        raise NotImplementedError
+
+    def loss(self, gains: np.ndarray) -> np.ndarray:
+        """Return L, [system, system], such that calls should cut trace(L @ covariance)."""
+        raise NotImplementedError
+
+    def met(self, gains: np.ndarray) -> str | None:
+        """Return the reason to stop, if there is one."""
+        raise NotImplementedError
+
+    def decided(self, difference: Difference) -> str | None:
+        """Return the reason to stop, given the difference of the `pair`."""
+        return None
 
 
 @dataclass(frozen=True)
-class MinError:
+class MinError(Policy):
     """Spend on the calls that cut the error of the items' or the systems' scores most.
 
     Parameters
@@ -41,16 +98,36 @@ class MinError:
     def __post_init__(self) -> None:
         object.__setattr__(self, "p", norm_order(self.p))
         one_of(self.rule, "rule", ("posterior", "est_ivwe", "uniform"))
-        _check_repeats(self)
+        super().__post_init__()
         one_of(self.variant, "variant", ("bounded", "gaussian"))
         if self.target_error is not None:
             object.__setattr__(self, "target_error", positive(self.target_error, "target_error"))
             if self.rule != "posterior":
                 raise JudgeBudgetError("Only rule='posterior' can stop at a target_error.")
 
+    @property
+    def may_stop(self) -> bool:
+        """Whether there is a target."""
+        return self.target_error is not None
+
+    def measure(self, gains: np.ndarray) -> dict[str, float]:
+        """Return the expected error."""
+        return {"expected_error": expected_error(gains.var(axis=0) + 1e-300, self.p)}
+
+    def loss(self, gains: np.ndarray) -> np.ndarray:
+        """Weigh each variance by the norm's derivative in it. Past p = 8 only the worst counts."""
+        variance = gains.var(axis=0) + 1e-300
+        return np.diag((variance / variance.max()) ** (min(self.p, 8) / 2 - 1))
+
+    def met(self, gains: np.ndarray) -> str | None:
+        """Stop at the target."""
+        (error,) = self.measure(gains).values()
+        is_met = self.target_error is not None and error <= self.target_error
+        return f"the goal is met: the expected error is {error:.3g}" if is_met else None
+
 
 @dataclass(frozen=True)
-class TopK:
+class TopK(Policy):
     """Spend on the calls that settle the top k items or systems.
 
     Parameters
@@ -83,11 +160,40 @@ class TopK:
             object.__setattr__(
                 self, "target_recall", probability(self.target_recall, "target_recall")
             )
-        _check_repeats(self)
+        super().__post_init__()
+
+    @property
+    def top(self) -> int:
+        """The size of the top."""
+        return self.k
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether there is a target."""
+        return self.target_recall is not None
+
+    def check(self, n_systems: int, scale: Any) -> None:
+        """Refuse a top that holds them all."""
+        top_size(self.k, n_systems)
+
+    def measure(self, gains: np.ndarray) -> dict[str, float]:
+        """Return the expected recall."""
+        chances = membership(gains.round(12), self.k)
+        return {"expected_recall": float(np.sort(chances)[-self.k :].mean())}
+
+    def loss(self, gains: np.ndarray) -> np.ndarray:
+        """Weigh the differences across the cut."""
+        return top_goal(gains, self.k)
+
+    def met(self, gains: np.ndarray) -> str | None:
+        """Stop at the target."""
+        (recall,) = self.measure(gains).values()
+        is_met = self.target_recall is not None and recall >= self.target_recall
+        return f"the goal is met: the expected recall is {recall:.3g}" if is_met else None
 
 
 @dataclass(frozen=True)
-class Decide:
+class Decide(Policy):
     """Spend until "is the new system worse than the old?" has an answer.
 
     It stops once `compare_systems` would give a verdict at a tenth of the allowed error, since it
@@ -102,6 +208,8 @@ class Decide:
     rule : {"value", "uniform"}
     max_repeats : int, optional
         How often a judge may see one answer or pair of answers. The default is once.
+    max_missing : float
+        As in `gate`. If only missing scores keep it from passing, it stops and says so.
     """
 
     new: str
@@ -111,19 +219,47 @@ class Decide:
     _: KW_ONLY
     rule: str = "value"
     max_repeats: int | None = None
+    max_missing: float = 0.05
 
     def __post_init__(self) -> None:
         checked(self.new, self.old, self.margin, self.confidence)
         for name, kind in (("new", str), ("old", str), ("margin", float), ("confidence", float)):
             object.__setattr__(self, name, kind(getattr(self, name)))
         one_of(self.rule, "rule", ("value", "uniform"))
-        _check_repeats(self)
+        object.__setattr__(self, "max_missing", allowances(self.max_missing).max_missing)
+        super().__post_init__()
+
+    @property
+    def pair(self) -> tuple[str, ...]:
+        """The new and the old system."""
+        return self.new, self.old
+
+    def check(self, n_systems: int, scale: Any) -> None:
+        """Refuse a margin that would pass anything."""
+        check_margin(self.margin, scale)
+
+    def measure(self, gains: np.ndarray) -> dict[str, float]:
+        """Return the expected error of the difference."""
+        return {"expected_error": expected_error(np.diff(gains).var(axis=0) + 1e-300, 2)}
+
+    def loss(self, gains: np.ndarray) -> np.ndarray:
+        """Weigh the difference alone."""
+        return np.array([[1, -1], [-1, 1]])
+
+    def met(self, gains: np.ndarray) -> str | None:
+        """Stop at a verdict."""
+        return self.decided(Difference(gains[:, 0] - gains[:, 1], *gains.mean(axis=0)))
+
+    def decided(self, difference: Difference) -> str | None:
+        """Stop at a verdict, or at a pass that is held by what more calls cannot mend."""
+        strict = 1 - (1 - self.confidence) / _STRICTER
+        verdict = replace(difference, hold=None).verdict(self.margin, strict)
+        if verdict == "undecided":
+            return None
+        if difference.hold and verdict != "worse":
+            return f"there can be no pass: {difference.hold}"
+        said = f"the goal is met: the verdict on {self.new!r} against {self.old!r} is {verdict}"
+        return " ".join([said, *difference.notes])
 
 
-def _check_repeats(policy: "Policy") -> None:
-    if policy.max_repeats is not None:
-        object.__setattr__(policy, "max_repeats", whole(policy.max_repeats, "max_repeats"))
-
-
-type Policy = MinError | TopK | Decide
 POLICIES = {kind.__name__: kind for kind in (MinError, TopK, Decide)}

@@ -85,10 +85,10 @@ def plot_rank_probabilities(
     best = means.sort_values(ascending=False).index[: max(whole(max_items, "max_items"), k + 5)]
     array = variable(posterior, var_name, "item_id")
     size = len(best)
-    own = ranks(flat(array))[:, array["item_id"].to_index().astype(str).get_indexer(best)]
+    drawn_ranks = ranks(flat(array))[:, array["item_id"].to_index().astype(str).get_indexer(best)]
     share = np.array(
-        [np.bincount(column, minlength=size + 1)[1 : size + 1] for column in own.T]
-    ) / len(own)
+        [np.bincount(column, minlength=size + 1)[1 : size + 1] for column in drawn_ranks.T]
+    ) / len(drawn_ranks)
     ax, edges = style.axes(ax, size), np.arange(size + 1) + 0.5
     mesh = ax.pcolormesh(edges, edges, share, cmap="Blues", vmin=0, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label="probability")

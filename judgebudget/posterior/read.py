@@ -14,6 +14,14 @@ from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.posterior.write import FORMAT_VERSION
 
 SAMPLE_DIMS = ("chain", "draw")
+_AUXILIARY = (
+    "term",
+    "term_squares",
+    "label_z",
+    "cluster_weight",
+    "pseudo_weight",
+    "variance_ratio",
+)
 # Stored moments are stale once the draws are this many Monte Carlo errors away from them.
 _ERRORS = 5
 # Enough items to notice an edit, and few enough to cost nothing beside a fit.
@@ -24,15 +32,20 @@ def group(posterior: Any, name: str) -> xr.Dataset:
     """Return a group of a posterior, or an empty dataset if there is none."""
     if isinstance(posterior, xr.DataTree):
         # Draws from the prior alone stand in for a posterior.
-        for own in (name, "prior") if name == "posterior" else (name,):
-            if own in posterior.children:
-                return posterior.children[own].to_dataset()
+        for candidate in (name, "prior") if name == "posterior" else (name,):
+            if candidate in posterior.children:
+                return posterior.children[candidate].to_dataset()
         posterior = posterior.to_dataset()
     if not isinstance(posterior, xr.Dataset):
         raise JudgeBudgetError(
             f"Expected a posterior (an xarray.DataTree from `fit`), not {type(posterior).__name__}."
         )
     return posterior if name == "posterior" else xr.Dataset()
+
+
+def parameters(draws: xr.Dataset) -> xr.Dataset:
+    """Leave out the variables that no check needs: terms by row, and plain random numbers."""
+    return draws.drop_vars(_AUXILIARY, errors="ignore")
 
 
 def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
@@ -44,14 +57,14 @@ def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
             "Name yours with var_name=."
         )
     array = dataset[name]
-    own = [dim for dim in array.dims if dim not in SAMPLE_DIMS]
-    if len(own) != len(dims) or array.ndim != len(dims) + 2:
+    present = [dim for dim in array.dims if dim not in SAMPLE_DIMS]
+    if len(present) != len(dims) or array.ndim != len(dims) + 2:
         raise JudgeBudgetError(
             f"{name!r} has the dims {listing(array.dims)}, but needs chain, draw and one each for: "
             f"{', '.join(dims) or 'nothing else'}. Select or reduce the others yourself."
         )
-    unnamed = iter(dim for dim in own if dim not in dims)
-    array = array.rename({next(unnamed): dim for dim in dims if dim not in own})
+    unnamed = iter(dim for dim in present if dim not in dims)
+    array = array.rename({next(unnamed): dim for dim in dims if dim not in present})
     # A campaign's fit names the items or systems that are not to be in an answer.
     if (left_out := dataset.attrs.get("left_out")) and (
         ranked := {"item_id", "system"} & set(dims)
@@ -146,11 +159,11 @@ def criteria(posterior: Any) -> dict[str, xr.DataTree]:
 def one_criterion(posterior: Any, criterion: str | None) -> xr.DataTree:
     """Return the fit to the named criterion, which must be named if there are several."""
     if not (fits := criteria(posterior)):
-        own = group(posterior, "constant_data").attrs.get("criterion")
-        if criterion is not None and criterion != own:
+        fitted = group(posterior, "constant_data").attrs.get("criterion")
+        if criterion is not None and criterion != fitted:
             raise JudgeBudgetError(
                 f"Unknown criterion {criterion!r}: this fit has only one, "
-                + (f"{own!r}." if own else "which has no name.")
+                + (f"{fitted!r}." if fitted else "which has no name.")
             )
         return posterior
     if criterion is None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 type Dims = Mapping[str, tuple[str, ...]]
 
@@ -37,11 +37,11 @@ def graph_dims(model: Any, draws: Mapping[str, np.ndarray]) -> tuple[Dims, xr.Da
         dims[name] = tuple(
             given.get(axis) or f"{name}_dim_{axis}" for axis in range(values.ndim - 2)
         )
-    coords = {dim: np.array(own) for dim, own in model.coords.items() if own is not None}
+    coords = {dim: np.array(names) for dim, names in model.coords.items() if names is not None}
     return dims, xr.Dataset(
         coords={
-            dim: labels(own.tolist()) if own.dtype.kind == "U" else own
-            for dim, own in coords.items()
+            dim: labels(names.tolist()) if names.dtype.kind == "U" else names
+            for dim, names in coords.items()
         }
     )
 

@@ -57,7 +57,7 @@ def write_report(
     if campaign is not None:
         # A plan needs prices, which a free judge does not have.
         costs = campaign.costs if costs is None and all(campaign.costs.values()) else costs
-        k = getattr(campaign.policy, "k", None) if k is None else k
+        k = campaign.policy.top if k is None else k
     heading, parts = job_of(posterior).report.sections(posterior, Plan(k, costs, budget))
 
     stated, checks, table = Section("Assumptions"), Section("Diagnostics"), diagnose(posterior)

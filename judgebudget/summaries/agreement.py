@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from judgebudget.estimand.bootstrap import Clusters
+from judgebudget.estimand.bootstrap import Bootstrap
 
 FIGURES = ("bias", "kappa", "sensitivity", "specificity")
 _DRAWS, _CI_PROB = 1000, 0.9
@@ -59,12 +59,12 @@ def raking_weights(scores: list[np.ndarray], labelled: np.ndarray, start: np.nda
     labels were clearly chosen count, so a random sample stays as it is (Deming and Stephan, 1940).
     """
     margins = []
-    for own in scores:
-        edges = np.unique(np.nanquantile(own, np.linspace(0, 1, 21)[:-1], method="nearest"))
-        edges = np.union1d(edges, [np.nanmax(own)])
+    for of_judge in scores:
+        edges = np.unique(np.nanquantile(of_judge, np.linspace(0, 1, 21)[:-1], method="nearest"))
+        edges = np.union1d(edges, [np.nanmax(of_judge)])
         edges = edges if len(edges) <= _MOST_GRADES else edges[::4]
-        stratum = np.searchsorted(edges, own, side="right")
-        stratum = np.unique(np.where(np.isnan(own), -1, stratum), return_inverse=True)[1]
+        stratum = np.searchsorted(edges, of_judge, side="right")
+        stratum = np.unique(np.where(np.isnan(of_judge), -1, stratum), return_inverse=True)[1]
         share = np.bincount(stratum) / len(stratum)
         seen = np.bincount(stratum[labelled], start / start.mean(), len(share))
         if len(share) > 1 and stats.chisquare(seen, share * seen.sum()).pvalue < _CHOSEN:
@@ -85,14 +85,12 @@ def figures(
     cells = (true[:, None] * said).reshape(-1, len(label))
     values = np.vstack([score - label, cells])
     weight = weight / weight.sum()
-    clusters = Clusters(np.tile(weight, (len(values), 1)), cluster)
+    bootstrap = Bootstrap(np.tile(weight, (len(values), 1)), cluster)
     # Pseudo-counts keep a cell that is empty so far from being known as empty.
-    bootstrap = clusters.bootstrap(values, 1.0, (0, 1))
-    bootstrap.pseudo[:, 0] = np.array([-1, 1]) * (1 if classes.passes else np.std(label) / 2)
-    bootstrap.pseudo[:, 1:] /= max(len(cells) / 4, 1)
-    means = values @ weight + np.vstack(
-        [0 * values[:, 0], bootstrap.draw(_DRAWS, np.random.default_rng(0))]
-    )
+    pseudo = bootstrap.pseudo_prompts(values, 1.0, (0, 1)) / max(len(cells) / 4, 1)
+    pseudo[:, 0] = np.array([-1, 1]) * (1 if classes.passes else np.std(label) / 2)
+    errors = bootstrap.draw(values, pseudo, _DRAWS, np.random.default_rng(0))
+    means = values @ weight + np.vstack([0 * values[:, 0], errors])
     table = means[:, 1:].clip(0).reshape(len(means), len(true), len(true))
     found = {"bias": means[:, 0]}
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -1,22 +1,17 @@
 """Whether the new system is worse than the old."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
-from judgebudget.data.checks import not_negative, one_of, probability
+from judgebudget.data.checks import as_float, not_negative, probability
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.indexing import names
-from judgebudget.models.systems.assumptions import change_of_scale
-from judgebudget.posterior.read import group, one_criterion, settings
-from judgebudget.summaries.differences import Pair, of_draws, tipping_point, unaccepted
-from judgebudget.summaries.system_draws import system_draws
-from judgebudget.summaries.system_fit import SystemFit
-
-# Nobody means to accept the loss of a fifth of the scale, though 0.2 or 0.5 of a grade is usual.
-_WIDEST_MARGIN = 0.2
+from judgebudget.posterior.read import group, one_criterion
+from judgebudget.summaries.differences import ON_THE_JUDGES, Allowances
+from judgebudget.summaries.standings import standings
 
 
 @dataclass(frozen=True)
@@ -53,31 +48,11 @@ def checked(new: object, old: object, margin: float, confidence: float) -> None:
         raise JudgeBudgetError(f"Name two different systems, not {str(new)!r} twice.")
 
 
-def check_margin(margin: float, scale: Sequence[float] | None) -> None:
-    """Refuse a margin under which nothing could be worse, as when points are given for a rate."""
-    if scale is not None and float(margin) >= scale[1] - scale[0]:
-        raise JudgeBudgetError(
-            f"With scores from {scale[0]:g} to {scale[1]:g}, a margin of {float(margin):g} would "
-            "pass anything. It is in the scores' units: 0.02 is two points of a rate."
-        )
-
-
-def check_units(fit: SystemFit, margin: float, at_most: float | None = None) -> None:
-    """Refuse limits that were likely meant for the judges' scale, which labels have replaced."""
-    judges, ends = fit.data.judges_scale, fit.data.model.ends
-    if judges is None or ends is None or settings(fit.posterior)["scale"] or judges[1] < ends[1]:
-        return
-    if margin >= _WIDEST_MARGIN * (ends[1] - ends[0]) or (at_most or -np.inf) >= ends[1]:
-        limit = (
-            f"ceiling of {at_most:g}"
-            if (at_most or -np.inf) >= ends[1]
-            else f"margin of {margin:g}"
-        )
-        raise JudgeBudgetError(
-            f"{change_of_scale(fit.data)[0]} There a {limit} would pass a large loss. Give one in "
-            "the labels' units, or have people use the judges' scale. If it is meant, say so "
-            "with scale= (--scale)."
-        )
+def allowances(max_missing: float, accept: Collection[str] = ()) -> Allowances:
+    """Check what a user allows."""
+    if not 0 <= as_float(max_missing) <= 1:
+        raise JudgeBudgetError(f"max_missing must be a share from 0 to 1, not {max_missing!r}.")
+    return Allowances(float(max_missing), names(accept))
 
 
 def compare_systems(
@@ -88,6 +63,7 @@ def compare_systems(
     confidence: float = 0.95,
     *,
     criterion: str | None = None,
+    max_missing: float = 0.05,
     accept: Collection[str] = (),
 ) -> SystemComparison:
     """Say whether a new system is better than an old one, no worse, or worse.
@@ -95,6 +71,7 @@ def compare_systems(
     With d = new - old, the verdict is "better" if P(d > 0) reaches the confidence, else "no_worse"
     if P(d > -margin) does, "worse" if P(d < -margin) does, and otherwise "undecided". Where lower
     is better, d is old - new. The difference is paired, on the prompts that both systems answered.
+    The rule is the gate's: where that allows no pass, there is no "better" or "no_worse".
 
     Parameters
     ----------
@@ -107,7 +84,7 @@ def compare_systems(
     confidence : float
     criterion : str, optional
         Needed if the fit has several.
-    accept : collection of str
+    max_missing, accept
         As in `gate`.
 
     Returns
@@ -120,29 +97,22 @@ def compare_systems(
     >>> verdict = jb.compare_systems(posterior, "new", "old", margin=0.02).verdict
     """
     checked(new, old, margin, confidence)
-    posterior = one_criterion(posterior, criterion)
-    scores = system_draws(posterior)
-    check_margin(margin, scores.attrs["scale"])
-    new, old = (one_of(str(name), "system", scores) for name in (new, old))
     margin, confidence = float(margin), float(confidence)
-    if (fit := SystemFit.of(posterior)) is None:
-        found, notes = of_draws(scores, new, old), []
-    else:
-        check_units(fit, margin)
-        found = Pair(fit, new, old).overall(np.random.default_rng(0), scores, names(accept))
-        hold, accepted = unaccepted(fit, (new, old), names(accept))
-        notes = [*filter(None, [hold]), *accepted, *found.notes]
-        notes += tipping_point(fit, found, margin, confidence)
-        found = replace(found, hold=hold or found.hold)
-    stale = group(posterior, "posterior").attrs.get("stale")
+    fit = standings(one_criterion(posterior, criterion))
+    fit.check_limits(margin)
+    new, old = fit.named(new, old)
+    found = fit.difference(new, old, allowances(max_missing, accept))
+    assert found is not None
+    found = replace(found, hold=group(posterior, "posterior").attrs.get("stale") or found.hold)
     lower, upper = np.quantile(found.draws.round(12), [1 - confidence, confidence]).tolist()
-    verdict = found.verdict(margin, confidence)
+    notes = [found.hold, ON_THE_JUDGES * found.on_judges, *found.notes]
+    notes += [*fit.sensitivity(found, margin, confidence), *fit.assumptions]
     return SystemComparison(
         round(found.new - found.old, 12),
         lower,
         upper,
         float((found.gain > 0).mean()),
         float((found.gain < -margin).mean()),
-        "undecided" if stale else verdict,
-        (*notes, *scores.attrs["assumptions"]),
+        found.verdict(margin, confidence),
+        tuple(dict.fromkeys(filter(None, notes))),
     )

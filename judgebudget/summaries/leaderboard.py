@@ -11,9 +11,7 @@ from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.ranks import membership, rank_interval
 from judgebudget.posterior.read import assumptions, criteria, describe
-from judgebudget.summaries.system_draws import qualities, system_draws
-from judgebudget.summaries.system_fit import NO_CATEGORIES, SystemFit
-from judgebudget.summaries.verdicts import verdict_slices
+from judgebudget.summaries.standings import standings
 
 # Elo's scale: the average system has 1000, and 400 points are odds of ten to one.
 _ELO_MEAN, _ELO_A_LOGIT = 1000, 400 / np.log(10)
@@ -31,28 +29,6 @@ def _ranked(
         lower, upper = np.minimum(table["lower"], mean), np.maximum(table["upper"], mean)
         table = table.assign(mean=mean, lower=lower, upper=upper)
     return table.sort_values("mean", ascending=sign < 0, kind="stable")
-
-
-def _by_category(posterior: xr.DataTree, scores: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
-    if qualities(posterior) is not None:
-        fits = verdict_slices(posterior)
-        parts = {
-            name: _ranked(system_draws(fit), ci_prob, scores.attrs["sign"])
-            for name, fit in fits.items()
-        }
-        return pd.concat(parts, names=["category"])
-    if (fit := SystemFit.of(posterior)) is None:
-        raise JudgeBudgetError(NO_CATEGORIES)
-    slices, rng, parts = fit.slices(), np.random.default_rng(0), {}
-    fit.refuse_edited(scores)
-    systems = np.flatnonzero(fit.grid.systems.isin(scores.columns))
-    names, scale = fit.grid.systems[systems].rename("system"), scores.attrs["scale"]
-    for name, prompts in slices.items():
-        estimate = fit.estimator.estimate(rng, systems.tolist(), prompts)
-        mean = estimate.mean if scale is None else estimate.mean.clip(*scale)
-        draws = pd.DataFrame(estimate.draws, columns=names)
-        parts[name] = _ranked(draws, ci_prob, scores.attrs["sign"], mean)
-    return pd.concat(parts, names=["category"])
 
 
 def leaderboard(
@@ -96,18 +72,18 @@ def leaderboard(
         )
         table.attrs["assumptions"] = assumptions(posterior)
         return table
-    draws, quality = system_draws(posterior), qualities(posterior)
+    fit = standings(posterior)
     if by == "criterion":
         raise JudgeBudgetError("This fit has only one criterion.")
     if by == "category":
-        table = _by_category(posterior, draws, ci_prob)
+        parts = {n: _ranked(s.draws, ci_prob, s.sign, s.estimate) for n, s in fit.slices().items()}
+        table = pd.concat(parts, names=[by])
     elif not (elo or by):
-        table = _ranked(draws, ci_prob, draws.attrs["sign"], draws.attrs["estimate"])
-    elif quality is None:
-        raise JudgeBudgetError("Elo ratings and opponents need a fit of BradleyTerry to verdicts.")
+        table = _ranked(fit.draws, ci_prob, fit.sign, fit.estimate)
     elif by is None:
-        table = _ranked(_ELO_MEAN + _ELO_A_LOGIT * quality, ci_prob, draws.attrs["sign"])
+        table = _ranked(_ELO_MEAN + _ELO_A_LOGIT * fit.logits(), ci_prob, fit.sign)
     else:
+        quality = fit.logits()
         quality = quality[quality.mean().sort_values(ascending=False).index]
         gaps = {name: quality.drop(columns=name).sub(quality[name], axis=0) for name in quality}
         parts = {
@@ -116,7 +92,6 @@ def leaderboard(
         }
         table = pd.concat(parts, names=[by])
     # The first assumption says what a win rate is, and Elo ratings and opponents have none such.
-    stated = draws.attrs["assumptions"]
-    table.attrs["assumptions"] = stated[1:] if elo or by == "opponent" else stated
-    table.attrs["lower_is_better"] = draws.attrs["sign"] < 0
+    table.attrs["assumptions"] = fit.assumptions[1:] if elo or by == "opponent" else fit.assumptions
+    table.attrs["lower_is_better"] = fit.sign < 0
     return table

@@ -101,8 +101,10 @@ def _group_draws(
         warn(f"Group means understate the differences between systems. {_USE_SYSTEMS}")
     values = flat(array)
     rows = member.groupby(member.to_numpy()).indices
-    draws = pd.DataFrame({name: values[:, where[own]].mean(axis=1) for name, own in rows.items()})
-    return draws, pd.Series({name: len(own) for name, own in rows.items()})
+    draws = pd.DataFrame(
+        {name: values[:, where[members]].mean(axis=1) for name, members in rows.items()}
+    )
+    return draws, pd.Series({name: len(members) for name, members in rows.items()})
 
 
 def _describe(draws: pd.DataFrame, ci_prob: float) -> pd.DataFrame:

@@ -10,39 +10,43 @@ import xarray as xr
 
 from judgebudget.data.checks import one_of, within_limit
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.estimand.estimand import Estimator
+from judgebudget.estimand.estimator import Estimator
 from judgebudget.models.base import Draws
 from judgebudget.models.fitted import FitContext
 from judgebudget.models.systems import texts
 from judgebudget.models.systems.data import SystemData
-from judgebudget.models.systems.model import SystemModel
 from judgebudget.models.systems.predictions import LabelPredictions
-from judgebudget.posterior.read import arrays, group
+from judgebudget.posterior.read import arrays, group, settings
 
 
 class SystemFit:
     """The data, and a function that gives draws of the model's parameters when they are needed."""
 
     def __init__(
-        self, data: SystemData, parameters: Callable[[], Draws], posterior: Any = None
+        self,
+        data: SystemData,
+        parameters: Callable[[], Draws],
+        posterior: Any = None,
+        shortcut: bool | None = None,
     ) -> None:
         self.data, self.grid, self.posterior = data, data.grid, posterior
-        self._parameters = parameters
+        self._parameters, self._shortcut = parameters, shortcut
 
     @classmethod
     def of(cls, posterior: Any) -> "SystemFit | None":
         """Return the fit that a posterior records; None unless it is a whole one of systems."""
-        if not isinstance(posterior, xr.DataTree) or "system_score" not in group(
-            posterior, "posterior"
+        if (
+            not isinstance(posterior, xr.DataTree)
+            or settings(posterior).get("class") != "SystemModel"
         ):
             return None
         context = FitContext(posterior)
-        if not isinstance(model := context.model, SystemModel):
+        if (model := context.model) is None:
             return None
 
         def parameters() -> Draws:
             draws = arrays(context.draws)
-            if posterior.attrs["judgebudget_format"] < 2:  # It lacks the categories' effects.
+            if posterior.attrs["judgebudget_format"] < 3:  # Its parameters are of an earlier model.
                 count = max(context.draws.sizes["draw"], 1000)
                 draws = model.approximate(context.data, count, np.random.default_rng(0))[0]
             return context.data.parameters(draws)
@@ -64,23 +68,12 @@ class SystemFit:
     @cached_property
     def predictions(self) -> LabelPredictions:
         """Each answer's label, seen or predicted."""
-        return LabelPredictions(self.data.model, self.parameters)
+        return self.data.predictions(self.parameters)
 
     @cached_property
     def estimator(self) -> Estimator:
         """The estimand, applied to those labels."""
-        return self.data.estimator(self.predictions)
-
-    def refuse_edited(self, scores: pd.DataFrame) -> None:
-        """Refuse to estimate afresh where the user has changed the draws of the scores."""
-        systems = self.grid.systems.get_indexer(scores.columns)
-        own = self.estimator.values[systems] @ self.grid.weight / self.grid.weight.sum()
-        own = own.clip(*self.data.estimand.scale or (-np.inf, np.inf))
-        if scores.attrs["edited"] or (abs(scores.mean() - own) > scores.std() + 1e-6).any():
-            raise JudgeBudgetError(
-                "system_score is no longer what the model's parameters give, so it cannot be "
-                "taken on a part of the prompts. Fit that part by itself."
-            )
+        return self.data.estimator(self.predictions, self._shortcut)
 
     def position(self, system: object) -> int:
         """Return where a system stands."""
@@ -98,7 +91,7 @@ class SystemFit:
     @cached_property
     def answers(self) -> np.ndarray:
         """A number for each system and prompt that is equal where all their tries are the same."""
-        grid, shape = self.grid, self.data.estimand.shape
+        grid, shape = self.grid, self.grid.tries.shape[:2]
         if not grid.trials:
             return grid.identity.reshape(shape)
         return np.bincount(grid.cell, pd.util.hash_array(grid.identity) >> np.uint64(24)).reshape(

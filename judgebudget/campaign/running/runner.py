@@ -179,13 +179,13 @@ class Runner:
 
         An outage is probed with new questions, since it may be the waiting ones that cause it.
         """
-        pace, own = self.pace[judge], self.waiting[judge]
+        pace, waiting = self.pace[judge], self.waiting[judge]
         down = (
             pace.since is not None
             and pace.trouble is not None
             and pace.trouble.trouble != RATE_LIMIT
         )
-        return pace.ready_at <= now and (not own or own[0].due > (0 if down else now))
+        return pace.ready_at <= now and (not waiting or waiting[0].due > (0 if down else now))
 
     def _plan(self) -> bool:
         """Plan more requests if workers need them, and return whether there were any."""
@@ -207,9 +207,9 @@ class Runner:
         """Return the time at which a waiting request can next be sent, and its judge."""
         now = time.monotonic()
         times = (
-            (max(own[0].due, self.pace[at].ready_at, now), own[0].id, at)
-            for at, own in self.waiting.items()
-            if own
+            (max(queue[0].due, self.pace[at].ready_at, now), queue[0].id, at)
+            for at, queue in self.waiting.items()
+            if queue
         )
         due, _, judge = min(times, default=(math.inf, 0, 0))
         return due, judge

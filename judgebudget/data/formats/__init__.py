@@ -38,7 +38,7 @@ _TOOLS = (
     promptfoo,
     pydantic_evals,
 )
-FORMATS = [own for tool in _TOOLS for own in tool.FORMATS]
+FORMATS = [format_ for tool in _TOOLS for format_ in tool.FORMATS]
 # Columns that a table of items' scores has no use for.
 _OF_SYSTEMS = (
     *("content", "scorer", "judge_version", "trial", "cluster", "weight", "chance", "rater"),

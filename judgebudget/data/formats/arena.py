@@ -39,11 +39,11 @@ def _as_the_arena_counts(table: Table) -> Table:
         )
     elif "dedup_tag.sampled" in frame:
         flags["were not sampled (dedup_tag)"] = frame["dedup_tag.sampled"]
-    left_out = {why: (own.map(grade) == 0) | own.isin([0, "0"]) for why, own in flags.items()}
+    left_out = {why: (flag.map(grade) == 0) | flag.isin([0, "0"]) for why, flag in flags.items()}
     notes = [
-        f"{own.sum():,} battles in {table.name} {why}, and are left out as the Arena does."
-        for why, own in left_out.items()
-        if own.any()
+        f"{dropped.sum():,} battles in {table.name} {why}, and are left out as the Arena does."
+        for why, dropped in left_out.items()
+        if dropped.any()
     ]
     if not notes:
         return table
@@ -64,11 +64,11 @@ def convert(table: Table) -> Table:
         frame = frame.drop(columns=[*ONE_HOT]).assign(winner=winner)
         frame = frame.rename(columns={"response_a": "first_text", "response_b": "second_text"})
     if "conv_metadata" in frame:
-        metadata = [own if isinstance(own, dict) else {} for own in frame["conv_metadata"]]
+        metadata = [entry if isinstance(entry, dict) else {} for entry in frame["conv_metadata"]]
         for name, key in _METADATA.items():
             for side, letter in (("first", "a"), ("second", "b")):
-                if any(key.format(letter) in own for own in metadata[:100]):
-                    counts = [_count(own.get(key.format(letter))) for own in metadata]
+                if any(key.format(letter) in entry for entry in metadata[:100]):
+                    counts = [_count(entry.get(key.format(letter))) for entry in metadata]
                     frame = frame.assign(**{f"{side}_{name}": counts})
         frame = frame.drop(
             columns=["conv_metadata", "conversation_a", "conversation_b"], errors="ignore"

@@ -265,25 +265,27 @@ def _metric_option(log: Record, name: str) -> str | None:
     """Return an option of the log's metrics, such as the key by which stderr clusters."""
     run = log["eval"]
     lists = [run.get("metrics"), *(scorer.get("metrics") for scorer in run.get("scorers") or ())]
-    options = [m.get("options") for own in lists if isinstance(own, list) for m in own]
+    options = [m.get("options") for metrics in lists if isinstance(metrics, list) for m in metrics]
     for score in (log.get("results") or {}).get("scores") or ():
         options += [metric.get("params") for metric in (score.get("metrics") or {}).values()]
-    return next((own[name] for own in options if own and own.get(name)), None)
+    return next((option[name] for option in options if option and option.get(name)), None)
 
 
 def _graders(run: Record, scorers: Iterable[str]) -> dict[str, str | None]:
     """Return the model that graded for each scorer. Unless one is named, it is the run's own."""
     roles = {
-        n: own["model"] if isinstance(own, dict) else own
-        for n, own in (run.get("model_roles") or {}).items()
+        n: role["model"] if isinstance(role, dict) else role
+        for n, role in (run.get("model_roles") or {}).items()
     }
     options = {scorer["name"]: scorer.get("options") or {} for scorer in run.get("scorers") or ()}
     graders = {}
     for scorer in {*scorers} - _NO_GRADER:
-        own = options.get(scorer, {})
+        scorer_options = options.get(scorer, {})
         by_default = run.get("model") if scorer.startswith("model_graded") else None
         graders[scorer] = text_of(
-            own.get("model") or roles.get(own.get("model_role") or "grader") or by_default
+            scorer_options.get("model")
+            or roles.get(scorer_options.get("model_role") or "grader")
+            or by_default
         )
     return graders
 
@@ -292,14 +294,14 @@ def _settings(log: Record) -> Record:
     """Return all that makes two runs of one model different systems."""
     run, plan = log["eval"], log.get("plan") or {}
     steps = plan.get("steps") or ()
-    roles = {n: own for n, own in (run.get("model_roles") or {}).items() if n != "grader"}
+    roles = {n: role for n, role in (run.get("model_roles") or {}).items() if n != "grader"}
     settings = {"solver": run.get("solver") or "+".join(step["solver"] for step in steps)}
     settings |= {name: run.get(name) for name in ("task_version", "model_base_url")} | roles
-    settings |= {n: own for n, own in (run.get("config") or {}).items() if n.endswith("_limit")}
+    settings |= {n: limit for n, limit in (run.get("config") or {}).items() if n.endswith("_limit")}
     for step in steps:
         settings |= step.get("params") or {}
-    for own in (plan.get("config"), *map(run.get, _SETTINGS)):
-        settings |= own or {}
+    for config in (plan.get("config"), *map(run.get, _SETTINGS)):
+        settings |= config or {}
     return {name: value for name, value in settings.items() if name not in _OF_THE_CONNECTION}
 
 

@@ -47,7 +47,11 @@ def _read(samples: list[Record], path: Path) -> Log:
     rows, lower, left_out = [], {}, set()
     for sample in samples:
         replies = sample.get("filtered_resps") or [None]
-        asked = next(iter(own.values())) if isinstance(own := sample.get("arguments"), dict) else {}
+        asked = (
+            next(iter(arguments.values()))
+            if isinstance(arguments := sample.get("arguments"), dict)
+            else {}
+        )
         generated = len(replies) == 1 and isinstance(asked.get("arg_1"), dict)
         row = {
             "system": system,

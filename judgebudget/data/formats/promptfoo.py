@@ -79,7 +79,10 @@ def _grader(result: Record) -> str | None:
         (test.get("options") or {}).get("provider"),
         *(a.get("provider") for a in test.get("assert") or ()),
     ]
-    ids = {own.get("id") or own.get("modelName") if isinstance(own, dict) else own for own in named}
+    ids = {
+        provider.get("id") or provider.get("modelName") if isinstance(provider, dict) else provider
+        for provider in named
+    }
     return ", ".join(sorted(map(str, ids - {None}))) or None
 
 

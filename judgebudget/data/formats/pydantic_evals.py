@@ -23,10 +23,13 @@ def _read(records: list[Record], path: Path) -> Log:
     cases = [*report["cases"], *(report.get("failures") or ())]
     kinds = ("scores", "assertions", "labels")
     results = [
-        {n: own for kind in kinds for n, own in (case.get(kind) or {}).items()} for case in cases
+        {n: result for kind in kinds for n, result in (case.get(kind) or {}).items()}
+        for case in cases
     ]
     # What each evaluator gives elsewhere is what it failed to give.
-    sources = {name: own.get("source") or {} for found in results for name, own in found.items()}
+    sources = {
+        name: result.get("source") or {} for found in results for name, result in found.items()
+    }
     rows = []
     for case, found in zip(cases, results):
         metrics, metadata = case.get("metrics") or {}, case.get("metadata")
@@ -45,7 +48,7 @@ def _read(records: list[Record], path: Path) -> Log:
             "tokens": total(map(metrics.get, ("input_tokens", "output_tokens"))),
             "latency": case.get("task_duration"),
         }
-        broken = {own["name"] for own in case.get("evaluator_failures") or ()}
+        broken = {failure["name"] for failure in case.get("evaluator_failures") or ()}
         for name, source in sources.items():
             if name in found or "error_message" in case or {name, source.get("name")} & broken:
                 arguments = source.get("arguments")

@@ -19,11 +19,10 @@ from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 from judgebudget.planning.answer_planner import AnswerPlanner
 from judgebudget.planning.planner import PolicyState, Proposal
-from judgebudget.planning.policies import Decide, TopK
 from judgebudget.planning.questions import PAIR
 from judgebudget.planning.requests import State
 from judgebudget.predictor import item_means
-from judgebudget.summaries.system_draws import win_rates
+from judgebudget.summaries.standings.verdicts import win_rates
 
 # An item that is out of the running is put this many logits down, far from any cut.
 _OUT = 30
@@ -49,13 +48,13 @@ class AnswerPairPlanner(AnswerPlanner):
     @cached_property
     def encoded(self) -> tuple[ItemDesign, np.ndarray]:
         """The design, whose items are the systems, and each answer's standardised covariates."""
-        unit = np.array([indexing.unit(name, own) for name, own in self.covariates.items()])
-        centred = np.array([own - own.mean() for own in self.covariates.values()])
+        unit = np.array([indexing.unit(name, values) for name, values in self.covariates.items()])
+        centred = np.array([values - values.mean() for values in self.covariates.values()])
         x = centred.reshape(len(unit), len(self.items)).T / unit
         systems = self.layout.systems
         means = item_means(x, self.layout.system)
-        own_item, names = np.arange(len(systems)), tuple(self.covariates)
-        return ItemDesign(systems, systems, own_item, self.judges, names, means, unit), x
+        item_of_form, names = np.arange(len(systems)), tuple(self.covariates)
+        return ItemDesign(systems, systems, item_of_form, self.judges, names, means, unit), x
 
     @cached_property
     def earlier_rows(self) -> dict[str, np.ndarray]:
@@ -84,8 +83,8 @@ class AnswerPairPlanner(AnswerPlanner):
     def fit_columns(self, rows: Any) -> dict[str, np.ndarray]:
         """Return the covariates of the two answers shown."""
         return {
-            f"{side}_{name}": own[rows[side]]
-            for name, own in self.covariates.items()
+            f"{side}_{name}": values[rows[side]]
+            for name, values in self.covariates.items()
             for side in self.sides
         }
 
@@ -108,7 +107,7 @@ class AnswerPairPlanner(AnswerPlanner):
 
     @cached_property
     def _rule(self) -> Any:
-        if isinstance(self.policy, TopK) or self.policy.rule not in ("value", "posterior"):
+        if self.policy.top or self.policy.rule not in ("value", "posterior"):
             return as_rule(self.policy.rule)
         return global_rule
 
@@ -143,20 +142,18 @@ class AnswerPairPlanner(AnswerPlanner):
         return normal_posterior(self.model, self.model.reduce(design, verdicts), ~self.running)
 
     def _win_rates(self, normal: QualityPosterior, rng: np.random.Generator) -> np.ndarray:
-        draws = normal_draws(
-            *normal.quality, 4000 if isinstance(self.policy, Decide) else 1000, rng
-        )
+        draws = normal_draws(*normal.quality, 4000 if self.policy.pair else 1000, rng)
         draws[:, self.running] = win_rates(draws[:, self.running])
         return draws
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
-        return self.quality_of(self._win_rates(self._fit(answered), rng))
+        return self.policy.measure(self.gains(self._win_rates(self._fit(answered), rng)))
 
     def imagine(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray] | None:
         """Make up verdicts on systems whose win rates spread by about a tenth."""
         quality = rng.normal(0, 0.4, len(self.layout.systems))[self.layout.system]
-        if not self.may_stop:
+        if not self.policy.may_stop:
             return None
         return lambda rows: (
             1.0 * (rng.random(len(rows)) < expit(quality[rows["first"]] - quality[rows["second"]]))
@@ -167,7 +164,7 @@ class AnswerPairPlanner(AnswerPlanner):
         answered = step.history.where(State.ANSWERED)
         layout = self.layout
         normal = self._fit(answered)
-        if self.may_stop and len(answered):
+        if self.policy.may_stop and len(answered):
             shown = np.unique(np.r_[answered["first"], answered["second"]])
             seen = np.bincount(layout.system[shown], minlength=len(layout.systems))
             if met := self.goal_met(self._win_rates(normal, step.rng), seen):
@@ -185,7 +182,7 @@ class AnswerPairPlanner(AnswerPlanner):
                 costs, left, repeats, asked, pending, barred, capacity=capacity, exclusive=False
             )
             chosen = choose(
-                normal, limits, self._rule, getattr(self.policy, "k", 1), n - len(rows), step.rng
+                normal, limits, self._rule, self.policy.top or 1, n - len(rows), step.rng
             )
             if not len(chosen.first):
                 break

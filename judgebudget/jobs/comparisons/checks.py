@@ -60,11 +60,11 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
 
     def p_value(groups: np.ndarray, sign: np.ndarray | int) -> float:
         worse = 0
-        for group, real, fake, own in zip(
+        for group, real, fake, cell_variance in zip(
             np.broadcast_to(groups, p.shape), observed, replicate, variance
         ):
             # Half a verdict of variance keeps one upset in a small group from deciding the matter.
-            scale = np.bincount(group, own) + 0.5
+            scale = np.bincount(group, cell_variance) + 0.5
             misfit = [(np.bincount(group, sign * r) ** 2 / scale).sum() for r in (real, fake)]
             worse += misfit[1] >= misfit[0]
         return worse / len(p)

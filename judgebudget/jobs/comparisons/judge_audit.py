@@ -54,8 +54,8 @@ def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
     labels = people.groupby("battle")["score"].mean()
     rows: dict[str, dict[str, float]] = {}
     confusion, disagreements = {}, []
-    for judge, own in table[~is_reference].groupby("judge"):
-        scores = own.groupby("battle")["score"].mean()
+    for judge, of_judge in table[~is_reference].groupby("judge"):
+        scores = of_judge.groupby("battle")["score"].mean()
         if not (shared := scores.index.isin(labels.index)).any():
             rows[judge] = {"labels": 0}
             continue
@@ -76,7 +76,7 @@ def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
     )
     judges = audits.judges_table(rows)
     judges["agreement"] = pd.Series(
-        {name: own.get("agreement") for name, own in rows.items()}, dtype=float
+        {name: row.get("agreement") for name, row in rows.items()}, dtype=float
     )
     return audits.JudgeAudit(
         *(judges, audits.no_gaps(), pd.DataFrame(), None),
@@ -92,7 +92,7 @@ def _figures(
 ) -> dict[str, float]:
     """Return a judge's row, from its verdicts x and the reference's y, [battle]."""
     pair = battle.groupby(["system", "opponent"]).ngroup().to_numpy()
-    centred = [own - (np.bincount(pair, own) / np.bincount(pair))[pair] for own in (x, y)]
+    centred = [values - (np.bincount(pair, values) / np.bincount(pair))[pair] for values in (x, y)]
     prompt, decisive = pd.factorize(battle["prompt"])[0], (x != 0.5) & (y != 0.5)
     same = (_OUTCOMES.shares(x) * _OUTCOMES.shares(y)).sum(axis=0)
     return (

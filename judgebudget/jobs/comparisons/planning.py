@@ -68,11 +68,11 @@ class PairPlanner(Planner):
         """Fit the earlier verdicts and these answers."""
         design, earlier = self.encoded
         size = len(answered)
-        own = (answered[name] for name in ("first", "second", "judge", "value"))
+        columns = (answered[name] for name in ("first", "second", "judge", "value"))
         old = (earlier.first, earlier.second, earlier.judge, earlier.p_first)
         optional = ((earlier.weight, 1.0), (earlier.order_known, True), (earlier.prompt, -1))
         verdicts = Verdicts(
-            *map(np.concatenate, zip(old, own)),
+            *map(np.concatenate, zip(old, columns)),
             *(None if a is None else np.append(a, np.full(size, new)) for a, new in optional),
         )
         data = self.model.reduce(design, verdicts)

@@ -26,16 +26,16 @@ class PromptChooser:
         self.second_system = planner.layout.system[self.second]
         self.asked: dict[tuple[int, ...], np.ndarray] = {}
         self.stock = {
-            judge: Counter({(a, b): count for a, b, count in own.tolist()})
-            for judge, own in step.stock.items()
+            judge: Counter({(a, b): count for a, b, count in stock.tolist()})
+            for judge, stock in step.stock.items()
         }
 
     def _count(self, judge: int, a: int, b: int) -> np.ndarray:
         """Return how often the judge has seen a before b, on each prompt."""
         if (judge, a, b) not in self.asked:
             layout = self.planner.layout
-            own = (self.judge == judge) & (self.first_system == a) & (self.second_system == b)
-            prompts = layout.prompt[self.first[own]]
+            of_pair = (self.judge == judge) & (self.first_system == a) & (self.second_system == b)
+            prompts = layout.prompt[self.first[of_pair]]
             self.asked[judge, a, b] = np.bincount(prompts, minlength=len(layout.prompts))
         return self.asked[judge, a, b]
 
@@ -47,7 +47,8 @@ class PromptChooser:
         open_ = open_ & (counts < (1 if self.step.deterministic[judge] else most))
         if judge in self.stock:
             open_ &= counts < [
-                [self.stock[judge][key] for key in zip(*own.tolist())] for own in (rows, rows[::-1])
+                [self.stock[judge][key] for key in zip(*ordered.tolist())]
+                for ordered in (rows, rows[::-1])
             ]
         return open_
 

@@ -26,8 +26,8 @@ from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, group
 from judgebudget.summaries.leaderboard import leaderboard
 from judgebudget.summaries.rankings import default_k, top_k
-from judgebudget.summaries.system_draws import system_draws
-from judgebudget.summaries.verdicts import tally
+from judgebudget.summaries.standings import standings
+from judgebudget.summaries.standings.verdicts import tally
 
 # Further verdicts are recommended if endless ones would add this much to the expected recall.
 _WORTH_ASKING = 0.03
@@ -118,7 +118,7 @@ def _answer(
         )
     if audit and audit.warning:
         answer.text(audit.warning, "warning")
-    plain.places(answer, system_draws(posterior)[rates.index].to_numpy(), rates.index, most=4)
+    plain.places(answer, standings(posterior).draws[rates.index].to_numpy(), rates.index, most=4)
     answer.text(
         " ".join(
             [
@@ -189,5 +189,5 @@ def _judges(judges: Section, posterior: xr.DataTree, k: int, audit: BiasAudit | 
             "in logits.",
             "note",
         )
-        own = draws[[name for name in ("sharpness", "quirk_spread") if name in draws]]
-        judges.table(own.median(("chain", "draw")).to_dataframe())
+        by_judge = draws[[name for name in ("sharpness", "quirk_spread") if name in draws]]
+        judges.table(by_judge.median(("chain", "draw")).to_dataframe())

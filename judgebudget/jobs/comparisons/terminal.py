@@ -1,24 +1,26 @@
 """From flags to a `BradleyTerry`, and from its fit to print."""
 
 from argparse import Namespace
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from judgebudget.acquisition.pairs import next_pairs
 from judgebudget.data import read_comparisons
 from judgebudget.data.checks import top_size
 from judgebudget.data.export import printable
 from judgebudget.data.readers import of_criterion
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
-from judgebudget.errors import warn
+from judgebudget.errors import JudgeBudgetError, warn
 from judgebudget.jobs import flags
 from judgebudget.jobs.comparisons.audit import audit_bias
 from judgebudget.models import BradleyTerry
-from judgebudget.posterior.read import assumptions
+from judgebudget.posterior.read import assumptions, criteria
 from judgebudget.summaries.rankings import expected_recall
-from judgebudget.summaries.verdicts import tally
+from judgebudget.summaries.standings.verdicts import tally
 
 MODEL = BradleyTerry
 
@@ -71,3 +73,17 @@ def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) ->
     terminal.paragraph(" ".join(assumptions(posterior)))
     if audit.warning:
         warn(audit.warning)
+
+
+def to_ask(
+    options: Namespace,
+    posterior: xr.DataTree,
+    count: int,
+    between: Sequence[str] | None,
+    wanted: Collection[str],
+) -> pd.DataFrame:
+    """Return the next pairs."""
+    if getattr(options, "next_label_studio", None):
+        raise JudgeBudgetError("Label Studio's tasks are for scores, not for verdicts.")
+    first = next(iter(criteria(posterior).values()), posterior)
+    return next_pairs(first, 1, count, costs=flags.costs(options), random_seed=options.seed)

@@ -44,12 +44,12 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
     """Return the advice for each kind of misfit, with its posterior predictive p-value."""
     residual, mean, judge = _residuals(context)
     trend = np.zeros(residual.shape[:2])
-    for own in (judge == j for j in np.unique(judge)):
-        level = mean[:, own] - mean[:, own].mean(axis=1, keepdims=True)
+    for of_judge in (judge == j for j in np.unique(judge)):
+        level = mean[:, of_judge] - mean[:, of_judge].mean(axis=1, keepdims=True)
         level /= level.std(axis=1, keepdims=True) + 1e-300
         # Near an end of the scale a rare grade is dozens of sds out, and would decide the test.
-        bounded = residual[..., own].clip(-4, 4)
-        trend += (bounded.sum(axis=-1) ** 2 + (bounded * level).sum(axis=-1) ** 2) / own.sum()
+        bounded = residual[..., of_judge].clip(-4, 4)
+        trend += (bounded.sum(axis=-1) ** 2 + (bounded * level).sum(axis=-1) ** 2) / of_judge.sum()
     tests = {
         "Some judge is more lenient, or uses more of the scale, than the model allows: drop "
         "judges_agree, or name a reference= to give the judges slopes.": trend,

@@ -131,8 +131,8 @@ class ScorePlanner(Planner):
             both.calls - first[0],
             (both.calls * both.means - first[1]) * (both.calls > first[0]),
         )
-        own = pd.Series(self._est_ivwe.estimate(first, second, variances), self.ids)
-        return estimates(posterior).assign(ivwe=own)
+        published_estimate = pd.Series(self._est_ivwe.estimate(first, second, variances), self.ids)
+        return estimates(posterior).assign(ivwe=published_estimate)
 
     def _scores(self, answered: np.ndarray | None) -> tuple[np.ndarray, ...]:
         """Return the items, judges and values of the earlier scores and these answers."""

@@ -1,6 +1,7 @@
 """From flags to a `ScoreModel`, and from its fit to print."""
 
 from argparse import Namespace
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,7 @@ import xarray as xr
 from judgebudget.data import read_scores
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
+from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import flags
 from judgebudget.models import ScoreModel
 from judgebudget.posterior.read import assumptions
@@ -46,3 +48,14 @@ def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) ->
     )
     terminal.table("Judges", judge_summary(posterior))
     terminal.paragraph(" ".join(assumptions(posterior)))
+
+
+def to_ask(
+    options: Namespace,
+    posterior: xr.DataTree,
+    count: int,
+    between: Sequence[str] | None,
+    wanted: Collection[str],
+) -> pd.DataFrame:
+    """Refuse, since the calls for items are planned by their price."""
+    raise JudgeBudgetError("For scores of items, plan the next calls with a budget.")

@@ -90,7 +90,7 @@ def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
     among = (grid.owners @ labelled_systems > 0) & grid.any_copy(grid.answered)[grid.first_slot]
     chance = grid.by_answer(grid.chance)[answer].astype(float)
     start = 1 / np.where(np.isnan(chance), max(np.isnan(chance).sum(), 1) / among.sum(), chance)
-    scores = [own[among] for own in model.judge_scores if not np.isnan(own[among]).all()]
+    scores = [scores[among] for scores in model.judge_scores if not np.isnan(scores[among]).all()]
     weight = agreement.raking_weights(scores, model.seen[among], start)
     said = (
         "The labels are no plain random sample, so bias, kappa, sensitivity and specificity are "
@@ -105,12 +105,12 @@ def _raters(model: LabelModel, classes: agreement.Classes) -> list[dict[str, obj
         rater = ratings.names[ratings.rater]
         named = pd.DataFrame({"answer": ratings.answer, "rater": rater, "score": ratings.score})
     else:
-        alone, own = np.nonzero(grid.calls[model.counted] * (model.counted.sum() > 1))
+        alone, rated = np.nonzero(grid.calls[model.counted] * (model.counted.sum() > 1))
         named = pd.DataFrame(
             {
-                "answer": grid.identity[own],
+                "answer": grid.identity[rated],
                 "rater": grid.judges[model.counted][alone],
-                "score": grid.means[model.counted][alone, own],
+                "score": grid.means[model.counted][alone, rated],
             }
         )
     if len(named) and (rows := agreement.between_raters(named, classes)):

@@ -11,7 +11,7 @@ from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.systems.audit import audit
 from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.models.systems.assumptions import one_sided_labels
-from judgebudget.models.systems.groups import expected_labels
+from judgebudget.models.systems.pointwise import expected_labels
 from judgebudget.posterior.read import describe, flat, ids, variable
 from judgebudget.summaries.leaderboard import leaderboard
 from judgebudget.summaries.system_fit import SystemFit
@@ -28,7 +28,7 @@ def _expected(context: FitContext) -> tuple[np.ndarray, np.ndarray]:
     parameters = fit.parameters
     count = max(10, min(200, _MOST_VALUES // len(fit.data.model.y)))
     some = evenly(len(parameters["intercept"]), count)
-    return expected_labels(fit.data, {name: own[some] for name, own in parameters.items()})
+    return expected_labels(fit.data, {name: draws[some] for name, draws in parameters.items()})
 
 
 def calibration(context: FitContext) -> pd.DataFrame:
@@ -96,7 +96,10 @@ def judge_agreement(context: FitContext) -> Finding:
     # A judge who cannot rank one system's answers may still tell good systems from bad ones.
     data = context.data.model
     scores = pd.DataFrame(
-        {n: own.values[data.seen] for n, own in zip(data.predictor_names, data.predictors)}
+        {
+            n: predictor.values[data.seen]
+            for n, predictor in zip(data.predictor_names, data.predictors)
+        }
     )
     overall = scores.loc[:, scores.nunique() > 1].corrwith(pd.Series(data.labels.value))
     telling = overall.reindex(judges.index).abs() * np.sqrt(data.seen.sum()) > 3

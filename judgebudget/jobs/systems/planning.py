@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from judgebudget.allocation.systems import RULES, SystemCandidates, top_goal, value_rule
+from judgebudget.allocation.systems import RULES, SystemCandidates, value_rule
 from judgebudget.data import read_systems
 from judgebudget.data.checks import one_of
 from judgebudget.data.repeats import Repeats, reduce_tries
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.jobs.systems.queues import PromptQueues
-from judgebudget.jobs.systems.variances import Variances, quick_fit, variances
+from judgebudget.jobs.systems.variances import Uncertainty, quick_fit, variances
 from judgebudget.models import SystemModel, indexing
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.grid import Grid
@@ -30,11 +30,12 @@ from judgebudget.models.systems.shared_answers import parted
 from judgebudget.models.systems.tables import lay_out
 from judgebudget.planning.answer_planner import FEWEST_TO_DECIDE, AnswerPlanner
 from judgebudget.planning.planner import PolicyState, Proposal
-from judgebudget.planning.policies import POLICIES, Decide, TopK
+from judgebudget.planning.policies import POLICIES
 from judgebudget.planning.questions import SYSTEM_SCORE
 from judgebudget.planning.requests import State
 from judgebudget.predictor import item_means
-from judgebudget.summaries.differences import LEAST_OVERLAP, Pair
+from judgebudget.summaries.differences import Allowances
+from judgebudget.summaries.pair import LEAST_OVERLAP, Pair
 from judgebudget.summaries.system_fit import SystemFit
 
 # Before the model is trusted, every judge sees this many answers in all, and two of each system.
@@ -81,12 +82,12 @@ class SystemPlanner(AnswerPlanner):
         if "text" not in self.items:
             return table
         at = self.positions(self.keys_of(table))
-        own = pd.Series(self.items["text"].to_numpy()[at], table.index).where(at >= 0)
-        return table.assign(text=own.fillna(table["text"]) if "text" in table else own)
+        texts = pd.Series(self.items["text"].to_numpy()[at], table.index).where(at >= 0)
+        return table.assign(text=texts.fillna(table["text"]) if "text" in table else texts)
 
     def stated(self) -> list[str]:
         """Say what is assumed of equal texts, and that `Decide` leaves shared answers unjudged."""
-        if not isinstance(self.policy, Decide) or self.wanted.all() or self.differing.all():
+        if not self.policy.pair or self.wanted.all() or self.differing.all():
             return super().stated()
         return [
             *super().stated(),
@@ -152,7 +153,7 @@ class SystemPlanner(AnswerPlanner):
         Shared prompts make differences precise. To measure all systems against a reference, though,
         different ones tell more about the judges.
         """
-        apart = self.model.reference is not None and not isinstance(self.policy, TopK | Decide)
+        apart = self.model.reference is not None and not (self.policy.top or self.policy.pair)
         return np.argsort(
             (self.turn + apart * _STAGGER * np.arange(len(self.running))[:, None]) % 1, axis=1
         )
@@ -195,7 +196,7 @@ class SystemPlanner(AnswerPlanner):
         does the model need a few shared ones, to know the scale of the scores.
         """
         wanted = (self.in_grid[1] >= 0) & (self.grid.weight[self.in_grid[1]] > 0)
-        if not isinstance(self.policy, Decide):
+        if not self.policy.pair:
             return wanted
         both = wanted & (self.layout.row[self.contenders] >= 0).all(axis=0)
         if both.sum() < LEAST_OVERLAP * (self.layout.row[self.contenders] >= 0).sum(axis=1).min():
@@ -226,9 +227,9 @@ class SystemPlanner(AnswerPlanner):
         grid = parted(self.grid.scored(judge, slot, value), self.model.references)
         return self.model.with_meaning(grid, lower_is_better=self.sign < 0)
 
-    def _variances(self, fit: SystemFit, rng: np.random.Generator) -> Variances:
+    def _variances(self, fit: SystemFit, rng: np.random.Generator) -> Uncertainty:
         prompts = np.ones(len(self.grid.prompts), bool)
-        if isinstance(self.policy, Decide):
+        if self.policy.pair:
             prompts = np.isin(np.arange(len(prompts)), self.in_grid[1][self.wanted])
         return variances(fit, self.in_grid[0], prompts, rng)
 
@@ -238,13 +239,15 @@ class SystemPlanner(AnswerPlanner):
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
-        if not (data := self._data(answered)).scored.any():
-            return self.quality_of(np.full((2, len(self.running)), np.nan))
-        return self.quality_of(self._draws(data, rng))
+        data = self._data(answered)
+        draws = (
+            self._draws(data, rng) if data.scored.any() else np.full((2, len(self.running)), np.nan)
+        )
+        return self.policy.measure(self.gains(draws))
 
     def imagine(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray] | None:
         """Make up passes and fails of systems whose rates spread by about a tenth."""
-        if not self.may_stop:
+        if not self.policy.may_stop:
             return None
         layout = self.layout
         low, high = self.model.scale or (0, 1)
@@ -259,14 +262,7 @@ class SystemPlanner(AnswerPlanner):
 
     def _goal(self, draws: np.ndarray) -> np.ndarray:
         goal = np.zeros((draws.shape[1],) * 2)
-        running = np.ix_(self.running, self.running)
-        if isinstance(self.policy, Decide):
-            goal[np.ix_(self.contenders, self.contenders)] = [[1, -1], [-1, 1]]
-        elif isinstance(self.policy, TopK):
-            goal[running] = top_goal(self.sign * draws[:, self.running], self.policy.k)
-        else:
-            variance = draws[:, self.running].var(axis=0) + 1e-300
-            goal[running] = np.diag((variance / variance.max()) ** (min(self.policy.p, 8) / 2 - 1))
+        goal[np.ix_(self.contenders, self.contenders)] = self.policy.loss(self.gains(draws))
         return goal
 
     def propose(self, step: PolicyState, n: int) -> Proposal:
@@ -283,13 +279,15 @@ class SystemPlanner(AnswerPlanner):
         # Until the judges that count have been heard, a fit would only show the prior.
         opening = min(self._opening, self.wanted.sum()) * self.in_question.sum()
         ready = heard.sum() >= max(min(_OPENING, opening) / 2, 1)
-        if ready and (self.may_stop or self._rule is value_rule or callable(self.policy.rule)):
+        if ready and (
+            self.policy.may_stop or self._rule is value_rule or callable(self.policy.rule)
+        ):
             # Each draw holds every prompt's effect, so there are fewer for many prompts.
             count = int(np.clip(1_000_000 // len(grid.prompts), 300, 1000))
             fit = quick_fit(self.model, data, count, step.rng, rough=True)
             found = self._variances(fit, step.rng)
             all_heard = heard[:, self.in_question].any(axis=0).all()
-            if self.may_stop and (met := self._stop(fit, found, all_heard, step.rng)):
+            if self.policy.may_stop and (met := self._stop(fit, found, all_heard, step.rng)):
                 return met
             state = replace(state, goal=self._goal(found.draws), asked=answered, **found.fields)
             for row in step.history.where(State.OPEN):
@@ -301,12 +299,12 @@ class SystemPlanner(AnswerPlanner):
         return Proposal(np.c_[rows[:, :2], np.ones(len(rows), int), rows[:, 3]], is_round=True)
 
     def _stop(
-        self, rough: SystemFit, found: Variances, all_heard: bool, rng: np.random.Generator
+        self, rough: SystemFit, found: Uncertainty, all_heard: bool, rng: np.random.Generator
     ) -> Proposal | None:
         """Only the full fit may stop a campaign, and the rough one says when to try it."""
         data = rough.data
         seen = data.grid.by_cell(data.model.seen[data.grid.identity])
-        if not isinstance(self.policy, Decide):
+        if not self.policy.pair:
             seen = seen.sum(axis=1)[self.in_grid[0]]
             if not all_heard or not self.goal_met(found.draws, seen):
                 return None
@@ -316,12 +314,13 @@ class SystemPlanner(AnswerPlanner):
         enough = seen.min() >= min(FEWEST_TO_DECIDE, len(wanted))
         if data.corrects_judges:  # One system's labels serve both.
             enough = data.model.seen.sum() >= 2 * FEWEST_TO_DECIDE
-        met = None
+        reason, allowed = None, Allowances(self.policy.max_missing)
         for fit in (rough, quick_fit(self.model, data, 2000, rng)) if enough else ():
-            difference = Pair(fit, self.policy.new, self.policy.old).overall(rng)
-            if not (met := self.decided(difference, enough)):
+            if not (
+                reason := self.policy.decided(Pair(fit, *self.policy.pair).overall(rng, allowed))
+            ):
                 break
-        return met
+        return Proposal(reason=reason) if reason else None
 
     def _choose(
         self, step: PolicyState, state: SystemCandidates, queues: PromptQueues, ready: bool, n: int
@@ -362,14 +361,14 @@ class SystemPlanner(AnswerPlanner):
         self, step: PolicyState, data: SystemData, queues: PromptQueues
     ) -> SystemCandidates:
         """Return what a rule sees before any fit."""
-        own, size, n_prompts = self.in_grid[0], len(self.running), len(data.grid.prompts)
+        rows, size, n_prompts = self.in_grid[0], len(self.running), len(data.grid.prompts)
         if data.model.anchored or (self._is_reference & step.available).any():
             counted = self._is_reference
         else:
             counted = step.available | data.model.scoring
-        calls = data.grid.calls[counted].reshape(-1, len(data.grid.systems), n_prompts)[:, own]
+        calls = data.grid.calls[counted].reshape(-1, len(data.grid.systems), n_prompts)[:, rows]
         means = np.nan_to_num(
-            data.grid.means[counted].reshape(-1, len(data.grid.systems), n_prompts)[:, own]
+            data.grid.means[counted].reshape(-1, len(data.grid.systems), n_prompts)[:, rows]
         )
         plain_mean = (calls * means).sum(axis=(0, 2)) / np.maximum(calls.sum(axis=(0, 2)), 1)
         low, high = self.model.scale or (means.min(), max(means.max(), means.min() + 1))

@@ -34,7 +34,7 @@ class PromptQueues:
             [self._turns(judge, system) for system in range(len(order))]
             for judge in range(len(planner.judges))
         ]
-        self.next = np.array([[next(own, -1) for own in turns] for turns in self.turns])
+        self.next = np.array([[next(turn, -1) for turn in turns] for turns in self.turns])
 
     def _turns(self, judge: int, system: int) -> Iterator[int]:
         order = self.order[system]

@@ -20,7 +20,7 @@ from judgebudget.jobs.systems.checks import biases
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria, flat, group
 from judgebudget.summaries.leaderboard import leaderboard
-from judgebudget.summaries.system_draws import system_draws
+from judgebudget.summaries.standings import standings
 
 
 def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
@@ -73,8 +73,8 @@ def _answer(answer: Section, posterior: xr.DataTree) -> pd.DataFrame:
             f"that of {printable(rival)} is {plain.chance(table['p_best'][rival])}."
         )
     if len(table) > 1:
-        draws = system_draws(posterior)
-        plain.places(answer, draws.attrs["sign"] * draws[table.index].to_numpy(), table.index)
+        fit = standings(posterior)
+        plain.places(answer, fit.sign * fit.draws[table.index].to_numpy(), table.index)
     for text in assumptions(posterior):
         answer.text(text, "note")
     answer.table(

@@ -1,12 +1,15 @@
 """From flags to a `SystemModel`, and from its fit to print."""
 
 from argparse import Namespace
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from judgebudget.acquisition import labels, sheets
 from judgebudget.data import read_systems
+from judgebudget.data.checks import generator
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError, warn
@@ -49,12 +52,30 @@ def read(options: Namespace) -> tuple[pd.DataFrame, Any]:
 def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) -> None:
     """Print the leaderboard, what the judges are worth, and the assumptions."""
     terminal.leaderboard(answer)
-    for name, own in (criteria(posterior) or {"": posterior}).items():
-        if "calibration" in group(own, "posterior"):
-            found = audit(own)
+    for name, fit in (criteria(posterior) or {"": posterior}).items():
+        if "calibration" in group(fit, "posterior"):
+            found = audit(fit)
             if len(found.judges) and not name:
                 title = "Judges: with one's help, a label is worth this many plain ones"
                 terminal.table(title, found.headline)
             if found.warning:
                 warn(f"{name}: {found.warning}" if name else found.warning)
     terminal.paragraph(" ".join(answer.attrs["assumptions"]))
+
+
+def to_ask(
+    options: Namespace,
+    posterior: xr.DataTree,
+    count: int,
+    between: Sequence[str] | None,
+    wanted: Collection[str],
+) -> pd.DataFrame:
+    """Return the sheet of answers to label, and write any tasks for Label Studio."""
+    fits = labels.fits_to_label(posterior, wanted)
+    rows = sheets.with_texts(*labels.choose(fits, count, None, between, generator(options.seed)))
+    asked = list(map(sheets.Criterion.of, fits))
+    if tasks := getattr(options, "next_label_studio", None):
+        tasks.write_text(sheets.label_studio_tasks(rows, asked), encoding="utf-8")
+        config = sheets.label_studio_config(rows, asked)
+        tasks.with_suffix(".xml").write_text(config, encoding="utf-8")
+    return sheets.sheet(rows, asked)

@@ -1,5 +1,6 @@
 """What a planner needs from a fit: the scores' draws, and the variances that calls can reduce."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from judgebudget.models.systems.model import SystemModel
 from judgebudget.summaries.system_fit import SystemFit
 
 
-class Variances(NamedTuple):
+class Uncertainty(NamedTuple):
     """Draws of the scores, [draw, system], and the fit's fields of `SystemCandidates`."""
 
     draws: np.ndarray
@@ -22,25 +23,25 @@ def quick_fit(
 ) -> SystemFit:
     """Fit the model without making a posterior of it."""
     priors = model.all_priors(data)
-    return SystemFit(data, lambda: laplace.approximate(data.model, priors, count, rng, rough)[0])
+    draw = partial(laplace.approximate, data.model, priors, count, rng, rough)
+    return SystemFit(data, lambda: draw()[0], shortcut=True)
 
 
 def variances(
-    fit: SystemFit, own: np.ndarray, prompts: np.ndarray, rng: np.random.Generator
-) -> Variances:
+    fit: SystemFit, rows: np.ndarray, prompts: np.ndarray, rng: np.random.Generator
+) -> Uncertainty:
     """Estimate the systems at the positions `own`, on the marked prompts."""
     model, grid = fit.data.model, fit.grid
     estimate = fit.estimator.estimate(rng, prompts=prompts)
     answers = grid.identity.reshape(len(grid.systems), -1)[:, prompts]
-    cov = np.atleast_2d(np.cov(estimate.expected, rowvar=False)) + estimate.noise
     fields = {
-        "cov": cov[np.ix_(own, own)],
-        "unseen": (~model.seen[answers]).sum(axis=1)[own],
-        "noise": fit.predictions.label_variance[answers].mean(axis=1)[own] + 1e-12,
-        "gaps": _missing_scores(fit, answers)[:, own],
+        "cov": estimate.covariance[np.ix_(rows, rows)],
+        "unseen": (~model.seen[answers]).sum(axis=1)[rows],
+        "noise": fit.predictions.label_variance[answers].mean(axis=1)[rows] + 1e-12,
+        "gaps": _missing_scores(fit, answers)[:, rows],
         "n_prompts": answers.shape[1],
     }
-    return Variances(estimate.draws[:, own], fields)
+    return Uncertainty(fit.data.estimand.bounded(estimate.draws[:, rows]), fields)
 
 
 def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
@@ -50,11 +51,13 @@ def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
     labels' units. That adds v (q^2 / (n + 2) + q / P).
     """
     model, grid = fit.data.model, fit.grid
-    scored = np.array([grid.any_copy(own > 0)[grid.first_slot] for own in grid.calls])[:, answers]
+    scored = np.array([grid.any_copy(calls > 0)[grid.first_slot] for calls in grid.calls])[
+        :, answers
+    ]
     residual = np.zeros((len(grid.judges), 1))
     if model.anchored and len(model.judges):
-        own = fit.parameters | label_units.convert(model, fit.parameters)
-        effect = ((own["calibration"] + own["system_calibration"]) ** 2).mean(axis=0)
+        draws = fit.parameters | label_units.convert(model, fit.parameters)
+        effect = ((draws["calibration"] + draws["system_calibration"]) ** 2).mean(axis=0)
         left = [judge.residual_sd**2 for judge in model.predictors]
         residual[model.scoring & ~model.counted, 0] = (effect * left)[: len(model.judges)]
     elif not model.anchored and (size := model.counted.sum()) > 1:

@@ -62,21 +62,21 @@ def control_variate(
     """
     battle, sign = battles(verdicts, design), orientation(verdicts, design)[1]
     weight = np.ones(len(battle)) if verdicts.weight is None else verdicts.weight
-    own, size = battle[is_reference], battle.max() + 1
+    labelled, size = battle[is_reference], battle.max() + 1
     columns, shares = [], []
     for judge in np.unique(verdicts.judge[~is_reference]):
         rows = verdicts.judge == judge
         count = np.bincount(battle[rows], weight[rows], size)
-        if (shared := np.count_nonzero(count[np.unique(own)])) >= _FEWEST_SHARED:
+        if (shared := np.count_nonzero(count[np.unique(labelled)])) >= _FEWEST_SHARED:
             total = np.bincount(battle[rows], (weight * sign * residual)[rows], size)
-            columns.append((total / np.maximum(count, 1e-12))[own])
+            columns.append((total / np.maximum(count, 1e-12))[labelled])
             shares.append(shared / np.count_nonzero(count))
     if not columns:
         return None
     x, y = np.array(columns).T, (sign * residual)[is_reference]
     # A ridge worth one verdict that no judge foresaw, and the error that each slope adds.
     slope = np.linalg.solve(x.T @ x + np.eye(x.shape[1]) / 4, x.T @ y)
-    freedom = len(np.unique(own)) / max(len(np.unique(own)) - 2 * x.shape[1], 1)
+    freedom = len(np.unique(labelled)) / max(len(np.unique(labelled)) - 2 * x.shape[1], 1)
     unexplained = freedom * (((y - x @ slope) ** 2).sum() + 1 / 4) / (y @ y + 1 / 4)
     if unexplained >= 1:
         return None

@@ -79,8 +79,8 @@ class ComparisonData:
     def logits(self, variables: Mapping[Any, Any], which: Any = slice(None)) -> Any:
         """Return the logit of each row, or of some, with the user's term if there is one."""
         rows = self.rows.take(which)
-        own = variables["term"][..., which] if "term" in variables else 0
-        return predictor.logits(self.entries(rows), rows.judge, variables) + own
+        term = variables["term"][..., which] if "term" in variables else 0
+        return predictor.logits(self.entries(rows), rows.judge, variables) + term
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         """Return the shape of an array with these dims."""

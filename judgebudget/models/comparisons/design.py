@@ -35,7 +35,9 @@ class Verdicts:
 
     def take(self, which: np.ndarray) -> "Verdicts":
         """Return some of the verdicts."""
-        return replace(self, **{n: own[which] for n, own in vars(self).items() if own is not None})
+        return replace(
+            self, **{n: values[which] for n, values in vars(self).items() if values is not None}
+        )
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ DATA, REFERENCE, PRIOR = "data", "reference", "prior"
 
 def _varies_within_items(data: ComparisonData, rows: np.ndarray, column: np.ndarray) -> bool:
     """Tell whether a column of the design differs from every difference of item effects."""
-    design, own = data.design, data.rows
+    design, observed = data.design, data.rows
     rows = rows[:: max(1, len(rows) // 200_000)]
-    ends = design.item_index[np.concatenate([own.first[rows], own.second[rows]])]
+    ends = design.item_index[np.concatenate([observed.first[rows], observed.second[rows]])]
     count = len(rows)
     signs = np.repeat([1.0, -1.0], count)
     where = np.tile(np.arange(count), 2)
@@ -33,11 +33,11 @@ def covariate_sources(data: ComparisonData) -> np.ndarray:
     anchored = data.trusted[rows.judge].any()
     sources = np.full((len(design.judges), len(design.covariates)), PRIOR, dtype=object)
     for j in np.unique(rows.judge):
-        own = np.flatnonzero(rows.judge == j)
+        of_judge = np.flatnonzero(rows.judge == j)
         for m, column in enumerate(rows.difference.T):
             if anchored:
                 sources[j, m] = REFERENCE
-            elif within[own, m].any() and _varies_within_items(data, own, column):
+            elif within[of_judge, m].any() and _varies_within_items(data, of_judge, column):
                 sources[j, m] = DATA
     return sources
 
@@ -45,8 +45,8 @@ def covariate_sources(data: ComparisonData) -> np.ndarray:
 def position_sources(data: ComparisonData) -> list[str]:
     """Say for each judge whether the orders shown tell position apart from quality."""
     rows = data.rows
-    own = (np.flatnonzero(rows.judge == j) for j in range(len(data.design.judges)))
-    return [DATA if _varies_within_items(data, r, rows.order_known) else PRIOR for r in own]
+    of_judges = (np.flatnonzero(rows.judge == j) for j in range(len(data.design.judges)))
+    return [DATA if _varies_within_items(data, r, rows.order_known) else PRIOR for r in of_judges]
 
 
 def never_met(data: ComparisonData) -> str | None:

@@ -43,9 +43,9 @@ class Fit:
             terms["quality"] += terms["quality_coef"] @ data.design.item_x.T
         terms["quality"] -= terms["quality"].mean(axis=-1, keepdims=True)
         if data.quirks:
-            own = terms["quirk"]
+            quirk = terms["quirk"]
             terms["quirk"] = np.zeros(z.shape[:-1] + data.shape(data.terms["quirk"]))
-            terms["quirk"][..., regression.quirky, :] = own - own.mean(axis=-1, keepdims=True)
+            terms["quirk"][..., regression.quirky, :] = quirk - quirk.mean(axis=-1, keepdims=True)
         if "bias_coef" in terms:
             terms["bias_coef"][..., data.trusted, :] = 0
         if "sharpness" in data.terms:

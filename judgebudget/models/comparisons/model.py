@@ -23,6 +23,7 @@ from judgebudget.models.comparisons import battles, identification, laplace, pre
 from judgebudget.models.comparisons.data import DEFAULT_PRIORS, ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 from judgebudget.models.comparisons.rows import Merged, merge, prompt_discount, unmerged
+from judgebudget.models.priors import FEWEST_TO_POOL, Prior
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.write import Dims, labels
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
 _TOLERANCE = Tolerance(shift=0.5, log_ratio=0.2)
 _OWN_PRIOR_TOLERANCE = Tolerance(shift=0.3, log_ratio=0.2)
 
+# A few items cannot show how far a judge's quirks spread, and one of them may flatter it by a
+# logit.
+_UNPOOLED = {"quirk_spread": Prior("LogNormal", mu=0, sigma=0.25)}
 # Each quirk is a row of a dense Hessian; above this many, a fit takes several seconds.
 _QUIRKS_BY_DEFAULT = 3_000
 
@@ -177,13 +181,16 @@ class BradleyTerry(Model[ComparisonData]):
         for_ties = np.ones(len(p)) if verdicts.discount is None else verdicts.discount
         residual, unit = verdicts.p_first - p, np.sqrt(p * (1 - p) / for_ties)
         discount, correlation = prompt_discount(verdicts, design, residual / unit)
-        own, adjustment, left = data.trusted[verdicts.judge], None, 1.0
-        if own.any() and (linked := battles.control_variate(verdicts, design, own, residual)):
+        is_trusted, adjustment, left = data.trusted[verdicts.judge], None, 1.0
+        if is_trusted.any() and (
+            linked := battles.control_variate(verdicts, design, is_trusted, residual)
+        ):
             adjustment, left = linked
             # What the reference shares with the judges is taken out, so only its own verdicts
             # overlap.
-            discount[own] = (
-                prompt_discount(verdicts.take(own), design, (residual / unit)[own])[0] / left
+            discount[is_trusted] = (
+                prompt_discount(verdicts.take(is_trusted), design, (residual / unit)[is_trusted])[0]
+                / left
             )
         verdicts = replace(verdicts, discount=discount * for_ties, adjustment=adjustment)
         rows = merge(verdicts, design, tuple(design.judges[data.deterministic])).rows
@@ -205,7 +212,8 @@ class BradleyTerry(Model[ComparisonData]):
 
     def all_priors(self, data: ComparisonData) -> dict[str, Any]:
         """Return the priors in force."""
-        priors = DEFAULT_PRIORS | dict(self.priors or {})
+        is_unpooled = data.trusted.any() and len(data.design.items) < FEWEST_TO_POOL
+        priors = DEFAULT_PRIORS | (_UNPOOLED if is_unpooled else {}) | dict(self.priors or {})
         present = {*data.terms, *self._spreads(data)}
         return {name: prior for name, prior in priors.items() if name in present}
 
@@ -248,11 +256,11 @@ class BradleyTerry(Model[ComparisonData]):
         """Return the regression's density along the qualities, with the scales at their mode."""
         fit = laplace.fit(data, self.all_priors(data))
         mode = fit.regression.newton(fit.z, 1e-6)[0]
-        own = fit.regression.index["quality"]
+        qualities = fit.regression.index["quality"]
         # The contrasts of the best and the worst items are the most skewed.
-        some = own[np.unique(np.r_[(order := np.argsort(mode[own]))[:8], order[-8:]])]
-        cross = fit.cov[some] - fit.cov[own].mean(axis=0)
-        sd = np.sqrt(cross[np.arange(len(some)), some] - cross[:, own].mean(axis=1))
+        some = qualities[np.unique(np.r_[(order := np.argsort(mode[qualities]))[:8], order[-8:]])]
+        cross = fit.cov[some] - fit.cov[qualities].mean(axis=0)
+        sd = np.sqrt(cross[np.arange(len(some)), some] - cross[:, qualities].mean(axis=1))
         tolerance = _OWN_PRIOR_TOLERANCE if "quality" in (self.priors or ()) else _TOLERANCE
         return Profile(fit.regression.value, mode, cross / sd[:, None], tolerance)
 

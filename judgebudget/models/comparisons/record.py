@@ -27,9 +27,9 @@ def stored(data: ComparisonData) -> dict[str, xr.Dataset]:
         return {}
     fields = {name: getattr(data.verdicts, name) for name in _FIELDS}
     variables: dict[str, Any] = {
-        f"verdict_{name}": (("verdict", "covariate")[: own.ndim], own)
-        for name, own in fields.items()
-        if own is not None
+        f"verdict_{name}": (("verdict", "covariate")[: values.ndim], values)
+        for name, values in fields.items()
+        if values is not None
     }
     for name, column in data.described.items():
         names = labels(["", *column.categories.str.replace("\0", "\ufffd")])
@@ -40,10 +40,12 @@ def stored(data: ComparisonData) -> dict[str, xr.Dataset]:
 
 def restored(dataset: xr.Dataset) -> tuple[Verdicts, dict[str, np.ndarray]]:
     """Return the verdicts, and the columns that describe them, as text; "" stands for none."""
-    own = arrays(dataset)
-    fields = {name: own.get(f"verdict_{name}") for name in _FIELDS}
-    prompt = own["prompt_code"].astype(np.int64) - 1 if "prompt_code" in own else None
+    stored = arrays(dataset)
+    fields = {name: stored.get(f"verdict_{name}") for name in _FIELDS}
+    prompt = stored["prompt_code"].astype(np.int64) - 1 if "prompt_code" in stored else None
     columns = {
-        n: own[f"{n}_name"].astype(object)[own[f"{n}_code"]] for n in _COLUMNS if f"{n}_code" in own
+        n: stored[f"{n}_name"].astype(object)[stored[f"{n}_code"]]
+        for n in _COLUMNS
+        if f"{n}_code" in stored
     }
     return Verdicts(**fields, prompt=prompt), columns  # type: ignore[arg-type]

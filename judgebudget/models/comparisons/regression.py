@@ -185,11 +185,11 @@ class Regression:
             gradient[i] = (second_moment * self.precision[block] - 1).sum()
         shift *= 2 * self.precision
         if "sharpness" in self.scales:
-            own = self.logits(z, scaled)
-            by_row = (residual + skew) * own - weight * leverage[scaled].sum(axis=0)
+            term_logits = self.logits(z, scaled)
+            by_row = (residual + skew) * term_logits - weight * leverage[scaled].sum(axis=0)
             for i in range(len(self.blocks), self.n_scales):
                 share = self.to_sharpness[rows.judge, i]
-                effect[i], gradient[i] = share * own, share @ by_row
+                effect[i], gradient[i] = share * term_logits, share @ by_row
                 shift[i] = self.gather(share * residual, scaled) - self.gather(weight * effect[i])
         response = shift @ cov
         skew_correction = cov @ self.gather(skew)

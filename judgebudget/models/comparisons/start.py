@@ -44,9 +44,9 @@ def starting_point(regression: Regression) -> tuple[np.ndarray, np.ndarray]:
         step = cg(curvature, gradient, rtol=0.03, maxiter=20, M=scaling)[0]
         z = z + regression.uphill(z, step)
         if "quality_spread" in regression.scales:
-            own = regression.blocks[0]
-            learned = (information / (information + prior))[own].sum()
-            scales[0] = 0.5 * np.log((z[own] @ z[own] + 1) / (learned + 1))
+            qualities = regression.blocks[0]
+            learned = (information / (information + prior))[qualities].sum()
+            scales[0] = 0.5 * np.log((z[qualities] @ z[qualities] + 1) / (learned + 1))
         if gradient @ step < 5:
             break
     return z, scales

@@ -75,7 +75,7 @@ class Cells:
     def to_dataset(self) -> xr.Dataset:
         """Store the arrays under the posterior's coordinates."""
         stored = xr.Dataset(
-            {name: (("item_id", "judge"), getattr(self, own)) for own, name in _ARRAYS.items()}
+            {name: (("item_id", "judge"), getattr(self, field)) for field, name in _ARRAYS.items()}
             | {"step": ("judge", self.step), "failed": ("judge", self.failed)}
             | {"scale": ("end", np.array(self.scale))},
             coords={"item_id": labels(self.items), "judge": labels(self.judges)},
@@ -88,7 +88,7 @@ class Cells:
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Cells":
         """Undo `to_dataset`."""
-        arrays = {own: data[stored].to_numpy() for own, stored in _ARRAYS.items()}
+        arrays = {field: data[stored].to_numpy() for field, stored in _ARRAYS.items()}
         arrays |= {name: data[name].to_numpy() for name in ("step", "failed")}
         low, high = data["scale"].to_numpy().tolist()
         items = ids(data, "item_id")

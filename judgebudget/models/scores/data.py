@@ -102,9 +102,9 @@ class ScoreData(ABC):
 
     def to_dataset(self) -> xr.Dataset:
         """Store the cells, and the constants of the model that a plan needs."""
-        own = {"judge_weight": ("judge", self.weights)}
-        own |= {} if self.term else {"twin": ("item_id", self.twin)}
-        return self.cells.to_dataset().assign(own)
+        extra = {"judge_weight": ("judge", self.weights)}
+        extra |= {} if self.term else {"twin": ("item_id", self.twin)}
+        return self.cells.to_dataset().assign(extra)
 
     @abstractmethod
     def _evidence(self) -> np.ndarray:

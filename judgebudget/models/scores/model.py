@@ -23,10 +23,10 @@ from judgebudget.models.scales import stray_caution
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
-from judgebudget.models.scores.normal.laplace import Marginal as NormalMarginal
+from judgebudget.models.scores.normal.laplace import NormalMarginal
 from judgebudget.models.scores.ordinal import levels
 from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores
-from judgebudget.models.scores.ordinal.laplace import Marginal as OrdinalMarginal
+from judgebudget.models.scores.ordinal.laplace import OrdinalMarginal
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import Dims, sampled
@@ -94,11 +94,15 @@ class ScoreModel(Model[ScoreData]):
             raise JudgeBudgetError("Judges who agree need no reference: choose one or the other.")
         object.__setattr__(self, "covariates", indexing.names(self.covariates or ()))
         one_of(self.likelihood, "likelihood", ("auto", "ordinal", "normal"))
-        own = {
+        by_likelihood = {
             "normal": [*shared_variables(self.judges_agree, self.reference is not None)],
             "ordinal": [*PRIORS],
         }
-        known = own[self._settled] if self._settled else [*own["normal"], *own["ordinal"]]
+        known = (
+            by_likelihood[self._settled]
+            if self._settled
+            else [*by_likelihood["normal"], *by_likelihood["ordinal"]]
+        )
         if self.covariates:
             known += ["bias_coef"] if self.reference is None else ["bias_coef", "quality_coef"]
         self._normalise(known, "judges_agree")
@@ -290,7 +294,9 @@ class ScoreModel(Model[ScoreData]):
             "posterior_predictive": data.predict(values, cells, rng).replicate,
         }
         dims = {"cell_mean": ("cell",)}
-        stored = {name: sampled({"cell_mean": own}, dims, seen) for name, own in groups.items()}
+        stored = {
+            name: sampled({"cell_mean": values}, dims, seen) for name, values in groups.items()
+        }
         return stored | {"observed_data": seen}
 
     def assumptions(self, data: ScoreData) -> list[str]:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from judgebudget.data.answers import PEOPLE
 from judgebudget.errors import listing
-from judgebudget.estimand.bootstrap import Clusters
+from judgebudget.estimand.bootstrap import Bootstrap
 from judgebudget.models.scales import stray_caution
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.label_model import LabelModel
@@ -18,6 +18,8 @@ _FEW_CLUSTERS = 10
 _MOST_LONE = 0.8
 # The level of the tests behind cautions: few false alarms among the many fits that people run.
 _LEVEL = 0.002
+# So large a share of a system's answers could move its score by a usual margin.
+_MANY = 0.03
 # This many answers give the share of a kind among them well enough.
 _ENOUGH_ANSWERS = 50_000
 
@@ -119,7 +121,7 @@ def cautions(data: SystemData) -> list[str]:
             else f"No scores for {listing(bare)}: it is only assumed to be like the other systems."
         )
     if model.anchored:
-        found += _lone_labels(model) + one_sided_labels(model)
+        found += _lone_labels(model) + (one_sided_labels(model) or _out_of_reach(model))
     if data.corrects_judges:
         found += _other_calibration(model)
     for judge, scores, counted in zip(grid.judges, grid.means, model.counted):
@@ -132,12 +134,12 @@ def cautions(data: SystemData) -> list[str]:
 
 def _few_clusters(data: SystemData) -> list[str]:
     grid = data.grid
-    clusters = Clusters(grid.weight[None] / grid.weight.sum(), grid.cluster)
+    clusters = Bootstrap(grid.weight[None] / grid.weight.sum(), grid.cluster)
     if not data.new_prompts or clusters.effective >= _FEW_CLUSTERS - 1e-9:
         return []
-    if len(clusters.share) < _FEW_CLUSTERS:
+    if clusters.n_clusters < _FEW_CLUSTERS:
         return [
-            f"With so few independent prompts ({len(clusters.share)}), the intervals are rough."
+            f"With so few independent prompts ({clusters.n_clusters}), the intervals are rough."
         ]
     return [
         f"One cluster or prompt holds {clusters.share.max():.0%} of the weight, so they count as "
@@ -161,8 +163,8 @@ def one_sided_labels(model: LabelModel) -> list[str]:
     """Name a kind of answer that a random sample of this size would have met, and this has not."""
     labelled, kinds = model.labels.answer, {}
     # Labels that settle a difference are only of answers that are not shared, and stand for those.
-    own = np.diff(model.grid.owners.indptr) == 1
-    some = np.flatnonzero(own | ~own[labelled].all())
+    unshared = np.diff(model.grid.owners.indptr) == 1
+    some = np.flatnonzero(unshared | ~unshared[labelled].all())
     some = np.r_[labelled, some[:: 1 + len(some) // _ENOUGH_ANSWERS]]
     for name, judge in zip(model.judges, model.predictors):
         high, known = judge.values[some] > (judge.low + judge.high) / 2, ~judge.missing[some]
@@ -179,6 +181,23 @@ def one_sided_labels(model: LabelModel) -> list[str]:
             return [
                 f"No label is of an answer {kind}, so the scores lean on the prior there, and the "
                 "intervals are wider. Label a random sample too: see next_labels."
+            ]
+    return []
+
+
+def _out_of_reach(model: LabelModel) -> list[str]:
+    """Name a system many of whose answers a judge scored far from all that have a label."""
+    grid = model.grid
+    for name, judge in zip(model.judges, model.predictors):
+        labelled = judge.values[model.labels.answer]
+        # The scores are standardised, so this is one sd beyond the labelled ones.
+        beyond = (judge.values < labelled.min() - 1) | (judge.values > labelled.max() + 1)
+        count = np.bincount(grid.system, beyond[grid.identity])
+        if (share := count / np.bincount(grid.system)).max() >= _MANY:
+            return [
+                f"No label reaches the {count[share.argmax()]:,.0f} answers of "
+                f"{listing([grid.systems[share.argmax()]])} that {listing([name])} scored far from "
+                "the labelled ones. Those scores count, but rest on the prior: label some."
             ]
     return []
 

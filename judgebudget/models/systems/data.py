@@ -4,13 +4,16 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from judgebudget.data.discrepancies import Discrepancy
 from judgebudget.data.repeats import Repeats
-from judgebudget.estimand.estimand import Estimand, Estimator, Predictions
+from judgebudget.estimand.bootstrap import Bootstrap
+from judgebudget.estimand.estimand import Estimand
+from judgebudget.estimand.estimator import Estimator, Predictions
 from judgebudget.models.base import Draws
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.grid import Grid
@@ -19,6 +22,11 @@ from judgebudget.models.systems.predictions import LabelPredictions
 from judgebudget.models.systems.same_calibration import CorrectedJudges
 from judgebudget.models.term import Term
 from judgebudget.posterior.write import labels
+
+# Up to this many answers, every label is drawn, and a posterior stores the random numbers for them.
+MOST_DRAWN = 10_000
+# Labels with up to this many values are grades.
+_MOST_GRADES = 11
 
 
 @dataclass(frozen=True)
@@ -83,40 +91,90 @@ class SystemData:
     @cached_property
     def estimand(self) -> Estimand:
         """What is wanted of the labels."""
-        grid, model = self.grid, self.model
-        fixed = np.broadcast_to(np.nan, len(grid.system))
-        if self.failed_as is not None:
-            fixed = np.where(self.failed & ~self.scored, self.failed_as, np.nan)
-        scale = model.scale
-        if scale is not None and self.failed_as is not None and not np.isnan(fixed).all():
-            scale = min(scale[0], self.failed_as), max(scale[1], self.failed_as)
+        grid, model, scale = self.grid, self.model, self.model.scale
+        repeats = self.repeats if grid.trials else Repeats()
+        slots, lost = grid.tries, self.failed & ~self.scored
+        counted, fixed = slots >= 0, np.broadcast_to(np.nan, slots.shape)
+        if lost.any() and self.failed_as is not None:
+            fixed = np.where(lost[slots], self.failed_as, np.nan)
+            scale = scale and (min(scale[0], self.failed_as), max(scale[1], self.failed_as))
+        elif lost.any() and not model.anchored:  # As tools do, leave out a failed try among others.
+            left = counted & ~lost[slots]
+            counted = np.where(left.sum(axis=-1, keepdims=True) >= repeats.k, left, counted)
+        grades = np.empty(0) if repeats.kind == "mean" else np.unique(model.labels.value)
         return Estimand(
-            *(grid.system, grid.prompt, grid.identity, fixed, grid.weight, grid.cluster),
-            repeats=self.repeats if grid.trials else Repeats(),
+            *(grid.identity[slots], counted, fixed),
+            weight=np.broadcast_to(grid.weight, slots.shape[:2]),
+            cluster=grid.cluster,
+            repeats=repeats,
             new_prompts=self.new_prompts,
             scale=scale,
             step=model.sizes.step,
+            grades=grades if 1 < len(grades) <= _MOST_GRADES else np.empty(0),
         )
 
-    def parameters(self, draws: Draws) -> Draws:
-        """Pick the model's own variables from a posterior's, with the chains joined."""
-        names = {name: self.model.stored_name(name) for name in self.model.parameters}
-        names |= {"term": "term"} if "term" in draws else {}
-        lead = draws[names["intercept"]].ndim
-        return {n: draws[own].reshape(-1, *draws[own].shape[lead:]) for n, own in names.items()}
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        """The bootstrap of all systems over all prompts. A prompt without weight adds nothing."""
+        weight = self.estimand.weight
+        cluster = np.where(weight[0] > 0, self.grid.cluster, self.grid.cluster[weight[0].argmax()])
+        return Bootstrap(weight / weight[0].sum(), cluster)
 
-    def estimator(self, predictions: LabelPredictions) -> Estimator:
-        """Apply the estimand to the model's predictions."""
+    @cached_property
+    def repeat_variance(self) -> np.ndarray:
+        """The variance of judging each answer again. For new prompts, the bootstrap has it."""
+        return np.zeros(self.grid.n_answers) if self.new_prompts else self.model.repeat_variance
+
+    @cached_property
+    def is_random(self) -> np.ndarray:
+        """Marks the answers whose label takes a random number to draw."""
+        return ~self.model.seen | (self.repeat_variance > 0)
+
+    @cached_property
+    def coords(self) -> dict[str, Any]:
+        """The coordinates of the model's variables, and of the estimand's random numbers."""
+        return self.model.coords | {
+            "random_answer": range(self.is_random.sum()),
+            "weighted_cluster": range(len(np.unique(self.grid.cluster[self.grid.weight > 0]))),
+            "side": ["below", "above"],
+        }
+
+    @cached_property
+    def random_numbers(self) -> dict[str, tuple[str, ...]]:
+        """The variables that the estimand adds to a posterior, and their dims."""
+        dims: dict[str, tuple[str, ...]] = {}
+        if 0 < self.is_random.sum() <= MOST_DRAWN:
+            dims["label_z"] = ("random_answer",)
+        if self.new_prompts:
+            dims |= {"cluster_weight": ("weighted_cluster",), "pseudo_weight": ("side", "system")}
+            dims["variance_ratio"] = ()
+        return dims
+
+    def parameters(self, draws: Draws) -> Draws:
+        """Pick the variables that the labels are drawn from, with their chains joined."""
+        names = {name: self.model.stored_name(name) for name in self.model.parameters}
+        names |= {name: name for name in ("term", "label_z") if name in draws}
+        lead = draws[names["intercept"]].ndim
+        return {n: draws[as_].reshape(-1, *draws[as_].shape[lead:]) for n, as_ in names.items()}
+
+    def predictions(self, parameters: Draws) -> LabelPredictions:
+        """Return the model's predictions."""
+        return LabelPredictions(self.model, parameters, self.repeat_variance)
+
+    def estimator(self, predictions: LabelPredictions, shortcut: bool | None = None) -> Estimator:
+        """Apply the estimand to them. By default, only a large table takes the shortcut."""
         used: Predictions = CorrectedJudges(predictions) if self.corrects_judges else predictions
-        return Estimator(self.estimand, used)
+        is_large = len(self.grid.system) > MOST_DRAWN
+        return Estimator(self.estimand, used, is_large if shortcut is None else shortcut)
 
     def to_dataset(self) -> xr.Dataset:
         """Store the grid, the posterior's coordinates, and what the table declared."""
         dataset = self.grid.to_dataset()
         more = {
-            dim: np.array(own) if isinstance(own, range) else labels(own)
-            for dim, own in self.model.coords.items()
+            dim: np.array(names) if isinstance(names, range) else labels(names)
+            for dim, names in self.coords.items()
             if dim not in dataset.coords
+            and (dim != "random_answer" or 0 < len(names) <= MOST_DRAWN)
         }
         declared: dict[str, object] = {
             "repeats": str(self.repeats),

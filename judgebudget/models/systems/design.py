@@ -15,7 +15,7 @@ from judgebudget.models.systems.predictors import Predictor, curvature
 MOST_GROUP_EFFECTS = 20_000
 
 
-class Term(NamedTuple):
+class LinearTerm(NamedTuple):
     """One variable's part of the linear predictor: ``matrix @ basis @ variable``, flattened.
 
     `matrix` is [answer or label, column], and may be sparse. A random effect names its `spread`,
@@ -34,12 +34,19 @@ class Term(NamedTuple):
             variable = variable.reshape((*variable.shape[: variable.ndim - len(self.dims)], -1))
         return variable if self.basis is None else variable @ self.basis.T
 
-    def rows(self, which: np.ndarray) -> "Term":
+    def rows(self, which: np.ndarray) -> "LinearTerm":
         """Keep some rows."""
         return self._replace(matrix=self.matrix[which])
 
+    def averaged(self, weights: sparse.csr_array) -> "LinearTerm":
+        """Replace the rows by weighted sums of them, given as [sum, row]."""
+        matrix = weights @ self.matrix
+        # A dense product is some fifty times as fast for each entry.
+        is_full = sparse.issparse(matrix) and matrix.nnz > np.prod(matrix.shape) / 50
+        return self._replace(matrix=matrix.toarray() if is_full else matrix)
 
-type Terms = dict[str, Term]
+
+type Terms = dict[str, LinearTerm]
 
 
 def linear_predictor(terms: Terms, variables: Mapping[str, np.ndarray]) -> Any:
@@ -52,10 +59,10 @@ def coefficient_terms(
 ) -> Terms:
     """Return the calibration: on an answer's columns, and on their means over groups."""
     x = np.empty((len(columns), grid.n_answers))
-    for k, own in enumerate(columns):
-        center, unit = likelihood.column(own) if k < n_judges else (0, 1)
-        x[k] = (own.values - center) / unit
-    terms = {"calibration": Term(x.T, ("predictor",))}
+    for k, predictor in enumerate(columns):
+        center, unit = likelihood.column(predictor) if k < n_judges else (0, 1)
+        x[k] = (predictor.values - center) / unit
+    terms = {"calibration": LinearTerm(x.T, ("predictor",))}
     prompt, n_systems = grid.prompt[grid.first_slot], len(grid.systems)
     by_slot = x[:, grid.identity] if grid.shares_answers else x
     if n_systems > 1:
@@ -63,23 +70,25 @@ def coefficient_terms(
         level[:, :n_judges] = likelihood.system_level(level[:, :n_judges])
         if grid.shares_answers and likelihood.linear:
             level = _undiluted(level, grid)
-        terms["system_calibration"] = Term(grid.owners, ("predictor",), level - level.mean(axis=0))
+        terms["system_calibration"] = LinearTerm(
+            grid.owners, ("predictor",), level - level.mean(axis=0)
+        )
         level = _means(by_slot, grid.prompt)
-        terms["prompt_calibration"] = Term(
+        terms["prompt_calibration"] = LinearTerm(
             one_hot(prompt, len(grid.prompts)), ("predictor",), level - level.mean(axis=0)
         )
     if len(grid.trials) > 1:
         beside = (_means(by_slot, grid.cell)[grid.cell].T - by_slot).reshape(len(x), -1)
-        beside = np.array([grid.by_answer(own) for own in beside]).T
-        terms["tries_calibration"] = Term(beside, ("predictor",))
+        beside = np.array([grid.by_answer(column) for column in beside]).T
+        terms["tries_calibration"] = LinearTerm(beside, ("predictor",))
     if likelihood.linear and (bend := curvature(grid, columns[:n_judges])) is not None:
-        terms["curvature"] = Term(bend[:, None], ())
+        terms["curvature"] = LinearTerm(bend[:, None], ())
     return terms
 
 
 def _means(x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Average columns, [column, slot], over groups, giving [group, column]."""
-    return np.array([np.bincount(group, own) for own in x]).T / np.bincount(group)[:, None]
+    return np.array([np.bincount(group, column) for column in x]).T / np.bincount(group)[:, None]
 
 
 def _undiluted(level: np.ndarray, grid: Grid) -> np.ndarray:
@@ -100,11 +109,11 @@ def group_terms(grid: Grid, name: str, group: np.ndarray) -> Terms:
         return {}
     shares = np.bincount(group) / len(group)
     member = one_hot(group[grid.prompt[grid.first_slot]], n_groups)
-    terms = {f"{name}_effect": Term(member, (f"{name}_id",), None, f"{name}_spread", shares)}
+    terms = {f"{name}_effect": LinearTerm(member, (f"{name}_id",), None, f"{name}_spread", shares)}
     if n_systems > 1:
         crossed = crossed_with(grid.owners, member)
         spread = f"{name}_taste_spread"
-        terms[f"{name}_taste"] = Term(crossed, ("system", f"{name}_id"), None, spread, shares)
+        terms[f"{name}_taste"] = LinearTerm(crossed, ("system", f"{name}_id"), None, spread, shares)
     return terms
 
 
@@ -129,8 +138,8 @@ def rater_terms(grid: Grid, labels: Labels, is_panel: bool) -> Terms:
     if labels.ratings is None or labels.mix is None:
         return {}
     shares, owners = labels.ratings.share, grid.owners[labels.answer]
-    terms = {"rater_effect": Term(labels.mix, ("label_rater",), None, "rater_spread", shares)}
+    terms = {"rater_effect": LinearTerm(labels.mix, ("label_rater",), None, "rater_spread", shares)}
     if is_panel and len(grid.systems) > 1 and (owners.T @ labels.mix).toarray().all():
         crossed, dims = crossed_with(owners, labels.mix), ("system", "label_rater")
-        terms["rater_taste"] = Term(crossed, dims, None, "rater_taste_spread", shares)
+        terms["rater_taste"] = LinearTerm(crossed, dims, None, "rater_taste_spread", shares)
     return terms

@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from judgebudget.inference.newton import Mode
-from judgebudget.models.systems.likelihoods import log_bernoulli
 from judgebudget.models.systems.mixed_model import Design, Marginal, Sums
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 # All sites move at once, so each takes only this part of its step.
 _DAMPING = 0.7
-# Sweeps over the sites before each search for the variances' mode.
-_SWEEPS = (6, 3, 3)
+# Sweeps over the sites between two searches for the variances' mode, and the most such rounds.
+_SWEEPS, _MOST_ROUNDS = 4, 12
+# The sites have settled once no label's mean would move by this many of its posterior sds.
+_SETTLED = 0.02
 # A site that says nothing still needs a finite variance.
 _LEAST_PRECISION = 1e-4
 # With more labels than this, importance weights would be too uneven to correct anything.
@@ -42,7 +43,7 @@ class ProbitMarginal(Marginal):
         self._fitted_noise = fitted_noise
 
         @lru_cache(32 if design.n_labels < _MOST_CORRECTED else 4)
-        def sums_at(noise: float, _: float) -> Sums:
+        def sums_at(noise: float) -> Sums:
             return design.sums(self._value, 1 / self._site_variance(noise))
 
         super().__init__(design, sums_at, sites.slope)
@@ -53,63 +54,69 @@ class ProbitMarginal(Marginal):
         response = np.minimum(1, self._variance / self._fitted_noise)
         return self._variance + (noise - self._fitted_noise) * response + 1e-9
 
+    def given_coefficients(
+        self, noise: float, *variances: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each label's linear predictor under the sites, with the levels' effects in it.
+
+        Its mean is offset + rows @ (coefficients less their prior means). Return rows, offset and
+        its variance.
+        """
+        design, sums = self.design, self.sums_at(noise)
+        absorbed: Any = 0
+        variance, left = np.zeros(design.n_labels), np.ones(design.n_labels)
+        for level, *by_group in design.absorbed(sums.by_group, sums.total, variances):
+            rows, total, gain = (values[level.of_label] for values in by_group)
+            absorbed += (left * gain)[:, None] * rows
+            variance += left**2 * gain
+            left *= 1 - gain * total
+        return design.matrix - absorbed[:, :-1], design.prior_prediction + absorbed[:, -1], variance
+
     def log_correction(self, away: np.ndarray, scales: Mapping[str, np.ndarray]) -> np.ndarray:
         """Return each draw's log ratio of the true likelihood to the sites'.
 
-        Each label's ratio is averaged over its prompt's effect, given the prompt's other labels
-        (Cseke and Heskes, 2011). It restores the skew of a rate near 100%.
+        Each label's ratio is averaged over the levels' effects, given the other labels (Cseke and
+        Heskes, 2011). It restores the skew of a rate near 100%.
         """
-        design, model = self.design, self.design.model
-        noise, prompt_variance = (own[:, None] for own in self.likelihood.variances(scales))
-        eta, variance = design.prior_prediction + away @ design.matrix.T, self._site_variance(noise)
-        pull = (self._value - eta) / variance
-        others, precision = (
-            (own @ design.member.T)[:, design.prompt] - own for own in (pull, 1 / variance)
-        )
-        unknown = 1 / (1 / prompt_variance + precision)
-        eta += unknown * others
-        log_site = (
-            -((self._value - eta) ** 2 / (variance + unknown) + np.log(variance + unknown)) / 2
-        )
-        coefficients = design.prior_mean + away
-        named = {name: coefficients[:, block.at] for name, block in design.blocks.items()}
-        mixture = model.mixture(named, model.labels.answer)
-        log = log_bernoulli(model.y, self.likelihood.mean(eta, noise + unknown, mixture))
-        # That closed form holds for a whole pass or fail of weight 1. Any other needs quadrature.
-        if len(at := np.flatnonzero((model.weight != 1) | (model.y % 1 > 0))):
-            mixture = model.mixture(named, model.labels.answer[at])
-            nodes, weights = np.polynomial.hermite_e.hermegauss(5)
-            points = eta[:, at] + np.sqrt(unknown[:, at]) * nodes[:, None, None]
-            own = log_bernoulli(model.y[at], self.likelihood.mean(points, noise, mixture))
-            log[:, at] = np.log(np.tensordot(weights, np.exp(model.weight[at] * own), 1) + 1e-300)
-        return (log - log_site).sum(axis=1)
+        design, model, log_ratio = self.design, self.design.model, np.empty(len(away))
+        # A whole pass or fail of weight 1 has a closed form. Any other needs quadrature.
+        is_whole = (model.weight == 1).all() and not (model.y % 1).any()
+        nodes, weights = np.polynomial.hermite_e.hermegauss(1 if is_whole else 5)
+        for variances, draws in self.distinct_variances(scales):
+            rows, offset, variance = self.given_coefficients(*variances)
+            site = self._site_variance(noise := variances[0])
+            # Take each label's own site out again, which leaves its cavity.
+            unknown = variance * site / (site - variance)
+            eta = offset + away[draws] @ rows.T
+            eta += (eta - self._value) * unknown / site
+            mixture = model.mixture(design.named(away[draws]), model.labels.answer)
+            points = eta + np.sqrt(unknown) * nodes[:, None, None]
+            chance = self.likelihood.mean(points, noise + unknown * is_whole, mixture)
+            true = np.tensordot(weights, np.exp(model.log_likelihood(chance)), 1)
+            of_site = (self._value - eta) ** 2 / (site + unknown) + np.log(site + unknown)
+            log_ratio[draws] = (np.log(true + 1e-300) + of_site / 2).sum(axis=1)
+        return log_ratio
 
 
 def _sweep(
-    marginal: Marginal, sites: Sites, point: np.ndarray, taste_variance: np.ndarray
-) -> tuple[Sites, np.ndarray]:
-    """Return better sites, and the tastes' variances after one step of EM for Student's t."""
+    marginal: ProbitMarginal, sites: Sites, point: np.ndarray, taste_variance: np.ndarray
+) -> tuple[Sites, np.ndarray, float]:
+    """Return better sites, the tastes' variances after a step of EM, and the largest move."""
     design, model = marginal.design, marginal.design.model
     scales = marginal.scales(point)
-    noise, prompt_variance = model.likelihood.variances(scales)
+    noise, *variances = model.likelihood.variances(scales)
     matrix = marginal.information(point[None], taste_variance)[0][0]
     cov = np.linalg.inv(matrix[:-1, :-1])
     away = cov @ matrix[:-1, -1]
 
-    # The posterior mean and variance of each label's linear predictor, with its prompt's effect.
-    sums = marginal.sums_at(noise, prompt_variance)
-    given = (prompt_variance / (1 + prompt_variance * sums.total))[design.prompt]
-    absorbed = given[:, None] * sums.by_prompt[design.prompt]
-    rows = design.matrix - absorbed[:, :-1]
-    mean = design.prior_prediction + rows @ away + absorbed[:, -1]
-    variance = (rows @ cov * rows).sum(axis=1) + given
+    # The posterior mean and variance of each label's linear predictor.
+    rows, offset, variance = marginal.given_coefficients(noise, *variances)
+    mean, variance = offset + rows @ away, variance + (rows @ cov * rows).sum(axis=1)
 
     # Swap each site for its true likelihood, and take the moments by quadrature.
-    coefficients = design.prior_mean + away
-    named = {name: coefficients[block.at] for name, block in design.blocks.items()}
-    mixture = model.mixture(named, model.labels.answer)
+    mixture = model.mixture(design.named(away), model.labels.answer)
     eta = mean + np.sqrt(variance) * _NODES[:, None]
-    log = model.weight * log_bernoulli(model.y, model.likelihood.mean(eta, noise, mixture))
+    log = model.log_likelihood(model.likelihood.mean(eta, noise, mixture))
     log -= sites.shift * eta - sites.precision * eta**2 / 2
     weight = _WEIGHTS[:, None] * np.exp(log - log.max(axis=0))
     weight /= weight.sum(axis=0)
@@ -124,23 +131,27 @@ def _sweep(
 
     at, dof = design.blocks["taste"].at, model.likelihood.taste_dof
     square = away[at] ** 2 + np.diag(cov)[at]
-    return Sites(precision, shift, slope), (dof * scales["taste_spread"] ** 2 + square) / (dof + 1)
+    taste_variance = (dof * scales["taste_spread"] ** 2 + square) / (dof + 1)
+    moved = float((np.abs(tilted_mean - mean) / np.sqrt(variance)).max())
+    return Sites(precision, shift, slope), taste_variance, moved
 
 
 def probit_marginal(design: Design) -> tuple[Marginal, Mode]:
-    """Match the sites and find the variances' mode, in turns."""
+    """Match the sites and find the variances' mode, in turns, until the sites have settled."""
     model = design.model
     # A pass is at first an observation of 1.2, and a fail one of -1.2, each of variance 2.
     sites = Sites(model.weight / 2, model.weight * 1.2 * (model.y - 0.5), 0.3)
     marginal = ProbitMarginal(design, sites, 1.0)
     point = marginal.start()
     taste_variance = np.full(len(model.grid.systems), 0.3)
-    for sweeps in _SWEEPS:
+    for round_ in range(_MOST_ROUNDS):
         noise = model.likelihood.variances(marginal.scales(point))[0]
         marginal = ProbitMarginal(design, sites, noise)
-        for _ in range(sweeps):
-            sites, taste_variance = _sweep(marginal, sites, point, taste_variance)
+        for _ in range(_SWEEPS):
+            sites, taste_variance, moved = _sweep(marginal, sites, point, taste_variance)
             marginal = ProbitMarginal(design, sites, noise)
         mode = marginal.mode(point)
-        point = mode.x
+        point, marginal.settled = mode.x, round_ > 0 and moved < _SETTLED
+        if marginal.settled:
+            break
     return marginal, mode

@@ -7,78 +7,102 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 from scipy import sparse
 
-from judgebudget.estimand.graph import add_scores
+from judgebudget.estimand.bootstrap import PSEUDO_COUNT, Resampling
 from judgebudget.models.priors import create
 from judgebudget.models.systems import label_units
 from judgebudget.models.systems.data import SystemData
-from judgebudget.models.systems.design import Term, Terms
+from judgebudget.models.systems.design import LinearTerm, Terms
 from judgebudget.models.systems.label_model import LabelModel
-from judgebudget.models.systems.likelihoods import log_bernoulli
+from judgebudget.models.systems.predictions import drawn_labels
 from judgebudget.models.systems.same_calibration import JudgeIndex
 
-_PYTENSOR = SimpleNamespace(ndtr=lambda x: pt.erfc(-x / np.sqrt(2)) / 2, exp=pt.exp, sqrt=pt.sqrt)
+_PYTENSOR = SimpleNamespace(ndtr=lambda x: pt.erfc(-x / np.sqrt(2)) / 2, exp=pt.exp, where=pt.where)
 # An effect with this many labels is sampled half way between centred and non-centred.
 _HALF_CENTRED = 60
 
 
+class NonCentred(Transform):
+    """Have the sampler move effect / spread^power (Papaspiliopoulos et al., 2007).
+
+    The variable itself stays the effect, so a posterior holds no second copy of it.
+    """
+
+    name, ndim_supp = "scaled", 0
+
+    def __init__(self, power: np.ndarray) -> None:
+        self.power = power
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        """Go from the effect to what is sampled. The last of the inputs is the spread."""
+        return value / inputs[-1] ** self.power
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        """Undo `forward`."""
+        return value * inputs[-1] ** self.power
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        """Return the log Jacobian of `backward`."""
+        return self.power * pt.log(inputs[-1])
+
+
 def observed_model(data: SystemData, priors: Mapping[str, Any]) -> tuple[pm.Model, dict[str, Any]]:
     """Return the model of the labels alone, and its parameters without their suffix."""
-    model, likelihood = data.model, data.model.likelihood
-    coords = {dim: list(own) for dim, own in model.coords.items()}
+    model, likelihood, labelled = data.model, data.model.likelihood, data.model.labels.answer
+    coords = {dim: list(names) for dim, names in data.coords.items()}
     with pm.Model(coords=coords | {"answer": np.arange(len(model.y))}) as graph:
         variables = _parameters(model, priors)
-        labelled = model.labels.answer
-        eta = (
-            _sum(model.label_terms, variables) + variables["prompt_effect"][model.prompt[labelled]]
-        )
+        eta = _predict(model.label_terms | model.label_levels, variables)
         if data.term:
             eta += variables.setdefault("term", data.term.create())
         eta = pm.Deterministic("linear_predictor", eta, dims="answer")
         noise, mixture = likelihood.variances(variables)[0], model.mixture(variables, labelled)
+        mean = likelihood.mean(eta, noise, mixture, _PYTENSOR)
         if likelihood.linear:
-            pm.Normal("label", eta, pt.sqrt(noise / model.weight), observed=model.y, dims="answer")
+            pm.Normal("label", mean, pt.sqrt(noise / model.weight), observed=model.y, dims="answer")
         else:
-            chance = likelihood.mean(eta, noise, mixture, _PYTENSOR)
-            options = {"logp": _log_fraction, "random": _random_pass, "dims": "answer"}
-            pm.CustomDist("label", chance, model.weight, observed=model.y, **options)
+            _custom_label(model, mean, noise)
         if (contrasts := model.contrasts) is not None:
             names = [name for name in ("rater_effect", "rater_taste") if name in variables]
             effects = pt.concatenate([variables[name].ravel() for name in names])
             slope = likelihood.slope(eta, noise, mixture, _PYTENSOR).mean()
-            normal = pm.Normal.dist(slope * (contrasts.design @ effects), contrasts.sd)
-            pm.Potential("rater_contrasts", pm.logp(normal, contrasts.value).sum())
+            expected = slope * (contrasts.design @ effects)
+            pm.Normal("rater_contrasts", expected, contrasts.sd, observed=contrasts.value)
     return graph, variables
 
 
 def build(data: SystemData, priors: Mapping[str, Any]) -> pm.Model:
-    """Return that model with each answer's predicted label, and the estimand."""
+    """Return that model with a draw of every answer's label, and the estimand."""
     graph, variables = observed_model(data, priors)
-    model, likelihood = data.model, data.model.likelihood
+    model, estimand = data.model, data.estimand
     with graph:
         dims = label_units.dims(model)
         for name, value in label_units.convert(model, variables, _PYTENSOR).items():
             pm.Deterministic(name, value, dims=dims[name] or None)
-        noise, mixture = likelihood.variances(variables)[0], model.mixture(variables)
-        eta = _sum(model.terms, variables) + variables["prompt_effect"][model.prompt]
-        expected = likelihood.mean(eta, noise, mixture, _PYTENSOR)
-        unseen, labelled = likelihood.width**2 * ~model.seen, model.labels.answer
-        variance = unseen * likelihood.variance(expected, noise, mixture) + 1e-18
-        as_labelled = likelihood.mean(
-            graph["linear_predictor"], noise, model.mixture(variables, labelled), _PYTENSOR
-        )
-        seen = model.y - (as_labelled - expected[labelled])
-        if model.missing is not None and mixture is not None:
-            level = _times(model.grid.owners, variables["missing_level"])
-            jump = likelihood.jump(eta, noise, mixture, _PYTENSOR)
-            expected += jump * model.missing.chance_se * level
-        mean = likelihood.low + likelihood.width * expected[labelled].set(seen)
+        z = 0.0
+        if data.is_random.any():
+            z = pm.Normal("label_z", dims="random_answer")[data.is_random.cumsum() - 1]
+        answers = np.arange(model.grid.n_answers)
+        labels = drawn_labels(model, variables, answers, z, _predict, _PYTENSOR)
+        labels += np.sqrt(data.repeat_variance) * z
         if data.corrects_judges:
-            add_scores(data.estimand, *_corrected_judges(model, mean, variance))
-        else:
-            unseen_variance = variance if unseen.any() else unseen
-            add_scores(data.estimand, mean, unseen_variance, model.repeat_variance)
+            judges = JudgeIndex(model)
+            level, gain = judges.correction(labels[judges.answers], pt)
+            labels = level + gain * judges.index
+        values, bootstrap = estimand.values(labels[estimand.answer], pt), data.bootstrap
+        score = pm.Deterministic("grid_score", bootstrap.mean(values), dims="system")
+        if estimand.new_prompts:
+            half_dof = bootstrap.dof / 2
+            drawn = Resampling(
+                pm.Exponential("cluster_weight", 1, dims="weighted_cluster")[None],
+                pm.Gamma("pseudo_weight", PSEUDO_COUNT, 1, dims=("side", "system"))[None],
+                pm.Gamma("variance_ratio", half_dof, half_dof)[None],
+            )
+            pseudo = bootstrap.pseudo_prompts(values, estimand.step, estimand.scale, pt)
+            score += bootstrap.error(values, pseudo, drawn, pt)[0]
+        pm.Deterministic("system_score", estimand.bounded(score, pt), dims="system")
     return graph
 
 
@@ -90,28 +114,26 @@ def _parameters(model: LabelModel, priors: Mapping[str, Any]) -> dict[str, Any]:
     for name, term in model.label_terms.items():
         if term.spread:
             variables[name] = _random_effect(model, name, term, variables[term.spread])
-    counts = np.bincount(model.prompt[model.labels.answer], minlength=len(model.grid.prompts))
-    spread = model.likelihood.variances(variables)[1] ** 0.5
-    by_prompt = Term(counts[None], ("prompt",))
-    variables["prompt_effect"] = _random_effect(model, "prompt_effect", by_prompt, spread)
+    variances = model.likelihood.variances(variables)[1:]
+    for (name, term), variance in zip(model.label_levels.items(), variances):
+        variables[name] = _random_effect(model, name, term, variance**0.5)
     if model.missing is not None:
         variables["missing_level"] = pm.Normal("missing_level", dims="system")
     return variables
 
 
-def _random_effect(model: LabelModel, name: str, term: Term, spread: Any) -> Any:
-    """Add effects, partially non-centred by their labels (Papaspiliopoulos et al., 2007)."""
-    stored, unit = model.stored_name(name), model.likelihood.sd
-    count = np.asarray(term.matrix.sum(axis=0)).reshape([len(model.coords[d]) for d in term.dims])
-    sigma = (spread / unit) ** (count / (count + _HALF_CENTRED))
+def _random_effect(model: LabelModel, name: str, term: LinearTerm, spread: Any) -> Any:
+    """Add effects that are sampled the less centred, the fewer labels they have."""
+    count = np.asarray(term.matrix.sum(axis=0)).reshape(model.shape(term.dims))
+    transform = NonCentred(_HALF_CENTRED / (count + _HALF_CENTRED))
+    options = {"sigma": spread, "dims": term.dims, "default_transform": transform}
     if name == "taste":
-        z = pm.StudentT(f"{stored}_z", nu=model.likelihood.taste_dof, sigma=sigma, dims=term.dims)
-    else:
-        z = pm.Normal(f"{stored}_z", sigma=sigma, dims=term.dims)
-    effect = spread * z / sigma
-    if term.shares is not None:
-        effect -= (effect * term.shares).sum(axis=-1, keepdims=True)
-    return pm.Deterministic(stored, effect, dims=term.dims)
+        return pm.StudentT(model.stored_name(name), nu=model.likelihood.taste_dof, **options)
+    if term.shares is None:
+        return pm.Normal(model.stored_name(name), **options)
+    raw = pm.Normal(model.stored_name(f"{name}_raw"), **options)
+    centred = raw - (raw * term.shares).sum(axis=-1, keepdims=True)
+    return pm.Deterministic(model.stored_name(name), centred, dims=term.dims)
 
 
 def _times(matrix: Any, vector: Any) -> Any:
@@ -122,23 +144,19 @@ def _times(matrix: Any, vector: Any) -> Any:
     return pt.zeros(matrix.shape[0])[entries.row].inc(entries.data * vector[entries.col])
 
 
-def _sum(terms: Terms, variables: Mapping[str, Any]) -> Any:
+def _predict(terms: Terms, variables: Mapping[str, Any]) -> Any:
     return sum(_times(term.matrix, term.columns(variables[name])) for name, term in terms.items())
 
 
-def _log_fraction(label: Any, chance: Any, weight: Any) -> Any:
-    return weight * log_bernoulli(label, chance, pt)
+def _custom_label(model: LabelModel, mean: Any, noise: Any) -> None:
+    """Observe the labels through the likelihood's own density and draws."""
 
+    def logp(label: Any, mean: Any, noise: Any) -> Any:
+        return model.log_likelihood(mean, label, pt)
 
-def _random_pass(chance: Any, weight: Any, rng: Any = None, size: Any = None) -> np.ndarray:
-    return 1.0 * rng.binomial(1, chance, size)
+    def draw(mean: Any, noise: Any, size: Any) -> Any:
+        z = pm.Normal.dist(size=size)
+        return pt.cast(model.likelihood.draw(mean, noise, None, z, _PYTENSOR), "float64")
 
-
-def _corrected_judges(model: LabelModel, mean: Any, variance: Any) -> tuple[Any, Any, Any]:
-    """Return the three arrays of `same_calibration.CorrectedJudges`, for one draw."""
-    judges = JudgeIndex(model)
-    level = mean @ judges.share
-    spread = ((mean - level) ** 2 + variance) @ judges.share
-    gain = judges.gain(mean @ (judges.share * judges.index), spread, pt)
-    error_variance = pt.maximum(gain**2 - spread, 1e-18)
-    return level + gain * judges.index, np.zeros(len(judges.index)), error_variance
+    options = {"logp": logp, "dist": draw, "observed": model.y, "dims": "answer"}
+    pm.CustomDist("label", mean, noise, **options)

@@ -105,6 +105,16 @@ class Grid:
         return self.system.astype(np.int64) * len(self.prompts) + self.prompt
 
     @cached_property
+    def tries(self) -> np.ndarray:
+        """The slots of each system and prompt, [system, prompt, try]; -1 where there are fewer."""
+        slots = np.arange(len(self.system))
+        if self.trials:
+            position = slots - np.searchsorted(self.cell, self.cell)
+            padded = np.full((self.cell[-1] + 1, position.max() + 1), -1)
+            padded[self.cell, position], slots = slots, padded
+        return slots.reshape(len(self.systems), len(self.prompts), -1)
+
+    @cached_property
     def n_answers(self) -> int:
         """The number of different answers."""
         return int(self.identity.max()) + 1
@@ -146,8 +156,8 @@ class Grid:
         """Like `owners`, but each of the `shared_sets` has a column of its own."""
         if not self.shared_sets.shape[1]:
             return self.owners
-        own = sparse.diags_array(1 - self.shared_sets.sum(axis=1)) @ self.owners
-        return sparse.hstack([own, self.shared_sets], format="csr")
+        unshared = sparse.diags_array(1 - self.shared_sets.sum(axis=1)) @ self.owners
+        return sparse.hstack([unshared, self.shared_sets], format="csr")
 
     def by_answer(self, values: np.ndarray) -> np.ndarray:
         """Average values, [slot], over each answer's slots, leaving out NaN."""
@@ -182,8 +192,8 @@ class Grid:
         """Store the arrays under the posterior's coordinates."""
         indexes = (self.systems, self.prompts, self.judges, self.covariates, self.raters)
         coords = {
-            dim: labels(own) if len(own) else np.array([], str)
-            for dim, own in zip((*_INDEXES, "trial"), (*indexes, self.trials))
+            dim: labels(names) if len(names) else np.array([], str)
+            for dim, names in zip((*_INDEXES, "trial"), (*indexes, self.trials))
         }
         stored = {name: (dims, getattr(self, field)) for field, (name, *dims) in _STORED.items()}
         more = {"failed": ("judge", self.failed.sum(axis=1)), "sampled": int(self.sampled)}

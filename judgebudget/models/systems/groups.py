@@ -3,76 +3,64 @@
 import numpy as np
 import xarray as xr
 
-from judgebudget.data.checks import within_limit
+from judgebudget.estimand.bootstrap import Resampling
 from judgebudget.models.base import Draws
 from judgebudget.models.systems import label_units, texts
 from judgebudget.models.systems.data import SystemData
-from judgebudget.models.systems.design import linear_predictor
-from judgebudget.models.systems.likelihoods import log_bernoulli
-from judgebudget.models.systems.predictions import LabelPredictions
+from judgebudget.models.systems.laplace import mirrored
 from judgebudget.posterior.read import arrays
-from judgebudget.posterior.write import sampled
 
 SCORES = ("system_score", "grid_score", "sampling_z")
 
 
-def derived(data: SystemData, draws: Draws, rng: np.random.Generator) -> Draws:
-    """Return the scores and the parameters in the labels' units, with the draws' own first axes."""
-    parameters = data.parameters(draws)
-    estimate = data.estimator(LabelPredictions(data.model, parameters)).estimate(rng)
-    error = estimate.draws - estimate.expected
-    z = (error - error.mean(axis=0)) / (error.std(axis=0) + 1e-300)
-    found = dict(zip(SCORES, (estimate.draws, estimate.expected, z)))
-    found |= label_units.convert(data.model, parameters)
+def derived(
+    data: SystemData, draws: Draws, rng: np.random.Generator, shortcut: bool | None = None
+) -> Draws:
+    """Return the scores, the parameters in the labels' units, and the estimand's random numbers.
+
+    Those that the draws lack are made now, since no label depends on them. All keep the draws' own
+    first axes.
+    """
     lead = draws[data.model.stored_name("intercept")].shape
-    return {name: own.reshape(*lead, *own.shape[1:]) for name, own in found.items()}
+    count, numbers = int(np.prod(lead)), {}
+    if "label_z" in data.random_numbers:
+        numbers["label_z"] = mirrored(count, data.is_random.sum(), rng)
+    if data.new_prompts:
+        numbers |= data.bootstrap.resampling((count,), rng)._asdict()
+    numbers |= {n: draws[n].reshape(numbers[n].shape) for n in numbers if n in draws}
+    resampling = Resampling(*map(numbers.get, Resampling._fields)) if data.new_prompts else None
+    parameters = data.parameters(draws) | {n: numbers[n] for n in {"label_z"} & {*numbers}}
+    estimate = data.estimator(data.predictions(parameters), shortcut).estimate(
+        rng, resampling=resampling
+    )
+    scores = data.estimand.bounded(estimate.draws)
+    error = scores - estimate.on_grid
+    z = (error - error.mean(axis=0)) / (error.std(axis=0) + 1e-300)
+    found = dict(zip(SCORES, (scores, estimate.on_grid, z))) | numbers
+    found |= label_units.convert(data.model, parameters)
+    return {name: values.reshape(*lead, *values.shape[1:]) for name, values in found.items()}
 
 
 def fitted(data: SystemData, draws: xr.Dataset, stock: bool) -> dict[str, xr.Dataset]:
     """Return the groups `fitted` and `texts`.
 
-    `estimate` is the plain figure, which the pseudo-counts in the draws would move a little. It
-    stands for the draws as long as their mean is still `score_mean`.
+    `fitted` keeps a copy of `system_score` if that is what the model's parameters give, so that any
+    edit shows. `estimate` is the plain figure, which the pseudo-counts in the draws move a little.
     """
-    means = {name: draws[name].mean(("chain", "draw")) for name in SCORES[:2]}
-    scale = data.estimand.scale
-    estimate = means["grid_score" if stock else "system_score"]
+    scores, scale = draws["system_score"], data.estimand.scale
+    if not stock:
+        again = derived(data, arrays(draws), np.random.default_rng(0), shortcut=False)
+        # A pass that is drawn at its very edge may fall the other way in single precision.
+        same = np.isclose(scores, again["system_score"], atol=1e-4 * data.model.sizes.sd)
+        stock = bool(same.mean() > 0.99)
+    estimate = draws["grid_score" if stock else "system_score"].mean(("chain", "draw"))
     values = {"estimate": estimate.clip(*scale) if scale else estimate}
-    attrs = {"lower_is_better": int(data.lower_is_better)} | (
-        {"scale": list(scale)} if scale else {}
-    )
-    groups = {"fitted": xr.Dataset(values | {"score_mean": means["system_score"]}, attrs=attrs)}
+    values |= {"recorded_score": scores.copy()} if stock else {}
+    attrs = {
+        "lower_is_better": int(data.lower_is_better),
+        "source": "model" if stock else "analyst",
+    }
+    groups = {"fitted": xr.Dataset(values, attrs=attrs | ({"scale": list(scale)} if scale else {}))}
     if data.texts:
         groups["texts"] = xr.Dataset({n: (texts.DIMS[n], text) for n, text in data.texts.items()})
     return groups
-
-
-def expected_labels(data: SystemData, parameters: Draws) -> tuple[np.ndarray, np.ndarray]:
-    """Return the labels' expected values, [draw, label], and the noise variance, [draw, 1]."""
-    model, labelled = data.model, data.model.labels.answer
-    eta = linear_predictor(model.label_terms, parameters) + parameters.get("term", 0)
-    eta += parameters["prompt_effect"][:, model.prompt[labelled]]
-    noise = model.likelihood.variances(parameters)[0][:, None]
-    return model.likelihood.mean(eta, noise, model.mixture(parameters, labelled)), noise
-
-
-def pointwise(
-    data: SystemData, draws: xr.Dataset, rng: np.random.Generator
-) -> dict[str, xr.Dataset]:
-    """Return the groups log_likelihood, posterior_predictive and observed_data."""
-    model, likelihood = data.model, data.model.likelihood
-    shape = (draws.sizes["chain"], draws.sizes["draw"], len(model.y))
-    within_limit("stored draws", 2 * int(np.prod(shape)), "Lower draws= to get pointwise groups.")
-    mean, noise = expected_labels(data, data.parameters(arrays(draws)))
-    if likelihood.linear:
-        variance = noise / model.weight
-        log = -((model.y - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
-        again = rng.normal(mean, np.sqrt(variance))
-    else:
-        log = model.weight * log_bernoulli(model.y, mean)
-        again = likelihood.low + likelihood.width * rng.binomial(1, mean)
-    seen = xr.Dataset({"label": ("answer", model.labels.value)}, {"answer": np.arange(shape[2])})
-    found = {"log_likelihood": log, "posterior_predictive": again}
-    dims = {"label": ("answer",)}
-    stored = {n: sampled({"label": own.reshape(shape)}, dims, seen) for n, own in found.items()}
-    return stored | {"observed_data": seen}

@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from judgebudget.data.checks import within_limit
-from judgebudget.errors import JudgeBudgetError
-from judgebudget.models.priors import Prior
+from judgebudget.models.priors import FEWEST_TO_POOL, Prior
 from judgebudget.models.scales import usual_scale, without_strays
 from judgebudget.models.systems import design
-from judgebudget.models.systems.design import Term, Terms
+from judgebudget.models.systems.design import LinearTerm, Terms
 from judgebudget.models.systems.grid import Grid, one_hot
 from judgebudget.models.systems.labels import (
     Contrasts,
@@ -25,13 +24,11 @@ from judgebudget.models.systems.labels import (
     rater_contrasts,
     selection_weights,
 )
-from judgebudget.models.systems.likelihoods import Bernoulli, Likelihood, Mixture, Normal
+from judgebudget.models.systems.likelihoods import LIKELIHOODS, Likelihood, Mixture, Observed
 from judgebudget.models.systems.predictors import Predictor, directions, predictors
 
-# Labels lie in a pile if this share of them is at one end, or their mean is this near the top.
-_PILE, _NEAR_THE_TOP = 2 / 3, 0.9
-# With this many grades far from the pile, a straight line has seen what low scores mean.
-_ENOUGH_OFF_THE_PILE = 10
+# Scores lie in a pile if this share of them is at one end.
+_PILE = 2 / 3
 # The Bernoulli fit holds a dense row for each label. With more entries than this there are so many
 # labels that a linear model has seen the rare outcomes too.
 MOST_PROBIT_ENTRIES = 5_000_000
@@ -42,13 +39,13 @@ _FEW_UNSEEN = 0.02
 class MissingScores(NamedTuple):
     """For each answer: the `gaps` of the judges who did not score it, [answer, predictor].
 
-    `chance` is that of their scores being high, and `chance_se` the standard error of its mean
-    over a system; both are [answer].
+    `chance` is that of their scores being high, [answer]. The `level` moves it, for each system, by
+    the standard error of its mean.
     """
 
     gaps: np.ndarray
     chance: np.ndarray
-    chance_se: np.ndarray
+    level: LinearTerm
 
 
 @dataclass(frozen=True)
@@ -93,6 +90,11 @@ class LabelModel:
         return seen
 
     @cached_property
+    def label_position(self) -> np.ndarray:
+        """Where each answer stands among the labels, if it is `seen`."""
+        return self.seen.cumsum() - 1
+
+    @cached_property
     def scale(self) -> tuple[float, float] | None:
         """The labels' scale: as given, or 0 to 1 if they stay within that."""
         if self._scale_binds:
@@ -103,7 +105,7 @@ class LabelModel:
     @cached_property
     def sizes(self) -> LabelSizes:
         """The labels' mean, spread and step."""
-        return describe_labels(self.labels.value, self.scale)
+        return describe_labels(self.labels.value, self.scale or self.grade_ends)
 
     @cached_property
     def ends(self) -> tuple[float, float] | None:
@@ -114,40 +116,58 @@ class LabelModel:
         return (low, high) if usual and low <= value.min() and value.max() <= high else None
 
     @cached_property
+    def grade_ends(self) -> tuple[float, float] | None:
+        """The `ends`, unless they are guessed for labels from 0 up, which may be counts."""
+        return self.ends if self.scale or (self.ends and self.ends[0] == 1) else None
+
+    @cached_property
     def pile(self) -> int:
         """1 if the labels pile up at the top of their scale, -1 if at the bottom, and else 0."""
         if self.ends is None:
             return 0
         y = (self.labels.value - self.ends[0]) / (self.ends[1] - self.ends[0])
-        if (y == 1).mean() >= _PILE or y.mean() > _NEAR_THE_TOP:
-            return 1
-        return -int((y == 0).mean() >= _PILE)
+        return int((y == 1).mean() >= _PILE) - int((y == 0).mean() >= _PILE)
 
-    def _far_from_the_pile(self) -> int:
-        """Count the labels that are a quarter of the scale or more from it."""
-        low, high = self.ends or (0, 1)
-        away = np.abs(self.labels.value - (high if self.pile > 0 else low))
-        return int((away >= (high - low) / 4).sum())
+    @cached_property
+    def suits_bernoulli(self) -> bool:
+        """Whether people pass and fail, or the judges' scores pile up at an end.
+
+        Neither changes as labels arrive, so the likelihood does not either.
+        """
+        if not self.anchored:
+            return False
+        grid = self.grid
+        ratings = grid.ratings[self.counted[grid.ratings[:, 0].astype(int)], 3]
+        single = grid.means[self.counted][grid.calls[self.counted] == 1]
+        if self.ends == (0, 1) and np.isin(np.r_[ratings, single], (0, 0.5, 1)).all():
+            return True
+        given = [scores[~np.isnan(scores)] for scores in self.judge_scores]
+        piles = [max(np.mean(x == x.min()), np.mean(x == x.max())) for x in given]
+        return bool(self.grade_ends and piles and np.mean(piles) >= _PILE)
+
+    @cached_property
+    def levels(self) -> dict[str, LinearTerm]:
+        """The nested random effects: of a prompt, and within it of one system's tries."""
+        grid = self.grid
+        levels = {"prompt": LinearTerm(one_hot(self.prompt, len(grid.prompts)), ("prompt",))}
+        if self.anchored and grid.trials and len(grid.systems) > 1:
+            cells = one_hot(grid.cell[grid.first_slot], len(grid.systems) * len(grid.prompts))
+            levels["tries"] = LinearTerm(cells, ("system", "prompt"))
+        return levels
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        """The one that was asked for. "auto" is Bernoulli for a reference's passes, or a pile."""
-        value, name = self.labels.value, self.likelihood_name
+        """The one that was asked for, or that suits the labels."""
+        name, answer = self.likelihood_name, self.labels.answer
+        entries = len(answer) * (len(self.grid.systems) + 20)
         if name == "auto":
-            # Two raters who differ on a pass give a half, and three a third.
-            passes = self.ends == (0, 1) and np.isin(value, (0, 1)).mean() >= _PILE
-            piled = self.pile and self._far_from_the_pile() < _ENOUGH_OFF_THE_PILE
-            small = len(value) * (len(self.grid.systems) + 20) <= MOST_PROBIT_ENTRIES
-            name = "bernoulli" if self.anchored and small and (passes or piled) else "normal"
-        if name == "normal":
-            return Normal(self.sizes)
-        if self.ends is None:
-            raise JudgeBudgetError(
-                "likelihood='bernoulli' needs passes and fails, or labels with a scale=."
-            )
-        entries = len(value) * (len(self.grid.systems) + 20)
-        within_limit("labels times systems", entries, "Use likelihood='normal'.")
-        return Bernoulli.of(value, self.ends)
+            is_bernoulli = entries <= MOST_PROBIT_ENTRIES and self.suits_bernoulli
+            name = "bernoulli" if is_bernoulli else "normal"
+        if not LIKELIHOODS[name].linear:
+            within_limit("labels times systems", entries, "Use likelihood='normal'.")
+        x = np.array([predictor.values[answer] for predictor in self.predictors])
+        x, levels = x.reshape(-1, len(answer)).T, tuple(self.levels)
+        return LIKELIHOODS[name].of(Observed(self.labels.value, x, self.sizes, self.ends, levels))
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -192,19 +212,24 @@ class LabelModel:
 
     @cached_property
     def terms(self) -> Terms:
-        """What predicts a label, less the prompt's random effect. The rows are the answers."""
+        """What predicts a label, less the `levels`. The rows are the answers."""
         grid = self.grid
-        terms = {"intercept": Term(np.ones((grid.n_answers, 1)), ())}
+        terms = {"intercept": LinearTerm(np.ones((grid.n_answers, 1)), ())}
         if self.anchored and self.predictors:
             n_judges = len(self.judges)
             terms |= design.coefficient_terms(grid, self.predictors, n_judges, self.likelihood)
-        terms["taste"] = Term(grid.owners, ("system",), spread="taste_spread")
+        terms["taste"] = LinearTerm(grid.owners, ("system",), spread="taste_spread")
         if 1 - self.seen.mean() > _FEW_UNSEEN:
             if grid.shared_sets.shape[1]:
-                terms["shared_effect"] = Term(grid.shared_sets, ("shared_set",))
+                terms["shared_effect"] = LinearTerm(grid.shared_sets, ("shared_set",))
             terms |= design.group_terms(grid, "category", self.categories[1])
             terms |= design.group_terms(grid, "cluster", grid.cluster)
         return terms
+
+    @cached_property
+    def answer_terms(self) -> Terms:
+        """Those terms, with the random effects of the levels."""
+        return self.terms | {f"{name}_effect": term for name, term in self.levels.items()}
 
     @cached_property
     def prompt(self) -> np.ndarray:
@@ -216,14 +241,19 @@ class LabelModel:
         """What is in a label but not in the score: raters and biases. The rows are the labels."""
         terms = design.rater_terms(self.grid, self.labels, not self.anchored)
         if self.predictors and not self.anchored:
-            x = np.array([own.values[self.labels.answer] for own in self.predictors])
-            terms["bias_coef"] = Term(x.T, ("predictor",))
+            x = np.array([predictor.values[self.labels.answer] for predictor in self.predictors])
+            terms["bias_coef"] = LinearTerm(x.T, ("predictor",))
         return terms
 
     @cached_property
     def label_terms(self) -> Terms:
         """All terms of the observed labels."""
         return {n: term.rows(self.labels.answer) for n, term in self.terms.items()} | self.nuisance
+
+    @cached_property
+    def label_levels(self) -> Terms:
+        """The levels' effects on the observed labels."""
+        return {f"{n}_effect": term.rows(self.labels.answer) for n, term in self.levels.items()}
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -234,14 +264,19 @@ class LabelModel:
             return weight
         # The model conditions on an answer's scores, and on their mean over its prompt.
         size = np.bincount(self.prompt)
-        columns = [own.values[answer] for own in self.predictors]
+        columns = [predictor.values[answer] for predictor in self.predictors]
         columns += [
-            (np.bincount(self.prompt, own.values) / size)[self.prompt[answer]]
-            for own in self.predictors
+            (np.bincount(self.prompt, predictor.values) / size)[self.prompt[answer]]
+            for predictor in self.predictors
         ]
         x = np.array(columns).reshape(-1, len(answer)).T
         system = grid.system[grid.first_slot[answer]]
         return weight * selection_weights(grid.by_answer(grid.chance)[answer], x, system)
+
+    def log_likelihood(self, mean: Any, label: Any = None, xp: Any = np) -> Any:
+        """Return each label's weighted log density, [..., label], under a non-linear likelihood."""
+        likelihood: Any = self.likelihood
+        return self.weight * likelihood.log_density(self.y if label is None else label, mean, xp)
 
     @cached_property
     def contrasts(self) -> Contrasts | None:
@@ -267,24 +302,25 @@ class LabelModel:
             total += (calls > 0) * grid.repeat_variance[judge] / width**2 / calls.clip(1)
         if not total.any():
             return total
-        judges = sum(np.bincount(grid.identity, own) > 0 for own in grid.calls[self.counted])
+        judges = sum(np.bincount(grid.identity, calls) > 0 for calls in grid.calls[self.counted])
         return total / np.maximum(judges, 1) ** 2
 
     @cached_property
     def missing(self) -> MissingScores | None:
         """The judges' missing scores, if there are any."""
         judges = self.predictors[: len(self.judges)]
-        if not any(own.missing.any() for own in judges):
+        if not any(judge.missing.any() for judge in judges):
             return None
         gaps = np.zeros((self.grid.n_answers, len(self.predictors)))
         chance, se = np.zeros((2, self.grid.n_answers))
-        for k, (own, sign) in enumerate(zip(judges, self.direction)):
-            gaps[:, k] = own.missing * sign * own.gap / self.likelihood.column(own)[1]
-            high = ((own.values - own.low) / own.gap).clip(0, 1)
-            chance += own.missing * (high if sign > 0 else 1 - high)
-            se += own.missing * (self.grid.strata @ own.level_se) / own.gap
+        for k, (judge, sign) in enumerate(zip(judges, self.direction)):
+            gaps[:, k] = judge.missing * sign * judge.gap / self.likelihood.column(judge)[1]
+            high = ((judge.values - judge.low) / judge.gap).clip(0, 1)
+            chance += judge.missing * (high if sign > 0 else 1 - high)
+            se += judge.missing * (self.grid.strata @ judge.level_se) / judge.gap
         count = np.count_nonzero(gaps, axis=1).clip(1)
-        return MissingScores(gaps, chance / count, se / count)
+        level = LinearTerm(sparse.diags_array(se / count) @ self.grid.owners, ("system",))
+        return MissingScores(gaps, chance / count, level)
 
     def mixture(self, variables: Mapping[str, Any], rows: Any = slice(None)) -> Mixture | None:
         """Return the mixture over some answers' missing scores, from variables or from draws."""
@@ -302,10 +338,12 @@ class LabelModel:
             **dict.fromkeys(("cluster_spread", "cluster_taste_spread"), 0.3),
             **{"rater_spread": 0.5, "rater_taste_spread": 0.2},
         }
-        priors |= {n: Prior("HalfStudentT", nu=3, sigma=own * sd) for n, own in spreads.items()}
-        # The answers that a change left alone may be quite unlike those that it touched. The judges
-        # see most of that, so under a reference less of it is left.
-        priors["shared_effect"] = Prior("Normal", mu=0, sigma=(0.3 if self.anchored else 1) * sd)
+        priors |= {n: Prior("HalfStudentT", nu=3, sigma=share * sd) for n, share in spreads.items()}
+        # The answers that a change left alone may be quite unlike those that it touched.
+        priors["shared_effect"] = Prior("Normal", mu=0, sigma=sd)
+        if 1 < np.count_nonzero(self.grid.owners.T @ (1.0 * self.seen)) < FEWEST_TO_POOL:
+            # A change may flatter the judges by as much as labels vary, and zero is not favoured.
+            priors["taste_spread"] = Prior("LogNormal", mu=np.log(sd), sigma=0.25)
         wanted = [term.spread or name for name, term in self.label_terms.items()]
         return {name: priors[name] for name in (*wanted, *self.likelihood.scales)}
 
@@ -323,17 +361,26 @@ class LabelModel:
             "label_rater": () if ratings is None else ratings.names,
         }
         used = {"prompt", *(dim for term in self.label_terms.values() for dim in term.dims)}
-        return {dim: own for dim, own in every.items() if dim in used}
+        return {dim: names for dim, names in every.items() if dim in used}
 
     @cached_property
     def parameters(self) -> dict[str, tuple[str, ...]]:
         """The model's own variables, without the likelihood's suffix, and their dims."""
         dims = {name: term.dims for name, term in self.label_terms.items()}
-        dims |= {"prompt_effect": ("prompt",)}
+        dims |= {
+            f"{name}_raw": term.dims
+            for name, term in self.label_terms.items()
+            if term.shares is not None
+        }
+        dims |= {f"{name}_effect": term.dims for name, term in self.levels.items()}
         dims |= {name: () for name in self.default_priors if name not in dims}
         return dims | ({} if self.missing is None else {"missing_level": ("system",)})
 
+    def shape(self, dims: tuple[str, ...]) -> list[int]:
+        """Return the shape of a variable with these dims."""
+        return [len(self.coords[dim]) for dim in dims]
+
     def stored_name(self, name: str) -> str:
         """Return a parameter's name in the posterior and among the priors."""
-        unitless = name in ("prompt_sd_ratio", "missing_level")
+        unitless = name.endswith("_sd_ratio") or name == "missing_level"
         return name if unitless else name + self.likelihood.suffix

@@ -19,14 +19,14 @@ _CALIBRATIONS = ("system_calibration", "prompt_calibration")
 
 def dims(model: LabelModel) -> dict[str, tuple[str, ...]]:
     """Return the variables that stand beside the model's own parameters, and their dims."""
-    own = model.parameters
+    parameters = model.parameters
     wanted: dict[str, tuple[str, ...]] = {}
-    if "calibration" in own:
+    if "calibration" in parameters:
         wanted = dict.fromkeys(_CALIBRATIONS, ("predictor",)) | {"curvature": ()}
     if model.likelihood.linear:
-        return {name: dims for name, dims in wanted.items() if name not in own}
+        return {name: dims for name, dims in wanted.items() if name not in parameters}
     shared = ("intercept", "calibration", "bias_coef", "taste", "taste_spread", "prompt_effect")
-    wanted |= {name: own[name] for name in (*shared, "rater_effect") if name in own}
+    wanted |= {name: parameters[name] for name in (*shared, "rater_effect") if name in parameters}
     return wanted | {"prompt_spread": (), "noise_variance": ()}
 
 
@@ -34,8 +34,8 @@ def convert(model: LabelModel, variables: Mapping[str, Any], xp: Any = NUMPY) ->
     """Return those variables, from PyTensor's or from draws. A term that is left out is zero."""
     zero = 0 * variables["intercept"]
     absent = {
-        name: zero[..., None] + np.zeros(len(model.predictors)) if own else zero
-        for name, own in dims(model).items()
+        name: zero[..., None] + np.zeros(len(model.predictors)) if term_dims else zero
+        for name, term_dims in dims(model).items()
     }
     if model.likelihood.linear:
         return absent
@@ -53,7 +53,7 @@ def convert(model: LabelModel, variables: Mapping[str, Any], xp: Any = NUMPY) ->
     without = xp.ndtr(eta)
     chance = xp.ndtr(eta + variables["taste"] @ of_system.T)
     slope = likelihood.width * likelihood.slope(eta, 1.0, None, xp).mean(axis=-1)
-    noise, prompt_variance = likelihood.variances(variables)
+    noise, prompt_variance, *_ = likelihood.variances(variables)
     found = {
         "intercept": likelihood.low + likelihood.width * without.mean(axis=-1),
         "taste": likelihood.width * (chance - without) @ (of_system / of_system.sum(axis=0)),
@@ -64,9 +64,9 @@ def convert(model: LabelModel, variables: Mapping[str, Any], xp: Any = NUMPY) ->
     for name in {"prompt_effect", "rater_effect", "bias_coef"} & variables.keys():
         found[name] = slope[..., None].astype(variables[name].dtype) * variables[name]
     if "calibration" in variables:
-        x = np.array([own.values[answers] for own in model.predictors]).T
+        x = np.array([predictor.values[answers] for predictor in model.predictors]).T
         found["calibration"] = likelihood.width * without @ np.linalg.pinv(x - x.mean(axis=0)).T
-        unit = [likelihood.column(own)[1] for own in model.predictors[: len(model.judges)]]
+        unit = [likelihood.column(judge)[1] for judge in model.predictors[: len(model.judges)]]
         unit += [1.0] * len(grid.covariates)
         for name in {*_CALIBRATIONS} & variables.keys():
             found[name] = slope[..., None] * variables[name] / np.array(unit)
@@ -77,12 +77,14 @@ def _spread_answers(model: LabelModel) -> np.ndarray:
     """Return equally many answers of each system, at evenly spaced ranks by the judges."""
     grid = model.grid
     count = max(_OF_EACH, _ANSWERS // len(grid.systems))
-    index = sum((sign * own.values for sign, own in zip(model.direction, model.predictors)), 0.0)
+    index = sum(
+        (sign * predictor.values for sign, predictor in zip(model.direction, model.predictors)), 0.0
+    )
     index = np.broadcast_to(index, grid.n_answers)
     starts = np.searchsorted(grid.system, np.arange(1, len(grid.systems)))
     chosen = []
-    for own in np.split(grid.identity, starts):
-        own = own[:: 1 + len(own) // 1000]
-        ranks = ((np.arange(count) + 0.5) * len(own) / count).astype(int)
-        chosen.append(own[np.argsort(index[own], kind="stable")][ranks])
+    for answers in np.split(grid.identity, starts):
+        answers = answers[:: 1 + len(answers) // 1000]
+        ranks = ((np.arange(count) + 0.5) * len(answers) / count).astype(int)
+        chosen.append(answers[np.argsort(index[answers], kind="stable")][ranks])
     return np.concatenate(chosen)

@@ -18,24 +18,30 @@ _MOST_RATERS = 100
 
 
 class LabelSizes(NamedTuple):
-    """The labels' mean, an sd that is never zero, and the size of a small but real difference."""
+    """The labels' mean, an sd that is never zero, and the size of a small but real difference.
+
+    `miss` is the size of an error that may be still to come: the more alike the labels, the larger.
+    """
 
     mean: float
     sd: float
     step: float
+    miss: float
 
 
 def describe_labels(y: np.ndarray, scale: tuple[float, float] | None) -> LabelSizes:
     """Measure the observed values."""
-    gaps = np.diff(np.unique(y[:: 1 + len(y) // 20_000].round(12)))
+    grades, counts = np.unique(y[:: 1 + len(y) // 20_000].round(12), return_counts=True)
     width = scale[1] - scale[0] if scale else float(np.ptp(y) or max(abs(y[0]), 1))
     sd = float(np.sqrt(y.var() + width**2 / 8 / len(y)))
-    if len(gaps):
-        return LabelSizes(float(y.mean()), sd, max(float(y.std()) / 2, float(gaps.min())))
-    # Labels that are all alike do not show how large a miss would be. One that is no whole grade,
-    # such as a fixed price, is its own measure.
-    step = max(min(width, 1.0), width / 2) if y[0] == round(y[0]) else abs(y[0]) / 2
-    return LabelSizes(float(y[0]), sd, float(step))
+    if len(grades) > 1:
+        step = max(y.std() / 2, np.diff(grades).min())
+    else:
+        # Labels that are all alike do not show how large a miss would be. One that is no whole
+        # grade, such as a fixed price, is its own measure.
+        step = max(min(width, 1.0), width / 2) if y[0] == round(y[0]) else abs(y[0]) / 2
+    miss = max(step, counts.max() / counts.sum() * width / 2)
+    return LabelSizes(float(y.mean()), sd, float(step), float(miss))
 
 
 class Ratings(NamedTuple):
@@ -68,12 +74,12 @@ class Labels:
 
 def labels_of(grid: Grid, counted: np.ndarray, is_panel: bool, may_rescale: bool) -> Labels:
     """Return the counted judges' labels. Without a reference they are a panel."""
-    means = [grid.by_answer(own) for own in grid.means[counted]]
+    means = [grid.by_answer(of_judge) for of_judge in grid.means[counted]]
     named = grid.ratings[counted[grid.ratings[:, 0].astype(int)]]
     if len(means) == 1 and len(np.unique(named[:, 2])) < 2:
         answer = np.flatnonzero(~np.isnan(means[0]))
         return Labels(answer, means[0][answer])
-    ends = np.array([usual_scale(own) for own in means])
+    ends = np.array([usual_scale(of_judge) for of_judge in means])
     rescaled = may_rescale and len(set(ends[:, 1])) > 1
     low, width = (ends[:, 0], ends[:, 1] - ends[:, 0]) if rescaled else ([0] * len(means), 1)
     scores = (np.array(means).T - low) / width
@@ -111,8 +117,12 @@ def _by_rater(grid: Grid, counted: np.ndarray, scores: np.ndarray, named: np.nda
         {"answer": grid.identity[slot], "rater": grid.raters[rater], "score": named[:, 3]}
     )
     alone = ~np.isin(np.flatnonzero(counted), judge)
-    rated, own = np.nonzero(~np.isnan(scores) & alone)
-    others = {"answer": rated, "rater": grid.judges[counted][own], "score": scores[rated, own]}
+    rated, column = np.nonzero(~np.isnan(scores) & alone)
+    others = {
+        "answer": rated,
+        "rater": grid.judges[counted][column],
+        "score": scores[rated, column],
+    }
     table = pd.concat([table, pd.DataFrame(others)])
     busiest = table["rater"].value_counts().index[:_MOST_RATERS]
     table["rater"] = table["rater"].where(table["rater"].isin(busiest), "(others)")
@@ -160,8 +170,10 @@ def selection_weights(chance: np.ndarray, design: np.ndarray, system: np.ndarray
         return weight
     # An answer that was sure to be labelled stands for no other, but still calibrates the judges.
     log = np.log(np.maximum(1 / chance[known].astype(float) - 1, 0.01))
-    own = np.unique(system[known], return_inverse=True)[1]
-    columns = np.c_[design[known], np.eye(own.max() + 1)[own]]
+    of_system = np.unique(system[known], return_inverse=True)[1]
+    columns = np.c_[design[known], np.eye(of_system.max() + 1)[of_system]]
     rest = np.exp(log - columns @ np.linalg.lstsq(columns, log)[0])
-    weight[known] = rest * (np.bincount(own, rest) / np.bincount(own, rest**2))[own]
+    weight[known] = (
+        rest * (np.bincount(of_system, rest) / np.bincount(of_system, rest**2))[of_system]
+    )
     return weight

@@ -26,8 +26,9 @@ _WIDER = 1.2
 # The likelihood's own scales are proposed on a lattice with this step, in sds, and share their
 # sums.
 _LATTICE = 0.5
-# Draws that are proposed for the Bernoulli correction, and the least share of them that must count.
-_PROPOSED, _LEAST_EFFECTIVE = 4000, 0.1
+# The Bernoulli correction picks each draw from among this many.
+_PROPOSED = 4
+_UNSETTLED = "Expectation propagation did not converge."
 
 
 def marginal_and_mode(model: LabelModel, priors: Mapping[str, Any]) -> tuple[Marginal, Mode]:
@@ -42,7 +43,7 @@ def marginal_and_mode(model: LabelModel, priors: Mapping[str, Any]) -> tuple[Mar
 def _points(marginal: Marginal, mode: Mode, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draw the variances by importance resampling, [set, coordinate]."""
     z = rng.standard_normal((max(count, _FEWEST_PROPOSALS), len(mode.x))).clip(-3.5, 3.5)
-    z[:, : marginal.n_own] = np.round(z[:, : marginal.n_own] / _LATTICE) * _LATTICE
+    z[:, : marginal.n_scales] = np.round(z[:, : marginal.n_scales] / _LATTICE) * _LATTICE
     z = z[np.lexsort(z.T[::-1])]
     points = mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T
     log_weight = marginal.log_density(points) + (z**2).sum(axis=1) / 2
@@ -51,28 +52,19 @@ def _points(marginal: Marginal, mode: Mode, count: int, rng: np.random.Generator
 
 def _taste_variances(
     marginal: Marginal, mode: Mode, count: int, rng: np.random.Generator
-) -> random_effects.Variances:
+) -> random_effects.TasteVariances:
     """Draw the tastes' variances, with the other scales at their mode."""
     matrix = marginal.information(mode.x[None], np.inf)[0][0]
-    own = marginal.design.blocks["taste"].at
-    rest = np.setdiff1d(np.arange(marginal.design.size), own)
+    tastes = marginal.design.blocks["taste"].at
+    rest = np.setdiff1d(np.arange(marginal.design.size), tastes)
     matrix = matrix - matrix[:, rest] @ np.linalg.solve(matrix[np.ix_(rest, rest)], matrix[rest])
-    likelihood = random_effects.Likelihood(matrix[np.ix_(own, own)], matrix[own, -1])
+    likelihood = random_effects.TasteLikelihood(matrix[np.ix_(tastes, tastes)], matrix[tastes, -1])
     prior = marginal.densities[marginal.names.index("taste_spread")]
     start, dof = marginal.scales(mode.x)["taste_spread"], marginal.likelihood.taste_dof
     return random_effects.sample(likelihood, lambda logs: prior(logs)[0], dof, start, count, rng)
 
 
-def _tempered(log_weight: np.ndarray) -> np.ndarray:
-    """Flatten importance weights until enough draws count. That corrects a part of the way."""
-    for power in np.linspace(1, 0, 21):
-        weight = np.exp(power * (log_weight - log_weight.max()))
-        if weight.sum() ** 2 >= _LEAST_EFFECTIVE * len(weight) * (weight**2).sum():
-            break
-    return power * log_weight
-
-
-def _mirrored(count: int, width: int, rng: np.random.Generator) -> np.ndarray:
+def mirrored(count: int, width: int, rng: np.random.Generator) -> np.ndarray:
     """Draw standard normals in pairs of opposite sign, which keeps chance out of the means."""
     z = np.empty((count, width), np.float32)
     z[::2] = rng.standard_normal(((count + 1) // 2, width), np.float32)
@@ -80,37 +72,45 @@ def _mirrored(count: int, width: int, rng: np.random.Generator) -> np.ndarray:
     return z
 
 
-def _prompt_effects(
+def _level_effects(
     marginal: Marginal, away: np.ndarray, scales: Draws, rng: np.random.Generator
-) -> np.ndarray:
-    """Draw the prompts' effects, given the coefficients' departures from their prior means."""
-    design = marginal.design
-    variances = np.column_stack(marginal.likelihood.variances(scales))
-    effects = _mirrored(len(away), len(design.model.grid.prompts), rng)
-    effects *= np.sqrt(variances[:, 1:], dtype=np.float32)
-    labelled = design.prompts if len(design.prompts) < effects.shape[1] else slice(None)
-    distinct, which = np.unique(variances, axis=0, return_inverse=True)
-    for k, (noise, prompt_variance) in enumerate(distinct):
-        sums, rows = marginal.sums_at(noise, prompt_variance), np.flatnonzero(which == k)
-        left = 1 / (1 + prompt_variance * sums.factor * sums.total)
-        residual = np.c_[-away[rows], np.ones(len(rows))] @ sums.by_prompt.T
-        own = effects[rows]
-        own[:, labelled] *= np.sqrt(left)
-        own[:, labelled] += residual * (prompt_variance * sums.factor * left)
-        effects[rows] = own
-    return effects
+) -> Draws:
+    """Draw the levels' effects, given the coefficients' departures from their prior means."""
+    design, model, effects = marginal.design, marginal.design.model, {}
+    for (name, term), variance in zip(
+        model.levels.items(), marginal.likelihood.variances(scales)[1:]
+    ):
+        effects[name] = mirrored(len(away), term.matrix.shape[1], rng)
+        effects[name] *= np.sqrt(variance[:, None], dtype=np.float32)
+    for (noise, *variances), draws in marginal.distinct_variances(scales):
+        sums, bordered = marginal.sums_at(noise), np.c_[-away[draws], np.ones(len(draws))]
+        levels = design.absorbed(sums.by_group, sums.total, [v * sums.factor for v in variances])
+        outer = None
+        for level, rows, total, gain in reversed(list(levels)):
+            residual, block = bordered @ rows.T, effects[level.name][draws]
+            if outer is not None:
+                residual -= total * (outer[0] @ outer[1].member)
+            drawn = block[:, level.groups] * np.sqrt(1 - gain * total) + gain * residual
+            block[:, level.groups] = drawn
+            effects[level.name][draws], outer = block, (drawn, level)
+    return {
+        f"{name}_effect": values.reshape(len(away), *model.shape(model.levels[name].dims))
+        for name, values in effects.items()
+    }
 
 
-def _named(design: Design, coefficients: np.ndarray, scales: Draws, rng: Any) -> Draws:
-    """Split the coefficients into the variables, [draw, ...], and centre those that are centred."""
-    draws, count = {}, len(coefficients)
-    for name, (term, width, kept, at) in design.blocks.items():
-        values = coefficients[:, at]
+def _named(design: Design, away: np.ndarray, scales: Draws, rng: np.random.Generator) -> Draws:
+    """Return the variables, [draw, ...]. Those that are centred are there before that too."""
+    draws, count = {}, len(away)
+    for name, fitted in design.named(away).items():
+        term, width, kept, _ = design.blocks[name]
+        values = fitted
         if len(kept) < width:
-            values = _mirrored(count, width, rng) * scales[str(term.spread)][:, None]
-            values[:, kept] = coefficients[:, at]
-        values = values.reshape(count, *(len(design.model.coords[dim]) for dim in term.dims))
-        draws[name] = values if term.shares is None else values - (values @ term.shares)[..., None]
+            values = mirrored(count, width, rng) * scales[str(term.spread)][:, None]
+            values[:, kept] = fitted
+        draws[name] = values = values.reshape(count, *design.model.shape(term.dims))
+        if term.shares is not None:
+            draws |= {f"{name}_raw": values, name: values - (values @ term.shares)[..., None]}
     return draws
 
 
@@ -120,8 +120,8 @@ def approximate(
     n_draws: int,
     rng: np.random.Generator,
     rough: bool = False,
-) -> tuple[Draws, Mode]:
-    """Return draws of the model's parameters, under their names without the likelihood's suffix.
+) -> tuple[Draws, dict[str, Any]]:
+    """Return draws of the model's parameters, without their suffix, and how the search ended.
 
     A `rough` fit has normal tastes and one set of variances. It is quicker, and its means have no
     Monte Carlo error, which would decide between close systems when calls are planned.
@@ -141,9 +141,9 @@ def approximate(
 
     # The factor's last row holds the data.
     corrected = marginal.needs_correction and not rough
-    count = max(n_draws, min(4 * n_draws, _PROPOSED)) if corrected else n_draws
+    count = _PROPOSED * n_draws if corrected else n_draws
     each = 2 * -(-count // (2 * len(points)))
-    z = _mirrored(len(points) * each, size, rng).reshape(len(points), each, size)
+    z = mirrored(len(points) * each, size, rng).reshape(len(points), each, size)
     pulled = (factor[:, -1:, :-1] + z).transpose(0, 2, 1)
     away = solve_triangular(factor[:, :-1, :-1], pulled, lower=True, trans="T", check_finite=False)
     # The sets take turns, so that thinned or cut draws still use all of them.
@@ -151,10 +151,14 @@ def approximate(
     away = away.transpose(0, 2, 1).reshape(-1, size)[kept]
     scales = marginal.scales(points[kept // each])
     if corrected:
-        chosen = resample(_tempered(marginal.log_correction(away, scales)), n_draws, rng)
-        away, scales = away[chosen], {name: own[chosen] for name, own in scales.items()}
-    draws = _named(marginal.design, marginal.design.prior_mean + away, scales, rng) | scales
-    draws["prompt_effect"] = _prompt_effects(marginal, away, scales, rng)
+        # Resampling without replacement leaves no duplicates, which would ruin Pareto smoothing
+        # (Gelman et al., 2013, section 10.4). Gumbel noise on the log weights does that at once.
+        keys = marginal.log_correction(away, scales) + rng.gumbel(size=count)
+        chosen = rng.permutation(np.argsort(-keys)[:n_draws])
+        away, scales = away[chosen], {name: values[chosen] for name, values in scales.items()}
+    draws = _named(marginal.design, away, scales, rng) | scales
+    draws |= _level_effects(marginal, away, scales, rng)
     if model.missing is not None:
-        draws["missing_level"] = _mirrored(n_draws, len(model.grid.systems), rng)
-    return draws, mode
+        draws["missing_level"] = mirrored(n_draws, len(model.grid.systems), rng)
+    ended = {"converged": int(mode.converged and marginal.settled), "iterations": mode.iterations}
+    return draws, ended | ({} if marginal.settled else {"trouble": _UNSETTLED})

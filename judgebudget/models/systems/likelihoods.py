@@ -1,7 +1,8 @@
 """How a label depends on its linear predictor. All else is shared between the likelihoods.
 
-Both take `eta`, the linear predictor, and `prompt`, the prompt's random effect. They are PyTensor
-variables or arrays, and `xp` is the module that suits them.
+Both take `eta`, the linear predictor, as a PyTensor variable or an array, and `xp` is the module
+that suits it. One that is not `linear` has a `log_density`, and is fitted by expectation
+propagation.
 """
 
 from collections.abc import Mapping
@@ -12,11 +13,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
+from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.priors import Prior
 from judgebudget.models.systems.labels import LabelSizes
 from judgebudget.models.systems.predictors import Predictor
 
-NUMPY = SimpleNamespace(ndtr=special.ndtr, exp=np.exp, sqrt=np.sqrt)
+NUMPY = SimpleNamespace(ndtr=special.ndtr, exp=np.exp, where=np.where)
 
 
 class Mixture(NamedTuple):
@@ -29,22 +31,45 @@ class Mixture(NamedTuple):
     chance: Any
 
 
+class Observed(NamedTuple):
+    """The labels' `values`, [label], with their predictors `x`, [label, column].
+
+    `ends` are those of their scale, if it is known. `levels` names the nested random effects:
+    "prompt", and "tries" for those of one system.
+    """
+
+    values: np.ndarray
+    x: np.ndarray
+    sizes: LabelSizes
+    ends: tuple[float, float] | None
+    levels: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Normal:
-    """label ~ Normal(eta + prompt effect, sqrt(noise_variance / weight))."""
+    """label ~ Normal(eta, sqrt(noise_variance / weight))."""
 
     sizes: LabelSizes
+    levels: tuple[str, ...]
     name: ClassVar = "normal"
     # The ending of its variables' names.
     suffix: ClassVar = ""
-    # The variables that split a label's variance between its noise and its prompt.
-    scales: ClassVar = ("noise_variance", "prompt_spread")
     # Tails heavy enough that one odd system is believed, while the others are still pooled.
     taste_dof: ClassVar = 2
     linear: ClassVar = True
     low: ClassVar = 0.0
     width: ClassVar = 1.0
     weight: ClassVar = 1.0
+
+    @classmethod
+    def of(cls, labels: Observed) -> "Normal":
+        """Return the likelihood for these labels."""
+        return cls(labels.sizes, labels.levels)
+
+    @property
+    def scales(self) -> tuple[str, ...]:
+        """The variables that split a label's variance between its noise and the levels."""
+        return "noise_variance", *(f"{level}_spread" for level in self.levels)
 
     @property
     def sd(self) -> float:
@@ -61,7 +86,7 @@ class Normal:
 
     def priors(self, direction: np.ndarray) -> dict[str, Prior]:
         """Return the default priors. `direction` is ±1 for a judge, and 0 for a covariate."""
-        mean, sd, step = self.sizes
+        mean, sd, _, miss = self.sizes
         n_judges = max(int(np.count_nonzero(direction)), 1)
         return {
             "intercept": Prior("Normal", mu=mean, sigma=2 * sd),
@@ -81,29 +106,29 @@ class Normal:
             "curvature": Prior("Normal", mu=0, sigma=0.12 * sd),
             "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
             "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd * 0.25),
-            "prompt_spread": Prior("HalfNormal", sigma=sd),
-            # Worth half an error of one step, as is Jeffreys' prior on a rate, so that a run of
-            # perfect agreement leaves some doubt.
-            "noise_variance": Prior("InverseGamma", alpha=0.5, beta=step**2 / 4),
+            **dict.fromkeys(self.scales[1:], Prior("HalfNormal", sigma=sd)),
+            # Worth half a miss, as is Jeffreys' prior on a rate, so that a run of perfect agreement
+            # leaves some doubt.
+            "noise_variance": Prior("InverseGamma", alpha=0.5, beta=miss**2 / 4),
         }
 
-    def variances(self, variables: Mapping[str, Any]) -> tuple[Any, Any]:
-        """Return the variances of the noise and of the prompts' effects."""
-        return variables["noise_variance"], variables["prompt_spread"] ** 2
+    def variances(self, variables: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Return the variances of the noise and of each level."""
+        return variables["noise_variance"], *(variables[name] ** 2 for name in self.scales[1:])
 
     def log_scales(self, point: np.ndarray) -> np.ndarray:
         """Return the log `scales` at a point in the coordinates of the search for their mode.
 
-        Those are the log of both variances together, and the logit of the prompts' share. Where few
-        prompts have two labels only the sum is known, and the log scales themselves lie on a bent
-        ridge that no normal fits. The Jacobian is constant.
+        Those are the log of all variances together, and each level's log ratio to the noise. Where
+        few prompts have two labels only the sum is known, and the log scales themselves lie on a
+        bent ridge that no normal fits. The Jacobian is constant.
         """
-        total, share = point
-        return np.array([total + special.log_expit(-share), (total + special.log_expit(share)) / 2])
+        noise = point[0] - np.log1p(np.exp(point[1:]).sum(axis=0))
+        return np.array([noise, *(noise + point[1:]) / 2])
 
     def start(self) -> list[float]:
         """Return where that search starts: with most of the variance in the noise."""
-        return [2 * np.log(self.sd) - 0.7, -1.5]
+        return [2 * np.log(self.sd) - 0.7, *[-1.5] * len(self.levels)]
 
     def mean(self, eta: Any, noise: Any, mixture: Mixture | None, xp: Any = NUMPY) -> Any:
         """Return the expected label."""
@@ -123,34 +148,52 @@ class Normal:
             return noise + 0 * mean
         return noise + mixture.chance * (1 - mixture.chance) * mixture.jump**2
 
+    def draw(self, mean: Any, noise: Any, mixture: Mixture | None, z: Any, xp: Any = NUMPY) -> Any:
+        """Return a label, from a standard normal."""
+        return mean + (noise if mixture is None else self.variance(mean, noise, mixture)) ** 0.5 * z
+
 
 @dataclass(frozen=True)
 class Bernoulli:
-    """P(pass) = Phi((eta + prompt effect) / sqrt(noise)), and the two variances sum to 1.
+    """P(pass) = Phi(eta / sqrt(noise)), and the variances of the noise and the levels sum to 1.
 
-    So Phi(eta) is the chance of a pass on an unknown prompt. A label between the ends of the scale
-    is that fraction of a pass (Papke and Wooldridge, 1996). Such labels vary less than passes do,
-    which their `weight`, one over the dispersion, allows for.
+    So without the levels' effects, Phi(eta) is the chance of a pass on an unknown prompt. A label
+    between the ends of the scale is that fraction of a pass (Papke and Wooldridge, 1996). Such
+    labels vary less than passes do, which their `weight`, one over the dispersion, allows for.
     """
 
     low: float
     width: float
     weight: float
+    levels: tuple[str, ...]
     name: ClassVar = "bernoulli"
     suffix: ClassVar = "_probit"
-    scales: ClassVar = ("prompt_sd_ratio",)
     taste_dof: ClassVar = 3
     linear: ClassVar = False
     sd: ClassVar = 1.0
 
     @classmethod
-    def of(cls, labels: np.ndarray, scale: tuple[float, float]) -> "Bernoulli":
-        """Return the likelihood for these labels on this scale."""
-        y = (labels - scale[0]) / (scale[1] - scale[0])
-        # One whole miss and one whole hit are added, since the worst label may not be seen yet.
-        padded = np.r_[y, 0, 1]
-        dispersion = padded.var() / (padded.mean() * (1 - padded.mean()))
-        return cls(scale[0], scale[1] - scale[0], round(1 / dispersion, 9))
+    def of(cls, labels: Observed) -> "Bernoulli":
+        """Return the likelihood for these labels, with their dispersion.
+
+        Around a mean m, a pass has the variance m (1 - m), which is a label's own plus E y (1 - y).
+        A label's own is taken from a straight line, with one more miss of half the scale.
+        """
+        if labels.ends is None:
+            raise JudgeBudgetError(
+                "likelihood='bernoulli' needs passes and fails, or labels with a scale=."
+            )
+        low, width = labels.ends[0], labels.ends[1] - labels.ends[0]
+        y = (labels.values - low) / width
+        design = np.c_[np.ones(len(y)), labels.x]
+        residual = y - design @ np.linalg.lstsq(design, y)[0]
+        variance = (residual @ residual + 1 / 4) / max(len(y) - labels.x.shape[1], 1)
+        return cls(low, width, round(1 + np.mean(y * (1 - y)) / variance, 9), labels.levels)
+
+    @property
+    def scales(self) -> tuple[str, ...]:
+        """Each level's sd over that of the noise."""
+        return tuple(f"{level}_sd_ratio" for level in self.levels)
 
     def column(self, judge: Predictor) -> tuple[float, float]:
         """Put a judge's low scores at -1/2, and its high ones at 1/2."""
@@ -184,13 +227,14 @@ class Bernoulli:
             "bias_coef": Prior("Normal", mu=0, sigma=0.5),
             "taste_spread": Prior("HalfStudentT", nu=3, sigma=0.45),
             # The prompt's share of the variance is then below a half two times in three.
-            "prompt_sd_ratio": Prior("HalfNormal", sigma=1),
+            **dict.fromkeys(self.scales, Prior("HalfNormal", sigma=1)),
         }
 
-    def variances(self, variables: Mapping[str, Any]) -> tuple[Any, Any]:
-        """Return the variances of the noise and of the prompts' effects."""
-        noise = 1 / (1 + variables["prompt_sd_ratio"] ** 2)
-        return noise, 1 - noise
+    def variances(self, variables: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Return the variances of the noise and of each level."""
+        ratios = [variables[name] ** 2 for name in self.scales]
+        noise = 1 / (1 + sum(ratios))
+        return noise, *(ratio * noise for ratio in ratios)
 
     def log_scales(self, point: np.ndarray) -> np.ndarray:
         """Return the log `scales`, which are themselves the coordinates of the search."""
@@ -198,7 +242,7 @@ class Bernoulli:
 
     def start(self) -> list[float]:
         """Return where the search starts: at the prior's median."""
-        return [-0.4]
+        return [-0.4] * len(self.levels)
 
     def _ends(self, eta: Any, noise: Any, mixture: Mixture) -> tuple[Any, Any]:
         jump, chance = mixture
@@ -227,11 +271,16 @@ class Bernoulli:
         """Return the variance of a label around its expected value."""
         return mean * (1 - mean) / self.weight
 
+    def draw(self, mean: Any, noise: Any, mixture: Mixture | None, z: Any, xp: Any = NUMPY) -> Any:
+        """Return a pass or a fail, from a standard normal; for fractions, one nearer the mean."""
+        passed = xp.where(xp.ndtr(z) < mean, 1.0, 0.0)
+        return passed if self.weight == 1 else mean + (passed - mean) / self.weight**0.5
+
+    def log_density(self, label: Any, mean: Any, xp: Any = np) -> Any:
+        """Return the log likelihood of a fraction of a pass. The chance is kept off 0 and 1."""
+        chance = 1e-12 + (1 - 2e-12) * mean
+        return label * xp.log(chance) + (1 - label) * xp.log1p(-chance)
+
 
 type Likelihood = Normal | Bernoulli
-
-
-def log_bernoulli(label: Any, chance: Any, xp: Any = np) -> Any:
-    """Return the log likelihood of fractions of a pass. The chance is kept off 0 and 1."""
-    chance = 1e-12 + (1 - 2e-12) * chance
-    return label * xp.log(chance) + (1 - label) * xp.log1p(-chance)
+LIKELIHOODS: dict[str, type[Likelihood]] = {"normal": Normal, "bernoulli": Bernoulli}

@@ -1,21 +1,23 @@
-"""A linear mixed model of the labels, with the prompts' random effects integrated out.
+"""A linear mixed model of the labels, with the random effects of its levels integrated out.
 
-    value_i ~ Normal(design_i · coefficients + prompt_effect_p(i), 1 / precision_i)
+    value_i ~ Normal(design_i · coefficients + prompt_effect_p(i) + tries_effect_c(i), 1 /
+    precision_i)
 
 Given the variances, the coefficients and all random effects are exactly normal. Matrices here are
 bordered: their last row and column belong to the values, less what the prior means predict.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, sparse
 
 from judgebudget.inference.newton import Mode, maximise, numerically
 from judgebudget.models.priors import Density, normal_moments
-from judgebudget.models.systems.design import Term
+from judgebudget.models.systems.design import LinearTerm
 from judgebudget.models.systems.grid import one_hot
 from judgebudget.models.systems.label_model import LabelModel
 
@@ -25,28 +27,39 @@ _DENSE = 4_000_000
 _MOST_LEVELS = 400
 
 
-class Block(NamedTuple):
+class TermColumns(NamedTuple):
     """A term's `width` entries, of which the `kept` ones stand `at` these columns of the design."""
 
-    term: Term
+    term: LinearTerm
     width: int
     kept: np.ndarray
     at: np.ndarray
 
 
+class Level(NamedTuple):
+    """The `groups` of a nested random effect that have labels, and each label's among them.
+
+    `member` sums the level within it, or else the labels, into these groups.
+    """
+
+    name: str
+    groups: np.ndarray
+    of_label: np.ndarray
+    member: sparse.csr_array
+
+
 class Sums(NamedTuple):
     """Precision-weighted sums, all of which are to be multiplied by `factor`.
 
-    `gram` is [column, column]. `by_prompt` is [prompt, column], and `total` is each prompt's sum of
-    precisions. `short` has the same cross-products as `by_prompt` in fewer rows, with
-    `short_total`.
+    `gram` is [column, column]. For the innermost level, `by_group` is [group, column], and `total`
+    is each group's sum of precisions. `short` is such a pair with the same cross-products, in
+    fewer rows.
     """
 
     gram: np.ndarray
-    by_prompt: np.ndarray
+    by_group: np.ndarray
     total: np.ndarray
-    short: np.ndarray
-    short_total: np.ndarray
+    short: tuple[np.ndarray, np.ndarray]
     log_precision: float
     factor: float = 1.0
 
@@ -56,7 +69,7 @@ class Design:
 
     def __init__(self, model: LabelModel, priors: Mapping[str, Any]) -> None:
         self.model, self.priors = model, priors
-        self.blocks: dict[str, Block] = {}
+        self.blocks: dict[str, TermColumns] = {}
         parts, transforms, moments, size = [], [], [], 0
         for name, term in model.label_terms.items():
             matrix = term.matrix if term.basis is None else term.matrix @ term.basis
@@ -72,7 +85,7 @@ class Design:
                 matrix = sparse.hstack([matrix[:, kept], matrix @ owners])
                 means = owners[kept].T.toarray() * term.shares[level[kept]]
                 transform = np.vstack([transform, -means])
-            self.blocks[name] = Block(term, width, kept, size + np.arange(len(kept)))
+            self.blocks[name] = TermColumns(term, width, kept, size + np.arange(len(kept)))
             size += len(kept)
             parts.append(sparse.csr_array(matrix))
             transforms.append(transform)
@@ -89,28 +102,54 @@ class Design:
         self.prior_prediction = self.matrix @ (self._transform @ self.prior_mean)
         if self.n_labels * size <= _DENSE or not model.likelihood.linear:
             self.matrix = self.matrix @ self._transform
-        prompt = model.prompt[model.labels.answer]
-        has_label = np.bincount(prompt) > 0
-        self.prompts, self.prompt = np.flatnonzero(has_label), (has_label.cumsum() - 1)[prompt]
-        self.member = one_hot(self.prompt, len(self.prompts)).T.tocsr()
+        self.levels: list[Level] = []  # The innermost comes first.
+        within = np.arange(self.n_labels)
+        for name, term in reversed(model.levels.items()):
+            of_label, groups = pd.factorize(term.matrix.indices[model.labels.answer], sort=True)
+            parent = np.zeros(within.max() + 1, int)
+            parent[within], within = of_label, of_label
+            self.levels.append(
+                Level(name, groups, of_label, one_hot(parent, len(groups)).T.tocsr())
+            )
         self.spreads = [term.spread for term in model.label_terms.values() if term.spread]
 
     def sums(self, value: np.ndarray, precision: np.ndarray, shorten: bool = False) -> Sums:
         """Return the sums for these values and precisions, [label]."""
         residual = (value - self.prior_prediction)[:, None]
+        member = self.levels[0].member
         if sparse.issparse(self.matrix):
             bordered = sparse.hstack([self.matrix, residual], format="csr")
             weighted = sparse.diags_array(precision) @ bordered
             transform = linalg.block_diag(self._transform, 1)
             gram = transform.T @ (bordered.T @ weighted).toarray() @ transform
-            by_prompt = self.member @ weighted @ transform
+            by_group = member @ weighted @ transform
         else:
             bordered = np.hstack([self.matrix, residual])
             weighted = bordered * precision[:, None]
-            gram, by_prompt = bordered.T @ weighted, self.member @ weighted
-        total = self.member @ precision
-        short, short_total = _shortened(by_prompt, total) if shorten else (by_prompt, total)
-        return Sums(gram, by_prompt, total, short, short_total, float(np.log(precision).sum()))
+            gram, by_group = bordered.T @ weighted, member @ weighted
+        total = member @ precision
+        short = _shortened(by_group, total) if shorten else (by_group, total)
+        return Sums(gram, by_group, total, short, float(np.log(precision).sum()))
+
+    def named(self, away: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the fitted coefficients by name, from their departures from the prior means."""
+        return {n: (self.prior_mean + away)[..., block.at] for n, block in self.blocks.items()}
+
+    def absorbed(
+        self, rows: np.ndarray, total: np.ndarray, ratios: Sequence[float]
+    ) -> Iterator[tuple[Level, np.ndarray, np.ndarray, np.ndarray]]:
+        """Integrate the levels out, from the innermost, whose `Sums` these are.
+
+        `ratios` are the levels' variances, outermost first, times the sums' factor. For each level
+        yield its rows, totals and gains, [group]. Given the coefficients and the outer effects, a
+        group's effect has the mean gain × its sum of residuals, and the variance gain / factor.
+        """
+        left = None
+        for level, ratio in zip(self.levels, reversed(ratios)):
+            if left is not None:
+                rows, total = level.member @ (rows * left[:, None]), level.member @ (total * left)
+            left = 1 / (1 + ratio * total)
+            yield level, rows, total, ratio * left
 
     def contrast_gram(self, slope: float) -> Any:
         """Return what answers with several raters add, given the labels' `slope` in an effect."""
@@ -128,48 +167,59 @@ def _shortened(by_prompt: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np
     """Prompts with one total are shrunk alike, so a root of their cross-products serves for all."""
     totals, which, counts = np.unique(total.round(9), return_inverse=True, return_counts=True)
     crowded = counts > by_prompt.shape[1]
-    rows, own = [by_prompt[~crowded[which]]], [total[~crowded[which]]]
+    rows, row_totals = [by_prompt[~crowded[which]]], [total[~crowded[which]]]
     for k in np.flatnonzero(crowded):
         part = by_prompt[which == k]
         values, axes = np.linalg.eigh(part.T @ part)
         rows.append((axes * np.sqrt(values.clip(0))).T)
-        own.append(np.full(len(values), totals[k]))
-    return np.vstack(rows), np.concatenate(own)
+        row_totals.append(np.full(len(values), totals[k]))
+    return np.vstack(rows), np.concatenate(row_totals)
 
 
 class Marginal:
     """The posterior of the variances, with everything else integrated out.
 
     A point holds the likelihood's coordinates and then the log spreads. `sums_at` gives the sums
-    for a noise variance and a variance of the prompts' effects.
+    for a noise variance.
     """
 
-    needs_correction = False
+    needs_correction, settled = False, True
 
     def __init__(
-        self, design: Design, sums_at: Callable[[float, float], Sums], slope: float = 1.0
+        self, design: Design, sums_at: Callable[[float], Sums], slope: float = 1.0
     ) -> None:
         self.design, self.sums_at, self.likelihood = design, sums_at, design.model.likelihood
         self.names = [*self.likelihood.scales, *design.spreads]
         stored = map(design.model.stored_name, self.names)
         self.densities = [Density(name, design.priors[name], ()) for name in stored]
-        self.n_own = len(self.likelihood.scales)
+        self.n_scales = len(self.likelihood.scales)
         self._contrasts = design.contrast_gram(slope)
         self._reduced = lru_cache(_DENSE // (design.size + 1) ** 2 + 3)(self._reduce)
 
     def scales(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """Return each scale at points, [..., coordinate]."""
-        own = self.likelihood.log_scales(points.T[: self.n_own])
-        return dict(zip(self.names, np.exp([*own, *points.T[self.n_own :]])))
+        log_scales = self.likelihood.log_scales(points.T[: self.n_scales])
+        return dict(zip(self.names, np.exp([*log_scales, *points.T[self.n_scales :]])))
 
-    def _reduce(self, noise: float, prompt_variance: float) -> tuple[np.ndarray, float]:
+    def distinct_variances(
+        self, scales: Mapping[str, np.ndarray]
+    ) -> Iterator[tuple[list[float], np.ndarray]]:
+        """Yield each set of the likelihood's variances among draws, with the draws that have it."""
+        variances = np.column_stack(self.likelihood.variances(scales))
+        distinct, which = np.unique(variances, axis=0, return_inverse=True)
+        return ((found.tolist(), np.flatnonzero(which == k)) for k, found in enumerate(distinct))
+
+    def _reduce(self, noise: float, *variances: float) -> tuple[np.ndarray, float]:
         """Return the labels' information (a Schur complement), and their log determinant."""
-        sums = self.sums_at(noise, prompt_variance)
-        ratio = prompt_variance * sums.factor
-        shrunk = sums.short.T * (ratio / (1 + ratio * sums.short_total))
-        volume = np.log1p(ratio * sums.total).sum() - sums.log_precision
-        volume -= self.design.n_labels * np.log(sums.factor)
-        return sums.factor * (sums.gram - shrunk @ sums.short) + self._contrasts, volume
+        sums, design = self.sums_at(noise), self.design
+        gram, ratios = sums.gram, np.multiply(variances, sums.factor).tolist()
+        for _, rows, _, gain in design.absorbed(*sums.short, ratios):
+            gram = gram - (rows.T * gain) @ rows
+        volume = -sums.log_precision - design.n_labels * np.log(sums.factor)
+        levels = design.absorbed(sums.by_group[:, :0], sums.total, ratios)
+        for (_, _, total, _), ratio in zip(levels, reversed(ratios)):
+            volume += np.log1p(ratio * total).sum()
+        return sums.factor * gram + self._contrasts, volume
 
     def information(
         self, points: np.ndarray, taste_variance: Any = None
@@ -179,8 +229,10 @@ class Marginal:
         The tastes are normal with their spread, unless their variances are given, [point, system].
         """
         scales, design = self.scales(points), self.design
-        reduced = [self._reduced(*own) for own in zip(*self.likelihood.variances(scales))]
-        matrix, volume = (np.array(own) for own in zip(*reduced))
+        reduced = [
+            self._reduced(*variances) for variances in zip(*self.likelihood.variances(scales))
+        ]
+        matrix, volume = (np.array(part) for part in zip(*reduced))
         # One more in the corner keeps it positive when the fit is perfect.
         precision = np.tile(np.r_[design.prior_precision, 1], (len(points), 1))
         for block in design.blocks.values():
@@ -221,5 +273,5 @@ class Marginal:
 
 def normal_marginal(design: Design) -> Marginal:
     """Return the marginal of labels with a normal likelihood."""
-    sums = design.sums(design.model.y, design.model.weight, shorten=True)
-    return Marginal(design, lambda noise, _: sums._replace(factor=1 / noise))
+    sums = design.sums(design.model.y, design.model.weight, shorten=len(design.levels) == 1)
+    return Marginal(design, lambda noise: sums._replace(factor=1 / noise))

@@ -26,10 +26,18 @@ from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.priors import Prior
-from judgebudget.models.systems import assumptions, groups, label_units, laplace, preparation
+from judgebudget.models.systems import (
+    assumptions,
+    groups,
+    label_units,
+    laplace,
+    pointwise,
+    preparation,
+)
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.label_model import LabelModel
+from judgebudget.models.systems.likelihoods import LIKELIHOODS
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.write import Dims
 
@@ -83,7 +91,7 @@ class SystemModel(Model[SystemData]):
     failed_as : float, optional
         A score for failed calls, such as 0. By default they are missing.
     likelihood : {"auto", "normal", "bernoulli"}
-        "auto" is Bernoulli where the reference's labels are passes and fails, or pile up at an end.
+        "auto" is Bernoulli where people pass and fail, or the judges' scores pile up at an end.
     same_calibration : bool
         Assume that the judges err alike on all systems, given the true label. A system without
         labels can then be told from its twin, but one that games the judges goes unseen.
@@ -113,14 +121,14 @@ class SystemModel(Model[SystemData]):
     # A gate compares a tail probability with 0.95, which this many draws give to 0.004.
     laplace_draws: ClassVar = 4000
     fewest_draws: ClassVar = 500
-    laplace_numbers: ClassVar = 8_000_000
+    laplace_numbers: ClassVar = 12_000_000
     fits_criteria_apart: ClassVar = True
     several_references: ClassVar = True
 
     def __post_init__(self) -> None:
         put = partial(object.__setattr__, self)
         one_of(self.prompts, "prompts", ("new", "these"))
-        one_of(self.likelihood, "likelihood", ("auto", "normal", "bernoulli"))
+        one_of(self.likelihood, "likelihood", ("auto", *LIKELIHOODS))
         put("covariates", indexing.names(self.covariates or ()))
         put("lower_is_better", checked_direction(self.lower_is_better))
         if self.scale is not None:
@@ -131,8 +139,13 @@ class SystemModel(Model[SystemData]):
             put("failed_as", finite(self.failed_as, "failed_as"))
         coefficients = _CALIBRATIONS if self.reference else ("bias_coef",) * bool(self.covariates)
         shared = ["intercept", *coefficients, "shared_effect", "taste_spread", *_SPREADS]
-        normal = ["prompt_spread", "noise_variance", *["curvature"] * bool(self.reference)]
-        probit = [*(f"{name}_probit" for name in shared), "prompt_sd_ratio"]
+        normal = [
+            "prompt_spread",
+            "tries_spread",
+            "noise_variance",
+            *["curvature"] * bool(self.reference),
+        ]
+        probit = [*(f"{name}_probit" for name in shared), "prompt_sd_ratio", "tries_sd_ratio"]
         self._normalise([*shared, *normal, *probit], "same_calibration")
 
     @property
@@ -215,7 +228,14 @@ class SystemModel(Model[SystemData]):
         awaited = [*judges, *(name for name in set_aside if name in self.references)]
         known = indexing.judge_ids(indexing.used(table["judge"]), awaited, self.reference)
         grid, texts, assumed = preparation.lay_out(
-            table, items, known, self.covariates, self.references, repeats, self.failed_as
+            table,
+            items,
+            known,
+            self.covariates,
+            self.references,
+            repeats,
+            self.failed_as,
+            self.same_calibration,
         )
         data = self.with_meaning(
             grid,
@@ -229,7 +249,7 @@ class SystemModel(Model[SystemData]):
             notes=(*notes, *turned, *unlike, *assumed),
             texts=texts,
         )
-        for caution in (*turned, *unlike, *assumptions.cautions(data), *self._unused_priors(data)):
+        for caution in (*turned, *unlike, *assumptions.cautions(data), *self._about_priors(data)):
             warn(caution)
         return data
 
@@ -273,15 +293,24 @@ class SystemModel(Model[SystemData]):
         defaults = {data.model.stored_name(n): p for n, p in data.model.default_priors.items()}
         return {name: (self.priors or {}).get(name, prior) for name, prior in defaults.items()}
 
-    def _unused_priors(self, data: SystemData) -> list[str]:
-        unused = [name for name in self.priors or () if name not in self.all_priors(data)]
-        said = f"This fit has no term for the prior of {listing(unused)}, which is not used."
-        return [said] if unused else []
+    def _about_priors(self, data: SystemData) -> list[str]:
+        notes = []
+        if unused := [name for name in self.priors or () if name not in self.all_priors(data)]:
+            notes.append(
+                f"This fit has no term for the prior of {listing(unused)}, which is not used."
+            )
+        if self.likelihood != self._likelihood == "normal" and data.model.suits_bernoulli:
+            notes.append(
+                f"The prior of {listing(self.priors or ())} selects the normal likelihood, where "
+                "these labels would get the Bernoulli. Its priors' names end in _probit."
+            )
+        return notes
 
     def variables(self, data: SystemData) -> Dims:
         """Return the posterior's variables and their dims."""
-        own = {data.model.stored_name(n): dims for n, dims in data.model.parameters.items()}
-        return dict.fromkeys(groups.SCORES, ("system",)) | own | label_units.dims(data.model)
+        stored = {data.model.stored_name(n): dims for n, dims in data.model.parameters.items()}
+        scores: Dims = dict.fromkeys(groups.SCORES, ("system",))
+        return {**scores, **stored, **label_units.dims(data.model), **data.random_numbers}
 
     def graph(self, data: SystemData) -> "pm.Model":
         """Build the PyMC model."""
@@ -296,8 +325,8 @@ class SystemModel(Model[SystemData]):
         return observed_model(data, self.all_priors(data))[0]
 
     def derived_names(self, data: SystemData) -> Iterable[str]:
-        """Name the scores, and the parameters in the labels' units."""
-        return [*groups.SCORES, *label_units.dims(data.model)]
+        """Name the scores, the parameters in the labels' units, and the random numbers."""
+        return [*groups.SCORES, *label_units.dims(data.model), *data.random_numbers]
 
     def derived(self, data: SystemData, draws: Draws, rng: np.random.Generator) -> Draws:
         """Compute them."""
@@ -307,10 +336,9 @@ class SystemModel(Model[SystemData]):
         self, data: SystemData, draws: int, rng: np.random.Generator
     ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and how the search ended."""
-        values, mode = laplace.approximate(data.model, self.all_priors(data), draws, rng)
-        values = {data.model.stored_name(name): own for name, own in values.items()}
-        attrs = {"converged": int(mode.converged), "iterations": mode.iterations}
-        return values | self.derived(data, values, rng), xr.Dataset(attrs=attrs)
+        values, ended = laplace.approximate(data.model, self.all_priors(data), draws, rng)
+        values = {data.model.stored_name(name): drawn for name, drawn in values.items()}
+        return values | self.derived(data, values, rng), xr.Dataset(attrs=ended)
 
     def fitted_groups(
         self, data: SystemData, draws: xr.Dataset, stock: bool
@@ -321,8 +349,8 @@ class SystemModel(Model[SystemData]):
     def profile(self, data: SystemData, moments: xr.Dataset) -> Profile:
         """Return the scales' density; the terms are integrated, not approximated."""
         marginal, mode = laplace.marginal_and_mode(data.model, self.all_priors(data))
-        own = directions(mode.cov)[: marginal.n_own]
-        return Profile(lambda x: marginal.log_density(x[None])[0], mode.x, own, _TOLERANCE)
+        axes = directions(mode.cov)[: marginal.n_scales]
+        return Profile(lambda x: marginal.log_density(x[None])[0], mode.x, axes, _TOLERANCE)
 
     def why_not_laplace(self) -> str:
         """Say why a joint mode is wrong."""
@@ -345,11 +373,11 @@ class SystemModel(Model[SystemData]):
         self, data: SystemData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the pointwise groups, with a labelled answer as the observation."""
-        return groups.pointwise(data, draws, rng)
+        return pointwise.groups(data, draws, rng)
 
     def assumptions(self, data: SystemData) -> list[str]:
         """State what `system_score` means."""
-        return assumptions.stated(data) + self._unused_priors(data)
+        return assumptions.stated(data) + self._about_priors(data)
 
 
 def checked_direction(setting: Any) -> preparation.Direction:

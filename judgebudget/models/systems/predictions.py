@@ -1,163 +1,187 @@
-"""Each answer's label, seen or predicted, from draws of the model's parameters.
+"""Each answer's label, seen or drawn, given draws of the model's parameters."""
 
-Draws × answers would not fit in memory, and an estimand needs only weighted sums of labels. The
-part of a sum that is linear in the parameters is exact. The bend of the probit is taken on groups
-of answers that are alike; small tables have a group for nearly each answer.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from judgebudget.estimand.estimand import scale_columns
+from judgebudget.estimand.estimator import scale_columns
 from judgebudget.models.base import Draws
-from judgebudget.models.systems.design import Term, Terms, linear_predictor
-from judgebudget.models.systems.grid import one_hot
+from judgebudget.models.systems.design import LinearTerm, Terms, linear_predictor
 from judgebudget.models.systems.label_model import LabelModel
-from judgebudget.models.systems.likelihoods import Mixture
+from judgebudget.models.systems.likelihoods import NUMPY, Mixture
 
-# Groups times draws, which keeps the bend to a tenth of a second.
-_MOST_BENDS = 1_000_000
-# Within a group, the linear predictors differ by less than this many probits.
-_BIN = 0.3
+# The shortcut takes answers together whose linear predictors are within this many probits. That
+# moves a chance by under 0.001.
+_BIN = 0.25
+# Random effects that average out over many answers, so that the shortcut needs only their variance.
+_AVERAGED = ("prompt_effect", "tries_effect", "cluster_effect", "cluster_taste")
+
+
+def nuisance_terms(model: LabelModel, variables: Mapping[str, Any]) -> Terms:
+    """Return what is in a label but not in the score: raters, biases and a user's term."""
+    of_user = {"term": LinearTerm(sparse.eye_array(len(model.y), format="csr"), ("answer",))}
+    return model.nuisance | (of_user if "term" in variables else {})
+
+
+def drawn_labels(
+    model: LabelModel,
+    variables: Mapping[str, Any],
+    answers: np.ndarray,
+    z: Any,
+    predict: Callable[[Terms, Mapping[str, Any]], Any] = linear_predictor,
+    xp: Any = NUMPY,
+) -> Any:
+    """Return these answers' labels, [..., answer], from one standard normal `z` for each.
+
+    An unseen label is drawn from the likelihood. A seen one is itself, less the nuisance terms. The
+    `variables` are draws, or PyTensor's, with the `predict` and the module `xp` that suit them.
+    """
+    likelihood, position = model.likelihood, model.label_position[answers]
+    eta = predict({n: term.rows(answers) for n, term in model.answer_terms.items()}, variables)
+    noise, mixture = (
+        likelihood.variances(variables)[0][..., None],
+        model.mixture(variables, answers),
+    )
+    expected, seen = likelihood.mean(eta, noise, mixture, xp), model.y[position]
+    if nuisance := nuisance_terms(model, variables):
+        shift = predict({n: term.rows(position) for n, term in nuisance.items()}, variables)
+        seen = seen - (likelihood.mean(eta + shift, noise, mixture, xp) - expected)
+    if model.missing is not None and mixture is not None:
+        level = predict({"missing_level": model.missing.level.rows(answers)}, variables)
+        expected = expected + likelihood.jump(eta, noise, mixture, xp) * level
+    unseen = likelihood.draw(expected, noise, mixture, z, xp)
+    return likelihood.low + likelihood.width * xp.where(model.seen[answers], seen, unseen)
 
 
 class LabelPredictions:
-    """The `estimand.Predictions` of a `LabelModel`. `draws` are [draw, ...], without suffixes.
+    """The `estimator.Predictions` of a `LabelModel`. `draws` are [draw, ...], without suffixes.
 
-    For every answer, labelled or not, the model has `predicted` a label, with the `label_variance`
-    given its prompt's effect, and the `marginal_variance` without.
+    `repeat_variance` is that of judging a labelled answer again, [answer], where that counts.
     """
 
-    def __init__(self, model: LabelModel, draws: Draws) -> None:
-        self.model, self.draws = model, draws
-        likelihood, labelled = model.likelihood, model.labels.answer
-        self._means = {name: own.mean(axis=0, dtype=float) for name, own in draws.items()}
-        by_prompt = Term(one_hot(model.prompt, len(model.grid.prompts)), ("prompt",))
-        self._terms = model.terms | {"prompt_effect": by_prompt}
-        # A few hundred draws give a variance well enough to be averaged over prompts.
-        some = slice(None, None, 1 + 2 * (len(draws["intercept"]) // 500))
-        self._variances = {
-            name: self._terms[name].columns(draws[name][some]).var(axis=0).astype(float)
-            for name in ("prompt_effect", "cluster_effect", "cluster_taste")
-            if name in self._terms
-        }
-        self.eta = linear_predictor(self._terms, self._means)
-        self.noise = float(np.mean(likelihood.variances(draws)[0]))
-        unknown = self._variances["prompt_effect"][model.prompt]
-        mixture = model.mixture(self._means)
-        self._blur = self.noise + unknown
-        self._bend: np.ndarray | None = None
-        if likelihood.linear:
-            expected, slope = self.eta, np.ones(len(self.eta))
-            variance = likelihood.variance(expected, self.noise, mixture)
+    def __init__(self, model: LabelModel, draws: Draws, repeat_variance: np.ndarray) -> None:
+        self.model, self.draws, self._repeat_variance = model, draws, repeat_variance
+        self.n_draws: int = len(draws["intercept"])
+        self._is_random = ~model.seen | (repeat_variance > 0)
+        self.certain = not (self._is_random.any() or nuisance_terms(model, draws))
+
+    def labels(
+        self, draws: np.ndarray, answers: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return these draws of these answers' labels, with the posterior's `label_z` if any."""
+        if self.certain:
+            return np.tile(self.model.labels.value[answers], (len(draws), 1))
+        block = slice(draws[0], draws[-1] + 1)
+        variables = {name: values[block] for name, values in self.draws.items()}
+        if "label_z" in variables:
+            z = variables["label_z"][:, self._is_random.cumsum()[answers] - 1]
         else:
-            expected, slope = self._through_the_link(mixture)
-            variance = likelihood.variance(expected, self.noise, mixture) - slope**2 * unknown
-        self.predicted = likelihood.low + likelihood.width * expected
-        self.label_variance = likelihood.width**2 * variance.clip(0)
-        self.variance = self.label_variance * ~model.seen
-        self.marginal_variance = self.label_variance + (likelihood.width * slope) ** 2 * unknown
-        self.mean_slope = float(likelihood.width * slope.mean())
-        self._slope = likelihood.width * slope * ~model.seen
-        self.error_variance = model.repeat_variance
-        self.mean = self.predicted.copy()
-        self.mean[labelled] = model.labels.value - self._nuisance(mixture)
-        if (missing := model.missing) is not None and mixture is not None:
-            jump = likelihood.width * likelihood.jump(self.eta, self._blur, mixture)
-            self._missing = jump * missing.chance_se * ~model.seen
+            position, distinct = pd.factorize(answers)
+            z = rng.standard_normal((len(draws), len(distinct)), np.float32)[:, position]
+        labels = drawn_labels(self.model, variables, answers, z)
+        again = self._repeat_variance[answers]
+        return labels + np.sqrt(again) * z if again.any() else labels
 
-    def _nuisance(self, mixture: Mixture | None) -> Any:
-        """Return the part of each label that is due to its raters, biases or a user's term."""
-        model, labelled = self.model, self.model.labels.answer
-        self._nuisance_terms = dict(model.nuisance)
-        if "term" in self.draws:
-            self._nuisance_terms["term"] = Term(sparse.eye_array(len(labelled)), ("answer",))
-        shift = linear_predictor(self._nuisance_terms, self._means)
-        own = mixture and Mixture(mixture.jump[labelled], mixture.chance[labelled])
-        halfway, blur = self.eta[labelled] + shift / 2, self._blur[labelled]
-        self._nuisance_slope = model.likelihood.width * model.likelihood.slope(halfway, blur, own)
-        return self._nuisance_slope * shift
+    @cached_property
+    def _means(self) -> Draws:
+        return {n: v.mean(axis=0, dtype=float) for n, v in self.draws.items() if n != "label_z"}
 
-    def _keys(self) -> Iterator[np.ndarray]:
-        """Yield what answers of one group share, with the most important first."""
-        model, grid = self.model, self.model.grid
-        yield (grid.owners @ np.sqrt(np.arange(2, len(grid.systems) + 2))).round(9)
-        yield np.floor(self.eta / _BIN)
-        if "category_effect" in model.terms:
-            yield model.categories[1][model.prompt]
-        for own in model.predictors:
-            yield 2 * own.missing + (own.values > 0)
-        if "cluster_effect" in model.terms:
-            yield grid.cluster[model.prompt]
+    @cached_property
+    def _eta(self) -> np.ndarray:
+        """The posterior mean of each answer's linear predictor."""
+        return linear_predictor(self.model.answer_terms, self._means)
 
-    def _through_the_link(self, mixture: Mixture | None) -> tuple[np.ndarray, np.ndarray]:
-        """Return each answer's mean chance and its slope in eta, and keep the groups' bends."""
-        likelihood, n_draws = self.model.likelihood, len(self.draws["intercept"])
-        group = np.zeros(len(self.eta), np.int64)
-        for position, key in enumerate(self._keys()):
-            if position > 1 and 2 * (group.max() + 1) * n_draws > _MOST_BENDS:
-                break
-            code, names = pd.factorize(key)
-            finer, found = pd.factorize(group * len(names) + code)
-            if position > 1 and len(found) * n_draws > _MOST_BENDS:
-                break
-            group = finer
-        self._member = one_hot(group, int(group.max()) + 1)
-        average = scale_columns(self._member, 1 / np.bincount(group)).T.tocsr()
-        away = self._linear(self.model.terms, average)
-        eta, blur = average @ self.eta, average @ self._blur
-        own = mixture and Mixture(average @ mixture.jump, average @ mixture.chance)
-        chance = likelihood.mean(eta + away, blur, own)
-        mean, blurred = chance.mean(axis=0), blur + away.var(axis=0)
-        self._bend = likelihood.width * (chance - mean - likelihood.slope(eta, blurred, own) * away)
-        # Answers differ a little from their group's centre, for which a normal eta is close enough.
-        skew = mean - likelihood.mean(eta, blurred, own)
-        blurred = self._blur + (blurred - blur)[group]
-        expected = likelihood.mean(self.eta, blurred, mixture) + skew[group]
-        return expected.clip(0, 1), likelihood.slope(self.eta, blurred, mixture)
+    @cached_property
+    def _blur(self) -> np.ndarray:
+        """The noise variance, plus what is unknown of each answer's prompt and cluster."""
+        blur = np.full(len(self._eta), np.mean(self.model.likelihood.variances(self.draws)[0]))
+        for name, term in self.model.answer_terms.items():
+            if name in _AVERAGED:  # A few hundred draws give a variance that is to be averaged.
+                blur += term.matrix @ term.columns(self.draws[name][:400:2]).var(axis=0)
+        return blur
 
-    def _linear(self, terms: Terms, weights: sparse.csr_array) -> Any:
-        """Return centred draws of weighted sums of terms, [draw, sum]."""
-        total = np.zeros((len(self.draws["intercept"]), weights.shape[0]))
-        for name, term in terms.items() if weights.nnz else ():
-            loading = weights @ term.matrix
-            loading = loading if term.basis is None else loading @ term.basis
-            values = self.draws[name].reshape(len(total), -1)
-            if sparse.issparse(loading):
-                used = np.flatnonzero(np.bincount(loading.indices, minlength=loading.shape[1]))
-                if len(used) < values.shape[1] / 2:
-                    loading, values = loading[:, used], values[:, used]
-                if loading.nnz > np.prod(loading.shape) / 50:
-                    loading = loading.toarray().astype(values.dtype)
-            total += values @ loading.T
-        return total - total.mean(axis=0)
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """About what the model expects of every answer, labelled or not, [answer]."""
+        likelihood = self.model.likelihood
+        expected = likelihood.mean(self._eta, self._blur, self.model.mixture(self._means))
+        return likelihood.low + likelihood.width * expected
 
-    def deviations(self, weights: sparse.csr_array) -> np.ndarray:
-        """Return centred draws of weighted sums of labels, [draw, sum]."""
-        model = self.model
-        sloped = scale_columns(weights, self._slope)
-        sloped.eliminate_zeros()
-        total = self._linear(self._terms, sloped)
-        if self._bend is not None:
-            total += self._bend @ (scale_columns(weights, ~model.seen) @ self._member).T
-        if self._nuisance_terms:
-            on_labels = scale_columns(weights[:, model.labels.answer], self._nuisance_slope)
-            total -= self._linear(self._nuisance_terms, on_labels)
-        if model.missing is not None:
-            level = {"missing_level": Term(model.grid.owners, ("system",))}
-            total += self._linear(level, scale_columns(weights, self._missing))
-        return total
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The label, less its nuisance terms, or else `predicted`, [answer]."""
+        labelled, mean = self.model.labels.answer, self.predicted.copy()
+        mean[labelled] = drawn_labels(self.model, self._means, labelled, 0.0)
+        return mean
 
-    def cluster_covariance(self, weights: sparse.csr_array) -> np.ndarray:
-        """Return the sums' covariance from the unknown effects of prompts and clusters."""
-        sloped, cov = scale_columns(weights, self._slope), np.zeros((weights.shape[0],) * 2)
-        sloped.eliminate_zeros()
-        for name, variance in self._variances.items():
-            loading = scale_columns(sloped @ self._terms[name].matrix, np.sqrt(variance))
-            loading = loading.toarray() if loading.nnz > np.prod(loading.shape) / 10 else loading
-            cov = cov + loading @ loading.T
-        return cov
+    @cached_property
+    def label_variance(self) -> np.ndarray:
+        """The variance of any answer's label, given its prompt's effect, [answer]."""
+        likelihood, mixture = self.model.likelihood, self.model.mixture(self._means)
+        noise = np.mean(likelihood.variances(self.draws)[0])
+        expected = (self.predicted - likelihood.low) / likelihood.width
+        variance = likelihood.variance(expected, noise, mixture)
+        if not likelihood.linear:  # A part of a pass's variance is that of its unknown chance.
+            variance -= likelihood.slope(self._eta, self._blur, mixture) ** 2 * (self._blur - noise)
+        return likelihood.width**2 * variance.clip(0)
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """The variance of a drawn label, given the parameters, [answer]."""
+        return self.label_variance * ~self.model.seen + self._repeat_variance
+
+    def expected_sums(self, weights: sparse.csr_array) -> np.ndarray:
+        """Return weighted sums of each draw's expected labels, [draw, sum], for [sum, answer]."""
+        model, likelihood, labelled = self.model, self.model.likelihood, self.model.labels.answer
+        unseen, on_labels = scale_columns(weights, ~model.seen), weights[:, labelled]
+        total = on_labels @ model.y + self._sums(unseen, model.answer_terms, slice(None))
+        if nuisance := nuisance_terms(model, self.draws):
+            terms = {name: term.rows(labelled) for name, term in model.answer_terms.items()}
+            total += self._sums(on_labels, terms, labelled)
+            total -= self._sums(on_labels, terms | nuisance, labelled)
+        if (mixture := model.mixture(self._means)) and model.missing is not None:
+            jump = likelihood.jump(self._eta, self._blur, mixture)
+            level = model.missing.level.averaged(scale_columns(unseen, jump))
+            total += linear_predictor({"missing_level": level}, self.draws)
+        return likelihood.low * weights.sum(axis=1) + likelihood.width * total
+
+    def _sums(self, weights: sparse.csr_array, terms: Terms, answers: Any) -> np.ndarray:
+        """Return weighted sums of the likelihood's mean, [draw, sum], over the rows of the terms.
+
+        The rows, which are these `answers`, go through the link in groups that are alike.
+        """
+        model, n_sums, row = self.model, weights.shape[0], weights.indices
+        owner = np.repeat(np.arange(n_sums), np.diff(weights.indptr))
+        eta, kind = linear_predictor(terms, self._means), 0
+        if not model.likelihood.linear:
+            is_shared = np.diff(model.grid.owners.indptr)[answers] > 1
+            kind = pd.factorize(2 * np.floor(eta / _BIN) + is_shared)[0][row]
+        group, keys = pd.factorize(kind * n_sums + owner)
+        size, group_owner = np.bincount(group, weights.data), keys % n_sums
+        average = sparse.csr_array(
+            (weights.data / np.where(size, size, 1)[group], (group, row)), (len(size), len(eta))
+        )
+        overall = sparse.diags_array(1 / np.maximum(weights.sum(axis=1), 1e-300)) @ weights
+        away = linear_predictor(
+            {n: term.averaged(average) for n, term in terms.items() if n not in _AVERAGED},
+            self.draws,
+        )
+        away = (
+            away
+            + linear_predictor(
+                {n: term.averaged(overall) for n, term in terms.items() if n in _AVERAGED},
+                self.draws,
+            )[:, group_owner]
+        )
+        mixture = model.mixture(self._means, answers)
+        mixture = mixture and Mixture(average @ mixture.jump, average @ mixture.chance)
+        by_group = model.likelihood.mean(
+            average @ eta + away - away.mean(axis=0, dtype=float),
+            average @ self._blur[answers],
+            mixture,
+        )
+        return (by_group * size) @ (group_owner[:, None] == np.arange(n_sums))

@@ -59,7 +59,11 @@ def predictors(grid: Grid, columns: list[np.ndarray], labelled: np.ndarray) -> l
         if any_missing:
             values = np.zeros(len(missing))
             values[~missing] = known
-            fuller = np.array([own.values for own in done.values()]).reshape(-1, len(values)).T
+            fuller = (
+                np.array([predictor.values for predictor in done.values()])
+                .reshape(-1, len(values))
+                .T
+            )
             values, sd = _impute(grid, values, missing, fuller)
             # A label on such an answer shows its level too. Two more stand for the prior.
             level_se = sd / np.sqrt(grid.strata.T @ (1.0 * (~missing | labelled)) + 2)
@@ -123,9 +127,9 @@ def curvature(grid: Grid, judges: list[Predictor]) -> np.ndarray | None:
     """
     size = grid.owners.sum(axis=0)
     full = [
-        own.values
-        for own in judges
-        if not own.missing.any() or (grid.owners.T @ own.missing <= _MOST_MISSING * size).all()
+        judge.values
+        for judge in judges
+        if not judge.missing.any() or (grid.owners.T @ judge.missing <= _MOST_MISSING * size).all()
     ]
     if not full:
         return None

@@ -50,6 +50,7 @@ def lay_out(
     reference: tuple[str, ...],
     repeats: Repeats,
     failed_as: float | None,
+    same_calibration: bool,
 ) -> tuple[Grid, dict[str, np.ndarray], list[str]]:
     """Return the grid with its scores, the texts, and what was assumed.
 
@@ -69,7 +70,9 @@ def lay_out(
             raise JudgeBudgetError(f"{repeats} needs a trial in every row, labels included.")
         by_try = False
     if repeats.kind != "mean":
-        by_try &= repeats.counts_passes if calibrated else table["judge"].nunique() == 1
+        # A corrected judge's score is right on average, but an order statistic of such is not.
+        drawn = repeats.counts_passes or not same_calibration
+        by_try &= drawn if calibrated else table["judge"].nunique() == 1
         if not by_try and calibrated and repeats.counts_passes:
             # Judges only predict, so their mean will do, whatever their scale.
             table = pd.concat([reduce_tries(table[is_label], repeats), table[~is_label]])

@@ -23,14 +23,14 @@ _POINTS = 11
 type LogDensity = Callable[[np.ndarray], np.ndarray]
 
 
-class Likelihood(NamedTuple):
+class TasteLikelihood(NamedTuple):
     """The tastes' log likelihood, pull · t - t' precision t / 2, with all else integrated out."""
 
     precision: np.ndarray
     pull: np.ndarray
 
 
-class Variances(NamedTuple):
+class TasteVariances(NamedTuple):
     """Draws of taste_spread, [draw], and of each taste's variance, [draw, system]."""
 
     spread: np.ndarray
@@ -44,7 +44,7 @@ def _choose(log_weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _draw_variances(
-    likelihood: Likelihood,
+    likelihood: TasteLikelihood,
     dof: float,
     taste: np.ndarray,
     spread: np.ndarray,
@@ -65,7 +65,7 @@ def _draw_variances(
 
 
 def _draw_tastes(
-    likelihood: Likelihood, variance: np.ndarray, rng: np.random.Generator
+    likelihood: TasteLikelihood, variance: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw all tastes together, which lets their common level move."""
     precision = likelihood.precision + np.eye(variance.shape[1]) / variance[:, None]
@@ -83,7 +83,7 @@ def _move(
 
 
 def _draw_spread(
-    likelihood: Likelihood,
+    likelihood: TasteLikelihood,
     prior: LogDensity,
     dof: float,
     taste: np.ndarray,
@@ -113,13 +113,13 @@ def _draw_spread(
 
 
 def sample(
-    likelihood: Likelihood,
+    likelihood: TasteLikelihood,
     prior: LogDensity,
     dof: float,
     start: Any,
     count: int,
     rng: np.random.Generator,
-) -> Variances:
+) -> TasteVariances:
     """Draw `count` sets of variances. The spread begins at `start`; `prior` is on its log."""
     n_systems = len(likelihood.pull)
     n_chains = min(count, max(_FEWEST_CHAINS, _WIDTH // n_systems))
@@ -130,5 +130,5 @@ def sample(
         taste, spread = _draw_spread(likelihood, prior, dof, taste, spread, rng)
         variance = _draw_variances(likelihood, dof, taste, spread, rng)
         taste = _draw_tastes(likelihood, variance, rng)
-        sweeps.append(Variances(spread, variance))
-    return Variances(*(np.concatenate(own)[-count:] for own in zip(*sweeps)))
+        sweeps.append(TasteVariances(spread, variance))
+    return TasteVariances(*(np.concatenate(draws)[-count:] for draws in zip(*sweeps)))

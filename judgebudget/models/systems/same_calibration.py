@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from judgebudget.estimand.bootstrap import blocks
 from judgebudget.models.systems.label_model import LabelModel
 from judgebudget.models.systems.predictions import LabelPredictions
 
@@ -18,52 +19,54 @@ _LEAST_CORRELATION = 0.02
 
 
 class JudgeIndex:
-    """`index` is g - ḡ with an sd of 1, and `share` the weights of ḡ and ȳ; both are [answer].
+    """`index` is g - ḡ with an sd of 1, [answer], and `answers` are the labelled systems'.
 
     Each judge counts by their correlation with the labels, and each system by its labels.
     """
 
     def __init__(self, model: LabelModel) -> None:
         grid, labels = model.grid, model.labels
-        x = np.array([own.values for own in model.predictors[: len(model.judges)]])
+        x = np.array([judge.values for judge in model.predictors[: len(model.judges)]])
         products = x[:, labels.answer] @ (labels.value - labels.value.mean()) / model.sizes.sd
         # One pseudo-label in each judge's own direction serves labels that are all alike.
         index = (products + model.direction[: len(x)]) @ x
         by_system = grid.owners.T @ (1.0 * model.seen) / np.bincount(grid.system)
-        self.share = np.bincount(grid.identity, by_system[grid.system]) / model.seen.sum()
-        index -= self.share @ index
-        self.index = index / np.sqrt(self.share @ index**2 + 1e-300)
+        share = np.bincount(grid.identity, by_system[grid.system]) / model.seen.sum()
+        index -= share @ index
+        self.index = index / np.sqrt(share @ index**2 + 1e-300)
+        self.answers = np.flatnonzero(share)
+        self._share = share[self.answers]
 
-    def gain(self, covariance: Any, variance: Any, xp: Any = np) -> Any:
-        """Return 1 / response, from the labels' covariance with the index and their variance."""
-        return variance / xp.maximum(covariance, _LEAST_CORRELATION * variance**0.5 + 1e-12)
+    def correction(self, labels: Any, xp: Any = np) -> tuple[Any, Any]:
+        """Return ȳ and 1 / response, from the labels of the `answers`, [..., answer]."""
+        level = labels @ self._share
+        variance = (labels - level[..., None]) ** 2 @ self._share
+        covariance = labels @ (self._share * self.index[self.answers])
+        return level, variance / xp.maximum(covariance, _LEAST_CORRELATION * variance**0.5 + 1e-12)
 
 
 class CorrectedJudges:
-    """The `estimand.Predictions` that follow, from the model's own on the labelled systems."""
+    """The `estimator.Predictions` that follow, from the model's own on the labelled systems."""
+
+    certain = False
 
     def __init__(self, base: LabelPredictions) -> None:
-        model = base.model
-        judges = JudgeIndex(model)
-        self.index, share = judges.index, judges.share
-        weights = sparse.csr_array(np.array([share, share * self.index]))
-        level, covariance = (weights @ base.mean + base.deviations(weights)).T
-        if model.likelihood.linear:
-            variance = share @ ((base.mean - level.mean()) ** 2 + base.variance) + 0 * level
-        else:
-            rate = (level - model.likelihood.low) / model.likelihood.width
-            variance = model.likelihood.width**2 * model.likelihood.variance(rate, 0, None).clip(0)
-        gain = judges.gain(covariance, variance)
-        self.gain = float(gain.mean())
-        self._away = np.column_stack([level - level.mean(), gain - self.gain])
-        self.mean = level.mean() + self.gain * self.index
+        judges, rng = JudgeIndex(base.model), np.random.default_rng(0)
+        self.index, self.n_draws = judges.index, base.n_draws
+        corrections = [
+            judges.correction(base.labels(block, judges.answers, rng))
+            for block in blocks(np.arange(self.n_draws), len(judges.answers))
+        ]
+        self._level, self._gain = np.concatenate(corrections, axis=1)[..., None]
+        self.mean = self._level.mean() + self._gain.mean() * self.index
         self.variance = np.zeros(len(self.mean))
-        self.error_variance = self.variance + max(self.gain**2 - variance.mean(), 0)
 
-    def deviations(self, weights: sparse.csr_array) -> np.ndarray:
-        """Return centred draws of weighted sums of labels, [draw, sum]."""
-        return self._away @ np.array([weights.sum(axis=1), weights @ self.index])
+    def labels(
+        self, draws: np.ndarray, answers: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return these draws of these answers' labels, [draw, answer]."""
+        return self._level[draws] + self._gain[draws] * self.index[answers]
 
-    def cluster_covariance(self, weights: sparse.csr_array) -> np.ndarray:
-        """Return zeros: each prompt's effect is in its judges' scores already."""
-        return np.zeros((weights.shape[0],) * 2)
+    def expected_sums(self, weights: sparse.csr_array) -> np.ndarray:
+        """Return weighted sums of each draw's labels, [draw, sum], for [sum, answer]."""
+        return self._level * weights.sum(axis=1) + self._gain * (weights @ self.index)

@@ -29,30 +29,32 @@ def lay_out(
     """
     keys = [{n: table[n].astype("category") for n in ("system", "prompt")} for table in tables]
     systems, prompts = (
-        pd.Index(sorted(set().union(*(indexing.used(own[name]) for own in keys))), dtype="str")
+        pd.Index(sorted(set().union(*(indexing.used(key[name]) for key in keys))), dtype="str")
         for name in ("system", "prompt")
     )
     names = pd.Index(list(covariates), dtype="str")
     n_cells, width = len(systems) * len(prompts), len(judges) + len(names)
     within_limit("systems", len(systems))
     within_limit("system-prompt-judge cells", n_cells * width)
-    row_prompts = [indexing.positions(own["prompt"], prompts) for own in keys]
+    row_prompts = [indexing.positions(key["prompt"], prompts) for key in keys]
     slots = [
-        indexing.positions(own["system"], systems) * len(prompts) + prompt
-        for own, prompt in zip(keys, row_prompts)
+        indexing.positions(key["system"], systems) * len(prompts) + prompt
+        for key, prompt in zip(keys, row_prompts)
     ]
     cell, trial, trials = np.arange(n_cells), np.zeros(n_cells, np.int32), ()
     if tries is not None:
-        cell, trial, own, trials = _slots_of_tries(tables[0]["trial"], slots[0], n_cells, tries)
-        slots = [own, *(np.searchsorted(cell, other) for other in slots[1:])]
+        cell, trial, table_slots, trials = _slots_of_tries(
+            tables[0]["trial"], slots[0], n_cells, tries
+        )
+        slots = [table_slots, *(np.searchsorted(cell, other) for other in slots[1:])]
         within_limit("system-prompt-judge cells", len(cell) * width)
     system, prompt = np.divmod(cell.astype(np.int32), np.int32(len(prompts)))
     answered = np.zeros(len(cell), bool)
-    for own in slots:
-        answered[own] = True
+    for table_slots in slots:
+        answered[table_slots] = True
 
     x = np.array([_of_slots(name, tables, slots, len(cell)) for name in names])
-    if lacking := [name for name, own in zip(names, x) if np.isnan(own).all()]:
+    if lacking := [name for name, column in zip(names, x) if np.isnan(column).all()]:
         raise JudgeBudgetError(
             f"No covariate {listing(lacking)}: it needs a column of that name, "
             "or the answers' text."
@@ -99,10 +101,10 @@ def with_scores(
     if not several.any():
         return grid
     rows = several[judge] & ~np.isnan(score)
-    own = table[rows]
-    names = own["judge"].astype("str")
+    rated = table[rows]
+    names = rated["judge"].astype("str")
     rater, names = pd.factorize(
-        own["rater"].astype("str").fillna(names) if "rater" in own else names
+        rated["rater"].astype("str").fillna(names) if "rater" in rated else names
     )
     ratings = np.column_stack([judge[rows], slot[rows], rater, score[rows]])
     return replace(grid, raters=pd.Index(names, dtype="str"), ratings=ratings)
@@ -117,8 +119,8 @@ def _slots_of_tries(
     row_key = row_cell.astype(np.int64) * width + code
     empty = np.setdiff1d(np.arange(n_cells), row_cell)
     keys = np.union1d(row_key, (empty[:, None] * width + np.arange(tries)).ravel())
-    cell, own = np.divmod(keys, width)
-    return cell, own.clip(max=len(names) - 1), np.searchsorted(keys, row_key), tuple(names)
+    cell, position = np.divmod(keys, width)
+    return cell, position.clip(max=len(names) - 1), np.searchsorted(keys, row_key), tuple(names)
 
 
 def _of_slots(
@@ -148,9 +150,9 @@ def _of_prompts(
             column = pd.Categorical(table[name])
             known = column.codes >= 0
             prompt, code = prompt[known], column.codes[known]
-            own = np.full(len(prompts), -1)
-            own[prompt] = code
-            if len(twice := prompts[np.unique(prompt[own[prompt] != code])]):
+            prompt_code = np.full(len(prompts), -1)
+            prompt_code[prompt] = code
+            if len(twice := prompts[np.unique(prompt[prompt_code[prompt] != code])]):
                 raise JudgeBudgetError(f"The prompt {listing(twice)} has more than one {name}.")
-            result[own >= 0] = column.categories.astype(str)[own[own >= 0]]
+            result[prompt_code >= 0] = column.categories.astype(str)[prompt_code[prompt_code >= 0]]
     return result

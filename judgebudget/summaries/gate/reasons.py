@@ -1,16 +1,23 @@
 """The verdict's reason in one sentence, and what would decide an open one."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from judgebudget.data.export import printable
-from judgebudget.summaries.gate.checks import Check, Question
-from judgebudget.summaries.sample_size import SampleSize
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.summaries.differences import Check
+from judgebudget.summaries.gate.checks import GateSettings
+from judgebudget.summaries.power import Goal, SampleSize
+from judgebudget.summaries.standings.draws import Standings
 
 # An estimate within this share of the margin from it would ask for a run of any size at all.
 _NEAR_THE_MARGIN = 0.25
+# What would decide an open check is worked out for this chance of a verdict.
+POWER = 0.8
 
 
 def number(value: float, beside: float = 0.0, sign: str = "") -> str:
@@ -25,7 +32,9 @@ def estimate(row: Any) -> str:
     """Write a check's difference or score, with its interval."""
     half, sign = (row["upper"] - row["lower"]) / 2, "+" * (row["check"] == "margin")
     point = row["difference"] if sign else row["new"]
-    point, lower, upper = (number(own, half, sign) for own in (point, row["lower"], row["upper"]))
+    point, lower, upper = (
+        number(value, half, sign) for value in (point, row["lower"], row["upper"])
+    )
     return f"{point} ({lower} to {upper})" if point else "no score"
 
 
@@ -41,10 +50,14 @@ def _where(row: Any) -> str:
 
 
 def explain(
-    verdict: str, table: pd.DataFrame, checks: list[Check], question: Question, stale: str | None
+    verdict: str,
+    table: pd.DataFrame,
+    checks: list[Check],
+    fits: Mapping[str, Standings],
+    settings: GateSettings,
 ) -> tuple[str, SampleSize | None]:
     """Return the reason, and the size of a run that would decide, if that is what is lacking."""
-    new, old = printable(question.new), printable(question.old)
+    new, old = printable(settings.new), printable(settings.old)
     overall = table[table["slice"] == ""]
     if verdict == "pass":
         if len(overall) > 1:
@@ -62,7 +75,7 @@ def explain(
     if verdict == "fail":
         failed = table[table["status"] == "fail"]
         row = failed.loc[
-            min(failed.index, key=lambda at: (bool(checks[at].slice), checks[at].p_not_beyond))
+            min(failed.index, key=lambda at: (bool(table["slice"][at]), checks[at].p_not_beyond))
         ]
         more = f"; {len(failed) - 1} more failed too" if len(failed) > 1 else ""
         if row["check"] == "margin":
@@ -74,14 +87,12 @@ def explain(
         return f"{said} is {estimate(row)}{more}.", None
 
     open_ = overall.index[overall["status"] != "pass"]
-    if stale:
-        return stale, None
     for at in sorted(open_, key=lambda at: not checks[at].found.obstacle):
-        if held := checks[at].found.obstacle or checks[at].hold:
+        if held := checks[at].found.obstacle or checks[at].found.hold:
             return f"There can be no pass{_where(table.loc[at])}: {held}", None
     at = min(open_, key=lambda at: checks[at].p_within(True))
     row, check = table.loc[at], checks[at]
-    if check.p_within() >= question.confidence:
+    if check.p_within() >= settings.confidence:
         return (
             f"{new} would pass{_where(row)}, but not with its failed calls scored at their worst: "
             "make them again, or say what they count as with failed_as (--failed-as)."
@@ -91,18 +102,23 @@ def explain(
         f"It is not yet known whether {new} is within the {limit(row)}{against}{_where(row)}: the "
         f"{'difference' if against else 'score'} is {estimate(row)}"
     )
-    advice, size = _what_would_decide(check)
+    sizing = partial(fits[row["criterion"]].size, settings.new, settings.old if against else None)
+    advice, size = _what_would_decide(check, sizing, settings.confidence)
     return f"{said}; {advice}.", size
 
 
-def _what_would_decide(check: Check) -> tuple[str, SampleSize | None]:
+def _what_would_decide(
+    check: Check, sizing: Callable[..., SampleSize | None], confidence: float
+) -> tuple[str, SampleSize | None]:
     """Size a run for the estimate or, where that is all but at the margin, for equal systems."""
     room, supposed = check.room, "if the estimate holds"
     if check.kind == "margin" and abs(room) < _NEAR_THE_MARGIN * check.limit:
         room, supposed = check.limit, "if the two are really equal"
-    if check.size is None:
+    try:
+        size = sizing(check.found, Goal(abs(room), POWER, confidence))
+    except JudgeBudgetError:  # The draws are a user's own.
         return "more data would tell", None
-    if abs(room) < 1e-12 or (size := check.size(abs(room))) is None:
+    if size is None:
         advice = "give a margin" if check.kind == "margin" and not check.limit else "reconsider it"
         return f"that is so near the limit that no size of run would do, so {advice}", None
     counts = {"prompts": size.more_prompts, "labels": size.more_labels}

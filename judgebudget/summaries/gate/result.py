@@ -9,7 +9,7 @@ import pandas as pd
 
 from judgebudget.data.export import printable
 from judgebudget.summaries.gate import markdown, reasons
-from judgebudget.summaries.sample_size import SampleSize
+from judgebudget.summaries.power import SampleSize
 
 # The version of the JSON's layout. Keys may be added within a version, and never change.
 LAYOUT = 1

@@ -7,24 +7,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.answers import set_aside_note
-from judgebudget.data.checks import as_float, finite, not_negative, one_of
+from judgebudget.data.checks import finite, not_negative, one_of
 from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.models import indexing
-from judgebudget.models.systems.assumptions import change_of_scale
 from judgebudget.posterior.read import criteria, group
-from judgebudget.summaries.comparison import checked
+from judgebudget.summaries.comparison import allowances, checked
+from judgebudget.summaries.differences import ON_THE_JUDGES, Check
 from judgebudget.summaries.gate import reasons
-from judgebudget.summaries.gate.checks import Check, Limits, Question, of_criterion
+from judgebudget.summaries.gate.checks import CriterionLimits, GateSettings, of_criterion
 from judgebudget.summaries.gate.result import GateResult
-from judgebudget.summaries.system_draws import system_draws
-from judgebudget.summaries.system_fit import SystemFit
+from judgebudget.summaries.standings import standings
 
 type ByCriterion = float | Mapping[str, float] | None
 
 # In a mapping of limits, this key stands for the criteria that it does not name.
 OTHERS = "*"
-_NONE = Limits(None, None, None)
 
 
 def gate(
@@ -81,98 +77,86 @@ def gate(
     >>> comment = result.to_markdown()
     """
     name = group(posterior, "constant_data").attrs.get("criterion", "")
-    fits = criteria(posterior) or {str(name): posterior}
-    scores = {name: system_draws(fit) for name, fit in fits.items()}
-    question = _question(scores.values(), new, old, by, confidence, max_missing, accept)
-    systems = [fit for fit in map(SystemFit.of, fits.values()) if fit is not None]
-    doubted = {one.name for fit in systems for _, one in fit.data.discrepancies}
-    limits = _limits([*fits, *doubted - {*fits}], question, margin, at_least, at_most)
+    fits = {n: standings(fit) for n, fit in (criteria(posterior) or {str(name): posterior}).items()}
+    new, old = _systems([system for fit in fits.values() for system in fit.systems], new, old)
+    checked(new, f"not {new}" if old is None else old, 0, confidence)
+    sliced = by is not None and bool(one_of(by, "by", ["category"]))
+    allowed, stale = (
+        allowances(max_missing, accept),
+        group(posterior, "posterior").attrs.get("stale"),
+    )
+    settings = GateSettings(new, old, sliced, float(confidence), allowed, stale)
+    doubted = {name for fit in fits.values() for name in fit.doubted}
+    limits = _limits([*fits, *doubted - {*fits}], settings, margin, at_least, at_most)
+    unchecked = [name for name in fits if limits[name] == CriterionLimits()]
     # An accepted metric that one of the runs lacks cannot be checked.
-    lacking = [n for n in question.accept if n in fits and {*question[:2]} - {None, *scores[n]}]
-    found = {
-        name: of_criterion(fit, limits[name], question)
-        for name, fit in fits.items()
-        if limits[name] != _NONE and name not in lacking
-    }
-    if not found:
+    lacking = [n for n in allowed.accept if n in fits and {new, old} - {None, *fits[n].systems}]
+    idle = [n for n in allowed.accept if n not in {*doubted, *fits} and any(fits)]
+    if not (fits := {n: fit for n, fit in fits.items() if n not in (*unchecked, *lacking)}):
         raise JudgeBudgetError("There is nothing left to check.")
-    advisory = {fit.data.criterion for fit in systems if fit.data.advisory}
-    advisory = advisory if found.keys() - advisory else set()
-    checks = [(name, check) for name, own in found.items() for check in own.checks]
-    stale = group(posterior, "posterior").attrs.get("stale")
-    level = (1 - question.confidence) / sum(name not in advisory for name, _ in checks)
-    table = pd.DataFrame([_row(name, check, question, level, stale) for name, check in checks])
-    table["advisory"] = table["criterion"].isin(advisory)
+    advisory = {name for name, fit in fits.items() if fit.advisory}
+    advisory = advisory if fits.keys() - advisory else set()
+
+    found = [(n, *named) for n in fits for named in of_criterion(fits[n], limits[n], settings)]
+    n_checks = sum(name not in advisory for name, _, _ in found)
+    table = pd.DataFrame([_row(*named, settings.confidence, n_checks) for named in found])
+    table["advisory"], checks = table["criterion"].isin(advisory), [check for *_, check in found]
     deciding = table[~table["advisory"]]
-    if (deciding["status"] == "fail").any():
-        verdict = "fail"
-    else:
-        passed = deciding["status"][deciding["slice"] == ""] == "pass"
-        verdict = "pass" if passed.all() else "undecided"
-    reason, needs = reasons.explain(verdict, deciding, [c for _, c in checks], question, stale)
-    beside = [
-        said for fit in systems if fit.data.criterion in found for said in change_of_scale(fit.data)
+    overall = deciding[deciding["slice"] == ""]
+    verdict = "pass" if (overall["status"] == "pass").all() else "undecided"
+    verdict = "fail" if (deciding["status"] == "fail").any() else verdict
+    reason, needs = reasons.explain(verdict, deciding, checks, fits, settings)
+    on_judges = verdict != "undecided" and any(checks[at].found.on_judges for at in overall.index)
+    remarks = dict.fromkeys(remark for fit in fits.values() for remark in fit.remarks)
+
+    notes: dict[str, list[str]] = {name: [] for name in fits}
+    for name, part, check in found:
+        notes[name] += check.found.notes
+        if check.kind == "margin" and not part and not check.found.obstacle:
+            notes[name] += fits[name].sensitivity(check.found, check.limit, settings.confidence)
+    worse = [
+        fit.changes(new, old).assign(criterion=name)
+        for name, fit in fits.items()
+        if old and old in fit.systems and new in fit.systems
     ]
-    if set_aside := max((fit.data.set_aside for fit in systems), default=0):
-        beside.append(set_aside_note(set_aside))
-    reason = " ".join([reason, *dict.fromkeys(beside)])
-    known = {*doubted, *fits, *(judge for fit in systems for judge in fit.grid.judges)}
-    idle = [name for name in question.accept if name not in known]
-    notes = {name: [*own.notes, *scores[name].attrs["assumptions"]] for name, own in found.items()}
-    unchecked = [name for name in fits if name not in (*found, *lacking)]
-    worse = [own.worse.assign(criterion=name) for name, own in found.items() if len(own.worse)]
     return GateResult(
         verdict,
-        reason,
+        " ".join([reason, *[ON_THE_JUDGES] * on_judges, *remarks]),
         table,
         needs,
-        pd.concat(worse, ignore_index=True) if worse else pd.DataFrame(),
+        pd.concat([part for part in worse if len(part)] or [pd.DataFrame()], ignore_index=True),
         (
             *[f"{listing(unchecked)} has no limit, and is not checked."] * bool(unchecked),
             *[f"{listing(lacking)} is accepted without scores, unchecked."] * bool(lacking),
             *[f"There is nothing to accept about {listing(idle)}."] * bool(idle),
-            *_by_criterion(notes),
+            *_by_criterion({name: said + fits[name].assumptions for name, said in notes.items()}),
         ),
-        *question[:2],
-        question.confidence,
+        new,
+        old,
+        settings.confidence,
     )
 
 
-def _question(
-    scores: Iterable[pd.DataFrame],
-    new: Any,
-    old: Any,
-    by: str | None,
-    confidence: float,
-    max_missing: float,
-    accept: Collection[str],
-) -> Question:
-    systems = list(dict.fromkeys(name for own in scores for name in own.columns))
-    if new is None and (len(systems) > 1 or old is not None):
-        raise JudgeBudgetError(f"Say which system is new (--new): {listing(systems)}.")
-    new = one_of(str(systems[0] if new is None else new), "system", systems)
-    old = None if old is None else one_of(str(old), "system", systems)
-    checked(new, f"not {new}" if old is None else old, 0, confidence)
-    if by is not None:
-        one_of(by, "by", ["category"])
-    if not 0 <= as_float(max_missing) <= 1:
-        raise JudgeBudgetError(f"max_missing must be a share from 0 to 1, not {max_missing!r}.")
-    accepted = indexing.names(accept)
-    return Question(new, old, by is not None, float(confidence), float(max_missing), accepted)
+def _systems(known: list[str], new: object, old: object) -> tuple[str, str | None]:
+    known = list(dict.fromkeys(known))
+    if new is None and (len(known) > 1 or old is not None):
+        raise JudgeBudgetError(f"Say which system is new (--new): {listing(known)}.")
+    new = one_of(str(known[0] if new is None else new), "system", known)
+    return new, None if old is None else one_of(str(old), "system", known)
 
 
 def _limits(
     names: Iterable[str],
-    question: Question,
+    settings: GateSettings,
     margin: ByCriterion,
     at_least: ByCriterion,
     at_most: ByCriterion,
-) -> dict[str, Limits]:
+) -> dict[str, CriterionLimits]:
     """Give each criterion its own limits."""
     names = list(names)
-    if question.old is None and margin is not None and (isinstance(margin, Mapping) or margin):
+    if settings.old is None and margin is not None and (isinstance(margin, Mapping) or margin):
         raise JudgeBudgetError("A margin needs an old system to be measured from (--old).")
-    if question.old is None and not any(own not in (None, {}) for own in (at_least, at_most)):
+    if settings.old is None and not any(bound not in (None, {}) for bound in (at_least, at_most)):
         raise JudgeBudgetError(
             "There is nothing to check: name the old system (--old), or give at_least or at_most."
         )
@@ -187,28 +171,21 @@ def _limits(
         values = {name: check(value, what) for name, value in given.items()}
         return [values.get(name, values.get(OTHERS, default)) for name in names]
 
-    margins = each(margin, "margin", not_negative, 0.0) if question.old else [None] * len(names)
+    margins = each(margin, "margin", not_negative, 0.0) if settings.old else [None] * len(names)
     bounds = each(at_least, "at_least", finite), each(at_most, "at_most", finite)
-    return dict(zip(names, map(Limits, margins, *bounds)))
+    return dict(zip(names, map(CriterionLimits, margins, *bounds)))
 
 
-def _row(
-    name: str, check: Check, question: Question, level: float, stale: str | None
-) -> dict[str, Any]:
-    found, confidence = check.found, question.confidence
+def _row(name: str, part: str, check: Check, confidence: float, n_checks: int) -> dict[str, Any]:
+    found = check.found
     lower, upper = np.quantile(found.draws, [1 - confidence, confidence])
-    status = "undecided"
-    if not found.obstacle and check.p_not_beyond <= level:
-        status = "fail"
-    elif not (found.obstacle or check.hold or stale) and check.p_within(True) >= confidence:
-        status = "pass"
     is_margin = check.kind == "margin"
     return {
         "criterion": name,
-        "slice": check.slice,
+        "slice": part,
         "check": check.kind,
         "limit": check.limit,
-        "status": status,
+        "status": check.status(confidence, n_checks),
         "new": found.new,
         "old": found.old,
         "difference": check.estimate if is_margin else np.nan,
@@ -225,10 +202,10 @@ def _row(
 def _by_criterion(notes: dict[str, list[str]]) -> list[str]:
     """Say each thing once, and name the criteria unless it holds for all."""
     said: dict[str, list[str]] = {}
-    for name, own in notes.items():
-        for text in dict.fromkeys(own):
+    for name, texts in notes.items():
+        for text in dict.fromkeys(texts):
             said.setdefault(text, []).append(name)
     return [
-        text if len(own) == len(notes) else f"{', '.join(own)}: {text}"
-        for text, own in said.items()
+        text if len(names) == len(notes) else f"{', '.join(names)}: {text}"
+        for text, names in said.items()
     ]

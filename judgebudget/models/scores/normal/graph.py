@@ -59,10 +59,10 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
         if data.disagree:
             disagreement = model["disagreement"]
             weight = data.weights[judge]
-            own = (disagreement[judge] / sd) ** 2
+            bias_share = (disagreement[judge] / sd) ** 2
             zeros = pt.zeros(len(cells.items))
-            seen = zeros[item].inc(weight * own * (mean - expected))
-            known = zeros[item].inc(weight**2 * own * disagreement[judge] ** 2)
+            seen = zeros[item].inc(weight * bias_share * (mean - expected))
+            known = zeros[item].inc(weight**2 * bias_share * disagreement[judge] ** 2)
             unknown = ((data.weights * disagreement) ** 2).sum() - known
             score = latent + seen + pt.sqrt(unknown) * pm.Normal("disagreement_z", dims="item_id")
         if data.anchored:

@@ -10,7 +10,7 @@ from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
 from judgebudget.models.priors import POSITIVE
 from judgebudget.models.scores.normal.data import NormalScores
-from judgebudget.models.scores.normal.quadrature import Block, Grid, Shared, blocks
+from judgebudget.models.scores.normal.quadrature import ItemBlock, ItemNodes, Shared, blocks
 from judgebudget.models.scores.shared import SharedPosterior
 from judgebudget.posterior.gaussian import Gaussian
 from judgebudget.posterior.write import labels
@@ -19,7 +19,7 @@ from judgebudget.posterior.write import labels
 _WARM_UP_ITEMS = 1500
 
 
-class Marginal(SharedPosterior):
+class NormalMarginal(SharedPosterior):
     """The posterior of the shared parameters, with every item integrated out."""
 
     def __init__(self, data: NormalScores, priors: Mapping[str, Any]) -> None:
@@ -58,17 +58,19 @@ class Marginal(SharedPosterior):
 
     def value(self, x: np.ndarray) -> float:
         """Return the log density alone."""
-        items = sum(Grid(block, self.shared(x), self.data.pivot).value for block in self.blocks)
+        items = sum(
+            ItemNodes(block, self.shared(x), self.data.pivot).value for block in self.blocks
+        )
         return items + self.prior(x)[0]
 
-    def __call__(self, x: np.ndarray, only: list[Block] | None = None) -> Derivatives:
+    def __call__(self, x: np.ndarray, only: list[ItemBlock] | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
         data, shared = self.data, self.shared(x)
         value = 0.0
         gradient = np.zeros(len(self.fixed))
         hessian = np.zeros([len(self.fixed)] * 2)
         for block in only or self.blocks:
-            part = Grid(block, shared, data.pivot).derivatives(
+            part = ItemNodes(block, shared, data.pivot).derivatives(
                 bool(data.trusted.any()), data.disagree
             )
             value, gradient, hessian = value + part[0], gradient + part[1], hessian + part[2]
@@ -112,10 +114,10 @@ class Marginal(SharedPosterior):
         draws["score"], draws["shared_score"] = np.empty((2, n_draws, n_items))
         mean, sd = np.empty((2, n_items))
         unseen = np.setdiff1d(np.arange(n_items), self.observed)
-        parts: list[tuple[np.ndarray, Block | None]] = [(b.items, b) for b in self.blocks]
+        parts: list[tuple[np.ndarray, ItemBlock | None]] = [(b.items, b) for b in self.blocks]
         parts += [(unseen[start : start + 200], None) for start in range(0, len(unseen), 200)]
         for items, block in parts:
-            grid = Grid(block, best, data.pivot) if block else None
+            grid = ItemNodes(block, best, data.pivot) if block else None
             noise = np.exp(_log_noise(grid, shared, best, len(items), rng))
             draws["noise_sd"][:, items] = noise.transpose(2, 1, 0)
             latent, score, given_mean, given_var = _given_noise(data, items, noise, shared, rng)
@@ -135,7 +137,7 @@ class Marginal(SharedPosterior):
 
 
 def _log_noise(
-    grid: Grid | None, shared: Shared, best: Shared, n_items: int, rng: np.random.Generator
+    grid: ItemNodes | None, shared: Shared, best: Shared, n_items: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw log noise sds as [judge, item, draw]: a node of the item's grid, then each cell."""
     n_draws, n_judges = shared.log_noise.shape
@@ -183,9 +185,9 @@ def _given_noise(
     if not data.disagree:
         return data.pivot + latent, data.pivot + latent, data.pivot + mean, variance
     weight = data.weights[:, None, None]
-    own = disagreement * precision
-    base = data.pivot + (weight * own * target).sum(axis=0)
-    lever = (weight * (1 - own)).sum(axis=0)
-    rest = (weight**2 * disagreement * (1 - own)).sum(axis=0)
+    bias_share = disagreement * precision
+    base = data.pivot + (weight * bias_share * target).sum(axis=0)
+    lever = (weight * (1 - bias_share)).sum(axis=0)
+    rest = (weight**2 * disagreement * (1 - bias_share)).sum(axis=0)
     score = base + lever * latent + np.sqrt(rest) * rng.standard_normal(mean.shape)
     return data.pivot + latent, score, base + lever * mean, lever**2 * variance + rest

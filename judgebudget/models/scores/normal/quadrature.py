@@ -72,7 +72,7 @@ _over_h = partial(np.einsum, "shc,qhc->sqc")
 
 
 @dataclass(frozen=True)
-class Block:
+class ItemBlock:
     """The cells with data of some items, sorted by item."""
 
     items: np.ndarray
@@ -90,27 +90,27 @@ class Block:
         return np.add.reduceat(values, self.starts, axis=-1)
 
 
-def blocks(data: NormalScores, items: np.ndarray) -> Iterator[Block]:
+def blocks(data: NormalScores, items: np.ndarray) -> Iterator[ItemBlock]:
     """Split items that have data into blocks small enough for the processor's cache."""
     cells = data.cells
     size = max(8, 800 // len(cells.judges))
     for start in range(0, len(items), size):
-        own = items[start : start + size]
-        item, judge = np.nonzero(cells.calls[own])
+        in_block = items[start : start + size]
+        item, judge = np.nonzero(cells.calls[in_block])
         arrays = (
-            a[own[item], judge] for a in (cells.calls, cells.means, data.spread, data.rounding)
+            a[in_block[item], judge] for a in (cells.calls, cells.means, data.spread, data.rounding)
         )
-        starts = np.searchsorted(item, np.arange(len(own)))
-        yield Block(own, starts, item, judge, *arrays, x=cells.x[own[item]])  # type: ignore[misc]
+        starts = np.searchsorted(item, np.arange(len(in_block)))
+        yield ItemBlock(in_block, starts, item, judge, *arrays, x=cells.x[in_block[item]])  # type: ignore[misc]
 
 
-class Grid:
+class ItemNodes:
     """One block's posterior on its quadrature nodes.
 
     A cell's mean is normal around ``pivot + offset + slope * (s - pivot) + coef · x``.
     """
 
-    def __init__(self, block: Block, shared: Shared, pivot: float) -> None:
+    def __init__(self, block: ItemBlock, shared: Shared, pivot: float) -> None:
         self.block, self.shared, self.pivot = block, shared, pivot
         item, judge = block.item, block.judge
         self.slope = np.exp(shared.log_slope)[judge]
@@ -130,8 +130,14 @@ class Grid:
         self.A = np.exp(half_square[:, None] * (self.precision - self.precision[-1]))
         self.z = (self.q - shared.log_noise[judge])[:, None] - self.h[:, item]
         self.z *= np.exp(-shared.log_cell_noise)
-        own = 0.5 * np.log(self.precision) - (block.calls - 1) * self.q - block.spread / (2 * noise)
-        log_b = (own + q_weights + np.log(q_sd))[:, None] - 0.5 * self.z**2 - shared.log_cell_noise
+        within_cell = (
+            0.5 * np.log(self.precision) - (block.calls - 1) * self.q - block.spread / (2 * noise)
+        )
+        log_b = (
+            (within_cell + q_weights + np.log(q_sd))[:, None]
+            - 0.5 * self.z**2
+            - shared.log_cell_noise
+        )
         peak = log_b.max(axis=0)
         self.B = np.exp(np.maximum(log_b - peak, -500))
         self.L = _over_q(self.A, self.B)
@@ -260,7 +266,7 @@ class Grid:
         total[-3] = (self.s_z**2 - 1).T[:, :, None]
         total[-2] = (self.h_z**2 - 1).T[:, None, :]
         total[-1] = np.moveaxis(block.total(score["log_cell_noise"]), -1, 0)
-        used = [column for own in columns.values() for column, _ in own]
+        used = [column for entries in columns.values() for column, _ in entries]
         live = np.union1d(np.concatenate(used), np.arange(size - 4, size))
         mass = np.moveaxis(self.weight, -1, 0).reshape(len(block.items), -1)
         total = total[live].reshape(len(live), *mass.shape)

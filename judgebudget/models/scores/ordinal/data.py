@@ -112,12 +112,12 @@ class OrdinalScores(ScoreData):
     def shared(self) -> Dims:
         """The variables that take a prior, with their dims."""
         column = "panel" if self.agree else "judge"
-        own = {
+        of_likelihood = {
             "level_logit": (column, "level"),
             "discrimination": (column,),
             "concentration": (column,),
         }
-        return {**own, **self.covariate_dims(column)}
+        return {**of_likelihood, **self.covariate_dims(column)}
 
     @property
     def summaries(self) -> Dims:
@@ -184,9 +184,9 @@ class OrdinalScores(ScoreData):
         return variables["concentration"][..., column, None] * formulas.shares(below, xp)
 
     def _at_draws(self, draws: Draws, cells: Observed) -> np.ndarray:
-        own = draws["term"][..., cells.position] if "term" in draws else 0
+        term = draws["term"][..., cells.position] if "term" in draws else 0
         return self.dirichlet(
-            draws, draws["latent"][..., cells.item] + own, cells.item, cells.column
+            draws, draws["latent"][..., cells.item] + term, cells.item, cells.column
         )
 
     def predict(self, draws: Draws, cells: Observed, rng: np.random.Generator) -> Prediction:

@@ -12,7 +12,7 @@ from judgebudget.models.base import Draws
 from judgebudget.models.priors import POSITIVE
 from judgebudget.models.scores.ordinal import formulas
 from judgebudget.models.scores.ordinal.data import OrdinalScores
-from judgebudget.models.scores.ordinal.quadrature import Block, Grid, Judges, blocks
+from judgebudget.models.scores.ordinal.quadrature import Judges, PatternBlock, PatternNodes, blocks
 from judgebudget.models.scores.shared import SharedPosterior
 from judgebudget.posterior.gaussian import Gaussian
 from judgebudget.posterior.write import labels
@@ -35,7 +35,7 @@ def _differentiated(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[n
     return slopes
 
 
-class Marginal(SharedPosterior):
+class OrdinalMarginal(SharedPosterior):
     """The posterior of the shared parameters, with every item integrated out."""
 
     def __init__(self, data: OrdinalScores, priors: Mapping[str, Any]) -> None:
@@ -49,13 +49,15 @@ class Marginal(SharedPosterior):
         }
         super().__init__(shapes, priors)
         # A linear map gives each column its level logits, two logarithms and coefficients.
-        own = np.column_stack(
+        positions = np.column_stack(
             [self.index[n] for n in ("level_logit", "discrimination", "concentration")]
         )
-        rows = np.arange(n_columns * (own.shape[1] + sizes["covariate"])).reshape(n_columns, -1)
+        rows = np.arange(n_columns * (positions.shape[1] + sizes["covariate"])).reshape(
+            n_columns, -1
+        )
         self.linear = np.zeros((rows.size, self.size))
-        self.linear[rows[:, : own.shape[1]], own] = 1
-        self.link_coefficients(self.linear, rows[:, own.shape[1] :], data.column_unbiased)
+        self.linear[rows[:, : positions.shape[1]], positions] = 1
+        self.link_coefficients(self.linear, rows[:, positions.shape[1] :], data.column_unbiased)
         self.blocks = list(blocks(data, np.arange(n_items)))
 
     def use_nodes(self, count: int) -> None:
@@ -81,12 +83,15 @@ class Marginal(SharedPosterior):
     def value(self, x: np.ndarray) -> float:
         """Return the log density alone."""
         judges = self.judges(x)
-        return sum(Grid(block, judges, self.z).value for block in self.blocks) + self.prior(x)[0]
+        return (
+            sum(PatternNodes(block, judges, self.z).value for block in self.blocks)
+            + self.prior(x)[0]
+        )
 
-    def __call__(self, x: np.ndarray, only: list[Block] | None = None) -> Derivatives:
+    def __call__(self, x: np.ndarray, only: list[PatternBlock] | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
         judges, free = self.judges(x), self._by_column(x)
-        parts = [Grid(block, judges, self.z).derivatives() for block in only or self.blocks]
+        parts = [PatternNodes(block, judges, self.z).derivatives() for block in only or self.blocks]
         value, gradient, hessian = (np.sum(part, axis=0) for part in zip(*parts))
         first = _differentiated(self._natural)
         jacobian = block_diag(*first(free).transpose(1, 2, 0)) @ self.linear
@@ -108,7 +113,7 @@ class Marginal(SharedPosterior):
             x = maximise(lambda x: self(x, some), x, reach).x if some else x
         while True:
             mode = maximise(self, x, reach)
-            weight = Grid(self.blocks[0], self.judges(mode.x), self.z).weight
+            weight = PatternNodes(self.blocks[0], self.judges(mode.x), self.z).weight
             sd = np.sqrt(np.abs(weight @ self.z**2 - (weight @ self.z) ** 2))
             if np.quantile(sd, 0.1) > 0.8 * (self.z[1] - self.z[0]) or len(self.z) >= _MOST_NODES:
                 return mode
@@ -147,7 +152,7 @@ class Marginal(SharedPosterior):
         for x, start, stop in zip(points, edges, edges[1:]):
             judges = self.judges(x)
             for block in self.blocks:
-                grid = Grid(block, judges, self.z)
+                grid = PatternNodes(block, judges, self.z)
                 at = (slice(start, stop), block.items)
                 mean, variance, expected, cell_noise = self._given_latent(grid)
                 first[block.items] += (grid.weight * mean).sum(axis=1)[block.pattern]
@@ -187,20 +192,25 @@ class Marginal(SharedPosterior):
         }
         return draws, moments.assign_coords(item_id=labels(data.cells.items))
 
-    def _given_latent(self, grid: Grid) -> tuple[np.ndarray, ...]:
+    def _given_latent(self, grid: PatternNodes) -> tuple[np.ndarray, ...]:
         """Return the score's mean, variance and expectation from z alone, each [pattern, node].
 
         The last result is the variance of one call, [cell, node].
         """
         data, block, weights = self.data, grid.block, self.data.column_weights
         cell = formulas.moments(grid.prior + block.counts[:, None], data.levels)
-        own = weights @ cell.mean[block.cell]
+        score = weights @ cell.mean[block.cell]
         expected = weights @ (grid.prior @ data.levels / grid.concentration[:, None])[block.cell]
         if data.cells.covariates and not data.anchored:
-            corrected = np.broadcast_to(weights @ (grid.at_average()[1] @ data.levels), own.shape)
-            own = np.clip(own + corrected - expected, 0, 1)
+            corrected = np.broadcast_to(weights @ (grid.at_average()[1] @ data.levels), score.shape)
+            score = np.clip(score + corrected - expected, 0, 1)
             expected = corrected
-        return own, weights**2 @ cell.variance[block.cell], expected, cell.noise.astype(np.float32)
+        return (
+            score,
+            weights**2 @ cell.variance[block.cell],
+            expected,
+            cell.noise.astype(np.float32),
+        )
 
 
 def _pick(

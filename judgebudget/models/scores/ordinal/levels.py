@@ -47,7 +47,7 @@ def _noise_follows_score(cells: Cells) -> bool:
         return False
     means = np.ma.array(cells.means, mask=~repeated)
     sds = np.ma.sqrt(np.ma.array(cells.squares, mask=~repeated) / np.maximum(cells.calls - 1, 1))
-    x, y = ((own - own.mean(axis=0)).compressed() for own in (means, sds))
+    x, y = ((values - values.mean(axis=0)).compressed() for values in (means, sds))
     correlation = abs(x @ y) / np.sqrt((x @ x) * (y @ y) + 1e-300)
     return bool(correlation > max(_FOLLOWS, _CLEAR / np.sqrt(repeated.any(axis=1).sum())))
 

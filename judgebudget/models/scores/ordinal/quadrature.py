@@ -31,7 +31,7 @@ class Judges(NamedTuple):
     log_concentration: np.ndarray
 
 
-class Block(NamedTuple):
+class PatternBlock(NamedTuple):
     """Some patterns and their distinct cells.
 
     `items` have the patterns `pattern`, of which there are `size` each. `cell` is
@@ -47,21 +47,21 @@ class Block(NamedTuple):
     x: np.ndarray
 
 
-def blocks(data: OrdinalScores, items: np.ndarray) -> Iterator[Block]:
+def blocks(data: OrdinalScores, items: np.ndarray) -> Iterator[PatternBlock]:
     """Split items into blocks, keeping those with one pattern together."""
     _, n_columns, n_levels = data.column_counts.shape
     items = items[np.argsort(data.twin[items], kind="stable")]
     twins, pattern, size = np.unique(data.twin[items], return_inverse=True, return_counts=True)
     step = max(8, _BLOCK // (n_columns * n_levels))
     for start in range(0, len(twins), step):
-        own = twins[start : start + step]
+        in_block = twins[start : start + step]
         inside = slice(*np.searchsorted(pattern, [start, start + step]))
-        counts = data.column_counts[own].reshape(-1, n_levels)
-        column = np.tile(np.arange(n_columns), len(own))
-        x = data.cells.x[own].repeat(n_columns, axis=0)
+        counts = data.column_counts[in_block].reshape(-1, n_levels)
+        column = np.tile(np.arange(n_columns), len(in_block))
+        x = data.cells.x[in_block].repeat(n_columns, axis=0)
         first, cell = distinct_rows(np.column_stack([column, counts, x]))
         patterns = pattern[inside] - start, size[start : start + step], cell.reshape(-1, n_columns)
-        yield Block(items[inside], *patterns, column[first], counts[first], x[first])
+        yield PatternBlock(items[inside], *patterns, column[first], counts[first], x[first])
 
 
 def _trigamma(x: np.ndarray, at_x: np.ndarray) -> np.ndarray:
@@ -80,10 +80,10 @@ def _digamma_gaps(prior: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
     return first, second
 
 
-class Grid:
+class PatternNodes:
     """One block's posterior on the nodes `z`. `weight` is [pattern, node]."""
 
-    def __init__(self, block: Block, judges: Judges, z: np.ndarray) -> None:
+    def __init__(self, block: PatternBlock, judges: Judges, z: np.ndarray) -> None:
         self.block, self.judges, self.z = block, judges, z
         self.concentration = np.exp(judges.log_concentration)[block.column]
         slopes = judges.slopes[block.column]
@@ -160,15 +160,17 @@ class Grid:
         hessians, n_cuts = [], d_u.shape[1]
         cuts, slopes = slice(n_cuts), slice(n_cuts, -1)
         for column in range(block.cell.shape[1]):
-            own = np.flatnonzero(block.column[cell] == column)
+            in_column = np.flatnonzero(block.column[cell] == column)
             upper = np.zeros((score.shape[1],) * 2)
-            weighted = lever[own] * mass[own, None]
-            upper[cuts, cuts] = np.diag(mass[own] @ d_uu[own]) + np.diag(mass[own] @ d_next[own], 1)
-            upper[cuts, slopes] = row_sum[own].T @ weighted
-            upper[slopes, slopes] = (lever[own].T * row_sum[own].sum(axis=1)) @ weighted
-            upper[cuts, -1] = mass[own] @ d_ua[own]
-            upper[slopes, -1] = d_ua[own].sum(axis=1) @ weighted
-            upper[-1, -1] = mass[own] @ d_aa[own]
+            weighted = lever[in_column] * mass[in_column, None]
+            upper[cuts, cuts] = np.diag(mass[in_column] @ d_uu[in_column]) + np.diag(
+                mass[in_column] @ d_next[in_column], 1
+            )
+            upper[cuts, slopes] = row_sum[in_column].T @ weighted
+            upper[slopes, slopes] = (lever[in_column].T * row_sum[in_column].sum(axis=1)) @ weighted
+            upper[cuts, -1] = mass[in_column] @ d_ua[in_column]
+            upper[slopes, -1] = d_ua[in_column].sum(axis=1) @ weighted
+            upper[-1, -1] = mass[in_column] @ d_aa[in_column]
             hessians.append(np.triu(upper) + np.triu(upper, 1).T)
         return score, hessians
 
