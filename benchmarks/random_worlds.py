@@ -112,7 +112,7 @@ def _by_level(runs, columns):
 
 
 def random_worlds(seeds=1000):
-    """The new system is worse by a margin of 5% of the scale; for power, equal or three margins worse."""
+    """The new system is worse by the margin; for power, it is equal or three margins worse."""
     at_margin, equal, worse = (
         over(_seed, [{"loss": loss, "seed": s} for s in range(count)])
         for loss, count in ((1, seeds), (0, seeds // 5), (3, seeds // 5))

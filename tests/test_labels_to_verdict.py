@@ -1,14 +1,18 @@
 """From labels to a verdict: no jumps, no outvoted labels, and one rule."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import tries
 from flattery import WORLDS
 from gate_worlds import judged, passes, rows, with_labels
 from scipy import stats
 from simulate import answer_table
 
 import judgebudget as jb
+from judgebudget.models.systems import laplace
 
 
 def fit(table, reference="human", **settings):
@@ -151,3 +155,29 @@ def test_a_failed_call_keeps_its_prompts_weight_to_the_last_digit():
     assert jb.leaderboard(fit(jb.read_systems(table), None)).equals(
         jb.leaderboard(fit(table, None))
     )
+
+
+@pytest.fixture(scope="module")
+def twins_with_tries():
+    table, truth = tries.world("pass@5", np.random.default_rng(0), prompts=600, labelled=200)
+    return jb.SystemModel("human", repeats="pass@5").fit(table, draws=400, random_seed=0), truth
+
+
+def test_a_systems_tries_at_a_prompt_share_their_luck(twins_with_tries):
+    posterior, truth = twins_with_tries
+    assert posterior["posterior"]["tries_sd_ratio"].quantile(0.05) > 0.6
+    np.testing.assert_allclose(jb.leaderboard(posterior)["mean"].sort_index(), truth, atol=0.035)
+
+
+def test_with_tries_a_prompts_mean_score_tells_as_much_as_a_cells(twins_with_tries):
+    assert twins_with_tries[0]["posterior"]["prompt_calibration_probit"].mean() > 1
+
+
+def test_a_saved_fit_of_format_3_gives_its_verdict_without_a_refit(monkeypatch):
+    monkeypatch.delattr(laplace, "approximate")
+    posterior = jb.load_posterior(Path(__file__).parent / "fixtures" / "systems_v3.nc")
+    assert posterior.attrs["judgebudget_format"] == 3
+    means = jb.leaderboard(posterior)["mean"]
+    checks = jb.gate(posterior, "s0", "s1", 0.1, by="category").checks
+    assert checks["difference"][0] == pytest.approx(means["s0"] - means["s1"])
+    assert checks["difference"][1:].mean() == pytest.approx(checks["difference"][0])

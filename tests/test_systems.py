@@ -119,29 +119,6 @@ def test_a_few_labels_beat_their_plain_mean_and_are_covered(world):
     assert 0.85 < np.mean(covered) < 0.985
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_calibration_bends_with_the_labels_even_for_a_reversed_judge(sign):
-    rng = np.random.default_rng(0)
-    quality = rng.normal(np.linspace(-1, 1, 4)[:, None], 1, (4, 300))
-    people = -np.exp(-0.7 * quality)
-
-    def scores(judge, values):
-        system, prompt = np.indices(values.shape).reshape(2, -1)
-        return pd.DataFrame(
-            {"system": system, "prompt": prompt, "judge": judge, "score": values.ravel()}
-        )
-
-    labels = scores("human", people).groupby("system").sample(40, random_state=0)
-    table = pd.concat([labels, scores("a", quality), scores("b", sign * quality)])
-    flat = {"curvature": jb.Prior("Normal", mu=0, sigma=1e-6)}
-    bent, straight = (
-        board(table, jb.SystemModel("human", prompts="these", priors=priors)).sort_index()
-        for priors in (None, flat)
-    )
-    assert (bent["sd"] < 0.6 * straight["sd"]).all()
-    assert (np.abs(bent["mean"] - people.mean(axis=1)) < 3 * bent["sd"]).all()
-
-
 def test_one_judge_alone_gives_the_paired_t_interval():
     table = eval_table(0, kind="likert")[0].query("judge == 'mini'")
     fit = jb.SystemModel().fit(table, random_seed=0)

@@ -332,3 +332,17 @@ def test_a_siblings_changed_answers_carry_its_whole_gap_in_the_judges_eyes():
     # This judge is so noisy that the slope between systems lies outside its default prior.
     wide = {"system_calibration": jb.Prior("Normal", mu=0, sigma=2)}
     assert compare(pd.concat(parts), priors=wide).difference == pytest.approx(0.2, abs=0.07)
+
+
+@pytest.mark.parametrize("grouping", ["category", "cluster"])
+def test_labels_crowded_into_a_systems_one_bad_group_do_not_speak_for_the_rest(grouping):
+    group, parts = np.arange(600) // 100, []
+    for name in ("new", "old", "b", "c"):
+        passed = ~((group == 1) & (name == "new"))
+        parts += [
+            rows(name, "mini", np.ones(600)),
+            rows(name, "human", passed, np.r_[100:180, 0:600:30]),
+        ]
+    table = pd.concat(parts).drop_duplicates()
+    posterior = fit(table.assign(**{grouping: group[table["prompt"]]}), prompts="these")
+    assert jb.leaderboard(posterior)["mean"]["new"] == pytest.approx(5 / 6, abs=0.07)

@@ -44,12 +44,3 @@ class Gaussian:
             {"mean": ("parameter", self.mean), "cov": (("parameter", "parameter_2"), self.cov)},
             coords={"parameter_name": ("parameter", names.astype(object))},
         )
-
-
-def cluster_covariance(sums: np.ndarray, size: int) -> np.ndarray:
-    """Return the covariance of means of `size` values, from centred sums, [series, cluster].
-
-    With few clusters their spread is uncertain too, so this is the variance of Student's t.
-    """
-    count = sums.shape[1]
-    return sums @ sums.T / size**2 * count / max(count - 3, 0.5)

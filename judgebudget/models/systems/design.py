@@ -9,7 +9,7 @@ from scipy import sparse
 from judgebudget.models.systems.grid import Grid, one_hot
 from judgebudget.models.systems.labels import Labels
 from judgebudget.models.systems.likelihoods import Likelihood
-from judgebudget.models.systems.predictors import Predictor, curvature
+from judgebudget.models.systems.predictors import Predictor
 
 # A grouping's effects are stored for every system, draw and group, so there is a limit on them.
 MOST_GROUP_EFFECTS = 20_000
@@ -81,8 +81,6 @@ def coefficient_terms(
         beside = (_means(by_slot, grid.cell)[grid.cell].T - by_slot).reshape(len(x), -1)
         beside = np.array([grid.by_answer(column) for column in beside]).T
         terms["tries_calibration"] = LinearTerm(beside, ("predictor",))
-    if likelihood.linear and (bend := curvature(grid, columns[:n_judges])) is not None:
-        terms["curvature"] = LinearTerm(bend[:, None], ())
     return terms
 
 

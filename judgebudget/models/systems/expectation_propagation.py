@@ -18,9 +18,10 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 # All sites move at once, so each takes only this part of its step.
 _DAMPING = 0.7
 # Sweeps over the sites between two searches for the variances' mode, and the most such rounds.
-_SWEEPS, _MOST_ROUNDS = 4, 12
-# The sites have settled once no label's mean would move by this many of its posterior sds.
-_SETTLED = 0.02
+_SWEEPS, _MOST_ROUNDS = 4, 40
+# The sites have settled once no label's mean would move by this many of its posterior sds. The
+# correlation of tries creeps on long after that, and a function of them depends on it.
+_SETTLED, _SETTLED_WITH_TRIES = 0.02, 0.002
 # A site that says nothing still needs a finite variance.
 _LEAST_PRECISION = 1e-4
 # With more labels than this, importance weights would be too uneven to correct anything.
@@ -144,6 +145,7 @@ def probit_marginal(design: Design) -> tuple[Marginal, Mode]:
     marginal = ProbitMarginal(design, sites, 1.0)
     point = marginal.start()
     taste_variance = np.full(len(model.grid.systems), 0.3)
+    tolerance = _SETTLED_WITH_TRIES if model.grid.trials else _SETTLED
     for round_ in range(_MOST_ROUNDS):
         noise = model.likelihood.variances(marginal.scales(point))[0]
         marginal = ProbitMarginal(design, sites, noise)
@@ -151,7 +153,7 @@ def probit_marginal(design: Design) -> tuple[Marginal, Mode]:
             sites, taste_variance, moved = _sweep(marginal, sites, point, taste_variance)
             marginal = ProbitMarginal(design, sites, noise)
         mode = marginal.mode(point)
-        point, marginal.settled = mode.x, round_ > 0 and moved < _SETTLED
+        point, marginal.settled = mode.x, round_ > 0 and moved < tolerance
         if marginal.settled:
             break
     return marginal, mode

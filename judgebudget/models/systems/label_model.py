@@ -332,6 +332,8 @@ class LabelModel:
     def default_priors(self) -> dict[str, Prior]:
         """The priors of the coefficients and the scales that this model has."""
         priors, sd = self.likelihood.priors(self.direction), self.likelihood.sd
+        if "tries" in self.levels:  # A prompt's mean is then of many answers, and tells as much.
+            priors["prompt_calibration"] = priors["tries_calibration"]
         spreads = {
             # Real judges can fail on a whole category, and real raters can be far apart.
             **dict.fromkeys(("category_spread", "category_taste_spread"), 0.4),

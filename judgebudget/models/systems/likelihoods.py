@@ -99,11 +99,9 @@ class Normal:
                 mu=0.2 * sd / n_judges * direction,
                 sigma=np.where(direction, 0.15 / np.sqrt(n_judges), 0.1) * sd,
             ),
-            # What a prompt's or a cell's mean adds is a correction, and much smaller.
+            # What a prompt's mean adds is a correction, and much smaller.
             "prompt_calibration": Prior("Normal", mu=0, sigma=0.05 * sd),
             "tries_calibration": Prior("Normal", mu=0, sigma=0.5 * sd),
-            # A bend of one sd between the middle and the ends of the judges' range is a large one.
-            "curvature": Prior("Normal", mu=0, sigma=0.12 * sd),
             "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
             "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd * 0.25),
             **dict.fromkeys(self.scales[1:], Prior("HalfNormal", sigma=sd)),

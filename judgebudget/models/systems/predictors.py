@@ -6,15 +6,6 @@ import numpy as np
 
 from judgebudget.models.systems.grid import Grid
 
-# Beyond this many sds a score or a length counts no further, so that one answer cannot set a slope.
-_FARTHEST = 5
-# The same for the bend, which grows with the square.
-_FARTHEST_BEND = 3
-# Imputed scores lie near the middle, so their squares are too small. A judge counts towards the
-# bend only if it has left at most this share of each system's answers.
-_MOST_MISSING = 0.1
-# A principal component is found on about this many answers, which gives its weights to 0.005.
-_SAMPLE = 50_000
 # A judge is taken to be reversed when the evidence for that is this many standard errors.
 _REVERSED = 1.5
 
@@ -50,8 +41,7 @@ def predictors(grid: Grid, columns: list[np.ndarray], labelled: np.ndarray) -> l
         known = columns[k][~missing] if any_missing else columns[k]
         center, unit = known.mean(), known.std()
         unit = unit if unit > 1e-12 * abs(center) else 1.0
-        known = ((known - center) / unit).clip(-_FARTHEST, _FARTHEST)
-        known -= known.mean()
+        known = (known - center) / unit
         above = np.count_nonzero(known > 1e-9)
         total = known.clip(0).sum()
         low, high = -total / max(len(known) - above, 1), total / max(above, 1)
@@ -59,12 +49,8 @@ def predictors(grid: Grid, columns: list[np.ndarray], labelled: np.ndarray) -> l
         if any_missing:
             values = np.zeros(len(missing))
             values[~missing] = known
-            fuller = (
-                np.array([predictor.values for predictor in done.values()])
-                .reshape(-1, len(values))
-                .T
-            )
-            values, sd = _impute(grid, values, missing, fuller)
+            fuller = np.array([predictor.values for predictor in done.values()])
+            values, sd = _impute(grid, values, missing, fuller.reshape(-1, len(values)).T)
             # A label on such an answer shows its level too. Two more stand for the prior.
             level_se = sd / np.sqrt(grid.strata.T @ (1.0 * (~missing | labelled)) + 2)
         done[int(k)] = Predictor(values, missing, float(unit), low, high, level_se, sd)
@@ -116,28 +102,3 @@ def directions(
             z += 4 * pile * np.clip((x.mean() - (judge.low + judge.high) / 2) / judge.gap, -1, 1)
         signs.append(-1 if z < -_REVERSED else 1)
     return np.array(signs)
-
-
-def curvature(grid: Grid, judges: list[Predictor]) -> np.ndarray | None:
-    """Return the square of the judges' first principal component, less its straight part.
-
-    Labels with a tail of grave errors change little among the answers that judges like, and much
-    among those that they dislike. One judge's passes and fails have no bend, and give zeros.
-    Without a judge who has scored nearly all answers, there is no column.
-    """
-    size = grid.owners.sum(axis=0)
-    full = [
-        judge.values
-        for judge in judges
-        if not judge.missing.any() or (grid.owners.T @ judge.missing <= _MOST_MISSING * size).all()
-    ]
-    if not full:
-        return None
-    x = np.array(full)
-    some = slice(None, None, 1 + x.shape[1] // _SAMPLE)
-    variances, axes = np.linalg.eigh(x[:, some] @ x[:, some].T / x[0, some].size)
-    index = axes[:, -1] @ x / np.sqrt(variances[-1] + 1e-12)
-    square = index.clip(-_FARTHEST_BEND, _FARTHEST_BEND) ** 2
-    design = np.column_stack([x[:, some].T, np.ones(x[0, some].size)])
-    bend = square - np.linalg.lstsq(design, square[some])[0][:-1] @ x
-    return bend - bend.mean()
