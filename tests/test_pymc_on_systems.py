@@ -121,7 +121,7 @@ def test_sample_size_honours_a_prior():
 
 
 def test_expectation_propagation_says_when_it_has_not_converged(monkeypatch):
-    monkeypatch.setattr(expectation_propagation, "_SETTLED", 1e-12)
+    monkeypatch.setattr(expectation_propagation, "_MOST_ROUNDS", 1)
     with pytest.warns(jb.JudgeBudgetWarning, match="Expectation propagation did not converge"):
         fit = jb.SystemModel("human").fit(eval_table(0, 4, 60, 20, "passes")[0], random_seed=0)
     assert "fail" in set(jb.diagnose(fit)["status"])

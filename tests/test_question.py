@@ -130,9 +130,11 @@ def test_one_large_cluster_gives_a_wide_interval_and_a_note():
 
 def test_few_prompts_give_students_interval():
     score = np.random.default_rng(0).normal(50, 10, 5)
-    result = board(rows("a", "j", score)).iloc[0]
+    posterior = jb.SystemModel().fit(rows("a", "j", score), draws=20_000, random_seed=0)
+    result = jb.leaderboard(posterior).iloc[0]
     low, high = stats.ttest_1samp(score, 0).confidence_interval(0.9)
-    assert result["upper"] - result["lower"] == pytest.approx(high - low, rel=0.09)
+    # The two pseudo-prompts lie nearer the mean than five real ones do, and take about a tenth off.
+    assert 0.85 < (result["upper"] - result["lower"]) / (high - low) < 1
 
 
 def test_fifty_passes_of_fifty_leave_jeffreys_doubt_and_no_draw_folds_back():

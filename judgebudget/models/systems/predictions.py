@@ -181,7 +181,7 @@ class LabelPredictions:
         mixture = mixture and Mixture(average @ mixture.jump, average @ mixture.chance)
         by_group = model.likelihood.mean(
             average @ eta + away - away.mean(axis=0, dtype=float),
-            average @ self._blur[answers],
+            np.where(size, average @ self._blur[answers], 1),  # A group may have no weight.
             mixture,
         )
         return (by_group * size) @ (group_owner[:, None] == np.arange(n_sums))
