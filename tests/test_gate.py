@@ -132,7 +132,7 @@ def test_users_text_stays_text_in_all_four(here):
     assert not any(
         mark in page for mark in ("<script", "<a ", "<code", "<strong>b", "@octo", "http://")
     )
-    assert page.count("<table>") == 3
+    assert page.count("<table>") == 3 + page.count("<details>") == 13
     assert "<script" not in (here / "g.html").read_text()
     layout = json.loads((here / "g.json").read_text())
     assert (layout["version"], layout["verdict"], layout["checks"][0]["criterion"]) == (

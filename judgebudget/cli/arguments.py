@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from judgebudget import __version__
 from judgebudget.jobs import JOBS
+from judgebudget.jobs.systems.options import named_number
 
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
@@ -22,16 +23,6 @@ def _assignments(text: str) -> list[tuple[str, str]]:
     if not all("=" in part for part in parts):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
     return [(name.strip(), value.strip()) for name, _, value in (p.rpartition("=") for p in parts)]
-
-
-def _limit(text: str) -> tuple[str | None, float]:
-    name, named, value = text.rpartition("=")
-    try:
-        return name.strip() if named else None, float(value)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"expected NUMBER or CRITERION=NUMBER, not {text!r}"
-        ) from None
 
 
 def _text_options(add: Any) -> None:
@@ -138,12 +129,17 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--new", metavar="SYSTEM", help="the system in question")
     add("--old", metavar="SYSTEM", help="the system to hold it against")
-    limits = partial(add, type=_limit, metavar="[CRITERION=]NUMBER", **MANY)
+    limits = partial(add, type=named_number, metavar="[CRITERION=]NUMBER", **MANY)
     limits("--margin", help="a loss that is acceptable, such as 0.02 cost=0.001 (default: 0)")
     limits("--at-least", help="a floor for the new system's score")
     limits("--at-most", help="a ceiling for it")
     add("--by", choices=["category"], help="let a category that is clearly worse fail the gate")
     add("--confidence", type=float, default=0.95, help="default: 0.95")
+    on_harm = "exit with 0 if undecided, unless the run is broken or the judges alone would fail it"
+    add("--allow-undecided", action="store_true", help=on_harm)
+    add("--advisory", metavar="CRITERION", help="show these, and let them decide nothing", **MANY)
+    tried = "the new system is the best of this many that were tried on these prompts"
+    add("--candidates", type=int, default=1, metavar="N", help=tried)
     file = partial(add, type=Path, metavar="FILE")
     file("--markdown", help="write a comment for the pull request; - for standard output")
     file("--json", help="write the result as JSON; - for standard output")

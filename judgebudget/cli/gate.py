@@ -11,19 +11,13 @@ import pandas as pd
 import judgebudget as jb
 from judgebudget.cli import labelling, outputs, sources
 from judgebudget.display import terminal
+from judgebudget.jobs import flags
 from judgebudget.posterior.read import one_criterion
 from judgebudget.summaries.gate.result import GateResult
-from judgebudget.summaries.gate.rule import OTHERS
 
 _EXIT = {"pass": 0, "fail": 3, "undecided": 4}
 _NEXT = 60
-
-
-def _by_criterion(pairs: list[tuple[str | None, float]]) -> dict[str, float] | None:
-    limits = {OTHERS if name is None else name: value for name, value in pairs}
-    if len(limits) < len(pairs):
-        raise jb.JudgeBudgetError("A limit is given twice for the same criterion.")
-    return limits or None
+_QUESTION = ("new", "old", "by", "confidence", "max_missing", "accept")
 
 
 def gate(options: Namespace) -> int:
@@ -32,7 +26,7 @@ def gate(options: Namespace) -> int:
     files = [*texts.values(), options.report, options.save, *labelling.files(options)]
     outputs.check(options, *files)
     limits: dict[str, Any] = {
-        n: _by_criterion(getattr(options, n)) for n in ("margin", "at_least", "at_most")
+        n: flags.by_criterion(getattr(options, n)) for n in ("margin", "at_least", "at_most")
     }
     source = sources.source(options, ["comparisons", "systems"], for_gate=True)
     posterior = (
@@ -42,7 +36,7 @@ def gate(options: Namespace) -> int:
     )
     question = {
         name: getattr(options, name)
-        for name in ("new", "old", "by", "confidence", "max_missing", "accept")
+        for name in (*_QUESTION, "allow_undecided", "advisory", "candidates")
     }
     result = jb.gate(posterior, **question, **limits)
 
@@ -64,7 +58,7 @@ def gate(options: Namespace) -> int:
             terminal.export(rows, options.plan_csv)
         with redirect_stdout(sys.stderr if "-" in map(str, files) else sys.stdout):
             _print(result, rows, options.plan_csv or options.next_label_studio)
-    return _EXIT[result.verdict]
+    return _EXIT[result.verdict] * result.blocks
 
 
 def _write(path: Path, text: str) -> None:
@@ -76,6 +70,7 @@ def _write(path: Path, text: str) -> None:
 
 def _print(result: GateResult, rows: pd.DataFrame | None, written: Path | None) -> None:
     terminal.paragraph(f"{result.verdict}: {result.reason}")
+    terminal.paragraph(" ".join([result.decision, *result.findings]))
     for position, (title, table) in enumerate(result.tables().items()):
         terminal.table(title, table, 5 if position else 100, index=False)
     terminal.paragraph(" ".join(result.assumptions))

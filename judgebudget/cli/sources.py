@@ -109,6 +109,8 @@ def _redirect(posterior: xr.DataTree, options: Namespace) -> None:
             wanted if options.criterion and isinstance(wanted, dict) else list(filter(None, fits))
         )
         lower = direction(wanted, name, known)
+        if "threshold" in group(fit, "constant_data").attrs:  # More passes are always better.
+            continue
         if lower is None or lower == bool(group(fit, "fitted").attrs.get("lower_is_better")):
             continue
         fit["fitted"] = group(fit, "fitted").assign_attrs(lower_is_better=int(lower))

@@ -9,6 +9,9 @@ import numpy as np
 
 from judgebudget.errors import JudgeBudgetError, listing
 
+# In a mapping by criterion, this key stands for the criteria that it does not name.
+OTHERS = "*"
+
 LIMITS = {
     "ranked items": 6_000,
     "comparison parameters": 8_000,

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from judgebudget.data.export import number, yes_no
 from judgebudget.display import style
+from judgebudget.summaries.gate.views import Example
 
 
 @dataclass
@@ -51,6 +52,10 @@ class Section:
         ]
         parts = {"rows": rows[:most], "more": rows[most:], "cut": len(frame) - len(shown)}
         self.blocks.append({"kind": "table", "header": header, **parts})
+
+    def examples(self, examples: Sequence[Example], total: int) -> None:
+        """Add prompts with their answers side by side, of so many in all. The first are open."""
+        self.blocks.append({"kind": "examples", "rows": examples, "cut": total - len(examples)})
 
     def figure(
         self, description: str, plot: Callable[..., Any], *arguments: Any, rows: int = 0

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from judgebudget.data import read_items
-from judgebudget.data.checks import one_of, prices
+from judgebudget.data.checks import OTHERS, one_of, prices
 from judgebudget.errors import JudgeBudgetError
 
 
@@ -74,3 +74,11 @@ def direction(options: Namespace) -> bool | dict[str, bool] | None:
     if lower == [] or higher == []:
         return lower == []
     return dict.fromkeys(lower or (), True) | dict.fromkeys(higher or (), False) or None
+
+
+def by_criterion(pairs: list[tuple[str | None, float]] | None) -> dict[str, float] | None:
+    """Return the numbers of a flag that takes [CRITERION=]NUMBER, or None."""
+    numbers = {OTHERS if name is None else name: value for name, value in pairs or ()}
+    if len(numbers) < len(pairs or ()):
+        raise JudgeBudgetError("A limit is given twice for the same criterion.")
+    return numbers or None

@@ -108,12 +108,14 @@ class AnswerPlanner(Planner):
         return earlier.filter([*RESULT_COLUMNS, *_OF_ANSWERS, *model.covariates])
 
     def stated(self) -> list[str]:
-        """Say that equal texts are judged once."""
+        """Say that equal texts are judged once, and that a context is shown to no judge."""
         has_copies = self.content is not None and self.content.max() + 1 < len(self.content)
         return [
             "Equal texts for one prompt are judged once, assuming that a score is about the text "
             "alone. To keep them apart, give them different values of same_answer."
-        ] * bool(has_copies)
+        ] * bool(has_copies) + ["The answers have a column context, which no judge is shown."] * (
+            "context" in self.items
+        )
 
     def repeats(self) -> float:
         """Return how often the policy may put one question to one judge."""

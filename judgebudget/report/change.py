@@ -20,13 +20,18 @@ _MOST_ROWS, _MOST_PLOTS = 40, 8
 
 
 def write_change(result: GateResult, posterior: xr.DataTree, path: str | os.PathLike[str]) -> Path:
-    """Write the verdict, each criterion with its slices, what got worse, and the judges."""
-    answer, stated = Section(f"Gate: {result.verdict}"), Section("Assumptions")
-    answer.text(result.reason, "lead")
-    parts = [answer]
+    """Write the verdict, each criterion with its slices, what changed, and the judges."""
+    answer, stated = Section(f"Gate: {result.headline}"), Section("Assumptions")
+    answer.text(result.decision, "lead")
+    for text in (result.reason, *result.findings):
+        answer.text(text)
+    parts, examples = [answer], result.examples()
     for position, (title, table) in enumerate(result.tables().items()):
         parts += [Section(title)] * bool(position)
-        parts[-1].table(table, most=10 if position else 30, index=False)
+        if title in examples:
+            parts[-1].examples(examples[title], len(table))
+        else:
+            parts[-1].table(table, most=10 if position else 30, index=False)
     groups = list(result.checks.dropna(subset="new").groupby(["criterion", "check"], sort=False))
     for (name, kind), rows in groups[:_MOST_PLOTS]:
         rows = rows.iloc[np.lexsort((rows["p_within"], rows["slice"] != ""))][:_MOST_ROWS]
@@ -45,7 +50,7 @@ def write_change(result: GateResult, posterior: xr.DataTree, path: str | os.Path
         stated.text(text)
     title = f"{result.new} against {result.old}" if result.old else result.new
     return write_page(
-        title, [*parts, *[judges] * bool(judges.blocks), stated], path, 2 * result.confidence - 1
+        title, [*parts, *[judges] * bool(judges.blocks), stated], path, result.coverage
     )
 
 

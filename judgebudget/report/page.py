@@ -102,7 +102,7 @@ def write_page(
         loader=PackageLoader("judgebudget.report", "."), autoescape=True, trim_blocks=True
     )
     page = environment.get_template("report.html.jinja").render(
-        title=title, sections=sections, coverage=f"{100 * ci_prob:g}"
+        title=title, sections=sections, coverage=f"{100 * ci_prob:.3g}"
     )
     try:
         Path(path).write_text(page, encoding="utf-8")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr
 
 # Enough draws to give a tail probability of 0.05 to within 0.004.
 DRAWS = 4000
@@ -63,6 +63,19 @@ class Difference:
         """Draws of how much better the new system is."""
         return (self.sign * self.draws).round(12)
 
+    @property
+    def broken(self) -> str | None:
+        """Why the run allows no pass, whatever its scores."""
+        return self.obstacle or self.hold
+
+    def resolution(self, confidence: float, power: float) -> float:
+        """Return how far from a limit the truth must lie, for a run like this to show its side.
+
+        That is the interval's reach, and the estimate's own luck at this power.
+        """
+        reach = np.ptp(np.quantile(self.draws, [1 - confidence, confidence])) / 2
+        return float(reach + ndtri(power) * self.draws.std())
+
     def verdict(self, margin: float, confidence: float) -> str:
         """Return "better", "no_worse", "worse" or "undecided"."""
         status = Check("margin", margin, self).status(confidence)
@@ -79,13 +92,17 @@ class Check:
     limit: float
     found: Difference
 
-    def status(self, confidence: float, n_checks: int = 1) -> str:
-        """Return "pass", "fail" or "undecided". So many checks share the error rate of a fail."""
+    def status(self, confidence: float, n_checks: int = 1, candidates: int = 1) -> str:
+        """Return "pass", "fail" or "undecided".
+
+        So many checks share the error rate of a fail, and so many candidates that of a pass.
+        """
         if self.found.obstacle:
             return "undecided"
         if self.p_not_beyond <= (1 - confidence) / n_checks:
             return "fail"
-        passes = self.p_within(cautious=True) >= confidence and not self.found.hold
+        needed = 1 - (1 - confidence) / candidates
+        passes = self.p_within(cautious=True) >= round(needed, 12) and not self.found.hold
         return "pass" if passes else "undecided"
 
     def _room(self, values: np.ndarray) -> np.ndarray:

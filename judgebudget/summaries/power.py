@@ -1,7 +1,7 @@
 """Power analysis: the prompts and labels at which a check would pass, from a pilot fit."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -9,12 +9,15 @@ from scipy.special import ndtr, ndtri
 from judgebudget.estimand.bootstrap import discordant_count
 from judgebudget.summaries.differences import Difference
 from judgebudget.summaries.pair import Pair
+from judgebudget.summaries.reruns import run_to_run
 
 # The sizes that are tried, 2% apart. Past the largest, no size would do.
 MOST_PROMPTS = 10_000_000
 _PROMPTS = np.unique(np.geomspace(10, MOST_PROMPTS, 700).round())
 # A person's label is taken to cost as much as this many judged prompts.
 _LABEL_COST = 10
+# What is more than this many times the pilot is out of reach.
+REACH = 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class SampleSize:
         Which of the two holds more of the pilot's uncertainty.
     more_prompts, more_labels : int
         How many the pilot lacks.
+    runs : int or None
+        In place of more prompts: so many runs of each system, on the pilot's prompts. It is None
+        until some system has two runs, and where reruns cannot do it.
     """
 
     prompts: int
@@ -39,6 +45,7 @@ class SampleSize:
     limit: str
     more_prompts: int = 0
     more_labels: int = 0
+    runs: int | None = None
 
 
 class Goal(NamedTuple):
@@ -108,12 +115,13 @@ class Pilot:
         unseen = np.maximum(1 - labels / (self.changed * prompts), 0)
         return unseen / (labels / self.per_label + self.prior_precision)
 
-    def power(self, prompts: np.ndarray, labels: float, goal: Goal) -> np.ndarray:
-        """Return the chance of a pass for each number of prompts, with so many labels a system."""
-        sampling, of_labels = (
-            self.per_prompt / prompts + 1e-300,
-            self.label_variance(prompts, labels),
-        )
+    def power(self, prompts: np.ndarray, labels: float, goal: Goal, saved: Any = 0) -> np.ndarray:
+        """Return the chance of a pass for each number of prompts, with so many labels a system.
+
+        Further runs have `saved` a part of the variance of a prompt.
+        """
+        sampling = (self.per_prompt - saved) / prompts + 1e-300
+        of_labels = self.label_variance(prompts, labels)
         effective = self.density * prompts
         pseudo = 2 * discordant_count(effective) * (self.step / effective) ** 2
         reach = ndtri(goal.confidence) * np.sqrt(sampling + of_labels + pseudo)
@@ -148,4 +156,16 @@ def for_pair(pair: Pair, goal: Goal) -> SampleSize | None:
         each = int(np.ceil(size * pilot.changed))
     # The sizes that are tried are 2% apart, so one just above the pilot's is the pilot's.
     more_prompts = (size - pilot.prompts) * (size > 1.03 * pilot.prompts)
-    return SampleSize(size, 2 * each, limit, more_prompts, int((each - pilot.labels).clip(0).sum()))
+    more_labels = int((each - pilot.labels).clip(0).sum())
+    return SampleSize(size, 2 * each, limit, more_prompts, more_labels, _runs(pair, pilot, goal))
+
+
+def _runs(pair: Pair, pilot: Pilot, goal: Goal) -> int | None:
+    """Return the fewest runs of each system that reach the goal, on the pilot's prompts."""
+    if not pilot.per_prompt or (noise := run_to_run(pair)) is None:
+        return None
+    runs = np.arange(1, REACH * noise.runs + 1)
+    # What is left is the systems' real difference from prompt to prompt, which is not negative.
+    saved = min(noise.now, pilot.per_prompt) - noise.of_one_run / runs
+    power = pilot.power(np.array(pilot.prompts), max(pilot.labels.min(), 1), goal, saved)
+    return next(iter(runs[power >= goal.power].tolist()), None)

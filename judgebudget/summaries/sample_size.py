@@ -28,6 +28,8 @@ def sample_size(
     priors and pooling add to the labels is kept, assuming that the judges favour neither system.
     Where both must grow, a label is taken to cost as much as ten judged prompts.
 
+    Once some system has two runs, `runs` says how many would do in place of more prompts.
+
     Parameters
     ----------
     posterior : DataTree

@@ -9,14 +9,18 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.data.checks import one_of, within_limit
+from judgebudget.data.thresholds import GIVEN
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.estimand.estimator import Estimator
 from judgebudget.models.base import Draws
 from judgebudget.models.fitted import FitContext
-from judgebudget.models.systems import texts
+from judgebudget.models.systems import laplace, texts
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.predictions import LabelPredictions
 from judgebudget.posterior.read import arrays, group, settings
+
+# Few of the judges' scores are unknown, and the error of sampling prompts has draws of its own.
+_JUDGES_DRAWS = 500
 
 
 class SystemFit:
@@ -75,6 +79,19 @@ class SystemFit:
         """The estimand, applied to those labels."""
         return self.data.estimator(self.predictions, self._shortcut)
 
+    @cached_property
+    def judges_view(self) -> "SystemFit | None":
+        """The same question, put to the judges alone; None unless there are judges and labels."""
+        if not (self.data.model.anchored and len(self.data.model.judges)):
+            return None
+        data = self.data.without_labels()
+
+        def parameters() -> Draws:
+            priors, rng = data.model.default_priors, np.random.default_rng(0)
+            return laplace.approximate(data.model, priors, _JUDGES_DRAWS, rng)[0]
+
+        return SystemFit(data, parameters, self.posterior)
+
     def position(self, system: object) -> int:
         """Return where a system stands."""
         return self.grid.systems.get_loc(one_of(str(system), "system", self.grid.systems))
@@ -125,6 +142,21 @@ class SystemFit:
     def texts(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """Return the prompts' and the answers' texts at these slots, where the fit has them."""
         return texts.at(self.grid, arrays(group(self.posterior, "texts")), slots)
+
+    def remarks(self, slots: np.ndarray, judges: np.ndarray) -> list[str]:
+        """Return why the marked judges gave their scores, and any that a threshold replaced."""
+        found = arrays(group(self.posterior, "texts"))
+        said: list[list[str]] = [[] for _ in slots]
+        for judge in np.flatnonzero(judges):
+            name = f"{self.grid.judges[judge]}: " * bool(judges.sum() > 1)
+            given, reasons = (
+                found[kind][judge, slots] if kind in found else [""] * len(slots)
+                for kind in (GIVEN, "reason")
+            )
+            for of_slot, score, reason in zip(said, given, reasons):
+                if text := f"{f'Scored {score}.' * bool(score)} {reason}".strip():
+                    of_slot.append(name + text)
+        return ["\n".join(of_slot) for of_slot in said]
 
 
 NO_CATEGORIES = "Slicing needs a fit to a table with a column 'category'."

@@ -33,6 +33,7 @@ def _mt_bench_single(record: Record, _: Path) -> Rows:
         "system": record["model"],
         "prompt": record["question_id"],
         "turn": turn,
+        "reason": record["judgment"],
     }
 
 

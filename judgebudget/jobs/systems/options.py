@@ -1,6 +1,15 @@
 """The flags of `SystemModel`, and of reading its tables."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+
+
+def named_number(text: str) -> tuple[str | None, float]:
+    """Read NUMBER or CRITERION=NUMBER."""
+    name, named, value = text.rpartition("=")
+    try:
+        return name.strip() if named else None, float(value)
+    except ValueError:
+        raise ArgumentTypeError(f"expected NUMBER or CRITERION=NUMBER, not {text!r}") from None
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -13,6 +22,16 @@ def add_options(command: ArgumentParser) -> None:
         said = f"{way} scores are better, whatever a log declares: on these criteria, or on all"
         add(f"--{way}-is-better", nargs="*", action="extend", metavar="CRITERION", help=said)
     add("--repeats", help="what tries at a prompt count as: mean, pass@3, pass^5, max, median")
+    passes = "a score at or beyond this is a pass, and the pass rate is estimated"
+    by_criterion = "[CRITERION=]NUMBER"
+    add(
+        "--threshold",
+        type=named_number,
+        nargs="+",
+        action="extend",
+        metavar=by_criterion,
+        help=passes,
+    )
     add("--failed-as", type=float, metavar="SCORE", help="a score for failed calls, such as 0")
     add("--likelihood", choices=["auto", "normal", "bernoulli"], help="default: auto")
     assumed = "assume that the judges err alike on all systems, given the true label"

@@ -177,6 +177,8 @@ class SystemPlanner(AnswerPlanner):
         super().check(prices, budget)
         if self.earlier is not None and "system" not in self.earlier:
             raise JudgeBudgetError("Earlier scores of answers need the columns system and prompt.")
+        if self.model.threshold is not None:
+            raise JudgeBudgetError("A campaign has no threshold: have its judges pass and fail.")
         _ = self._rule, self.order, self.in_grid, self.sign
         if self.model.priors:  # Made-up scores show whether the Laplace fit covers them.
             ones = np.ones_like(self.grid.calls)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from judgebudget.acquisition import labels, sheets
 from judgebudget.data import read_systems
-from judgebudget.data.checks import generator
+from judgebudget.data.checks import OTHERS, generator
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError, warn
@@ -30,6 +30,8 @@ def settings(options: Namespace) -> dict[str, Any]:
     """Return the model's arguments that the flags give."""
     names = ("scale", "prompts", "repeats", "failed_as", "likelihood", "same_calibration")
     given = {name: getattr(options, name) for name in names}
+    threshold = flags.by_criterion(options.threshold) or {}
+    given["threshold"] = threshold[OTHERS] if [*threshold] == [OTHERS] else threshold or None
     return flags.model_settings(options, **given, lower_is_better=flags.direction(options))
 
 

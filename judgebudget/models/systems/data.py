@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,7 +34,8 @@ class SystemData:
     """The `model`, and the question with all that a log declares filled in.
 
     `notes` say what was assumed in laying the table out. `discrepancies` pairs systems with what
-    allows them no pass, and `set_aside` counts the labels that are of no present answer.
+    allows them no pass, and `set_aside` counts the labels that are of no present answer. With a
+    `threshold`, the grid's scores are passes and fails.
     """
 
     model: LabelModel
@@ -44,6 +45,7 @@ class SystemData:
     lower_is_better: bool = False
     same_calibration: bool = False
     criterion: str = ""
+    threshold: float | None = None
     advisory: bool = False
     discrepancies: tuple[tuple[str, Discrepancy], ...] = ()
     set_aside: int = 0
@@ -71,6 +73,31 @@ class SystemData:
         # Judges on different scales would each be put on 0 to 1.
         low, high = scales[0] if len({top for _, top in scales}) == 1 else (0, 1)
         return None if high == usual_scale(np.array(model.ends))[1] else (low, high)
+
+    def without_labels(self) -> "SystemData":
+        """Ask the same of the judges alone. Those who are reversed count only if all are."""
+        model, grid = self.model, self.grid
+        agrees = model.direction[: len(model.judges)] > 0
+        kept = grid.judges.isin(model.judges[agrees] if agrees.any() else model.judges)[:, None]
+        grid = replace(
+            grid,
+            calls=grid.calls * kept,
+            means=np.where(kept, grid.means, np.nan),
+            failed=grid.failed * kept,
+            covariates=grid.covariates[:0],
+            x=grid.x[:0],
+            chance=np.full_like(grid.chance, np.nan),
+            ratings=grid.ratings[:0],
+        )
+        judges = LabelModel(grid, (), None, "normal")
+        has_passes = judges.scale is not None or not self.repeats.counts_passes
+        return replace(
+            self,
+            model=judges,
+            repeats=self.repeats if has_passes else Repeats(),
+            lower_is_better=self.lower_is_better == bool(agrees.any()),
+            term=None,
+        )
 
     @cached_property
     def scored(self) -> np.ndarray:
@@ -185,4 +212,5 @@ class SystemData:
             "set_aside": self.set_aside,
         }
         declared |= {"scale": list(self.model.given_scale)} if self.model.given_scale else {}
+        declared |= {} if self.threshold is None else {"threshold": self.threshold}
         return dataset.assign_coords(more).assign_attrs(declared)

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 import xarray as xr
-from frozendict import frozendict
 
-from judgebudget.data import discrepancies, instruments, sources
+from judgebudget.data import discrepancies, instruments, sources, thresholds
 from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import finite, one_of, score_scale
 from judgebudget.data.columns import Schema
@@ -95,6 +94,9 @@ class SystemModel(Model[SystemData]):
     same_calibration : bool
         Assume that the judges err alike on all systems, given the true label. A system without
         labels can then be told from its twin, but one that games the judges goes unseen.
+    threshold : float or mapping, optional
+        A score at or beyond it is a pass, and the pass rate is estimated; for all criteria but
+        measures, or by criterion. Labels may be passes and fails, and `failed_as` is 0 or 1.
 
     References
     ----------
@@ -117,6 +119,7 @@ class SystemModel(Model[SystemData]):
     failed_as: float | None = None
     likelihood: str = "auto"
     same_calibration: bool = False
+    threshold: Any = None
     job: ClassVar = "systems"
     # A gate compares a tail probability with 0.95, which this many draws give to 0.004.
     laplace_draws: ClassVar = 4000
@@ -130,7 +133,8 @@ class SystemModel(Model[SystemData]):
         one_of(self.prompts, "prompts", ("new", "these"))
         one_of(self.likelihood, "likelihood", ("auto", *LIKELIHOODS))
         put("covariates", indexing.names(self.covariates or ()))
-        put("lower_is_better", checked_direction(self.lower_is_better))
+        put("lower_is_better", preparation.checked_direction(self.lower_is_better))
+        put("threshold", preparation.checked_threshold(self.threshold))
         if self.scale is not None:
             put("scale", score_scale(self.scale))
         if self.repeats is not None:
@@ -216,11 +220,15 @@ class SystemModel(Model[SystemData]):
             self.repeats or preparation.declared(table, "reducer", "repeats") or "mean"
         )
         table, notes = by_version(table, self.references)
-        table, turned = instruments.as_asked(table, lower)
+        is_label = table["judge"].isin([PEOPLE, *self.references])
         unlike: list[str] = []
         if self.scale is None:
-            is_label = table["judge"].isin([PEOPLE, *self.references])
             table, unlike = instruments.with_unlike_scales(table, table["system"].mask(is_label))
+        threshold = preparation.threshold_of(self.threshold, table, criterion, criteria)
+        if threshold is not None:
+            table, said = thresholds.as_passes(table, threshold, lower, is_label.to_numpy())
+            notes, lower = notes + said, False
+        table, turned = instruments.as_asked(table, lower)
         if self.failed_as is not None and (count := table["score"].isna().sum()):
             notes.append(f"{count:,} calls failed, and failed_as is {self.failed_as:g}.")
         # A reference whose labels were all set aside is still the reference.
@@ -243,6 +251,7 @@ class SystemModel(Model[SystemData]):
             repeats=repeats,
             lower_is_better=lower,
             criterion=criterion,
+            threshold=threshold,
             advisory=bool("advisory" in table and table["advisory"].eq(1).any()),
             discrepancies=tuple(preparation.discrepancies_of(table, settled)),
             set_aside=sum(set_aside.values()),
@@ -255,14 +264,13 @@ class SystemModel(Model[SystemData]):
 
     def with_meaning(self, grid: Grid, scale: Any = None, **declared: Any) -> SystemData:
         """Say what is to be estimated from a grid. The `scale` serves if the model has none."""
-        measured = MEASURED in grid.judges and list(grid.judges[grid.calls.any(axis=1)]) == [
-            MEASURED
-        ]
+        measured = set(grid.judges[grid.calls.any(axis=1)]) == {MEASURED}
+        scale = (self.scale or scale) if declared.get("threshold") is None else (0.0, 1.0)
         return SystemData(
             # A cost or a latency is as it was measured, whatever holds for the scores.
             LabelModel(grid, (), None, "normal")
             if measured
-            else LabelModel(grid, self.references, self.scale or scale, self._likelihood),
+            else LabelModel(grid, self.references, scale, self._likelihood),
             new_prompts=self.prompts == "new",
             failed_as=self.failed_as,
             same_calibration=self.same_calibration and not measured,
@@ -280,6 +288,7 @@ class SystemModel(Model[SystemData]):
             repeats=Repeats.parse(attrs["repeats"]),
             lower_is_better=bool(attrs["lower_is_better"]),
             criterion=str(attrs["criterion"]),
+            threshold=attrs.get("threshold"),
             advisory=bool(attrs.get("advisory")),
             discrepancies=tuple(
                 (system, Discrepancy(*fields))
@@ -378,16 +387,3 @@ class SystemModel(Model[SystemData]):
     def assumptions(self, data: SystemData) -> list[str]:
         """State what `system_score` means."""
         return assumptions.stated(data) + self._about_priors(data)
-
-
-def checked_direction(setting: Any) -> preparation.Direction:
-    """Return `lower_is_better` in a form that cannot change."""
-    if isinstance(setting, Mapping):
-        return frozendict({str(name): bool(value) for name, value in setting.items()})
-    if isinstance(setting, str | Sequence | set):
-        return indexing.names(setting)
-    if setting not in (True, False, None):
-        raise JudgeBudgetError(
-            f"lower_is_better must be True, False or a list of criteria, not {setting!r}."
-        )
-    return None if setting is None else bool(setting)

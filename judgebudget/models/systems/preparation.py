@@ -1,14 +1,17 @@
 """From a tidy table and a model's settings to `SystemData`, honouring what the table declares."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from frozendict import frozendict
 
 from judgebudget.data import discrepancies, questions
+from judgebudget.data.checks import OTHERS, finite
 from judgebudget.data.discrepancies import Discrepancy
+from judgebudget.data.measures import MEASURED
 from judgebudget.data.repeats import Repeats, reduce_tries
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.models import indexing
@@ -29,16 +32,52 @@ def declared(table: pd.DataFrame, column: str, setting: str) -> Any:
     return values[0] if len(values) else None
 
 
+def checked_direction(setting: Any) -> Direction:
+    """Return `lower_is_better` in a form that cannot change."""
+    if isinstance(setting, Mapping):
+        return frozendict({str(name): bool(value) for name, value in setting.items()})
+    if isinstance(setting, str | Sequence | set):
+        return indexing.names(setting)
+    if setting not in (True, False, None):
+        raise JudgeBudgetError(
+            f"lower_is_better must be True, False or a list of criteria, not {setting!r}."
+        )
+    return None if setting is None else bool(setting)
+
+
+def checked_threshold(setting: Any) -> float | Mapping[str, float] | None:
+    """Return `threshold` in a form that cannot change."""
+    if isinstance(setting, Mapping):
+        return frozendict({str(n): finite(value, "threshold") for n, value in setting.items()})
+    return None if setting is None else finite(setting, "threshold")
+
+
+def threshold_of(
+    setting: Any, table: pd.DataFrame, criterion: str, known: Iterable[str]
+) -> float | None:
+    """Return this criterion's threshold, if it has one. A measure has one only by its name."""
+    if setting is None:
+        return None
+    named = setting if isinstance(setting, Mapping) else {OTHERS: setting}
+    _refuse_unknown("threshold", [name for name in named if name != OTHERS], known)
+    is_measure = (table["judge"] == MEASURED).all()
+    return named.get(criterion, None if is_measure else named.get(OTHERS))
+
+
+def _refuse_unknown(what: str, named: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := [name for name in named if name not in known]:
+        raise JudgeBudgetError(
+            f"The {what} is set for {listing(unknown)}, which is no criterion here. "
+            + (f"Known: {listing(known, 20)}." if known else "With only one, give no name.")
+        )
+
+
 def direction(setting: Direction, criterion: str, known: Iterable[str]) -> bool | None:
     """Tell whether a setting makes lower better for this criterion; None if it does not say."""
     if setting is None or isinstance(setting, bool):
         return setting
     named = setting if isinstance(setting, Mapping) else dict.fromkeys(setting, True)
-    if unknown := [name for name in named if name not in known]:
-        raise JudgeBudgetError(
-            f"The direction is set for {listing(unknown)}, which is no criterion here. "
-            + (f"Known: {listing(known, 20)}." if known else "With only one, give no name.")
-        )
+    _refuse_unknown("direction", named, known)
     return named.get(criterion)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.data.questions import filled
+from judgebudget.data.thresholds import GIVEN
 from judgebudget.models import indexing
 from judgebudget.models.systems.grid import Grid
 
@@ -13,7 +14,7 @@ from judgebudget.models.systems.grid import Grid
 DIMS = {
     "prompt_text": ("prompt",),
     **dict.fromkeys(("wording", "context", "reference_answer", "text"), ("slot",)),
-    "reason": ("judge", "slot"),
+    **dict.fromkeys(("reason", GIVEN), ("judge", "slot")),
 }
 
 
@@ -34,10 +35,10 @@ def of_slots(
         found["prompt_text"] = _placed([(pd.Series(wording), grid.prompt)], len(grid.prompts))
         if (wording != found["prompt_text"][grid.prompt])[grid.answered].any():
             found["wording"] = wording
-    if "reason" in tables[0]:
+    for name in tables[0].columns.intersection(["reason", GIVEN]):
         at = indexing.positions(tables[0]["judge"], grid.judges).astype(np.int64) * size + slots[0]
-        reasons = _placed([(filled(tables[0], "reason"), at)], len(grid.judges) * size)
-        found["reason"] = reasons.reshape(-1, size)
+        by_judge = _placed([(filled(tables[0], name), at)], len(grid.judges) * size)
+        found[name] = by_judge.reshape(-1, size)
     return found
 
 

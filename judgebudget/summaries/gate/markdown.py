@@ -1,15 +1,18 @@
-"""A gate's result as short tables of text, and as a comment for a pull request."""
+"""A comment for a pull request, in which users' text stays text."""
 
+import html
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from judgebudget.data.export import printable
-from judgebudget.summaries.gate.reasons import estimate, limit, number
+from judgebudget.summaries.gate.views import Example
 
-# With these caps a comment stays under a third of GitHub's 65,536 characters.
-_MOST_CRITERIA, _MOST_SLICES, _MOST_PROMPTS, _MOST_ASSUMPTIONS = 30, 6, 6, 14
+# With these caps the tables stay under a third of GitHub's 65,536 characters.
+_MOST_CRITERIA, _MOST_ROWS, _MOST_EXAMPLES, _MOST_ASSUMPTIONS = 30, 6, 5, 14
+# What got worse, and what got better, each take up to so many of the rest.
+_ROOM_FOR_EXAMPLES = 18_000
 _MARKS = {"pass": "✅", "fail": "❌", "undecided": "❓"}
 # An underscore within a word is no emphasis, and stays as it is.
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^#|^[+-](?= )")
@@ -20,75 +23,79 @@ _LINKS = re.compile(r"@|#(?=\w)|:(?=//|\w+:)|www(?=\.)", re.IGNORECASE)
 
 def escape(text: object, width: int = 80) -> str:
     """Return text on one line, that Markdown shows as it is."""
-    plain = _LINKS.sub("\\g<0>\u200b", printable(text, width))
-    plain = plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return _SYNTAX.sub(r"\\\g<0>", plain)
+    return _SYNTAX.sub(r"\\\g<0>", html.escape(_unlinked(text, width), quote=False))
 
 
-def tables(
-    checks: pd.DataFrame, worse: pd.DataFrame, old: str | None, confidence: float
-) -> dict[str, pd.DataFrame]:
-    """Return the tables under their titles."""
-    slices = checks[(checks["slice"] != "") & (checks["status"] != "pass")]
-    slices = slices.iloc[(slices["p_within"] - (slices["status"] == "fail")).argsort(kind="stable")]
-    overall = checks[checks["slice"] == ""]
-    overall = overall.iloc[
-        overall["status"].map(["fail", "undecided", "pass"].index).argsort(kind="stable")
+def _unlinked(text: object, width: int) -> str:
+    return _LINKS.sub("\\g<0>\u200b", printable(text, width))
+
+
+def table(frame: pd.DataFrame, most: int) -> str:
+    """Write a table's first rows."""
+    rows = [[escape(cell) for cell in row] for row in frame[:most].to_numpy()]
+    more = f"\n\n… and {len(frame) - most:,} more." * (len(frame) > most)
+    return _grid(frame.columns, *rows) + more
+
+
+def _grid(header: Sequence[str], *rows: Sequence[str]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def listed(assumptions: Sequence[str]) -> list[str]:
+    """Write the section on assumptions, if there are any."""
+    lines = [f"- {escape(text, 500)}" for text in assumptions[:_MOST_ASSUMPTIONS]]
+    if (more := len(assumptions) - _MOST_ASSUMPTIONS) > 0:
+        lines.append(f"- … and {more} more, in the JSON and the report.")
+    return ["**Assumptions**", "\n".join(lines)] * bool(lines)
+
+
+def _whole(text: str, width: int) -> str:
+    """Return a text with its line breaks, for a table's cell. One beyond the width says so."""
+    cut = " [… the report has all of it]" * (len(text) > width)
+    return "<br>".join(escape(line, len(line)) for line in (text[:width] + cut).splitlines())
+
+
+def _example(example: Example, width: int) -> str:
+    """Write a folded block, with the two answers side by side."""
+    headings, answers, reasons = zip(*example.sides)
+    rows = [[_whole(answer, width) for answer in answers]] * any(answers)
+    rows += [[text and f"**Why:** {_whole(text, width)}" for text in reasons]] * any(reasons)
+    question = example.about.get("Question", "")
+    parts = [
+        f"<details><summary>{html.escape(_unlinked(example.title, 160))}</summary>",
+        *[f"**Question:** {_whole(question, width)}"] * bool(question),
+        _grid(headings, *rows),
+        "</details>",
     ]
-    found = {"Criteria": _checks(overall, old, confidence)}
-    if len(slices):
-        title = f"Categories at risk ({len(slices):,} of {len(checks) - len(overall):,})"
-        found[title] = _checks(slices, old, confidence)
-    if len(worse):
-        order = worse.groupby("criterion").cumcount().sort_values(kind="stable").index
-        worse, shown = worse.loc[order], {}
-        if worse["criterion"].any():
-            shown["criterion"] = worse["criterion"]
-        shown["prompt"] = worse["prompt"]
-        if "prompt_text" in worse:
-            text = worse["prompt_text"].fillna("")
-            shown["prompt"] = text.mask(text == "", worse["prompt"])
-        shown |= {name: worse[name].map("{:z.3g}".format) for name in ("old", "new")}
-        if "text" in worse:
-            shown["new answer"] = worse["text"].fillna("")
-        found[f"Prompts that got worse ({worse['prompt'].nunique():,})"] = pd.DataFrame(shown)
-    return found
+    return "\n\n".join(parts)
 
 
-def _checks(rows: pd.DataFrame, old: str | None, confidence: float) -> pd.DataFrame:
-    lines = []
-    for _, row in rows.iterrows():
-        half, is_margin = (row["upper"] - row["lower"]) / 2, row["check"] == "margin"
-        name = (row["criterion"] or "score") + " (lower is better)" * row["lower_is_better"]
-        name += " (advisory)" * row["advisory"]
-        line = {"criterion": name, "category": row["slice"], "status": row["status"]}
-        line |= {"old": number(row["old"], half), "new": number(row["new"], half)}
-        line[f"{'difference' if old else 'score'} ({2 * confidence - 1:.0%} interval)"] = (
-            "score " * bool(old and not is_margin) + estimate(row)
-        )
-        line["largest loss"] = number(row["largest_loss"], half) if row["slice"] else ""
-        lines.append(
-            line | {"limit": limit(row), "prompts": f"{row['prompts']:,}" if row["prompts"] else ""}
-        )
-    table = pd.DataFrame(lines)
-    return table.loc[:, (table != "").any()]
+def _examples(examples: Sequence[Example], room: int) -> list[str]:
+    """Write the first few whole, as long as they fit in so many characters, and at least one."""
+    blocks: list[str] = []
+    for example in examples[:_MOST_EXAMPLES]:
+        if len(block := _example(example, room)) <= room - sum(map(len, blocks)):
+            blocks.append(block)
+    # An example has five texts, and escaping makes a character five at most.
+    return blocks or [_example(examples[0], room // 25)]
 
 
 def comment(
-    verdict: str, reason: str, shown: dict[str, pd.DataFrame], assumptions: Sequence[str]
+    headline: str,
+    decision: str,
+    lead: Sequence[str],
+    tables: Mapping[str, pd.DataFrame],
+    examples: Mapping[str, Sequence[Example]],
+    assumptions: Sequence[str],
 ) -> str:
-    """Join the verdict, its reason, the tables and the assumptions."""
-    parts = [f"## {_MARKS[verdict]} Gate: {verdict}", escape(reason, 1000)]
-    for position, (title, table) in enumerate(shown.items()):
-        most = _MOST_PROMPTS if "prompt" in table else _MOST_SLICES if position else _MOST_CRITERIA
-        rows = [table.columns, ["---"] * table.shape[1]]
-        rows += [[escape(cell) for cell in row] for row in table[:most].to_numpy()]
+    """Join the verdict, what is said of it, the tables or their examples, and the assumptions."""
+    parts = [f"## {_MARKS[headline.split(',')[0]]} Gate: {headline}"]
+    parts += [f"**{escape(decision, 1000)}**", *(escape(text, 1000) for text in lead)]
+    for position, (title, frame) in enumerate(tables.items()):
         parts += [f"**{title}**"] * bool(position)
-        parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-        parts += [f"… and {len(table) - most:,} more."] * (len(table) > most)
-    listed = [f"- {escape(text, 500)}" for text in assumptions[:_MOST_ASSUMPTIONS]]
-    if len(assumptions) > _MOST_ASSUMPTIONS:
-        listed.append(
-            f"- … and {len(assumptions) - _MOST_ASSUMPTIONS} more, in the JSON and the report."
-        )
-    return "\n\n".join([*parts, *["**Assumptions**", "\n".join(listed)] * bool(listed)]) + "\n"
+        if title in examples:
+            parts += (blocks := _examples(examples[title], _ROOM_FOR_EXAMPLES))
+            parts += [f"… and {len(frame) - len(blocks):,} more."] * (len(frame) > len(blocks))
+        else:
+            parts.append(table(frame, _MOST_ROWS if position else _MOST_CRITERIA))
+    return "\n\n".join([*parts, *listed(assumptions)]) + "\n"

@@ -1,14 +1,14 @@
 """`GateResult`, and its forms for programs: JSON and JUnit XML."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
 import pandas as pd
 
 from judgebudget.data.export import printable
-from judgebudget.summaries.gate import markdown, reasons
+from judgebudget.summaries.gate import markdown, reasons, views
 from judgebudget.summaries.power import SampleSize
 
 # The version of the JSON's layout. Keys may be added within a version, and never change.
@@ -29,14 +29,25 @@ class GateResult:
         A row for each criterion, slice ("" for all prompts) and check ("margin", "at_least" or
         "at_most"), with its limit and status. `lower` and `upper` each hold at the confidence, for
         the difference, new less old, or under a bound for the new score. `largest_loss` is the
-        largest that cannot be ruled out.
+        largest that cannot be ruled out. With a run like this, four times in five an equal system
+        passes `smallest_margin`, and a loss of `caught_loss` is blocked. Where there are labels,
+        the columns that start with `judges_` hold the judges' own view, in their units. `blocks`
+        marks the checks that stop the merge.
     needs : SampleSize or None
         For "undecided", the run that would likely decide the check that is furthest from passing.
-    worse_prompts : DataFrame
-        The prompts on which the new system did worse, with both scores and any texts.
+    worse_prompts, better_prompts : DataFrame
+        The prompts on which the new system did worse, and better: both scores as they were given,
+        the `judge` who gave them, and any texts and reasons.
     assumptions : tuple of str
     new, old : str
     confidence : float
+    candidates : int
+    decision : str
+        Whether the change may be merged, in one plain sentence.
+    findings : tuple of str
+        What the run rules out, and what it could not have seen.
+    blocks : bool
+        Whether the command exits with 3 or 4.
     """
 
     verdict: str
@@ -48,6 +59,25 @@ class GateResult:
     new: str
     old: str | None
     confidence: float
+    better_prompts: pd.DataFrame = field(default_factory=pd.DataFrame)
+    candidates: int = 1
+    decision: str = ""
+    findings: tuple[str, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        """Whether any check stops the merge."""
+        return bool(self.checks["blocks"].any())
+
+    @property
+    def coverage(self) -> float:
+        """The chance that an interval holds the truth."""
+        return 1 - (1 - self.confidence) * (1 + 1 / self.candidates)
+
+    @property
+    def headline(self) -> str:
+        """The verdict, and whether an undecided one lets the change through."""
+        return self.verdict + ", not blocking" * (self.verdict == "undecided" and not self.blocks)
 
     def __repr__(self) -> str:
         return f"<GateResult {self.verdict}: {self.reason}>"
@@ -65,17 +95,32 @@ class GateResult:
         -------
         str
         """
-        return markdown.comment(self.verdict, self.reason, self.tables(), self.assumptions)
+        lead = [self.reason, *self.findings]
+        return markdown.comment(
+            self.headline, self.decision, lead, self.tables(), self.examples(), self.assumptions
+        )
+
+    def examples(self) -> dict[str, list[views.Example]]:
+        """Lay out the prompts that got worse, and better, each with its two answers.
+
+        Returns
+        -------
+        dict
+            Each list under its title.
+        """
+        return views.examples(self.worse_prompts, self.better_prompts)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Write out the criteria, the slices at risk and the prompts that got worse, as text.
+        """Write out the criteria, the categories and the prompts that changed, as text.
 
         Returns
         -------
         dict
             Each table under its title.
         """
-        return markdown.tables(self.checks, self.worse_prompts, self.old, self.confidence)
+        return views.tables(
+            self.checks, self.worse_prompts, self.better_prompts, self.old, self.coverage
+        )
 
     def to_json(self) -> str:
         """Write the result in the layout of docs/gate.md.
@@ -91,14 +136,16 @@ class GateResult:
             "needs": self.needs and asdict(self.needs),
             "worse_prompts": _records(self.worse_prompts[:_MOST_PROMPTS]),
             "assumptions": self.assumptions,
+            **{n: getattr(self, n) for n in ("blocks", "decision", "findings", "candidates")},
+            "better_prompts": _records(self.better_prompts[:_MOST_PROMPTS]),
         }
         return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
     def to_junit(self) -> str:
         """Write JUnit XML, with a test case for each check.
 
-        A failed check is a failure. An undecided criterion is an error, since it blocks the gate,
-        and an undecided slice is skipped.
+        Of the checks that block, a failed one is a failure, and an undecided one an error. Any
+        other that has not passed is skipped.
 
         Returns
         -------
@@ -113,8 +160,7 @@ class GateResult:
             )
             if row["status"] != "pass":
                 kind = "failure" if row["status"] == "fail" else "error"
-                if row["advisory"] or (row["slice"] and kind == "error"):
-                    kind = "skipped"
+                kind = kind if row["blocks"] else "skipped"
                 said = f"{row['status']}: {reasons.estimate(row)}"
                 ElementTree.SubElement(case, kind, message=said)
         counts = {

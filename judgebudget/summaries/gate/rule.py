@@ -3,24 +3,25 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.checks import finite, not_negative, one_of
+from judgebudget.data.checks import OTHERS, finite, not_negative, one_of, whole
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models.indexing import names
 from judgebudget.posterior.read import criteria, group
 from judgebudget.summaries.comparison import allowances, checked
-from judgebudget.summaries.differences import ON_THE_JUDGES, Check
-from judgebudget.summaries.gate import reasons
-from judgebudget.summaries.gate.checks import CriterionLimits, GateSettings, of_criterion
+from judgebudget.summaries.differences import ON_THE_JUDGES
+from judgebudget.summaries.gate import checks, findings, reasons
+from judgebudget.summaries.gate.checks import CriterionLimits, GateSettings
 from judgebudget.summaries.gate.result import GateResult
 from judgebudget.summaries.standings import standings
+from judgebudget.summaries.standings.draws import Standings
 
 type ByCriterion = float | Mapping[str, float] | None
 
-# In a mapping of limits, this key stands for the criteria that it does not name.
-OTHERS = "*"
+# The draws of a difference resolve a pass's error rate, shared among up to this many.
+_MOST_CANDIDATES = 100
 
 
 def gate(
@@ -35,6 +36,9 @@ def gate(
     confidence: float = 0.95,
     max_missing: float = 0.05,
     accept: Collection[str] = (),
+    allow_undecided: bool = False,
+    advisory: Collection[str] = (),
+    candidates: int = 1,
 ) -> GateResult:
     """Say whether a change may be merged: "pass", "fail" or "undecided".
 
@@ -65,6 +69,14 @@ def gate(
     accept : collection of str
         Metrics that may pass although a log disagrees with its tool's own figure for them, or has
         no score for them.
+    allow_undecided : bool
+        Block on evidence of harm, not for want of proof. The verdict is the same, but "undecided"
+        blocks only if the run is broken, or if the judges alone would fail it.
+    advisory : collection of str
+        Criteria that are shown, and decide nothing.
+    candidates : int
+        The new system is the best of this many that were tried on these prompts. They share the
+        error rate of a pass (Bonferroni).
 
     Returns
     -------
@@ -81,11 +93,17 @@ def gate(
     new, old = _systems([system for fit in fits.values() for system in fit.systems], new, old)
     checked(new, f"not {new}" if old is None else old, 0, confidence)
     sliced = by is not None and bool(one_of(by, "by", ["category"]))
-    allowed, stale = (
-        allowances(max_missing, accept),
-        group(posterior, "posterior").attrs.get("stale"),
+    allowed = allowances(max_missing, accept)
+    stale = group(posterior, "posterior").attrs.get("stale")
+    if allow_undecided not in (True, False):
+        raise JudgeBudgetError(f"allow_undecided must be True or False, not {allow_undecided!r}.")
+    if (candidates := whole(candidates, "candidates")) > _MOST_CANDIDATES:
+        raise JudgeBudgetError(
+            f"candidates is at most {_MOST_CANDIDATES}. Gate the best of more on fresh prompts."
+        )
+    settings = GateSettings(
+        new, old, sliced, float(confidence), allowed, stale, candidates, bool(allow_undecided)
     )
-    settings = GateSettings(new, old, sliced, float(confidence), allowed, stale)
     doubted = {name for fit in fits.values() for name in fit.doubted}
     limits = _limits([*fits, *doubted - {*fits}], settings, margin, at_least, at_most)
     unchecked = [name for name in fits if limits[name] == CriterionLimits()]
@@ -94,46 +112,38 @@ def gate(
     idle = [n for n in allowed.accept if n not in {*doubted, *fits} and any(fits)]
     if not (fits := {n: fit for n, fit in fits.items() if n not in (*unchecked, *lacking)}):
         raise JudgeBudgetError("There is nothing left to check.")
-    advisory = {name for name, fit in fits.items() if fit.advisory}
-    advisory = advisory if fits.keys() - advisory else set()
+    shown_only = _advisory(fits, names(advisory))
 
-    found = [(n, *named) for n in fits for named in of_criterion(fits[n], limits[n], settings)]
-    n_checks = sum(name not in advisory for name, _, _ in found)
-    table = pd.DataFrame([_row(*named, settings.confidence, n_checks) for named in found])
-    table["advisory"], checks = table["criterion"].isin(advisory), [check for *_, check in found]
+    found = [one for n in fits for one in checks.of_criterion(n, fits[n], limits[n], settings)]
+    table = checks.table(found, shown_only, settings)
     deciding = table[~table["advisory"]]
     overall = deciding[deciding["slice"] == ""]
     verdict = "pass" if (overall["status"] == "pass").all() else "undecided"
     verdict = "fail" if (deciding["status"] == "fail").any() else verdict
-    reason, needs = reasons.explain(verdict, deciding, checks, fits, settings)
-    on_judges = verdict != "undecided" and any(checks[at].found.on_judges for at in overall.index)
-    remarks = dict.fromkeys(remark for fit in fits.values() for remark in fit.remarks)
+    reason, needs = reasons.explain(verdict, deciding, found, fits, settings)
+    on_judges = any(found[at].check.found.on_judges for at in overall.index)
+    remarks = [ON_THE_JUDGES] * (on_judges and verdict != "undecided")
+    remarks += dict.fromkeys(remark for fit in fits.values() for remark in fit.remarks)
 
     notes: dict[str, list[str]] = {name: [] for name in fits}
-    for name, part, check in found:
+    for name, part, check, _ in found:
         notes[name] += check.found.notes
         if check.kind == "margin" and not part and not check.found.obstacle:
-            notes[name] += fits[name].sensitivity(check.found, check.limit, settings.confidence)
-    worse = [
-        fit.changes(new, old).assign(criterion=name)
-        for name, fit in fits.items()
-        if old and old in fit.systems and new in fit.systems
-    ]
+            notes[name] += fits[name].sensitivity(check.found, check.limit, settings.to_pass)
+    stated = (
+        *[f"{listing(unchecked)} has no limit, and is not checked."] * bool(unchecked),
+        *[f"{listing(lacking)} is accepted without scores, unchecked."] * bool(lacking),
+        *[f"There is nothing to accept about {listing(idle)}."] * bool(idle),
+        *_by_criterion({name: said + fits[name].assumptions for name, said in notes.items()}),
+    )
+    worse, better = _changed_prompts(fits, new, old)
     return GateResult(
-        verdict,
-        " ".join([reason, *[ON_THE_JUDGES] * on_judges, *remarks]),
-        table,
-        needs,
-        pd.concat([part for part in worse if len(part)] or [pd.DataFrame()], ignore_index=True),
-        (
-            *[f"{listing(unchecked)} has no limit, and is not checked."] * bool(unchecked),
-            *[f"{listing(lacking)} is accepted without scores, unchecked."] * bool(lacking),
-            *[f"There is nothing to accept about {listing(idle)}."] * bool(idle),
-            *_by_criterion({name: said + fits[name].assumptions for name, said in notes.items()}),
-        ),
-        new,
-        old,
-        settings.confidence,
+        *(verdict, " ".join([reason, *remarks]), table, needs, worse, stated),
+        *(new, old, settings.confidence),
+        better_prompts=better,
+        candidates=settings.candidates,
+        decision=findings.decision(verdict, deciding, found, settings),
+        findings=tuple(findings.shown(verdict, deciding, found, fits, settings)),
     )
 
 
@@ -146,14 +156,14 @@ def _systems(known: list[str], new: object, old: object) -> tuple[str, str | Non
 
 
 def _limits(
-    names: Iterable[str],
+    known: Iterable[str],
     settings: GateSettings,
     margin: ByCriterion,
     at_least: ByCriterion,
     at_most: ByCriterion,
 ) -> dict[str, CriterionLimits]:
     """Give each criterion its own limits."""
-    names = list(names)
+    known = list(known)
     if settings.old is None and margin is not None and (isinstance(margin, Mapping) or margin):
         raise JudgeBudgetError("A margin needs an old system to be measured from (--old).")
     if settings.old is None and not any(bound not in (None, {}) for bound in (at_least, at_most)):
@@ -163,40 +173,42 @@ def _limits(
 
     def each(given: ByCriterion, what: str, check: Any, default: Any = None) -> list[float | None]:
         given = given if isinstance(given, Mapping) else {} if given is None else {OTHERS: given}
-        if unknown := [name for name in given if name != OTHERS and name not in names]:
-            known = f"Known: {listing(names, 20)}." if any(names) else "This fit names none."
-            raise JudgeBudgetError(
-                f"{what} names the unknown criterion {listing(unknown)}. {known}"
-            )
+        if unknown := [name for name in given if name != OTHERS and name not in known]:
+            hint = f"Known: {listing(known, 20)}." if any(known) else "This fit names none."
+            raise JudgeBudgetError(f"{what} names the unknown criterion {listing(unknown)}. {hint}")
         values = {name: check(value, what) for name, value in given.items()}
-        return [values.get(name, values.get(OTHERS, default)) for name in names]
+        return [values.get(name, values.get(OTHERS, default)) for name in known]
 
-    margins = each(margin, "margin", not_negative, 0.0) if settings.old else [None] * len(names)
+    margins = each(margin, "margin", not_negative, 0.0) if settings.old else [None] * len(known)
     bounds = each(at_least, "at_least", finite), each(at_most, "at_most", finite)
-    return dict(zip(names, map(CriterionLimits, margins, *bounds)))
+    return dict(zip(known, map(CriterionLimits, margins, *bounds)))
 
 
-def _row(name: str, part: str, check: Check, confidence: float, n_checks: int) -> dict[str, Any]:
-    found = check.found
-    lower, upper = np.quantile(found.draws, [1 - confidence, confidence])
-    is_margin = check.kind == "margin"
-    return {
-        "criterion": name,
-        "slice": part,
-        "check": check.kind,
-        "limit": check.limit,
-        "status": check.status(confidence, n_checks),
-        "new": found.new,
-        "old": found.old,
-        "difference": check.estimate if is_margin else np.nan,
-        "lower": lower,
-        "upper": upper,
-        "largest_loss": max(-lower if found.sign > 0 else upper, 0) if is_margin else np.nan,
-        "p_within": check.p_within(),
-        "lower_is_better": found.sign < 0,
-        "prompts": found.prompts,
-        "missing": found.missing,
-    }
+def _advisory(fits: Mapping[str, Standings], named: Collection[str]) -> set[str]:
+    """Return the criteria that decide nothing: those named, and a log's own unless none is left."""
+    if unknown := [name for name in named if name not in fits]:
+        known = f"Checked: {listing(fits, 20)}." if any(fits) else "This fit names none."
+        raise JudgeBudgetError(f"advisory names the unknown criterion {listing(unknown)}. {known}")
+    if not fits.keys() - {*named}:
+        raise JudgeBudgetError("Every criterion is advisory, so there is nothing left to decide.")
+    advisory = {*named, *(name for name, fit in fits.items() if fit.advisory)}
+    return advisory if fits.keys() - advisory else {*named}
+
+
+def _changed_prompts(
+    fits: Mapping[str, Standings], new: str, old: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the prompts that got worse, and those that got better."""
+    parts = [
+        fit.changes(new, old).assign(criterion=name)
+        for name, fit in fits.items()
+        if old and old in fit.systems and new in fit.systems
+    ]
+    if not (parts := [part for part in parts if len(part)]):
+        return pd.DataFrame(), pd.DataFrame()
+    table = pd.concat(parts, ignore_index=True)
+    better = table.pop("better")
+    return table[~better].reset_index(drop=True), table[better].reset_index(drop=True)
 
 
 def _by_criterion(notes: dict[str, list[str]]) -> list[str]:
@@ -206,6 +218,6 @@ def _by_criterion(notes: dict[str, list[str]]) -> list[str]:
         for text in dict.fromkeys(texts):
             said.setdefault(text, []).append(name)
     return [
-        text if len(names) == len(notes) else f"{', '.join(names)}: {text}"
-        for text, names in said.items()
+        text if len(about) == len(notes) else f"{', '.join(about)}: {text}"
+        for text, about in said.items()
     ]

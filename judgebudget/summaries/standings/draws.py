@@ -29,6 +29,8 @@ class Standings:
     """
 
     advisory: bool = False
+    # Whether each system was run only once, so that run-to-run noise is unknown.
+    run_once: bool = False
     remarks: tuple[str, ...] = ()
     doubted: tuple[str, ...] = ()
 
@@ -78,8 +80,20 @@ class Standings:
         raise JudgeBudgetError("A sample size needs a whole fit of SystemModel or BradleyTerry.")
 
     def changes(self, new: str, old: str) -> pd.DataFrame:
-        """Return the prompts on which the new system did worse."""
+        """Return the prompts on which the two differ, with the column `better`."""
         return pd.DataFrame()
+
+    def unchanged(self, new: str, old: str) -> str | None:
+        """Say so if the two runs are the same."""
+        return None
+
+    def without_labels(self) -> "Standings | None":
+        """Return the standings as the judges alone see them, if labels have corrected these."""
+        return None
+
+    def limit_for_judges(self, kind: str, limit: float) -> tuple[str, float]:
+        """Put a check's kind and limit on the scale of `without_labels`."""
+        return kind, limit
 
     def slices(self) -> Mapping[str, "Standings"]:
         """Return the standings in each category."""

@@ -13,7 +13,7 @@ from judgebudget.errors import JudgeBudgetError
 from judgebudget.estimand.estimator import Estimate
 from judgebudget.models.systems.assumptions import change_of_scale
 from judgebudget.posterior.read import group, settings
-from judgebudget.summaries import power
+from judgebudget.summaries import changes, power
 from judgebudget.summaries.differences import DRAWS, Allowances, Difference
 from judgebudget.summaries.pair import Pair, rests_on_judges, tipping_point, unaccepted
 from judgebudget.summaries.standings.draws import Standings
@@ -40,6 +40,7 @@ class ScoreStandings(Standings):
         super().__init__(fit.posterior)
         self.fit, data = fit, fit.data
         self.advisory, self.doubted = data.advisory, tuple(d.name for _, d in data.discrepancies)
+        self.run_once = data.new_prompts and not data.grid.trials and data.grid.calls.max() < 2
         self.remarks = (
             *change_of_scale(data),
             *[set_aside_note(data.set_aside)] * (data.set_aside > 0),
@@ -140,19 +141,30 @@ class ScoreStandings(Standings):
         return power.by_scaling(found, int(model.anchored * labelled.sum()), goal)
 
     def changes(self, new: str, old: str) -> pd.DataFrame:
-        """List the prompts on which the new system lost half a step or more, the worst first."""
-        fit, grid, pair = self.fit, self.fit.grid, Pair(self.fit, new, old)
-        now, before = fit.data.estimand.values(fit.predictions.mean[fit.data.estimand.answer])[
-            pair.rows
-        ]
-        scored = grid.by_cell(fit.data.scored | fit.data.failed)[pair.rows].all(axis=0)
-        loss = self.sign * (before - now) * (pair.common & scored)
-        at = np.argsort(-loss * grid.weight, kind="stable")
-        at = at[loss[at] >= fit.data.estimand.step / 2]
-        texts = fit.texts(grid.tries[pair.rows[0], at, 0])
-        return pd.DataFrame(
-            {"prompt": grid.prompts[at], "new": now[at], "old": before[at], **texts}
-        )
+        """List the prompts on which the two differ."""
+        return changes.changes(Pair(self.fit, new, old))
+
+    def unchanged(self, new: str, old: str) -> str | None:
+        """Say so if the two runs are the same."""
+        return changes.unchanged(Pair(self.fit, new, old))
+
+    def without_labels(self) -> Standings | None:
+        """Return the judges' view."""
+        return _JudgesView(self.fit.judges_view) if self.fit.judges_view else None
+
+    def limit_for_judges(self, kind: str, limit: float) -> tuple[str, float]:
+        """Take the limit as the same share of the judges' scale, where that is another."""
+        data, judges = self.fit.data, (self.fit.judges_view or self.fit).data
+        is_reversed = judges.lower_is_better != data.lower_is_better
+        if not (data.model.ends and (data.judges_scale or is_reversed)):
+            return kind, limit
+        (low, high), (start, end) = data.model.ends, data.judges_scale or data.model.ends
+        stretch = (end - start) / (high - low)
+        if kind == "margin":
+            return kind, limit * stretch
+        if is_reversed:
+            return {"at_least": "at_most"}.get(kind, "at_least"), end - (limit - low) * stretch
+        return kind, start + (limit - low) * stretch
 
     def slices(self) -> Mapping[str, Standings]:
         """Return the standings on each category's prompts."""
@@ -163,6 +175,17 @@ class ScoreStandings(Standings):
     def _refuse_edited(self, needed: bool) -> None:
         if needed:
             raise JudgeBudgetError(_EDITED)
+
+
+class _JudgesView(ScoreStandings):
+    """A fit without its labels. The posterior that it stems from gives it only texts."""
+
+    edited = False
+
+    def __init__(self, fit: SystemFit) -> None:
+        self.fit, self.posterior, self.scale = fit, fit.posterior, fit.data.estimand.scale
+        self.sign = -1 if fit.data.lower_is_better else 1
+        self.systems = fit.grid.systems[fit.grid.by_cell(fit.data.scored).any(axis=1)]
 
 
 class _Slice(Standings):

@@ -13,11 +13,12 @@ from scipy.special import expit
 from judgebudget.data.checks import within_limit
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.comparisons import battles, record
+from judgebudget.models.comparisons.design import Verdicts
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import group, ids, variable
 from judgebudget.posterior.write import labels
 from judgebudget.summaries import power
-from judgebudget.summaries.differences import Allowances, Difference
+from judgebudget.summaries.differences import DRAWS, Allowances, Difference
 from judgebudget.summaries.standings.draws import Standings, by_system
 from judgebudget.summaries.system_fit import NO_CATEGORIES
 
@@ -87,36 +88,60 @@ class VerdictStandings(Standings):
 
     def slices(self) -> Mapping[str, Standings]:
         """Fit each category's verdicts by themselves."""
-        return {name: VerdictStandings(fit) for name, fit in _by_category(self.posterior).items()}
+        return _by_category(self.posterior, with_reference=True)
+
+    def without_labels(self) -> Standings | None:
+        """Fit the judges' verdicts without the reference's."""
+        context, stored = FitContext(self.posterior), group(self.posterior, "verdicts")
+        if not stored or context.model is None or not context.data.trusted.any():
+            return None
+        verdicts = record.restored(stored)[0]
+        fit = _refitted(context, verdicts.take(~context.data.trusted[verdicts.judge]))
+        return None if fit is None else _JudgesView(fit, self.posterior)
 
 
-def _by_category(posterior: xr.DataTree) -> dict[str, xr.DataTree]:
+class _JudgesView(VerdictStandings):
+    """A fit without the reference's verdicts, beside the `whole` one."""
+
+    def __init__(self, posterior: xr.DataTree, whole: xr.DataTree) -> None:
+        super().__init__(posterior)
+        self._whole = whole
+
+    def slices(self) -> Mapping[str, Standings]:
+        return _by_category(self._whole, with_reference=False)
+
+
+def _by_category(posterior: xr.DataTree, with_reference: bool) -> dict[str, Standings]:
     context, stored = FitContext(posterior), group(posterior, "verdicts")
     if "category_code" not in stored or context.model is None:
         raise JudgeBudgetError(NO_CATEGORIES)
     verdicts, columns = record.restored(stored)
     code, names = pd.factorize(columns["category"], sort=True)
     within_limit("categories in a leaderboard or a gate", len(names), "Merge some of them.")
-    design, rng, fits = context.data.design, np.random.default_rng(0), {}
-    running = design.items.isin(ids(variable(posterior, "quality", "item_id"), "item_id"))
-    for k, name in enumerate(names):
-        of_category = verdicts.take(code == k)
-        data = context.model.reduce(design, of_category)
-        if not data.trusted[of_category.judge].any():
-            data = replace(data, trusted=np.zeros(len(design.judges), bool))
-        quality = context.model.approximate(data, 4000, rng)[0]["quality"]
-        shown = running & np.isin(
-            np.arange(len(running)), design.item_index[np.r_[of_category.first, of_category.second]]
-        )
-        if shown.sum() > 1:
-            draws = {"quality": (("chain", "draw", "item_id"), quality[None][..., shown])}
-            groups = {
-                "posterior": xr.Dataset(draws, {"item_id": labels(design.items[shown])}),
-                "constant_data": xr.Dataset({"row_count": data.rows.count.sum()}),
-                "fitted": group(posterior, "fitted"),
-            }
-            fits[name or "(none)"] = xr.DataTree.from_dict(groups)
-    return fits
+    kept = with_reference | ~context.data.trusted[verdicts.judge]
+    fits = {n: _refitted(context, verdicts.take(kept & (code == k))) for k, n in enumerate(names)}
+    return {n or "(none)": VerdictStandings(fit) for n, fit in fits.items() if fit is not None}
+
+
+def _refitted(context: FitContext, verdicts: Verdicts) -> xr.DataTree | None:
+    """Fit some of the verdicts by themselves; None if they are about fewer than two systems."""
+    design, posterior = context.data.design, context.posterior
+    shown = design.items.isin(ids(variable(posterior, "quality", "item_id"), "item_id"))
+    compared = design.item_index[np.r_[verdicts.first, verdicts.second]]
+    shown &= np.isin(np.arange(len(shown)), compared)
+    if shown.sum() < 2:
+        return None
+    data = context.model.reduce(design, verdicts)
+    if not data.trusted[verdicts.judge].any():
+        data = replace(data, trusted=np.zeros(len(design.judges), bool))
+    quality = context.model.approximate(data, DRAWS, np.random.default_rng(0))[0]["quality"]
+    draws = {"quality": (("chain", "draw", "item_id"), quality[None][..., shown])}
+    groups = {
+        "posterior": xr.Dataset(draws, {"item_id": labels(design.items[shown])}),
+        "constant_data": xr.Dataset({"row_count": data.rows.count.sum()}),
+        "fitted": group(posterior, "fitted"),
+    }
+    return xr.DataTree.from_dict(groups)
 
 
 def tally(posterior: xr.DataTree, system: str, by_category: bool = False) -> pd.DataFrame | None:
