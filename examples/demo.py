@@ -1,7 +1,9 @@
-"""The gate and all three jobs, offline, on simulated judges. Writes to the folder demo/."""
+"""The gate, the trend and all three jobs, offline, on simulated judges. Writes to the folder demo/."""
 
+import shutil
 import sys
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,31 @@ def gate(folder: Path, rng: np.random.Generator) -> None:
     rows.to_csv(sheet, index=False)
     outputs = ["--markdown", str(folder / "gate.md"), "--report", str(folder / "gate.html")]
     print("Exit code:", main([*command, str(sheet), *flags, "--by", "category", *outputs]))
+
+
+def trend(folder: Path, rng: np.random.Generator) -> None:
+    """Merge ten changes that each lose 1.5 points, too little for a gate, and watch the trend."""
+    shutil.rmtree(folder / "history", ignore_errors=True)
+    history, ease = jb.History(folder / "history"), 0.9 * rng.normal(size=300)
+
+    def run(rate: float) -> pd.DataFrame:
+        quality = ease + np.sqrt(1 - 0.9**2) * rng.normal(size=300)
+        passed = quality > NormalDist().inv_cdf(1 - rate)
+        return pd.DataFrame({"prompt": range(300), "judge": "mini", "score": 1 * passed})
+
+    history.record([run(0.82) for _ in range(3)], "v0")
+    for n in range(1, 11):
+        scores = jb.read_systems(
+            [history, {"new": (new := run(0.82 - 0.015 * n))}], versions="latest"
+        )
+        posterior = jb.SystemModel().fit(scores, random_seed=1)
+        result = jb.gate(posterior, "new", "latest", margin=0.02, allow_undecided=True)
+        history.record(new, f"v{n}")
+        print(
+            f"v{n}: the gate says {result.headline}; the trend, {jb.trend(history, 0.02).headline}."
+        )
+    report = ["--report", str(folder / "trend.html")]
+    print("Exit code:", main(["trend", str(history.folder), "--margin", "0.02", *report]))
 
 
 def systems(folder: Path, rng: np.random.Generator) -> None:
@@ -141,6 +168,6 @@ if __name__ == "__main__":
     out.mkdir(exist_ok=True)
     for name in ("scores.db", "top_k.db"):
         (out / name).unlink(missing_ok=True)
-    for job in (gate, systems, scores, comparisons):
+    for job in (gate, trend, systems, scores, comparisons):
         print(f"\n{job.__doc__} All judges are simulated.")
         job(out, np.random.default_rng(1))

@@ -26,6 +26,7 @@ from .data import (
     read_scores as read_scores,
     read_systems as read_systems,
 )
+from .data.history import History as History
 from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
 from .diagnostics.audit import audit_judges as audit_judges, audit_prompts as audit_prompts
 from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
@@ -54,5 +55,6 @@ from .summaries.scores import (
     estimates as estimates,
     group_means as group_means,
 )
+from .summaries.trend.watch import trend as trend
 
 __version__: str

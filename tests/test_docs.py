@@ -32,25 +32,26 @@ def write_two_runs():
     old["category"] = prompt % 4
     new = old.copy()
     new.loc[:39, ["score", "text"]] = pd.DataFrame({"score": rng.random(40) < 0.8, "text": "new"})
-    Path("evals/labels").mkdir(parents=True)
+    Path("evals").mkdir()
     for run, path in ((old, "evals/main.jsonl"), (new, "pr.jsonl")):
         run.to_json(path, orient="records", lines=True)
     labels = pd.concat([old[:30].assign(system="old"), new[:30].assign(system="new")])
-    for path in ("labels.csv", "evals/labels/1.csv"):
-        labels.assign(judge="human").to_csv(path, index=False)
+    labels.assign(judge="human").to_csv("labels.csv", index=False)
+    jb.History("history").record("evals/main.jsonl", "v1")
     for name in "ab":
         rows = ({"id": n, "scores": {"overall": rng.choice(["Good", "Bad"])}} for n in range(20))
         Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
-def run_the_workflows_gate(workflow):
-    (step,) = (
-        s for s in yaml.safe_load(workflow)["jobs"]["gate"]["steps"] if s.get("name") == "Gate"
-    )
+def run_the_workflow(workflow):
+    """Run the steps that use the package, and see that they leave a summary."""
+    (job,) = yaml.safe_load(workflow)["jobs"].values()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    ended = subprocess.run(["bash", "-e", "-c", step["run"]], env=os.environ | {"PATH": path})
-    assert ended.returncode in (0, 3, 4)
-    assert "The 60 labelled answers" in Path("gate.md").read_text()
+    variables = {"PATH": path, "GITHUB_SHA": "0123456789", "GITHUB_STEP_SUMMARY": "summary.md"}
+    for step in job["steps"]:
+        if re.match("judgebudget |cat ", step.get("run", "")):
+            subprocess.run(["bash", "-ec", step["run"]], env=os.environ | variables, check=True)
+    assert re.match("## . (Gate|Trend): ", Path("summary.md").read_text())
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
             elif language == "toml":
                 Path(code.split()[1]).write_text(code)
             elif language == "yaml":
-                run_the_workflows_gate(code)
+                run_the_workflow(code)
             for command in re.findall("^judgebudget (.*)", code.replace("\\\n", ""), re.M):
                 undecided = re.match("compare eval|gate old=", command)
                 allowed = (0, 3, 4) if undecided else (0,)

@@ -70,7 +70,9 @@ def next_labels(
     chosen, fit = choose(fits, n, judge, between, generator(random_seed))
     if not sheet:
         return chosen
-    return sheets.sheet(sheets.with_texts(chosen, fit), list(map(sheets.Criterion.of, fits)))
+    return sheets.sheet(
+        sheets.with_texts(chosen, fit), [sheets.Criterion.of(one.data) for one in fits]
+    )
 
 
 def fits_to_label(posterior: xr.DataTree, wanted: Collection[str] = ()) -> list[SystemFit]:

@@ -9,10 +9,11 @@ import pandas as pd
 
 from judgebudget.data import answers, instruments
 from judgebudget.data.export import within_a_cell
+from judgebudget.models.systems.data import SystemData
 from judgebudget.summaries.agreement import Classes
 from judgebudget.summaries.system_fit import SystemFit
 
-_TEXTS = {
+TEXTS = {
     "prompt_text": "Prompt",
     "context": "Context",
     "reference_answer": "Reference answer",
@@ -29,9 +30,9 @@ class Criterion(NamedTuple):
     lower_is_better: bool
 
     @classmethod
-    def of(cls, fit: SystemFit) -> "Criterion":
+    def of(cls, data: SystemData) -> "Criterion":
         """Ask on the scale of the labels so far, or else on the judges'."""
-        data, model = fit.data, fit.data.model
+        model = data.model
         ends = model.given_scale or model.ends
         # Errors are counted from 0 up, with no top.
         if ends and not model.given_scale and data.lower_is_better and ends[0] == 0 < ends[1] - 1:
@@ -54,6 +55,13 @@ class Criterion(NamedTuple):
         return f"Does the answer pass{on}? A pass means that it is good{absent}."
 
 
+class Asked(NamedTuple):
+    """The chosen answers with their texts, in their order, and what is asked about each."""
+
+    rows: pd.DataFrame
+    criteria: Sequence[Criterion]
+
+
 def with_texts(chosen: pd.DataFrame, fit: SystemFit) -> pd.DataFrame:
     """Give the chosen answers their texts and, if there are any, the code of their content."""
     rows = chosen.assign(**fit.texts(fit.grid.slots_of(chosen)))
@@ -62,7 +70,7 @@ def with_texts(chosen: pd.DataFrame, fit: SystemFit) -> pd.DataFrame:
 
 def sheet(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> pd.DataFrame:
     """Return a row with an empty score for each answer and criterion, fit for a spreadsheet."""
-    rows = rows.assign(**{n: rows[n].map(within_a_cell) for n in _TEXTS if n in rows})
+    rows = rows.assign(**{n: rows[n].map(within_a_cell) for n in TEXTS if n in rows})
     parts = [
         rows.assign(criterion=asked.name, score="", **{instruments.ASKED: asked.scale})
         for asked in criteria
@@ -104,7 +112,7 @@ def label_studio_tasks(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str
 def label_studio_config(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str:
     """Write the labelling configuration, which hides the system, with a control a criterion."""
     view = ElementTree.Element("View")
-    for name, title in _TEXTS.items():
+    for name, title in TEXTS.items():
         if name in rows or name in ("prompt_text", "text"):
             ElementTree.SubElement(view, "Header", value=title)
             ElementTree.SubElement(view, "Text", name=name, value=f"${name}")

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from judgebudget import __version__
 from judgebudget.jobs import JOBS
-from judgebudget.jobs.systems.options import named_number
+from judgebudget.jobs.systems.options import add_map, add_question, named_number
 
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
@@ -30,14 +30,19 @@ def _text_options(add: Any) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
 
 
+def _reading_options(command: argparse.ArgumentParser) -> None:
+    add = partial(command.add_argument, **MANY)
+    add("--column", type=_assignments, metavar="NAME=YOURS", help="say which column is which")
+    add("--failed", metavar="VALUE", help="values that mark a failed call")
+    _text_options(command.add_argument)
+
+
 def table_options(command: argparse.ArgumentParser) -> None:
     """Add the options for reading a table and fitting it."""
     add = command.add_argument
     pairs = partial(add, type=_assignments, **MANY)
     add("--items", type=Path, metavar="FILE", help="all items, with covariates or text")
-    pairs("--column", metavar="NAME=YOURS", help="say which column is which")
-    add("--failed", metavar="VALUE", help="values that mark a failed call", **MANY)
-    _text_options(add)
+    _reading_options(command)
     add(
         "--judge",
         metavar="NAME",
@@ -80,13 +85,14 @@ def parser() -> argparse.ArgumentParser:
         return subparser
 
     _system_commands(command)
+    _history_commands(command)
     _item_commands(command)
     _campaign_commands(command)
     return main
 
 
 def _system_commands(command: Callable[..., Any]) -> None:
-    sources = "tables, logs or folders, each as PATH or NAME=PATH; a saved posterior; or a campaign"
+    sources = "tables, logs or folders, as PATH or NAME=PATH; a history, a saved fit or a campaign"
     summary = "say whether a change may be merged; exits with 0 (pass), 3 (fail) or 4 (undecided)"
     gate = command("gate", summary, sources, "cli.gate", nargs="+")
     _gate_options(gate)
@@ -146,11 +152,45 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     file("--junit", help="write JUnit XML")
     file("--report", metavar="FILE.html", help="write a page about the change")
     file("--save", metavar="FILE.nc", help="save the posterior")
+    _next_options(command)
+    table_options(command)
+
+
+def _next_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    file = partial(add, type=Path, metavar="FILE")
     add("--next", type=int, metavar="N", help="choose this many answers to label (default: 60)")
     file("--next-csv", dest="plan_csv", help="write them as a sheet: CSV, or FILE.xlsx")
     tasks = "write them as Label Studio tasks, with the labelling configuration in FILE.xml"
     file("--next-label-studio", metavar="FILE.json", help=tasks)
-    table_options(command)
+
+
+def _history_commands(command: Callable[..., Any]) -> None:
+    folder = "the history's folder"
+    summary = "keep a run or labels in a history; with neither, list its records"
+    add = (record := command("record", summary, folder, "cli.history")).add_argument
+    add("runs", nargs="*", type=Path, metavar="RUN", help="tables or logs of one system")
+    add("--name", help="the version; a known name gains a run (default: a code for the run)")
+    add("--labels", type=Path, metavar="FILE", help="filled sheets, or a page's downloads", **MANY)
+    add("--pin", nargs="?", const=True, metavar="VERSION", help="make this the baseline")
+    add("--withdraw", metavar="NAME", help="take back a version, or a record by its id", **MANY)
+    add("--commit", help="default: that of the CI job, or of the checkout")
+    add("--no-texts", action="store_true", help="keep only ids, scores and codes")
+    add("--judge", metavar="NAME", help="in a wide table, the judges' columns", **MANY)
+    _reading_options(record)
+    add_map(record)
+
+    summary = "hold a history's versions against its baseline; exits with 3 on an alarm"
+    add = (trend := command("trend", summary, folder, "cli.history")).add_argument
+    margin = "a loss that is acceptable, such as 0.02 (default: 0)"
+    add("--margin", type=named_number, metavar="[CRITERION=]NUMBER", help=margin, **MANY)
+    file = partial(add, type=Path, metavar="FILE")
+    file("--markdown", help="write a summary; - for standard output")
+    file("--json", help="write the result as JSON; - for standard output")
+    file("--report", metavar="FILE.html", help="write a page, with the plot")
+    _next_options(trend)
+    add_question(trend)
+    add("--seed", type=int, default=0, help="the random seed (default: 0)")
 
 
 def _item_commands(command: Callable[..., Any]) -> None:

@@ -3,10 +3,7 @@
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout, suppress
-from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 import judgebudget as jb
 from judgebudget.cli import labelling, outputs, sources
@@ -16,7 +13,6 @@ from judgebudget.posterior.read import one_criterion
 from judgebudget.summaries.gate.result import GateResult
 
 _EXIT = {"pass": 0, "fail": 3, "undecided": 4}
-_NEXT = 60
 _QUESTION = ("new", "old", "by", "confidence", "max_missing", "accept")
 
 
@@ -44,37 +40,25 @@ def gate(options: Namespace) -> int:
         posterior.to_netcdf(options.save)
     between = None if result.old is None else (result.new, result.old)
     open_ = set(result.checks.query("slice == '' and status != 'pass'")["criterion"])
-    rows = labelling.to_label(options, posterior, _NEXT, between, open_)
+    rows = labelling.to_label(options, posterior, labelling.A_WEEK, between, open_)
     if options.report:
         from judgebudget.report.change import write_change
 
         write_change(result, posterior, options.report)
     # A reader who closes the pipe early must not turn a failed gate into a pass.
     with suppress(BrokenPipeError):
-        written = {path: getattr(result, f"to_{form}")() for form, path in texts.items() if path}
-        for path in sorted(written, key=lambda path: str(path) == "-"):
-            _write(path, written[path])
+        outputs.write_texts(result, texts)
         if rows is not None and options.plan_csv:
             terminal.export(rows, options.plan_csv)
         with redirect_stdout(sys.stderr if "-" in map(str, files) else sys.stdout):
-            _print(result, rows, options.plan_csv or options.next_label_studio)
+            _print(result)
+            labelling.print_sheet(options, rows)
     return _EXIT[result.verdict] * result.blocks
 
 
-def _write(path: Path, text: str) -> None:
-    if str(path) == "-":
-        print(text, end="")
-    else:
-        path.write_text(text, encoding="utf-8")
-
-
-def _print(result: GateResult, rows: pd.DataFrame | None, written: Path | None) -> None:
+def _print(result: GateResult) -> None:
     terminal.paragraph(f"{result.verdict}: {result.reason}")
     terminal.paragraph(" ".join([result.decision, *result.findings]))
     for position, (title, table) in enumerate(result.tables().items()):
         terminal.table(title, table, 5 if position else 100, index=False)
     terminal.paragraph(" ".join(result.assumptions))
-    if rows is not None and written:
-        print(f"Wrote {len(rows):,} rows to label to {written}.")
-    elif rows is not None:
-        terminal.table("What to label next", labelling.in_short(rows), index=False)

@@ -9,16 +9,25 @@ import xarray as xr
 
 from judgebudget.cli import outputs
 from judgebudget.data.answers import CODE
+from judgebudget.data.checks import whole
 from judgebudget.data.instruments import ASKED
+from judgebudget.display import terminal
 from judgebudget.jobs import job_of
+
+# The labels that a team gets in a week.
+A_WEEK = 60
+
+
+def _named(options: Namespace) -> list[Path | None]:
+    return [getattr(options, name, None) for name in ("plan_csv", "next_label_studio")]
 
 
 def files(options: Namespace) -> list[Path | None]:
     """Return the files that are to be written, none of which may hold labels already."""
-    tasks = getattr(options, "next_label_studio", None)
-    for path in (options.plan_csv, tasks):
+    sheet, tasks = _named(options)
+    for path in (sheet, tasks):
         outputs.refuse_filled_sheet(path)
-    return [options.plan_csv, tasks, tasks and tasks.with_suffix(".xml")]
+    return [sheet, tasks, tasks and tasks.with_suffix(".xml")]
 
 
 def to_label(
@@ -29,10 +38,26 @@ def to_label(
     wanted: Collection[str] = (),
 ) -> pd.DataFrame | None:
     """Return the job's sheet, having written any other files. None if none is asked for."""
-    if options.next is None and not any(files(options)):
+    if (n := count(options, default)) is None:
         return None
-    count = default if options.next is None else options.next
-    return job_of(posterior).terminal.to_ask(options, posterior, count, between, wanted)
+    return job_of(posterior).terminal.to_ask(options, posterior, n, between, wanted)
+
+
+def count(options: Namespace, default: int = A_WEEK) -> int | None:
+    """Return how many answers are to be chosen; None if none are asked for."""
+    if options.next is None:
+        return default if any(files(options)) else None
+    return whole(options.next, "--next")
+
+
+def print_sheet(options: Namespace, sheet: pd.DataFrame | None) -> None:
+    """Say where the chosen answers were written, or else show them."""
+    if sheet is None:
+        return
+    if written := next(filter(None, _named(options)), None):
+        print(f"Wrote {len(sheet):,} rows to label to {written}.")
+    else:
+        terminal.table("What to label next", in_short(sheet), index=False)
 
 
 def in_short(sheet: pd.DataFrame) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,11 @@ from judgebudget.jobs import flags
 
 def check(options: Namespace, *outputs: Any) -> None:
     """Refuse, before a long fit, to write over the input or into a folder that is not there."""
-    inputs = {path.resolve() for path in (*files_of(flags.files(options)), options.items) if path}
+    inputs = {
+        path.resolve()
+        for path in (*files_of(flags.files(options)), getattr(options, "items", None))
+        if path
+    }
     wanted = [path.resolve() for path in outputs if path and str(path) != "-"]
     if twice := {path.name for path in wanted if wanted.count(path) > 1}:
         raise JudgeBudgetError(f"{listing(twice)} is named for two outputs.")
@@ -63,3 +68,13 @@ def write(
         terminal.export(answer.reset_index(), options.csv)
     if options.plan_csv and plan is not None:
         terminal.export(plan, options.plan_csv)
+
+
+def write_texts(result: Any, paths: Mapping[str, Path | None]) -> None:
+    """Write a result in each form, such as "json", that has a path. Standard output comes last."""
+    texts = {path: getattr(result, f"to_{form}")() for form, path in paths.items() if path}
+    for path in sorted(texts, key=lambda path: str(path) == "-"):
+        if str(path) == "-":
+            print(texts[path], end="")
+        else:
+            path.write_text(texts[path], encoding="utf-8")

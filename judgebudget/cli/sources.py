@@ -15,11 +15,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 import xarray as xr
 
+from judgebudget.cli import versions
 from judgebudget.cli.messages import say
 from judgebudget.data.answers import PEOPLE
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
 from judgebudget.data.readers import of_criterion
+from judgebudget.data.records.files import is_history
+from judgebudget.data.records.source import ALIASES
 from judgebudget.data.sources import files_of
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.jobs import JOBS, flags, job_of
@@ -180,8 +183,9 @@ def _from_tables(options: Namespace, jobs: list[str], for_gate: bool) -> Source:
     job = next((JOBS[name] for name in jobs[:-1] if _takes(JOBS[name], options)), JOBS[jobs[-1]])
     wanted = job.terminal.settings(options)
     job.terminal.MODEL(**wanted)  # A bad flag is refused before a long read.
-    table, items = job.terminal.read(options)
-    judges = set(table["judge"].unique()) if for_gate else set()
+    table, items = job.terminal.read(Namespace(**vars(options), versions=versions.wanted(options)))
+    table = versions.for_a_verdict(table, options)
+    judges = set(table["judge"].unique()) if for_gate or ALIASES in table.attrs else set()
     if PEOPLE in judges and len(judges) > 1 and "reference" not in wanted:
         wanted["reference"] = PEOPLE
     # Labels may be still to come, so a gate's command need not change when they arrive.
@@ -192,6 +196,8 @@ def _from_tables(options: Namespace, jobs: list[str], for_gate: bool) -> Source:
 
 def _takes(job: Job, options: Namespace) -> bool:
     """Tell whether the first table is for this job."""
+    if any(map(is_history, files_of(flags.files(options)))):
+        return job.name == "systems"
     try:
         schema = Schema(job.name, flags.mapping(options.column) or {})
         table = open_table(files_of(flags.files(options))[0], schema, options.encoding)

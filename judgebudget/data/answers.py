@@ -22,6 +22,9 @@ PEOPLE, NO_SYSTEM = "human", "(labels)"
 CODE, KEY = "answer_code", "answer_key"
 _CONTENT = ("prompt_text", "text", "context")
 _CELL = ["system", "prompt"]
+# A text that answers this share of the prompts, and at least so many, is a stock phrase such as
+# "Done.", and plainly not all that a score is about.
+_STOCK_SHARE, _STOCK_PROMPTS = 0.05, 5
 
 
 def codes(answers: pd.DataFrame) -> pd.Series:
@@ -34,6 +37,12 @@ def codes(answers: pd.DataFrame) -> pd.Series:
         found.append("a" + hashlib.sha256("\0".join(plain).encode()).hexdigest()[:15])
     stored = filled(answers, KEY)
     return stored.mask(stored == "", pd.Series(found, answers.index, "str"))
+
+
+def stock_phrases(text: np.ndarray, prompt: np.ndarray) -> np.ndarray:
+    """Mark the answers whose text is one. Both arrays number their values, with -1 for no text."""
+    prompts = pd.Series(prompt).groupby(text).transform("nunique").to_numpy()
+    return (text >= 0) & (prompts >= max(_STOCK_PROMPTS, _STOCK_SHARE * prompt.max()))
 
 
 def labelled(frame: pd.DataFrame, reference: Collection[str]) -> np.ndarray:
@@ -161,7 +170,7 @@ def _of_their_own(labels: pd.DataFrame, runs: pd.DataFrame, found: pd.Series) ->
     return ~(is_known | from_a_sheet) & (matched.groupby(system).transform("mean") < 0.5)
 
 
-def _loosely(texts: pd.Series) -> pd.Series:
+def loosely(texts: pd.Series) -> pd.Series:
     """Reduce texts to what a spreadsheet keeps of them."""
 
     def reduced(text: str) -> str:
@@ -196,7 +205,7 @@ def _matches(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.Series:
 def _by_text(wanted: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     """Pair labels with the answers that have their text, their question, and any context."""
     wanted, answers = (
-        table.assign(id=_loosely(table["prompt"]), **{n: _loosely(table[n]) for n in _CONTENT})
+        table.assign(id=loosely(table["prompt"]), **{n: loosely(table[n]) for n in _CONTENT})
         for table in (wanted, answers)
     )
     # A sheet may show another run's wording of the prompt, or its id in place of a text.

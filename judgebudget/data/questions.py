@@ -63,7 +63,9 @@ def _content(frame: pd.DataFrame, is_run: np.ndarray) -> pd.Series | None:
         return None
     logged, text = filled(frame, "content"), filled(frame, "prompt_text").str.strip()
     if (is_run & (logged == "") & (text != "")).any():
-        logged = text.map({wording: wording and digest(wording) for wording in text.unique()})
+        worded = text.map({wording: digest(wording) for wording in text.unique()})
+        # A history may have kept only that digest.
+        logged = worded.where(text != "", logged if "answer_key" in frame else "")
     return logged.where(is_run, "").astype("str") if (is_run & (logged != "")).any() else None
 
 

@@ -69,6 +69,7 @@ def read_systems(
     judges: Collection[str] = (),
     values: Mapping[str, float] | None = None,
     measures: Collection[str] = (),
+    versions: Collection[str] | None = None,
 ) -> pd.DataFrame:
     """Read judges' scores of several systems' answers to the same prompts.
 
@@ -91,6 +92,8 @@ def read_systems(
     measures : collection of str, optional
         Any of "cost", "tokens" and "latency" that a log records, or a table's own columns of
         numbers. Each becomes a criterion, on which lower is better.
+    versions : collection of str, optional
+        Of a `History` among the sources, read only these, such as ``["baseline", "latest"]``.
 
     Returns
     -------
@@ -99,7 +102,11 @@ def read_systems(
         ``attrs["failed_calls"]`` lists them for a fit.
     """
     tidy = partial(tidy_systems, failed=failed, judges=judges, values=values)
-    frame = plain(sources.read(source, Schema("systems", columns or {}), tidy, encoding, decimal))
+    schema, wanted = (
+        Schema("systems", columns or {}),
+        [versions] if isinstance(versions, str) else versions,
+    )
+    frame = plain(sources.read(source, schema, tidy, encoding, decimal, versions=wanted))
     frame = (
         by_scorer(frame)
         if measures or (criterion and criterion in {*frame.get("scorer", ())})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.formats import answer_ids
 from judgebudget.data.formats.record import digest
+from judgebudget.data.records.files import is_history
+from judgebudget.data.records.source import ALIASES, HistorySource, comparable
 from judgebudget.data.runs import name_systems
 from judgebudget.data.systems import by_version
 from judgebudget.data.table import Table
@@ -47,6 +49,7 @@ def files_of(source: Source) -> list[Any]:
     if (
         not isinstance(source, str | os.PathLike)
         or not (folder := Path(source).expanduser()).is_dir()
+        or is_history(folder)
     ):
         return [source]
     found = [
@@ -60,6 +63,54 @@ def files_of(source: Source) -> list[Any]:
     return found
 
 
+class Opened(NamedTuple):
+    """A source's tables, with the name that was `given` to each and the folder that it lies in."""
+
+    tables: list[Table]
+    given: list[str | None]
+    folders: list[str]
+    notes: list[str]
+    history: HistorySource | None
+
+
+def opened(
+    source: Source,
+    schema: Schema,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    versions: Collection[str] | None = None,
+) -> Opened:
+    """Open every file of a source, and these `versions` of any history among them."""
+    tables, given, folders = list[Table](), list[str | None](), list[str]()
+    notes, history = list[str](), None
+    open_ = partial(open_table, schema=schema, encoding=encoding, decimal=decimal)
+    for name, part in _named(source):
+        if is_history(part):
+            if history or name is not None or schema.kind != "systems":
+                raise JudgeBudgetError(
+                    f"{os.fspath(part)} is a history of systems' scores. Give only one, and with "
+                    "no name: its versions have their own, such as latest."
+                )
+            history = HistorySource(part, versions)
+            for version, table in history.runs():
+                tables, given, folders = [*tables, table], [*given, version], [*folders, ""]
+            notes += history.notes
+            continue
+        of_part, skipped = _opened(part, open_)
+        tables += of_part.values()
+        given += [name] * len(of_part)
+        folders += map(_folder_of, of_part)
+        if skipped:
+            notes.append(f"In {part}, {listing(skipped)} holds no scores, and is left out.")
+    if versions is not None and history is None:
+        raise JudgeBudgetError("versions= picks from a history, and the sources hold none.")
+    return Opened(tables, given, folders, notes, history)
+
+
+def _folder_of(file: Any) -> str:
+    return Path(file).resolve().parent.name if isinstance(file, str | os.PathLike) else ""
+
+
 def read(
     source: Source,
     schema: Schema,
@@ -68,27 +119,13 @@ def read(
     decimal: str | None = None,
     reference: Collection[str] = (),
     items: pd.DataFrame | None = None,
+    versions: Collection[str] | None = None,
 ) -> pd.DataFrame:
     """Tidy each file by itself, so that an error names its line, and then join them.
 
     Scores of systems are labels if they are the `reference`'s. `items` lists further answers.
     """
-    tables: list[Table] = []
-    given: list[str | None] = []
-    folders, notes = list[str](), list[str]()
-    for name, part in _named(source):
-        opened, skipped = _opened(
-            part, partial(open_table, schema=schema, encoding=encoding, decimal=decimal)
-        )
-        tables += opened.values()
-        given += [name] * len(opened)
-        folders += [
-            Path(file).resolve().parent.name if isinstance(file, str | os.PathLike) else ""
-            for file in opened
-        ]
-        notes += [f"In {part}, {listing(skipped)} holds no scores, and is left out."] * bool(
-            skipped
-        )
+    tables, given, folders, notes, history = opened(source, schema, encoding, decimal, versions)
     if schema.kind == "systems":
         notes += name_systems(tables, given, folders)
     elif any(given):
@@ -102,8 +139,15 @@ def read(
             empty.append(error)
     if not parts:
         raise empty[0]
+    if history and (labels := history.labels(list(parts.values()))):
+        parts[len(tables)] = tidy(labels)
+        tables, given = [*tables, labels], [*given, None]
     said = [note for part in parts.values() for note in part.attrs.get("notes", ())]
-    frame = parts[0] if len(tables) == 1 else stacked([plain(part) for part in parts.values()])
+    is_alone = len(tables) == 1 and not history
+    frame = parts[0] if is_alone else stacked([plain(part) for part in parts.values()])
+    if history:
+        frame = comparable(frame)
+        frame.attrs[ALIASES] = history.aliases
     if empty:
         frame.attrs["set_aside"] = {answers.PEOPLE: 0} | frame.attrs.get("set_aside", {})
         notes += map(str, empty)
@@ -115,7 +159,7 @@ def read(
         warn(note)
     if said or notes or len(tables) > 1:
         frame.attrs["notes"] = said + notes
-    if len(tables) == 1:
+    if is_alone:
         return frame
     return frame.astype({name: "category" for name in _IDS if name in frame})
 

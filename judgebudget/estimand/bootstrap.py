@@ -57,6 +57,11 @@ class Bootstrap:
         """Return each prompt's part of h r / (1 - h), [..., system, prompt]."""
         return (values - self.mean(values)[..., None]) * self._jackknife
 
+    def variance(self, influence: np.ndarray) -> float:
+        """Return about the variance of the first sum, from rows of `influence`, on average."""
+        by_cluster = [np.bincount(self.cluster, row) for row in influence]
+        return float(np.square(by_cluster).sum() / len(influence))
+
     def pseudo_prompts(self, values: Any, step: float, scale: Any, xp: Any = np) -> Any:
         """Return d_e, [..., 2, system]."""
         mean, (low, high) = self.mean(values)[..., None, :], scale or (-np.inf, np.inf)
@@ -105,3 +110,19 @@ def discordant_count(effective: Any) -> Any:
     or they would outweigh the real ones.
     """
     return np.minimum(2, PSEUDO_COUNT + np.sqrt(effective) / 10)
+
+
+def discordant_step(gaps: np.ndarray, step: float) -> float:
+    """Return how far apart two systems are on such a pseudo-prompt, given their gaps on real ones.
+
+    That is a whole step while most prompts show no gap. Where all do, as with costs, it is the
+    gaps' own size, if that is less.
+    """
+    squares = gaps[np.abs(gaps) > 1e-12] ** 2
+    seen = len(squares) * min(squares.mean(), step**2) if len(squares) else 0
+    return float(np.sqrt((seen + (gaps.size - len(squares)) * step**2) / gaps.size))
+
+
+def discordant_variance(step: float, effective: Any) -> Any:
+    """Return the variance that those pseudo-prompts add to a difference."""
+    return 2 * discordant_count(effective) * (step / effective) ** 2

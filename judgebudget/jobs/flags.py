@@ -82,3 +82,11 @@ def by_criterion(pairs: list[tuple[str | None, float]] | None) -> dict[str, floa
     if len(numbers) < len(pairs or ()):
         raise JudgeBudgetError("A limit is given twice for the same criterion.")
     return numbers or None
+
+
+def values(options: Namespace) -> dict[str, Any]:
+    """Return the numbers that --map gives to words."""
+    pairs = [word.rpartition("=") for word in options.map or ()]
+    if not all(sign for _, sign, _ in pairs):
+        raise JudgeBudgetError("--map takes WORD=NUMBER, such as Good=1 Bad=0.")
+    return {word: number for word, _, number in pairs}

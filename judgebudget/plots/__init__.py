@@ -5,6 +5,7 @@ from judgebudget.display.leaderboard_plots import plot_leaderboard
 from judgebudget.display.spending_plots import plot_allocation, plot_progress
 from judgebudget.plots.answers import plot_estimates, plot_rank_probabilities
 from judgebudget.plots.checks import plot_calibration, plot_fit_comparison
+from judgebudget.plots.history import plot_trend
 from judgebudget.plots.judges import plot_biases
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "plot_noise",
     "plot_progress",
     "plot_rank_probabilities",
+    "plot_trend",
 ]

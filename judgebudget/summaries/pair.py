@@ -10,7 +10,7 @@ from scipy.special import bdtrc
 
 from judgebudget.data.measures import is_spent
 from judgebudget.errors import listing
-from judgebudget.estimand.bootstrap import PSEUDO_COUNT, discordant_count
+from judgebudget.estimand.bootstrap import PSEUDO_COUNT, discordant_count, discordant_step
 from judgebudget.estimand.estimator import Estimate
 from judgebudget.summaries.differences import DRAWS, Allowances, Difference
 from judgebudget.summaries.system_fit import SystemFit
@@ -64,17 +64,11 @@ class Pair:
         return self.fit.estimator.estimate(rng, self.rows, used, DRAWS, pseudo=self.unpaired)
 
     def discordant_step(self, estimate: Estimate) -> float:
-        """Return how far apart the two are on a pseudo-prompt.
-
-        That is a whole step while most prompts show no gap. Where all do, as with costs, it is the
-        gaps' own size, if that is less.
-        """
-        estimand, gaps = self.fit.data.estimand, np.diff(estimate.typical, axis=1)
+        """Return how far apart the two are on a pseudo-prompt."""
+        estimand = self.fit.data.estimand
         if self.unpaired or not estimand.new_prompts:
             return 0.0
-        squares = gaps[np.abs(gaps) > 1e-12] ** 2
-        seen = len(squares) * min(squares.mean(), estimand.step**2) if len(squares) else 0
-        return float(np.sqrt((seen + (gaps.size - len(squares)) * estimand.step**2) / gaps.size))
+        return discordant_step(np.diff(estimate.typical, axis=1), estimand.step)
 
     def on_slice(self, prompts: np.ndarray, rng: np.random.Generator) -> Difference:
         """Estimate the difference on some prompts, with nothing said of holes."""

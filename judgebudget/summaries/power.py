@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from judgebudget.estimand.bootstrap import discordant_count
+from judgebudget.estimand.bootstrap import discordant_variance
 from judgebudget.summaries.differences import Difference
 from judgebudget.summaries.pair import Pair
 from judgebudget.summaries.reruns import run_to_run
@@ -87,11 +87,10 @@ class Pilot:
         bootstrap, self.prompts = estimate.bootstrap, int(used.sum())
         influence = bootstrap.influence(estimate.typical)
         influence = influence if pair.unpaired else np.diff(influence, axis=1)
-        by_cluster = [np.bincount(bootstrap.cluster, row) for row in np.concatenate(influence)]
         self.step, self.density = pair.discordant_step(estimate), bootstrap.effective / self.prompts
         # One pseudo-difference keeps a pilot in which hardly any prompt differs from promising
         # much.
-        variance = np.square(by_cluster).sum() / len(influence)
+        variance = influence.shape[1] * bootstrap.variance(np.concatenate(influence))
         variance = max(variance, (self.step / bootstrap.effective) ** 2)
         self.per_prompt = variance * self.prompts * fit.data.new_prompts
 
@@ -122,8 +121,7 @@ class Pilot:
         """
         sampling = (self.per_prompt - saved) / prompts + 1e-300
         of_labels = self.label_variance(prompts, labels)
-        effective = self.density * prompts
-        pseudo = 2 * discordant_count(effective) * (self.step / effective) ** 2
+        pseudo = discordant_variance(self.step, self.density * prompts)
         reach = ndtri(goal.confidence) * np.sqrt(sampling + of_labels + pseudo)
         # A prior narrows the interval, and steadies the estimate too.
         kept = labels / (labels + self.prior_precision * self.per_label + 1e-300)

@@ -94,7 +94,9 @@ class SystemFit:
 
     def position(self, system: object) -> int:
         """Return where a system stands."""
-        return self.grid.systems.get_loc(one_of(str(system), "system", self.grid.systems))
+        name, systems = str(system), self.grid.systems
+        name = name if name in systems else self.data.aliases.get(name, name)
+        return systems.get_loc(one_of(name, "system", systems))
 
     def slices(self) -> dict[str, np.ndarray]:
         """Return a mask of the prompts of each category that has any weight."""

@@ -1,6 +1,7 @@
 """The flags of `SystemModel`, and of reading its tables."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from functools import partial
 
 
 def named_number(text: str) -> tuple[str | None, float]:
@@ -16,27 +17,31 @@ def add_options(command: ArgumentParser) -> None:
     """Add the model's flags to a command."""
     add = command.add_argument
     add("--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the ends of the scale")
-    add("--criterion", help="keep only this one; rows that name none are taken to be about it")
     add("--prompts", choices=["new", "these"], help="what the scores hold for (default: new)")
-    for way in ("lower", "higher"):
-        said = f"{way} scores are better, whatever a log declares: on these criteria, or on all"
-        add(f"--{way}-is-better", nargs="*", action="extend", metavar="CRITERION", help=said)
-    add("--repeats", help="what tries at a prompt count as: mean, pass@3, pass^5, max, median")
-    passes = "a score at or beyond this is a pass, and the pass rate is estimated"
-    by_criterion = "[CRITERION=]NUMBER"
-    add(
-        "--threshold",
-        type=named_number,
-        nargs="+",
-        action="extend",
-        metavar=by_criterion,
-        help=passes,
-    )
-    add("--failed-as", type=float, metavar="SCORE", help="a score for failed calls, such as 0")
-    add("--likelihood", choices=["auto", "normal", "bernoulli"], help="default: auto")
     assumed = "assume that the judges err alike on all systems, given the true label"
     add("--same-calibration", action="store_true", default=None, help=assumed)
-    words = "numbers for labels that are words, such as Good=1 Bad=0"
-    add("--map", nargs="+", action="extend", metavar="WORD=NUMBER", help=words)
+    add_question(command)
+    add_map(command)
+
+
+def add_question(command: ArgumentParser) -> None:
+    """Add the flags that say what is asked of the scores."""
+    add = command.add_argument
+    many = partial(add, nargs="+", action="extend")
+    add("--criterion", help="keep only this one; rows that name none are taken to be about it")
+    for way in ("lower", "higher"):
+        said = f"{way} scores are better, whatever a log declares: on these criteria, or on all"
+        many(f"--{way}-is-better", nargs="*", metavar="CRITERION", help=said)
+    add("--repeats", help="what tries at a prompt count as: mean, pass@3, pass^5, max, median")
+    passes = "a score at or beyond this is a pass, and the pass rate is estimated"
+    many("--threshold", type=named_number, metavar="[CRITERION=]NUMBER", help=passes)
+    add("--failed-as", type=float, metavar="SCORE", help="a score for failed calls, such as 0")
+    add("--likelihood", choices=["auto", "normal", "bernoulli"], help="default: auto")
     measured = "add cost, tokens, latency or another column as a criterion; lower is better"
-    add("--measure", nargs="+", action="extend", metavar="NAME", help=measured)
+    many("--measure", metavar="NAME", help=measured)
+
+
+def add_map(command: ArgumentParser) -> None:
+    """Add the flag that reads words as scores."""
+    words = "numbers for labels that are words, such as Good=1 Bad=0"
+    command.add_argument("--map", nargs="+", action="extend", metavar="WORD=NUMBER", help=words)

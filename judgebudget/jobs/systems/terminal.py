@@ -12,8 +12,9 @@ from judgebudget.data import read_systems
 from judgebudget.data.checks import OTHERS, generator
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
-from judgebudget.errors import JudgeBudgetError, warn
+from judgebudget.errors import warn
 from judgebudget.jobs import flags
+from judgebudget.jobs.systems import label_files
 from judgebudget.jobs.systems.audit import audit
 from judgebudget.models import SystemModel
 from judgebudget.posterior.read import criteria, group
@@ -37,16 +38,14 @@ def settings(options: Namespace) -> dict[str, Any]:
 
 def read(options: Namespace) -> tuple[pd.DataFrame, Any]:
     """Return the table that the flags name, and the items or None."""
-    pairs = [word.rpartition("=") for word in options.map or ()]
-    if not all(sign for _, sign, _ in pairs):
-        raise JudgeBudgetError("--map takes WORD=NUMBER, such as Good=1 Bad=0.")
     table = flags.table(
         options,
         read_systems,
         criterion=options.criterion,
         judges=options.judge,
-        values={word: number for word, _, number in pairs},
+        values=flags.values(options),
         measures=options.measure or (),
+        versions=getattr(options, "versions", None),
     )
     return table, options.items
 
@@ -72,12 +71,9 @@ def to_ask(
     between: Sequence[str] | None,
     wanted: Collection[str],
 ) -> pd.DataFrame:
-    """Return the sheet of answers to label, and write any tasks for Label Studio."""
+    """Return the sheet of answers to label, and write the other files that show them."""
     fits = labels.fits_to_label(posterior, wanted)
     rows = sheets.with_texts(*labels.choose(fits, count, None, between, generator(options.seed)))
-    asked = list(map(sheets.Criterion.of, fits))
-    if tasks := getattr(options, "next_label_studio", None):
-        tasks.write_text(sheets.label_studio_tasks(rows, asked), encoding="utf-8")
-        config = sheets.label_studio_config(rows, asked)
-        tasks.with_suffix(".xml").write_text(config, encoding="utf-8")
-    return sheets.sheet(rows, asked)
+    return label_files.write(
+        options, sheets.Asked(rows, [sheets.Criterion.of(one.data) for one in fits])
+    )

@@ -35,7 +35,8 @@ class SystemData:
 
     `notes` say what was assumed in laying the table out. `discrepancies` pairs systems with what
     allows them no pass, and `set_aside` counts the labels that are of no present answer. With a
-    `threshold`, the grid's scores are passes and fails.
+    `threshold`, the grid's scores are passes and fails. `aliases` stand for systems, as "latest"
+    does for a history's version.
     """
 
     model: LabelModel
@@ -49,6 +50,7 @@ class SystemData:
     advisory: bool = False
     discrepancies: tuple[tuple[str, Discrepancy], ...] = ()
     set_aside: int = 0
+    aliases: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     texts: Mapping[str, np.ndarray] = field(default_factory=dict)
     term: Term | None = None
@@ -210,6 +212,7 @@ class SystemData:
             "advisory": int(self.advisory),
             "discrepancies": json.dumps(self.discrepancies),
             "set_aside": self.set_aside,
+            "aliases": json.dumps(self.aliases),
         }
         declared |= {"scale": list(self.model.given_scale)} if self.model.given_scale else {}
         declared |= {} if self.threshold is None else {"threshold": self.threshold}

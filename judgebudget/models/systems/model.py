@@ -17,6 +17,7 @@ from judgebudget.data.columns import Schema
 from judgebudget.data.discrepancies import Discrepancy
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.measures import MEASURED
+from judgebudget.data.records.source import ALIASES
 from judgebudget.data.repeats import Repeats
 from judgebudget.data.systems import by_scorer, by_version, joined, tidy_answers, tidy_systems
 from judgebudget.data.tidy import plain
@@ -175,6 +176,8 @@ class SystemModel(Model[SystemData]):
             None if items is None else tidy_answers(open_table(items, Schema("system answers")))
         )
         table = joined(self.tidy(data, answers), answers)
+        if ALIASES in table.attrs and not self.references:
+            table = preparation.without_kept_labels(table)
         # With labels, a log's scorers all predict them. Without, their mean would be of unlike
         # things.
         if "scorer" in table and not table["judge"].isin(self.references).any():
@@ -255,6 +258,7 @@ class SystemModel(Model[SystemData]):
             advisory=bool("advisory" in table and table["advisory"].eq(1).any()),
             discrepancies=tuple(preparation.discrepancies_of(table, settled)),
             set_aside=sum(set_aside.values()),
+            aliases=table.attrs.get(ALIASES, {}),
             notes=(*notes, *turned, *unlike, *assumed),
             texts=texts,
         )
@@ -295,6 +299,7 @@ class SystemModel(Model[SystemData]):
                 for system, fields in json.loads(attrs.get("discrepancies", "[]"))
             ),
             set_aside=int(attrs.get("set_aside", 0)),
+            aliases=json.loads(attrs.get("aliases", "{}")),
         )
 
     def all_priors(self, data: SystemData) -> dict[str, Prior]:

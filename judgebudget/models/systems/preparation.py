@@ -9,6 +9,7 @@ import pandas as pd
 from frozendict import frozendict
 
 from judgebudget.data import discrepancies, questions
+from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import OTHERS, finite
 from judgebudget.data.discrepancies import Discrepancy
 from judgebudget.data.measures import MEASURED
@@ -79,6 +80,18 @@ def direction(setting: Direction, criterion: str, known: Iterable[str]) -> bool 
     named = setting if isinstance(setting, Mapping) else dict.fromkeys(setting, True)
     _refuse_unknown("direction", named, known)
     return named.get(criterion)
+
+
+def without_kept_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out a history's labels, which with no reference would be averaged with the judges."""
+    if not (is_label := table["judge"] == PEOPLE).any():
+        return table
+    warn(
+        said := f"The history's labels are not used. For people's view, give reference={PEOPLE!r}."
+    )
+    table = table[~is_label]
+    table.attrs["notes"] = [*table.attrs.get("notes", ()), said]
+    return table
 
 
 def lay_out(

@@ -6,12 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.answers import KEY
+from judgebudget.data.answers import KEY, stock_phrases
 from judgebudget.models.systems.grid import Grid
-
-# A text that answers this share of the prompts, and at least so many, is a stock phrase such as
-# "Done.", and plainly not all that a score is about.
-_STOCK_SHARE, _STOCK_PROMPTS = 0.05, 5
 
 
 def copies(
@@ -37,8 +33,7 @@ def copies(
             "context": np.where(by_text, context, -1),
         }
     )
-    prompts = pd.Series(prompt).groupby(text).transform("nunique").to_numpy()
-    is_stock = (text >= 0) & (prompts >= max(_STOCK_PROMPTS, _STOCK_SHARE * prompt.max()))
+    is_stock = stock_phrases(text, prompt)
     return content.groupby([*content], sort=False).ngroup().to_numpy(np.int32), is_stock
 
 

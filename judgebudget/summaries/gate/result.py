@@ -132,12 +132,12 @@ class GateResult:
         content = {
             "version": LAYOUT,
             **{n: getattr(self, n) for n in ("verdict", "reason", "new", "old", "confidence")},
-            "checks": _records(self.checks),
+            "checks": records(self.checks),
             "needs": self.needs and asdict(self.needs),
-            "worse_prompts": _records(self.worse_prompts[:_MOST_PROMPTS]),
+            "worse_prompts": records(self.worse_prompts[:_MOST_PROMPTS]),
             "assumptions": self.assumptions,
             **{n: getattr(self, n) for n in ("blocks", "decision", "findings", "candidates")},
-            "better_prompts": _records(self.better_prompts[:_MOST_PROMPTS]),
+            "better_prompts": records(self.better_prompts[:_MOST_PROMPTS]),
         }
         return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
@@ -178,5 +178,6 @@ class GateResult:
         return ElementTree.tostring(suites, encoding="utf-8", xml_declaration=True).decode() + "\n"
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a table's rows as JSON values."""
     return table.astype(object).where(table.notna(), None).to_dict("records")

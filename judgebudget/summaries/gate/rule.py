@@ -16,7 +16,7 @@ from judgebudget.summaries.gate import checks, findings, reasons
 from judgebudget.summaries.gate.checks import CriterionLimits, GateSettings
 from judgebudget.summaries.gate.result import GateResult
 from judgebudget.summaries.standings import standings
-from judgebudget.summaries.standings.draws import Standings
+from judgebudget.summaries.standings.draws import Standings, resolved
 
 type ByCriterion = float | Mapping[str, float] | None
 
@@ -90,7 +90,7 @@ def gate(
     """
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = {n: standings(fit) for n, fit in (criteria(posterior) or {str(name): posterior}).items()}
-    new, old = _systems([system for fit in fits.values() for system in fit.systems], new, old)
+    new, old = _systems(fits.values(), new, old)
     checked(new, f"not {new}" if old is None else old, 0, confidence)
     sliced = by is not None and bool(one_of(by, "by", ["category"]))
     allowed = allowances(max_missing, accept)
@@ -134,7 +134,7 @@ def gate(
         *[f"{listing(unchecked)} has no limit, and is not checked."] * bool(unchecked),
         *[f"{listing(lacking)} is accepted without scores, unchecked."] * bool(lacking),
         *[f"There is nothing to accept about {listing(idle)}."] * bool(idle),
-        *_by_criterion({name: said + fits[name].assumptions for name, said in notes.items()}),
+        *said_once({name: said + fits[name].assumptions for name, said in notes.items()}),
     )
     worse, better = _changed_prompts(fits, new, old)
     return GateResult(
@@ -147,12 +147,13 @@ def gate(
     )
 
 
-def _systems(known: list[str], new: object, old: object) -> tuple[str, str | None]:
-    known = list(dict.fromkeys(known))
+def _systems(fits: Collection[Standings], new: object, old: object) -> tuple[str, str | None]:
+    known = list(dict.fromkeys(system for fit in fits for system in fit.systems))
+    aliases = next(iter(fits)).aliases
     if new is None and (len(known) > 1 or old is not None):
         raise JudgeBudgetError(f"Say which system is new (--new): {listing(known)}.")
-    new = one_of(str(known[0] if new is None else new), "system", known)
-    return new, None if old is None else one_of(str(old), "system", known)
+    new = resolved(known[0] if new is None else new, known, aliases)
+    return new, None if old is None else resolved(old, known, aliases)
 
 
 def _limits(
@@ -171,17 +172,25 @@ def _limits(
             "There is nothing to check: name the old system (--old), or give at_least or at_most."
         )
 
-    def each(given: ByCriterion, what: str, check: Any, default: Any = None) -> list[float | None]:
-        given = given if isinstance(given, Mapping) else {} if given is None else {OTHERS: given}
-        if unknown := [name for name in given if name != OTHERS and name not in known]:
-            hint = f"Known: {listing(known, 20)}." if any(known) else "This fit names none."
-            raise JudgeBudgetError(f"{what} names the unknown criterion {listing(unknown)}. {hint}")
-        values = {name: check(value, what) for name, value in given.items()}
-        return [values.get(name, values.get(OTHERS, default)) for name in known]
+    margins = for_each_criterion(margin, known, "margin", not_negative, 0.0)
+    floors = for_each_criterion(at_least, known, "at_least", finite)
+    ceilings = for_each_criterion(at_most, known, "at_most", finite)
+    return {
+        name: CriterionLimits(margins[name] if settings.old else None, floors[name], ceilings[name])
+        for name in known
+    }
 
-    margins = each(margin, "margin", not_negative, 0.0) if settings.old else [None] * len(known)
-    bounds = each(at_least, "at_least", finite), each(at_most, "at_most", finite)
-    return dict(zip(known, map(CriterionLimits, margins, *bounds)))
+
+def for_each_criterion(
+    given: ByCriterion, known: Collection[str], what: str, check: Any, default: Any = None
+) -> dict[str, Any]:
+    """Return each criterion's value, from a number or a mapping, each through the `check`."""
+    given = given if isinstance(given, Mapping) else {} if given is None else {OTHERS: given}
+    if unknown := [name for name in given if name != OTHERS and name not in known]:
+        hint = f"Known: {listing(known, 20)}." if any(known) else "This fit names none."
+        raise JudgeBudgetError(f"{what} names the unknown criterion {listing(unknown)}. {hint}")
+    values = {name: check(value, what) for name, value in given.items()}
+    return {name: values.get(name, values.get(OTHERS, default)) for name in known}
 
 
 def _advisory(fits: Mapping[str, Standings], named: Collection[str]) -> set[str]:
@@ -211,7 +220,7 @@ def _changed_prompts(
     return table[~better].reset_index(drop=True), table[better].reset_index(drop=True)
 
 
-def _by_criterion(notes: dict[str, list[str]]) -> list[str]:
+def said_once(notes: dict[str, list[str]]) -> list[str]:
     """Say each thing once, and name the criteria unless it holds for all."""
     said: dict[str, list[str]] = {}
     for name, texts in notes.items():

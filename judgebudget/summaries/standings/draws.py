@@ -1,11 +1,12 @@
 """Standings from draws of the scores alone, as a user's own model gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from frozendict import frozendict
 
 from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError
@@ -29,6 +30,7 @@ class Standings:
     """
 
     advisory: bool = False
+    aliases: Mapping[str, str] = frozendict()
     # Whether each system was run only once, so that run-to-run noise is unknown.
     run_once: bool = False
     remarks: tuple[str, ...] = ()
@@ -56,7 +58,10 @@ class Standings:
 
     def named(self, *systems: object) -> list[str]:
         """Return these systems' names, having checked them."""
-        return [one_of(str(system), "system", self.systems) for system in systems]
+        names = [resolved(system, self.systems, self.aliases) for system in systems]
+        if len(set(names)) < len(names):
+            raise JudgeBudgetError(f"Name two different systems: both stand for {names[0]!r}.")
+        return names
 
     def check_limits(self, margin: float, at_most: float | None = None) -> None:
         """Refuse limits that make no sense on the scale."""
@@ -102,6 +107,12 @@ class Standings:
     def logits(self) -> pd.DataFrame:
         """Return draws of the systems' qualities."""
         raise JudgeBudgetError("Elo ratings and opponents need a fit of BradleyTerry to verdicts.")
+
+
+def resolved(name: object, systems: Collection[str], aliases: Mapping[str, str]) -> str:
+    """Return the system that a name is, or else stands for."""
+    name = str(name)
+    return one_of(name if name in systems else aliases.get(name, name), "system", systems)
 
 
 def check_margin(margin: float, scale: Any) -> None:

@@ -40,6 +40,7 @@ class ScoreStandings(Standings):
         super().__init__(fit.posterior)
         self.fit, data = fit, fit.data
         self.advisory, self.doubted = data.advisory, tuple(d.name for _, d in data.discrepancies)
+        self.aliases = data.aliases
         self.run_once = data.new_prompts and not data.grid.trials and data.grid.calls.max() < 2
         self.remarks = (
             *change_of_scale(data),

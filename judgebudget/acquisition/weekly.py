@@ -1,0 +1,106 @@
+"""The week's labels for a history: of the recent versions, and of the baseline while it has few."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.acquisition import sheets
+from judgebudget.data.answers import CODE, KEY, PEOPLE
+from judgebudget.data.checks import whole
+from judgebudget.data.instruments import ASKED
+from judgebudget.data.measures import MEASURED
+from judgebudget.data.questions import filled
+from judgebudget.data.records import timeline
+from judgebudget.data.records.catalogue import Catalogue
+from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning
+from judgebudget.models.systems.model import SystemModel
+from judgebudget.summaries.trend.series import Series
+
+# A week brings about this many versions.
+_RECENT = 5
+# The baseline is labelled until it has as many labels as a month of later versions gets.
+_ENOUGH_FOR_THE_BASELINE = 180
+
+
+def choose(
+    history: str | os.PathLike[str], criteria: Sequence[Series], n: int, rng: np.random.Generator
+) -> sheets.Asked:
+    """Draw answers with equal chances, so that the labels of all weeks are one fair sample.
+
+    While the baseline has few labels, they come in pairs: its answer to a prompt, and a recent one.
+    """
+    judged = [one for one in criteria if (one.panel != MEASURED).any()]
+    if not judged:
+        raise JudgeBudgetError("People do not label measures, and there is no other criterion.")
+    series, n = min(judged, key=lambda one: len(one.labels)), whole(n, "n")
+    rows, last = series.scores, len(series.versions) - 1
+    rows = rows[series.weight[rows["prompt"]] > 0]
+    is_baselines = rows["version"] == series.baseline
+    is_recent = rows["version"] > max(series.baseline, last - _RECENT)
+    is_open = ~rows["answer"].isin(series.labels["answer"])
+    turn = rng.random(len(series.weight))
+    of_baseline = _in_turns(rows[is_baselines & is_open], turn, rng)
+    is_changed = ~rows["answer"].isin(rows["answer"][is_baselines])
+    recent = _in_turns(rows[is_recent & is_open & is_changed], turn, rng)
+    labelled = rows["answer"][is_baselines & ~is_open].nunique()
+    if len(recent) and labelled >= _ENOUGH_FOR_THE_BASELINE:
+        chosen = recent[:n]
+    else:
+        recent = recent[: n - min(n // 2, len(of_baseline))]
+        # The baseline's answers to those same prompts come first.
+        order = np.argsort(~of_baseline["prompt"].isin(recent["prompt"]), kind="stable")
+        chosen = pd.concat([recent, of_baseline.iloc[order][: n - len(recent)]])
+    chosen = chosen.iloc[np.lexsort((rng.random(len(chosen)), turn[chosen["prompt"]]))]
+    return sheets.Asked(_with_texts(history, series, chosen), list(map(_criterion, judged)))
+
+
+def _in_turns(rows: pd.DataFrame, turn: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    """Order answers so that any first part has a random one for each of some random prompts."""
+    rows = rows.iloc[rng.permutation(len(rows))].drop_duplicates("answer")
+    return rows.iloc[np.lexsort((turn[rows["prompt"]], rows.groupby("prompt").cumcount()))]
+
+
+def _with_texts(
+    history: str | os.PathLike[str], series: Series, chosen: pd.DataFrame
+) -> pd.DataFrame:
+    """Return the rows of a sheet, with the handles and the texts that were recorded."""
+    versions = np.array(series.versions, object)[chosen["version"]]
+    handles = {
+        "system": versions,
+        "prompt": chosen["recorded_prompt"].array,
+        "trial": chosen["recorded_trial"].array,
+    }
+    rows = pd.DataFrame(handles).assign(judge=PEOPLE, **{CODE: chosen[CODE].array})
+    rows = rows.loc[:, (rows != "").any() | rows.empty]
+    if CODE not in rows or rows.empty:
+        return rows
+    runs = pd.concat(timeline.runs(Catalogue(Path(history).expanduser()), {*versions}, texts=True))
+    texts = {name: filled(runs, name) for name in sheets.TEXTS if name in runs}
+    texts = pd.DataFrame(texts | {CODE: filled(runs, KEY)})
+    rows = rows.merge(texts[filled(texts, "text") != ""].drop_duplicates(CODE), how="left").fillna(
+        ""
+    )
+    if "text" not in rows or (rows["text"] == "").mean() > 0.5:
+        raise JudgeBudgetError(
+            "These versions were recorded without their texts, so people could not read them. "
+            "Choose the labels from the runs' own files, with gate --next or label."
+        )
+    return rows
+
+
+def _criterion(series: Series) -> sheets.Criterion:
+    """Describe what is asked: on the scale of the labels so far, or else on the judges'."""
+    latest = series.scores[series.scores["run"] == series.scores["run"].max()]
+    scores = series.labels if len(series.labels) else latest.dropna(subset="score")
+    table = scores.assign(prompt=scores["answer"].astype(str), judge=PEOPLE)
+    model = SystemModel(PEOPLE, lower_is_better=series.lower_is_better)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", JudgeBudgetWarning)
+        data = model.prepare(
+            model.tidy(table.filter(["prompt", "judge", "score", ASKED])), None, ()
+        )
+    return sheets.Criterion.of(data)._replace(name=series.criterion)

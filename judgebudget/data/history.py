@@ -1,0 +1,276 @@
+"""`History`: a folder that keeps a product's runs and people's labels."""
+
+import os
+import subprocess
+from collections.abc import Collection, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from judgebudget.data import sources
+from judgebudget.data.answers import PEOPLE
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import Source
+from judgebudget.data.records import content, files, timeline
+from judgebudget.data.records.catalogue import BASELINE, LATEST, Catalogue, sameness
+from judgebudget.data.records.files import Record
+from judgebudget.data.systems import tidy_systems
+from judgebudget.data.table import Table
+from judgebudget.data.tidy import plain
+from judgebudget.errors import JudgeBudgetError, listing, warn
+
+# Where continuous integration names the commit that it runs on.
+_COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA")
+
+
+class History:
+    """A product's versions and people's labels, in a folder of plain files.
+
+    No file is ever rewritten, so the folder is at home in git or a bucket, and branches merge
+    without conflict. It is a source for `read_systems` and `fit`, in which "latest" and "baseline"
+    stand for versions, and what `trend` watches.
+
+    Parameters
+    ----------
+    folder : path
+        New or empty at first.
+
+    Examples
+    --------
+    >>> history = jb.History("history")
+    >>> history.record("pr.jsonl", name="v12")
+    >>> history.add_labels("labels.csv")
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        files.check_folder(self.folder)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"History({str(self.folder)!r})"
+
+    def record(
+        self,
+        run: Source,
+        name: str | None = None,
+        *,
+        commit: str | None = None,
+        texts: bool = True,
+        **reading: Any,
+    ) -> str:
+        """Keep a run. Recording the same one again changes nothing.
+
+        Parameters
+        ----------
+        run : path, DataFrame, or a list of them
+            A table or a log of one system, as for `read_systems`. Several files that repeat one
+            another's prompts are several runs.
+        name : str, optional
+            The version. A known name gains a run. The default is a code for the run.
+        commit : str, optional
+            The default is that of the CI job, or of the git checkout that you are in.
+        texts : bool
+            Without them the record has only ids, scores, and codes by which labels still join.
+        **reading
+            `failed`, `columns`, `encoding`, `decimal`, `judges` and `values`, as in `read_systems`.
+
+        Returns
+        -------
+        str
+            The version. A run with the very answers of an earlier one, and other scores, is that
+            run judged again, and belongs to its version.
+        """
+        if name is not None and str(name).strip() in (LATEST, BASELINE, ""):
+            raise JudgeBudgetError(f"A version cannot be named {name!r}: give it its own name.")
+        parts = _read(run, _as_it_is, **reading)
+        if several := [rows for _, rows in parts if rows["system"].nunique() > 1]:
+            raise JudgeBudgetError(
+                f"A run is of one system, and this has {listing(several[0]['system'].unique())}. "
+                "Record each by itself."
+            )
+        runs = list(content.of_runs(parts, texts))
+        name = f"run-{files.checksum(runs[0].lines[0])[:8]}" if name is None else str(name)
+        kept = [self._add("run", name, commit, one) for one in runs]
+        catalogue = Catalogue(self.folder)
+        version = catalogue.first_judged.get(kept[0].id, kept[0]).name
+        if version != name:
+            warn(
+                f"These are the answers of {listing([version])} with other scores, so they count "
+                "as that version judged again, and as no new one."
+            )
+        return version
+
+    def add_labels(
+        self, labels: Source, *, commit: str | None = None, texts: bool = True, **reading: Any
+    ) -> int:
+        """Keep people's labels. They join their answers by content, whenever those are recorded.
+
+        Parameters
+        ----------
+        labels : path, DataFrame, or a list of them
+            A filled sheet, a page's download, or any table with the columns prompt, text and score.
+        commit, texts, **reading
+            As in `record`.
+
+        Returns
+        -------
+        int
+            The number of labels.
+        """
+        rows = pd.concat([rows for _, rows in _read(labels, _by_people, **reading)])
+        runs = list(timeline.runs(Catalogue(self.folder)))
+        found = content.of_labels(rows.reset_index(drop=True), runs, texts)
+        self._add("labels", "", commit, found)
+        if (waiting := found.about["labels"] - found.about["placed"]) > 0:
+            warn(
+                f"{waiting:,} labels are of answers that no recorded run has. They are kept, and "
+                "will count once one has."
+            )
+        return int(found.about["labels"])
+
+    def pin(self, name: str) -> None:
+        """Make a version the baseline. Until then it is the first.
+
+        Parameters
+        ----------
+        name : str
+        """
+        catalogue = Catalogue(self.folder)
+        version, newest = catalogue.version(name), catalogue.records[-1]
+        if (newest.kind, newest.name) != ("pin", version):
+            files.write(self.folder, "pin", version, _commit(), {})
+
+    def withdraw(self, name: str) -> int:
+        """Take back a mistake. Its files stay, and no longer count.
+
+        Parameters
+        ----------
+        name : str
+            The name that runs were recorded under, or the id of any one of the `records`.
+
+        Returns
+        -------
+        int
+            The number of records that are withdrawn.
+        """
+        catalogue = Catalogue(self.folder)
+        name = catalogue.version(name) if name in (LATEST, BASELINE) else str(name)
+        named = [
+            one
+            for one in catalogue.on_disk
+            if one.id not in catalogue.withdrawn
+            and (one.id == name or (one.kind, one.name) == ("run", name))
+            and one.kind != "withdrawal"
+        ]
+        if not named:
+            raise JudgeBudgetError(f"The history has no version or record {listing([name])}.")
+        alike = set(map(sameness, named))
+        ids = [one.id for one in catalogue.on_disk if sameness(one) in alike]
+        files.write(self.folder, "withdrawal", name, _commit(), {"records": ids})
+        return len(named)
+
+    def versions(self) -> pd.DataFrame:
+        """List the versions, oldest first.
+
+        Returns
+        -------
+        DataFrame
+            Columns name, time, commit, runs, judged_again, prompts, judges and baseline.
+        """
+        catalogue, rows = Catalogue(self.folder), []
+        for name, runs in catalogue.runs.items():
+            again = sum(run.id in catalogue.first_judged for run in runs)
+            judges = dict.fromkeys(judge for run in runs for judge in run.about["judges"])
+            prompts = max(run.about["prompts"] for run in runs)
+            first, is_baseline = runs[0], name == catalogue.aliases[BASELINE]
+            counts = len(runs) - again, again, prompts
+            rows.append((name, first.time, first.commit, *counts, ", ".join(judges), is_baseline))
+        columns = [
+            "name",
+            "time",
+            "commit",
+            "runs",
+            "judged_again",
+            "prompts",
+            "judges",
+            "baseline",
+        ]
+        return _with_times(pd.DataFrame(rows, columns=columns))
+
+    def records(self) -> pd.DataFrame:
+        """List every record, oldest first.
+
+        Returns
+        -------
+        DataFrame
+            Columns id, kind ("run", "labels", "pin" or "withdrawal"), name, time, commit and
+            withdrawn.
+        """
+        catalogue = Catalogue(self.folder)
+        rows = [
+            (one.id, one.kind, one.name, one.time, one.commit, one.id in catalogue.withdrawn)
+            for one in catalogue.on_disk
+        ]
+        columns = ["id", "kind", "name", "time", "commit", "withdrawn"]
+        return _with_times(pd.DataFrame(rows, columns=columns))
+
+    def _add(self, kind: str, name: str, commit: str | None, new: content.Content) -> Record:
+        """Write a record, unless the same one counts already."""
+        same = kind, name, files.checksum(new.lines[0])
+        known = (one for one in Catalogue(self.folder).records if sameness(one) == same)
+        return next(known, None) or files.write(
+            self.folder, kind, name, commit or _commit(), new.about, new.lines
+        )
+
+
+def _read(
+    source: Source,
+    prepare: Any,
+    *,
+    failed: Collection[object] = (),
+    columns: Mapping[str, str] | None = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    judges: Collection[str] = (),
+    values: Mapping[str, float] | None = None,
+) -> list[tuple[Table, pd.DataFrame]]:
+    """Return each file's table, and its tidy rows."""
+    tables = sources.opened(source, Schema("systems", columns or {}), encoding, decimal).tables
+    tidy = partial(tidy_systems, failed=failed, judges=judges, values=values)
+    parts = [(table, plain(tidy(prepare(table)))) for table in tables]
+    if any("prompt" not in rows for _, rows in parts):
+        raise JudgeBudgetError("A history needs a column prompt: name it with columns= (--column).")
+    return parts
+
+
+def _as_it_is(table: Table) -> Table:
+    return table
+
+
+def _by_people(table: Table) -> Table:
+    """Take all rows for people's, whose names any column judge holds; or else those of `human`."""
+    frame = table.frame
+    if "judge" in table and (is_label := frame["judge"] == PEOPLE).any():
+        return table.with_frame(frame[is_label])
+    raters = {"rater": frame["judge"]} if "judge" in table and "rater" not in table else {}
+    return table.with_frame(frame.assign(judge=PEOPLE, **raters))
+
+
+def _with_times(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True))
+
+
+def _commit() -> str | None:
+    """Return the commit of the CI job or of the working directory, if there is one."""
+    if known := next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None):
+        return known
+    try:
+        call = ["git", "rev-parse", "HEAD"]
+        return subprocess.run(call, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,0 +1,108 @@
+"""What goes into a record: a run or some labels, as scores that are apart from their texts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from judgebudget.data import answers, discrepancies
+from judgebudget.data.answers import CODE, KEY, PEOPLE
+from judgebudget.data.formats.record import digest
+from judgebudget.data.instruments import ASKED
+from judgebudget.data.questions import filled
+from judgebudget.data.records import keys
+from judgebudget.data.records.files import as_line, checksum
+from judgebudget.data.systems import TEXTS
+from judgebudget.data.table import Table
+from judgebudget.errors import JudgeBudgetError, listing
+
+# The columns of words that are no texts, and so are always kept. So are all columns of numbers.
+_NAMES = (
+    *("system", "prompt", "judge", "category", "cluster", "criterion", "trial", "task", "rater"),
+    *("judge_version", "reducer", "content", "scorer", "same_answer", "repeat"),
+    *(CODE, KEY, ASKED, keys.TEXT_KEY, discrepancies.COLUMN),
+)
+_ALWAYS_TEXTS = (*TEXTS, "context", "reason")
+
+
+class Content(NamedTuple):
+    """A record's two lines of rows, and what its header says of them."""
+
+    lines: tuple[bytes, bytes]
+    about: dict[str, Any]
+
+
+def _lines(rows: pd.DataFrame, texts: bool) -> tuple[bytes, bytes]:
+    rows = rows.dropna(axis=1, how="all")
+    is_text = [
+        name in _ALWAYS_TEXTS
+        or not (name in _NAMES or pd.to_numeric(cells.dropna(), errors="coerce").notna().all())
+        for name, cells in rows.items()
+    ]
+    words = rows.loc[:, is_text]
+    return as_line(rows.drop(columns=words.columns)), as_line(words if texts else None)
+
+
+def of_runs(parts: Sequence[tuple[Table, pd.DataFrame]], texts: bool) -> Iterator[Content]:
+    """Yield a record for each run. Files are one run until one repeats another's questions."""
+    runs: list[list[tuple[Table, pd.DataFrame]]] = []
+    asked: list[set[tuple[str, ...]]] = []
+    for table, rows in parts:
+        questions = set(zip(*(filled(rows, n) for n in ("task", "prompt", "judge", "criterion"))))
+        at = next((n for n, known in enumerate(asked) if not known & questions), len(runs))
+        if at == len(runs):
+            runs, asked = [*runs, []], [*asked, set()]
+        runs[at].append((table, rows))
+        asked[at] |= questions
+    for run in runs:
+        rows = pd.concat([rows for _, rows in run], ignore_index=True).drop(columns="system")
+        notes = [note for table, _ in run for note in table.notes]
+        yield _of_run(rows, texts, {"settings": run[0][0].settings, "notes": notes})
+
+
+def _of_run(rows: pd.DataFrame, texts: bool, declared: dict[str, Any]) -> Content:
+    rows = keys.with_keys(rows.sort_values("prompt", kind="stable"))
+    if "prompt_text" in rows and "content" not in rows:
+        wording = filled(rows, "prompt_text").str.strip()
+        rows["content"] = wording.map(digest).where(wording != "")
+    if "same_answer" in rows:  # It may hold the very text.
+        rows["same_answer"] = (
+            rows["same_answer"] if texts else rows["same_answer"].map(digest, "ignore")
+        )
+    judged, same = rows[rows["judge"] != PEOPLE], None
+    if judged.empty:
+        raise JudgeBudgetError(
+            "This holds only people's labels: add them with add_labels (--labels)."
+        )
+    if KEY in rows:
+        text = pd.factorize(rows[keys.TEXT_KEY].where(rows[keys.TEXT_KEY] != ""))[0]
+        is_stock = answers.stock_phrases(text, pd.factorize(rows["prompt"])[0]) | (text < 0)
+        rows = rows.assign(**{keys.STOCK: is_stock}) if is_stock.any() else rows
+        same = None if is_stock.mean() > 0.5 else digest(sorted(judged[KEY].unique()))
+    scores = judged.filter([KEY, "judge", "judge_version", "criterion", "score"])
+    about = {
+        "prompts": rows["prompt"].nunique(),
+        "judges": sorted(judged["judge"].unique()),
+        "answers": same,
+        "scores": checksum(as_line(scores.sort_values(list(scores)))),
+    }
+    return Content(_lines(rows, texts), about | declared)
+
+
+def of_labels(rows: pd.DataFrame, runs: Sequence[pd.DataFrame], texts: bool) -> Content:
+    """Return a record of people's labels, having looked for their answers in these runs."""
+    rows = rows[rows["score"].notna()].assign(**{keys.TEXT_KEY: keys.text_keys})
+    by_id = (filled(rows, CODE) == "") & (rows[keys.TEXT_KEY] == "")
+    versions = {run["system"].iloc[0] for run in runs}
+    if len(unknown := rows["system"][by_id & ~rows["system"].isin(versions)]):
+        raise JudgeBudgetError(
+            f"{len(unknown):,} labels have no answer_code and no text, so nothing says which "
+            "answer they are about. Add one of those, or a version as their system, not "
+            f"{listing(unknown[:1])}."
+        )
+    # Only a label that has no content to go by keeps its handles, which change from week to week.
+    handles = {name: rows[name].where(by_id) for name in ("system", "trial") if name in rows}
+    rows = rows.assign(**handles).drop(columns=["category", "cluster", "weight"], errors="ignore")
+    found = keys.placed(rows.assign(record=0), runs) if runs else rows[:0]
+    about = {"labels": len(rows), "placed": len(found), "versions": sorted(set(found["system"]))}
+    return Content(_lines(rows, texts), about)

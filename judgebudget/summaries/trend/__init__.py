@@ -1,0 +1,1 @@
+"""The trend: a history's versions against its baseline, and three alarms."""

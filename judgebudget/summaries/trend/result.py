@@ -1,0 +1,155 @@
+"""`Trend`, and its forms for people and programs."""
+
+import json
+from dataclasses import dataclass
+
+import pandas as pd
+
+from judgebudget.data.export import printable
+from judgebudget.summaries.gate import markdown
+from judgebudget.summaries.gate.reasons import number
+from judgebudget.summaries.gate.result import records
+from judgebudget.summaries.trend.criterion import in_words
+
+# The version of the JSON's layout. Keys may be added within a version, and never change.
+LAYOUT = 1
+_MOST_VERSIONS, _MOST_CRITERIA = 12, 10
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The result of `trend`.
+
+    Attributes
+    ----------
+    alarms : set of str
+        Any of "decay", "people_disagree" and "judge_changed".
+    since : dict
+        For each alarm, the version since which it holds.
+    reason : str
+        What each alarm shows and what to do, or that there is none.
+    details : DataFrame
+        A row for each alarm and criterion, with `since`, what it has `said`, and what is `to_do`.
+    versions : DataFrame
+        A row for each criterion and version, oldest first: the judges' `score`, and its
+        `difference` from the baseline with a 90% interval; whether `decay` held then; its `labels`;
+        and people's difference for the shortest window that it lies in.
+    windows : DataFrame
+        The versions from `first` to the latest against the baseline, in each `view`.
+    findings : tuple of str
+        How large a loss could still be hidden.
+    assumptions : tuple of str
+    baseline, latest : str
+    """
+
+    details: pd.DataFrame
+    versions: pd.DataFrame
+    windows: pd.DataFrame
+    findings: tuple[str, ...]
+    assumptions: tuple[str, ...]
+    baseline: str
+    latest: str
+
+    @property
+    def alarms(self) -> set[str]:
+        """The alarms that hold."""
+        return set(self.details["alarm"])
+
+    @property
+    def since(self) -> dict[str, str]:
+        """For each alarm, the earliest version since which it holds on any criterion."""
+        order = list(self.versions["version"].unique())
+        since = self.details.groupby("alarm")["since"]
+        return {alarm: min(names, key=order.index) for alarm, names in since}
+
+    @property
+    def headline(self) -> str:
+        """The alarms, in a few words."""
+        words = [alarm.replace("_", " ") for alarm in self.details["alarm"].unique()]
+        return ", ".join(words) or "no alarm"
+
+    def paragraphs(self) -> list[str]:
+        """Say what each alarm shows and what to do, or that there is none.
+
+        Returns
+        -------
+        list of str
+        """
+        latest, baseline = printable(self.latest), printable(self.baseline)
+        calm = f"No alarm: up to {latest}, no loss is shown against the baseline {baseline}."
+        return [
+            f"{row.said} This holds since {printable(row.since)}. {row.to_do}"
+            for row in self.details.itertuples()
+        ] or [
+            calm
+            if latest != baseline
+            else f"No alarm: the latest version, {latest}, is the baseline."
+        ]
+
+    @property
+    def reason(self) -> str:
+        """What each alarm shows and what to do, or that there is none."""
+        return " ".join(self.paragraphs())
+
+    def __repr__(self) -> str:
+        return f"<Trend {self.headline}: {self.reason}>"
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Write out each criterion's versions as text, the newest first.
+
+        Returns
+        -------
+        dict
+            Each table under its title.
+        """
+        found = {}
+        for name, rows in self.versions[::-1].groupby("criterion"):
+            is_baseline = rows["version"] == self.baseline
+            people = rows.filter(like="people_").rename(columns=lambda n: n.removeprefix("people_"))
+            half = (rows["upper"] - rows["lower"]).median() / 2
+            table = pd.DataFrame(
+                {
+                    "version": rows["version"],
+                    "score": [number(score, half) for score in rows["score"]],
+                    "difference, by the judges": rows.apply(in_words, axis=1).mask(
+                        is_baseline, "baseline"
+                    ),
+                    "by people, for its window": people.apply(in_words, axis=1),
+                    "labels": rows["labels"].map(lambda count: f"{count:,}" if count else ""),
+                    "runs": rows["runs"].astype(str),
+                    "alarm": rows["decay"].map({True: "decay", False: ""}),
+                }
+            )
+            found[f"Versions{f' on {name}' * bool(name)} (90% intervals)"] = table.loc[
+                :, (table != "").any()
+            ]
+        return found
+
+    def to_markdown(self) -> str:
+        """Write a summary for a CI job or an issue.
+
+        Returns
+        -------
+        str
+        """
+        parts = [f"## {'🚨' if self.alarms else '✅'} Trend: {self.headline}"]
+        parts += [markdown.escape(text, 1000) for text in (*self.paragraphs(), *self.findings)]
+        for title, table in list(self.tables().items())[:_MOST_CRITERIA]:
+            parts += [f"**{markdown.escape(title)}**", markdown.table(table, _MOST_VERSIONS)]
+        return "\n\n".join([*parts, *markdown.listed(self.assumptions)]) + "\n"
+
+    def to_json(self) -> str:
+        """Write the attributes as JSON, with the layout's `version`.
+
+        Returns
+        -------
+        str
+        """
+        content = {"version": LAYOUT, "alarms": sorted(self.alarms)}
+        words = ("since", "reason", "baseline", "latest", "findings", "assumptions")
+        content |= {name: getattr(self, name) for name in words}
+        content |= {n: records(getattr(self, n)) for n in ("details", "versions", "windows")}
+        return json.dumps(content, indent=2, allow_nan=False) + "\n"

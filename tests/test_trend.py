@@ -1,0 +1,200 @@
+"""The trend's three alarms, and the week's labels."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from history_worlds import HIDING, MARGIN, NOISY, RATE, Product
+
+import judgebudget as jb
+from judgebudget.cli import main
+
+LENIENT = (0.98, 0.5)
+
+
+@pytest.fixture
+def history(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return jb.History("evals")
+
+
+@pytest.fixture
+def product():
+    return Product(np.random.default_rng(0))
+
+
+def merge(history, product, rates, **judge):
+    """Record a version for each rate, and return their runs."""
+    runs, start = [product.run(rate, **judge) for rate in rates], len(history.versions())
+    for n, run in enumerate(runs, start):
+        history.record(run, f"v{n}", commit="none")
+    return runs
+
+
+def watch(history, **options):
+    return jb.trend(history, MARGIN, random_seed=0, **options)
+
+
+def test_slow_decay_is_caught_and_clears_with_a_fix_or_a_pin(history, product):
+    product.start(history)
+    merge(history, product, RATE - 0.015 * np.arange(1, 9))
+    found = watch(history)
+    assert found.alarms == {"decay"}
+    assert found.since["decay"] == found.versions.query("decay")["version"].iloc[0] <= "v7"
+    assert "pin a new baseline" in found.reason
+    history.pin("latest")
+    assert not watch(history).alarms
+    history.pin("v0")
+    merge(history, product, [RATE] * 3)
+    assert not watch(history).alarms
+
+
+def test_equal_versions_raise_no_alarm_even_without_a_margin(history, product):
+    product.start(history, runs=1)
+    merge(history, product, [RATE] * 20)
+    found = jb.trend(history)
+    assert not found.alarms and not found.versions["decay"].any()
+    assert "record more runs" in " ".join(found.findings)
+
+
+@pytest.mark.parametrize("window", [1, 4])
+def test_a_window_has_the_gates_interval(history, product, window):
+    about = {"weight": 1 + np.arange(300) % 3, "cluster": np.arange(300) // 4}
+    baseline = [product.run().assign(**about) for _ in range(2)]
+    runs = [product.run(0.78).assign(**about) for _ in range(4)]
+    history.record(baseline, "v0")
+    for n, run in enumerate(runs, 1):
+        history.record(run, f"v{n}")
+    ours = watch(history).windows.set_index("first").loc[f"v{5 - window}"]
+    fit = jb.SystemModel().fit({"old": baseline, "new": runs[-window:]}, random_seed=0)
+    gates = jb.compare_systems(fit, "new", "old")
+    expected = [gates.difference, gates.lower, gates.upper]
+    assert ours[["difference", "lower", "upper"]].tolist() == pytest.approx(expected, abs=0.003)
+
+
+def test_prompts_may_come_and_go_under_other_ids(history, product):
+    def asked(run, prompts, shift=0):
+        run = run.assign(prompt_text="Question " + run["prompt"].astype(str))
+        return run[run["prompt"].isin(prompts)].assign(prompt=lambda rows: rows["prompt"] + shift)
+
+    old, new = product.run(), product.run(0.7)
+    history.record(asked(old, range(250)), "v0")
+    history.record(asked(new, range(50, 300), shift=7), "v1")
+    found = watch(history)
+    row = found.versions.iloc[1]
+    assert (row["prompts"], row["difference"]) == (
+        200,
+        pytest.approx((new["score"] - old["score"])[50:250].mean()),
+    )
+    assert "those that both have" in " ".join(found.assumptions)
+
+
+def test_people_see_a_fall_that_the_judge_hides(history, product):
+    baseline = product.start(history, NOISY)
+    later = merge(history, product, [0.62] * 3, judge=(0.98, 0.5))
+    assert "would go unseen" in " ".join(watch(history).findings)
+    history.add_labels([product.labels(run, 60) for run in (*baseline, *later)])
+    found = watch(history)
+    assert found.alarms == {"people_disagree"}
+    people = found.windows.query("view == 'people'").iloc[-1]
+    assert people["lower"] < -0.2 < people["upper"] < -MARGIN
+
+
+def test_early_versions_stand_in_for_a_baseline_without_labels(history, product):
+    product.start(history, NOISY)
+    runs = merge(history, product, [RATE] * 3, judge=NOISY)
+    runs += merge(history, product, [0.6] * 3, judge=HIDING)
+    history.add_labels([product.labels(run, 60) for run in runs])
+    found = watch(history)
+    assert found.alarms & {"people_disagree", "decay"}
+    assert found.windows.query("view == 'people' and first == 'v4'")["upper"].item() < -MARGIN
+    assert "stand in for the baseline" in " ".join(found.assumptions)
+
+
+@pytest.mark.parametrize("name", ["v0", "check"])
+def test_a_lenient_judge_is_named_and_earns_the_product_nothing(history, product, name):
+    baseline = product.start(history, NOISY)
+    merge(history, product, [RATE] * 2, judge=NOISY)
+    merge(history, product, [RATE] * 2, judge=LENIENT)
+    assert watch(history).versions["lower"].iloc[-1] > 0
+    history.record(product.judged(baseline[0], LENIENT), name)
+    found = watch(history)
+    assert (found.alarms, found.latest) == ({"judge_changed"}, "v4")
+    assert not (found.versions["lower"] > 0).any()
+    assert abs(found.versions["difference"].iloc[-1]) < 0.05
+    history.pin("baseline")
+    assert not watch(history).alarms
+
+
+def test_a_judge_who_is_the_same_passes_that_check(history, product):
+    baseline = product.start(history, NOISY)
+    merge(history, product, [RATE] * 2, judge=NOISY)
+    history.record(product.judged(baseline[0], NOISY), "v0")
+    assert not watch(history).alarms
+
+
+def test_unchanged_answers_show_that_the_judge_moved(history, product):
+    (baseline,) = product.start(history, runs=1)
+    for n, judge in enumerate([(1, 1), (1, 0.3), (1, 0.3)], 1):
+        answers = pd.concat([product.run()[:60], baseline[60:]])
+        history.record(product.judged(answers, judge), f"v{n}")
+    found = watch(history)
+    assert found.since == {"judge_changed": "v2"}
+    assert found.versions["difference"].abs().max() < 0.05
+
+
+def test_a_judge_can_be_replaced_on_purpose(history, product):
+    baseline = product.start(history)
+    merge(history, product, [RATE])
+    history.record(product.run(judge=LENIENT).assign(judge="large"), "v2")
+    found = watch(history)
+    assert found.since == {"judge_changed": "v2"}
+    assert np.isnan(found.versions["difference"].iloc[-1])
+    history.record(product.judged(baseline[0], LENIENT).assign(judge="large"), "v0")
+    found = watch(history)
+    assert not found.alarms
+    assert abs(found.versions["difference"].iloc[-1]) < 0.05
+    product.run(0.4, LENIENT).assign(judge="large").to_csv("pr.csv", index=False)
+    assert main(["gate", "evals", "new=pr.csv", "--new", "new", "--old", "baseline"]) == 3
+
+
+def test_each_criterion_has_its_direction_threshold_and_margin(history):
+    rng, facts = np.random.default_rng(0), np.linspace(0, 1, 300)
+    for n in range(4):
+        scores = {"facts": rng.permutation(facts), "toxicity": rng.random(300) * (0.5 + 0.15 * n)}
+        parts = [
+            pd.DataFrame({"prompt": range(300), "criterion": name, "score": score, "cost": 1 + n})
+            for name, score in scores.items()
+        ]
+        history.record(pd.concat(parts), f"v{n}")
+    assert not watch(history).alarms
+    model = jb.SystemModel(lower_is_better=["toxicity"], threshold={"toxicity": 0.5})
+    found = jb.trend(history, {"*": 0.05, "cost": 0.5}, model=model, measures=["cost"])
+    assert set(found.details["criterion"]) == {"toxicity", "cost"}
+    assert found.versions.query("criterion == 'toxicity'")["score"].iloc[0] == 1
+
+
+def test_the_command_writes_its_files_and_chooses_the_weeks_labels(history, product):
+    product.start(history, runs=1)
+    history.record(product.run(0.6), "<b>@v1</b> $x$")
+    files = ["--markdown", "t.md", "--json", "t.json", "--report", "t.html"]
+    files += ["--next-label-studio", "tasks.json"]
+    assert main(["trend", "evals", "--margin", "0.02", *files]) == 3
+    assert json.loads(Path("t.json").read_text())["alarms"] == ["decay"]
+    assert "<b>@" not in Path("t.md").read_text() + Path("t.html").read_text()
+    assert len(json.loads(Path("tasks.json").read_text())) == 60
+
+    merge(history, product, [0.6] * 6)
+    for week, of_baseline in enumerate([120, 120, 0]):
+        main(["trend", "evals", "--next", "240", "--next-csv", f"{week}.csv"])
+        sheet = pd.read_csv(f"{week}.csv")
+        assert ((sheet["system"] == "v0").sum(), sheet["answer_code"].nunique()) == (
+            of_baseline,
+            240,
+        )
+        assert set(sheet["system"]) <= {"v0", "v3", "v4", "v5", "v6", "v7"}
+        assert week or (sheet.groupby("prompt").size() == 2).all()
+        history.add_labels(product.labels(sheet))
+    assert watch(history).versions["labels"].sum() == 720
