@@ -43,7 +43,7 @@ notebooks-quick: .venv/.dev
 
 benchmarks: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
-	for script in gates ordinary_runs histories flattery random_worlds tries changes systems estimands ablations votes campaigns runs checks inference scores comparisons replays; do OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$$script.py || exit 1; done
+	for script in gates ordinary_runs histories history_speed judge_choice flattery random_worlds tries changes systems estimands ablations votes campaigns runs checks inference scores comparisons replays; do OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$$script.py || exit 1; done
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/figures.py

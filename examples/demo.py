@@ -1,4 +1,4 @@
-"""The gate, the trend and all three jobs, offline, on simulated judges. Writes to the folder demo/."""
+"""The gate, the trend and all three jobs, offline, on simulated judges. Writes to demo/."""
 
 import shutil
 import sys

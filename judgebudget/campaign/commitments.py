@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.campaign.ledger import Ledger, Outcome
+from judgebudget.data.questions import filled
 from judgebudget.data.systems import TEXTS
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.planning.history import History
@@ -55,6 +56,12 @@ def hold_judge(
     ledger.put("judge_settings", known | {name: now})
 
 
+def also_shown(ledger: Ledger) -> tuple[str, ...]:
+    """Return the further columns that any judge is shown."""
+    told = (ledger.get("judge_settings") or {}).values()
+    return tuple(sorted({name for settings in told for name in settings.get("show", ())}))
+
+
 def changed_texts(planner: Planner, history: History, table: pd.DataFrame) -> np.ndarray:
     """Refuse a table in which a text that binds has changed. Return the other rows that changed."""
     if not {*planner.key} <= {*table}:
@@ -69,10 +76,10 @@ def changed_texts(planner: Planner, history: History, table: pd.DataFrame) -> np
         for side in sides
     ]
     free = np.zeros(len(at), bool)
-    for name in sorted({*TEXTS, "prompt"} & {*table}):
+    for name in sorted({*TEXTS, "prompt", *planner.also_shown} & {*table}):
         had = name in planner.items
-        before = planner.items[name].iloc[at].fillna("").array if had else ""
-        differs = np.asarray(before != table[name].fillna("").array, bool)
+        before = filled(planner.items, name).iloc[at].array if had else ""
+        differs = np.asarray(before != filled(table, name).array, bool)
         judged = np.isin(at, np.concatenate([rows[State.ANSWERED], *(shown if had else [])]))
         if len(bound := at[differs & (judged | np.isin(at, rows[State.OPEN]))]):
             out = not (differs & judged).any()

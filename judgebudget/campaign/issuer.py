@@ -10,6 +10,7 @@ import pandas as pd
 
 from judgebudget.campaign import commitments, settings
 from judgebudget.campaign.ledger import Account, Ledger
+from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
 from judgebudget.planning.failures import Failures, failures
@@ -108,7 +109,14 @@ class RequestIssuer:
         deterministic = {"deterministic": bool(getattr(judge, "deterministic", False))}
         now = {**getattr(judge, "settings", {}), **deterministic}
         history = self.history()
+        if shown := list(getattr(judge, "show", ())):
+            now["show"] = [
+                one_of(column, "column to show", self.planner.further) for column in shown
+            ]
         commitments.hold_judge(self.ledger, self.planner, history, name, now)
+        if commitments.also_shown(self.ledger) != self.planner.also_shown:
+            self.mark_edited()
+            self.refresh()
 
     def issue(self, n: int, attached: AttachedJudges) -> list[Call]:
         """Reserve up to n requests for judges, and return them.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from judgebudget.campaign.commitments import changes
+from judgebudget.campaign.commitments import also_shown, changes
 from judgebudget.campaign.ledger import Ledger
 from judgebudget.data.checks import as_float, generator, whole
 from judgebudget.data.columns import Schema
@@ -175,7 +175,8 @@ def rebuild(
     retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
     kind = planner_class(model, policy, ledger.get("shown") or "items")
     judges = pd.Index(ledger.get("judges"))
-    return kind(model, policy, items, judges, earlier, retired, ledger.get("random_seed"))
+    seed = ledger.get("random_seed")
+    return kind(model, policy, items, judges, earlier, retired, seed, also_shown(ledger))
 
 
 def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -44,8 +44,11 @@ def data(issuer: RequestIssuer) -> pd.DataFrame:
 def for_a_fit(
     issuer: RequestIssuer, table: pd.DataFrame, more: pd.DataFrame | None, only: Collection[str]
 ) -> pd.DataFrame:
-    """Return the data as a fit takes them, with the failures, and with any `more` rows."""
+    """Return the data as a fit takes them: with the reasons, the failures, and any `more` rows."""
     planner = issuer.planner
+    query = "SELECT request_id, raw FROM calls WHERE status = 'answered' AND raw != ''"
+    said = dict(issuer.ledger.rows(query))
+    table = table.assign(reason=table["request_id"].map(said)) if said else table
     table = planner.sample(table, planner.frame(issuer.history().where(State.FAILED)))
     if more is not None:
         attrs = table.attrs | {"notes": more.attrs.get("notes", [])}
@@ -116,6 +119,11 @@ def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
     rows = issuer.history().rows[requests["request_id"].to_numpy() - 1]
     planner = issuer.planner
     wanted = [(name, name, "first") for name in ("prompt", "prompt_text", "reference_answer")]
+    wanted += [
+        (name, name, "first")
+        for name in ("context", *planner.also_shown)
+        if len(planner.sides) == 1
+    ]
     wanted += [(planner.question.sides[side], "text", at) for side, at in planner.sides.items()]
     texts = {
         n: planner.items[item_column].array[rows[at]]

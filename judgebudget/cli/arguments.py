@@ -105,6 +105,18 @@ def _system_commands(command: Callable[..., Any]) -> None:
     add("--next", type=int, metavar="N", help="suggest this many answers to label, or pairs")
     add("--report", type=Path, metavar="FILE.html", help="write a report")
     output_options(board, "--next-csv")
+    _page_options(board)
+
+    summary = "write a page on which people label answers, scored or not"
+    label = command(
+        "label", summary, f"answers with their texts; or {sources}", "cli.label", nargs="+"
+    )
+    add = label.add_argument
+    add("-n", "--next", type=int, default=60, metavar="N", help="how many answers (default: 60)")
+    _page_options(label, "-o", "--out", default=Path("label.html"))
+    add("--next-csv", dest="plan_csv", type=Path, metavar="FILE", help="write them as a sheet too")
+    table_options(label)
+    JOBS["systems"].add_options(label)
 
     summary = "say whether a new system is worse; exits with 3 if so, and with 4 if undecided"
     compare = command("compare", summary, sources, "cli.leaderboard", nargs="+")
@@ -118,6 +130,10 @@ def _system_commands(command: Callable[..., Any]) -> None:
     summary = "say how far the judges and the prompts can be trusted"
     audit = command("audit", summary, sources, "cli.audit", nargs="+")
     audit.add_argument("--report", type=Path, metavar="FILE.html", help="write a page, with a plot")
+    floors = "exit as gate does, on a judge's kappa, sensitivity or specificity"
+    audit.add_argument(
+        "--at-least", type=named_number, metavar="FIGURE=NUMBER", help=floors, **MANY
+    )
     table_options(audit)
     for deciding in (gate, compare):
         holes = "the share of prompts that may lack a score (default: 0.05)"
@@ -163,6 +179,23 @@ def _next_options(command: argparse.ArgumentParser) -> None:
     file("--next-csv", dest="plan_csv", help="write them as a sheet: CSV, or FILE.xlsx")
     tasks = "write them as Label Studio tasks, with the labelling configuration in FILE.xml"
     file("--next-label-studio", metavar="FILE.json", help=tasks)
+    _page_options(command)
+
+
+def _page_options(command: argparse.ArgumentParser, *names: str, **default: Any) -> None:
+    add = command.add_argument
+    page = "write a blind page on which people label them"
+    add(
+        *names,
+        "--next-page",
+        dest="next_page",
+        type=Path,
+        metavar="FILE.html",
+        help=page,
+        **default,
+    )
+    add("--rubric", metavar="[CRITERION=]FILE", help="what the page says to judge by", **MANY)
+    add("--raters", metavar="NAME", help="write a page for each; they overlap a little", **MANY)
 
 
 def _history_commands(command: Callable[..., Any]) -> None:
@@ -189,6 +222,7 @@ def _history_commands(command: Callable[..., Any]) -> None:
     file("--json", help="write the result as JSON; - for standard output")
     file("--report", metavar="FILE.html", help="write a page, with the plot")
     _next_options(trend)
+    add("--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="what people are asked for")
     add_question(trend)
     add("--seed", type=int, default=0, help="the random seed (default: 0)")
 

@@ -181,6 +181,7 @@ def _typical_request(items: Any, sides: dict[str, str]) -> Request:
     shown: dict[str, Any] = dict.fromkeys(sides.values(), row.get("text"))
     shown["item"] = "" if len(sides) == 1 else None
     prompt = row.get("prompt_text", row.get("prompt"))
+    shown["columns"] = row.fillna("").astype(str).to_dict()
     return Request(0, "", prompt=prompt, reference_answer=row.get("reference_answer"), **shown)
 
 

@@ -12,7 +12,7 @@ from judgebudget.jobs import flags
 from judgebudget.posterior.read import one_criterion
 from judgebudget.summaries.gate.result import GateResult
 
-_EXIT = {"pass": 0, "fail": 3, "undecided": 4}
+EXIT = {"pass": 0, "fail": 3, "undecided": 4}
 _QUESTION = ("new", "old", "by", "confidence", "max_missing", "accept")
 
 
@@ -53,7 +53,7 @@ def gate(options: Namespace) -> int:
         with redirect_stdout(sys.stderr if "-" in map(str, files) else sys.stdout):
             _print(result)
             labelling.print_sheet(options, rows)
-    return _EXIT[result.verdict] * result.blocks
+    return EXIT[result.verdict] * result.blocks
 
 
 def _print(result: GateResult) -> None:

@@ -56,6 +56,8 @@ def trend(options: Namespace) -> int:
     texts = {"markdown": options.markdown, "json": options.json}
     files = [*texts.values(), options.report, *labelling.files(options)]
     outputs.check(options, *files)
+    if options.scale and not labelling.count(options):
+        raise JudgeBudgetError("--scale is what people are asked for, and no labels are chosen.")
     model = SystemModel(
         lower_is_better=flags.direction(options),
         threshold=flags.by_criterion(options.threshold),

@@ -12,22 +12,27 @@ from judgebudget.data.answers import CODE
 from judgebudget.data.checks import whole
 from judgebudget.data.instruments import ASKED
 from judgebudget.display import terminal
+from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import job_of
+from judgebudget.jobs.systems import label_files
 
 # The labels that a team gets in a week.
 A_WEEK = 60
 
 
 def _named(options: Namespace) -> list[Path | None]:
-    return [getattr(options, name, None) for name in ("plan_csv", "next_label_studio")]
+    tasks = getattr(options, "next_label_studio", None)
+    return [options.plan_csv, tasks, *label_files.pages(options).values()]
 
 
 def files(options: Namespace) -> list[Path | None]:
     """Return the files that are to be written, none of which may hold labels already."""
-    sheet, tasks = _named(options)
+    sheet, tasks, *pages = _named(options)
     for path in (sheet, tasks):
         outputs.refuse_filled_sheet(path)
-    return [sheet, tasks, tasks and tasks.with_suffix(".xml")]
+    if odd := [path for path in pages if path and path.suffix.lower() not in (".html", ".htm")]:
+        raise JudgeBudgetError(f"A page is an HTML file, so its name must end in .html: {odd[0]}.")
+    return [sheet, tasks, tasks and tasks.with_suffix(".xml"), *pages]
 
 
 def to_label(
@@ -54,8 +59,8 @@ def print_sheet(options: Namespace, sheet: pd.DataFrame | None) -> None:
     """Say where the chosen answers were written, or else show them."""
     if sheet is None:
         return
-    if written := next(filter(None, _named(options)), None):
-        print(f"Wrote {len(sheet):,} rows to label to {written}.")
+    if written := [str(path) for path in _named(options) if path]:
+        print(f"Wrote {len(sheet):,} rows to label to {', '.join(written)}.")
     else:
         terminal.table("What to label next", in_short(sheet), index=False)
 

@@ -27,6 +27,8 @@ def leaderboard(options: Namespace) -> None:
         job_of(posterior).terminal.print_answer(posterior, answer, None)
         if plan is not None:
             terminal.table("What to ask next", labelling.in_short(plan), index=False)
+        if options.next_page:
+            labelling.print_sheet(options, plan)
         if options.report:
             print(
                 f"Wrote {jb.write_report(posterior, options.report, k=1, campaign=source.campaign)}"

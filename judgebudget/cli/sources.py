@@ -53,8 +53,8 @@ class Source(NamedTuple):
 def source(options: Namespace, jobs: list[str], for_gate: bool = False) -> Source:
     """Get a posterior from a saved one, a campaign, or tables for the first job that takes them."""
     given = options.file if isinstance(options.file, list) else [options.file]
-    kinds = {path: _kind(path) for path in given}
-    stored = [path for path, kind in kinds.items() if kind]
+    kinds = {path: kind(path) for path in given}
+    stored = [path for path in given if kinds[path]]
     others = Namespace(**vars(options) | {"file": [path for path in given if not kinds[path]]})
     if len(stored) > 1 or (others.file and "posterior" in kinds.values()):
         raise JudgeBudgetError(
@@ -66,7 +66,7 @@ def source(options: Namespace, jobs: list[str], for_gate: bool = False) -> Sourc
     elif kinds[stored[0]] == "posterior":
         found = _saved(stored[0], options)
     else:
-        found = _from_campaign(stored[0], others)
+        found = _from_campaign(stored[0], others, for_gate)
     job = job_of(next(iter(criteria(found.posterior).values()), found.posterior))
     foreign = {flag for other in JOBS.values() for flag in _flags_of(other)} - {*_flags_of(job)}
     _say_unused(options, sorted(foreign - {*_FOR_ANY_FIT}), f"a fit of {job.name}")
@@ -74,7 +74,8 @@ def source(options: Namespace, jobs: list[str], for_gate: bool = False) -> Sourc
     return found
 
 
-def _kind(path: Path) -> str | None:
+def kind(path: Path) -> str | None:
+    """Tell whether a file is a "campaign" or a "posterior"; None for a table."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
@@ -153,7 +154,7 @@ def _with_defaults(job: Job, options: Namespace) -> Namespace:
     return Namespace(**vars(parser.parse_args([])) | vars(options))
 
 
-def _from_campaign(path: Path, options: Namespace) -> Source:
+def _from_campaign(path: Path, options: Namespace, for_gate: bool) -> Source:
     from judgebudget.cli.config import behind, open_campaign
 
     campaign = open_campaign(path)
@@ -163,6 +164,8 @@ def _from_campaign(path: Path, options: Namespace) -> Source:
     if options.file:
         whole = Namespace(**vars(_with_defaults(job, options)) | {"judge": []})
         more = job.terminal.read(whole)[0]
+        if for_gate and model.reference is None and (more["judge"] == PEOPLE).any():
+            model = replace(model, reference=PEOPLE)
     unused = ["items"] if options.file else [name for name in _READING if name != "judge"]
     _say_unused(options, unused, "a campaign")
     stale = behind(path, campaign)
@@ -182,6 +185,8 @@ def _from_campaign(path: Path, options: Namespace) -> Source:
 def _from_tables(options: Namespace, jobs: list[str], for_gate: bool) -> Source:
     job = next((JOBS[name] for name in jobs[:-1] if _takes(JOBS[name], options)), JOBS[jobs[-1]])
     wanted = job.terminal.settings(options)
+    if "scale" in wanted and getattr(options, "next_page", None):  # It is that of people's labels.
+        wanted.setdefault("reference", PEOPLE)
     job.terminal.MODEL(**wanted)  # A bad flag is refused before a long read.
     table, items = job.terminal.read(Namespace(**vars(options), versions=versions.wanted(options)))
     table = versions.for_a_verdict(table, options)
@@ -189,7 +194,9 @@ def _from_tables(options: Namespace, jobs: list[str], for_gate: bool) -> Source:
     if PEOPLE in judges and len(judges) > 1 and "reference" not in wanted:
         wanted["reference"] = PEOPLE
     # Labels may be still to come, so a gate's command need not change when they arrive.
-    awaited = [PEOPLE] * (for_gate and wanted.get("reference") == PEOPLE)
+    awaited = [PEOPLE] * (
+        wanted.get("reference") == PEOPLE and bool(for_gate or getattr(options, "next_page", None))
+    )
     fit = partial(_fit, job.terminal.MODEL(**wanted), table, items, options.seed, awaited, for_gate)
     return Source(fit(options.method), fit)
 

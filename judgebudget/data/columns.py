@@ -84,7 +84,7 @@ REQUIRED: dict[str, list[set[str]]] = {
         {"first", "second", "winner_model_a"},
     ],
     "systems": [{"prompt"}, {"item", "score"}],
-    "system answers": [{"system", "prompt"}],
+    "system answers": [{"prompt"}],
     "requests": [{"first", "second"}],
     "items": [{"item"}],
     "answers": [{"request_id"}],

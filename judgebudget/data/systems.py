@@ -101,6 +101,10 @@ def _optional_columns(table: Table) -> dict[str, Any]:
     columns: dict[str, Any] = {n: _unescaped(table.labels(n)) for n in _NAMES if n in table}
     texts = (*TEXTS, "context", "reason")
     columns |= {name: table.frame[name].astype("str") for name in texts if name in table}
+    if (
+        CODE in table and "reason" in table
+    ):  # A person's note, which a page kept from being a formula.
+        columns["reason"] = columns["reason"].map(unescape, "ignore")
     columns |= {name: table.numbers(name) for name in ("weight", "chance") if name in table}
     if "weight" in columns:
         table.refuse(columns["weight"] < 0, "weight", "must be a number of zero or more")
@@ -203,6 +207,8 @@ def _tells_repeats_apart(table: Table, columns: dict[str, Any]) -> str | None:
 def tidy_answers(table: Table) -> pd.DataFrame:
     """Return the columns system and prompt, then the table's others, with one row to an answer."""
     require_rows(table)
+    if "system" not in table:
+        table = table.with_frame(table.frame.assign(system=ONE_SYSTEM))
     columns: dict[str, Any] = {name: table.ids(name) for name in ("system", "prompt")}
     table.refuse(
         pd.DataFrame(columns).duplicated().to_numpy(), "prompt", "has two answers from one system"

@@ -1,15 +1,20 @@
 """Whether the judges, and the prompts, can be trusted."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.errors import warn
+from judgebudget.data.checks import not_negative, one_of
+from judgebudget.errors import JudgeBudgetError, warn
 from judgebudget.jobs import job_of
 from judgebudget.jobs.audits import JudgeAudit
-from judgebudget.posterior.read import one_criterion
+from judgebudget.models.indexing import names
+from judgebudget.posterior.read import one_criterion, settings
+from judgebudget.summaries import judge_ranking
 from judgebudget.summaries.system_fit import SystemFit
 
 # With fewer systems, a sound prompt often runs against their order by chance.
@@ -18,7 +23,12 @@ _FEWEST_SYSTEMS = 8
 _SUSPECT = 1.65
 
 
-def audit_judges(posterior: xr.DataTree, *, criterion: str | None = None) -> JudgeAudit:
+def audit_judges(
+    posterior: xr.DataTree,
+    *,
+    criterion: str | None = None,
+    costs: Mapping[str, float] | None = None,
+) -> JudgeAudit:
     """Set the judges, and the pooled scores, beside the reference's own labels.
 
     Parameters
@@ -28,6 +38,8 @@ def audit_judges(posterior: xr.DataTree, *, criterion: str | None = None) -> Jud
         the judges gave verdicts on the same battles.
     criterion : str, optional
         Needed if the fit has several.
+    costs : mapping, optional
+        The price of a call to each judge, and under the reference's name that of a label.
 
     Returns
     -------
@@ -39,7 +51,23 @@ def audit_judges(posterior: xr.DataTree, *, criterion: str | None = None) -> Jud
     >>> kappa = jb.audit_judges(posterior).judges["kappa"]
     """
     posterior = one_criterion(posterior, criterion)
-    return job_of(posterior).checks.audit(posterior)
+    audit = job_of(posterior).checks.audit(posterior)
+    if costs is None:
+        return audit
+    references, table = names(settings(posterior)["reference"]), audit.ranking
+    known = [*references, *audit.judges.index]
+    price = pd.Series(
+        {
+            one_of(n, "judge", known): not_negative(c, f"The price of {n!r}")
+            for n, c in costs.items()
+        }
+    )
+    if not (label_price := price.filter(references).mean()) > 0:
+        raise JudgeBudgetError(
+            f"costs needs the price of a label too, such as {references[0]}=0.5."
+        )
+    table = judge_ranking.with_costs(table, price.reindex(table.index), label_price)
+    return replace(audit, ranking=table.assign(run_cost=table["price"] * table["calls"]))
 
 
 def audit_prompts(posterior: xr.DataTree, *, criterion: str | None = None) -> pd.DataFrame:

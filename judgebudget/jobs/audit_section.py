@@ -2,7 +2,7 @@
 
 from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_agreement
-from judgebudget.jobs.audit_words import sentences
+from judgebudget.jobs.audit_words import examples, ranking_table, sentences
 from judgebudget.jobs.audits import JudgeAudit
 
 
@@ -10,6 +10,8 @@ def describe(section: Section, audit: JudgeAudit) -> None:
     """Add the words, the plot, the confusion tables and the worst disagreements."""
     for text in sentences(audit):
         section.text(text)
+    if (ranking := ranking_table(audit)) is not None:
+        section.table(ranking)
     if audit.judges["bias"].notna().any():
         mark = audit.raters["kappa"].mean() if len(audit.raters) else float("nan")
         caption = "How well each judge agrees with the reference"
@@ -19,6 +21,4 @@ def describe(section: Section, audit: JudgeAudit) -> None:
         section.table(audit.confusion.map("{:,.6g}".format), most=22, figures=True)
     if len(audit.disagreements):
         section.text("Where the judges are furthest from the label:")
-        worst = audit.disagreements
-        order = worst.groupby("judge").cumcount().sort_values(kind="stable").index
-        section.table(worst.loc[order], most=5, index=False)
+        section.examples(examples(audit), len(audit.disagreements))

@@ -3,9 +3,17 @@
 import pandas as pd
 
 from judgebudget.data.export import printable
+from judgebudget.errors import listing
 from judgebudget.jobs.audits import JudgeAudit
+from judgebudget.summaries.gate.views import Example
 
 _MOST_JUDGES = 8
+_HEADINGS = {
+    "prompt_text": "Question",
+    "context": "Context",
+    "text": "Answer",
+    "opponent_text": "The other answer",
+}
 
 
 def _range(row: pd.Series, name: str, form: str) -> str:
@@ -31,7 +39,75 @@ def sentences(audit: JudgeAudit) -> list[str]:
             f"Two raters agree with each other {agree:.0%} of the time, with a kappa of "
             f"{kappa:.2f}. That is the mark for a judge to reach."
         )
-    return [*found, *audit.notes]
+    return [*_choice(audit), *found, *audit.notes]
+
+
+def _choice(audit: JudgeAudit) -> list[str]:
+    """Say which judge is best, and which is cheapest, as far as that is shown."""
+    table, said = audit.ranking, []
+    if audit.best is not None:
+        said.append(f"{printable(audit.best)} is shown to be closest to people.")
+    elif len(table) > 1:
+        rivals = table.index[1:][~table["behind"].iloc[1:]]
+        said.append(
+            f"No judge is shown to be best. {listing(table.index[:1])} leads, but these labels "
+            f"cannot tell it from {listing(rivals)}."
+        )
+    if audit.cheapest is not None:
+        row = table.loc[audit.cheapest]
+        said.append(
+            "Going by the estimates, the cheapest way to a given precision is "
+            f"{printable(audit.cheapest)}, at {row['relative_cost']:.0%} of the cost of labels "
+            f"alone, as long as more answers can be had. Its calls here cost {row['run_cost']:.3g}."
+        )
+    elif "saves" in table:
+        said.append("At these prices, no judge is shown to beat labels alone.")
+    return said
+
+
+def ranking_table(audit: JudgeAudit) -> pd.DataFrame | None:
+    """Write out the ranking as text; None if there is nothing to choose."""
+    table = audit.ranking
+    if len(table) < 2 and "price" not in table:
+        return None
+
+    def with_interval(*columns: str, sign: str = "") -> list[str]:
+        form = f"{{:{sign}z.2f}}"
+        return [
+            f"{form} ({form} to {form})".format(*row) if pd.notna(row[0]) else ""
+            for row in table[list(columns)].to_numpy()
+        ]
+
+    shown = {
+        "labels": table["labels"],
+        "correlation with people": with_interval("correlation", "lower", "upper"),
+        "against the leader": with_interval("gap", "gap_lower", "gap_upper", sign="+"),
+        "clearly behind": table["behind"],
+    }
+    if "price" in table:
+        shown["cost, of labels alone"] = (
+            table["relative_cost"].map("{:.0%}".format, "ignore").fillna("")
+        )
+        shown["cost here"] = table["run_cost"].map("{:.3g}".format, "ignore").fillna("")
+    return pd.DataFrame(shown)
+
+
+def examples(audit: JudgeAudit) -> list[Example]:
+    """Lay out the disagreements, the judges in turns, with the reason beside the person's note."""
+    worst = audit.disagreements
+    worst = worst.iloc[worst.groupby("judge").cumcount().argsort(kind="stable")].fillna("")
+    return [
+        Example(
+            f"{row['prompt']}: people gave {row['label']:.3g}, and {row['judge']} "
+            f"{row['score']:.3g}",
+            {heading: row[name] for name, heading in _HEADINGS.items() if row.get(name)},
+            [
+                (f"People gave {row['label']:.3g}", "", row.get("note", "")),
+                (f"{row['judge']} gave {row['score']:.3g}", "", row.get("reason", "")),
+            ],
+        )
+        for row in worst.to_dict("records")
+    ]
 
 
 def _of_judge(name: str, row: pd.Series, audit: JudgeAudit) -> str:

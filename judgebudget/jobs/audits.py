@@ -1,10 +1,14 @@
 """The one shape of an audit of judges, for scores of answers and for verdicts on pairs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from judgebudget.data.checks import one_of, probability
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.summaries import judge_ranking
 from judgebudget.summaries.agreement import FIGURES
 
 # The disagreements that are listed for each judge.
@@ -35,11 +39,20 @@ class JudgeAudit:
     confusion : DataFrame
         Counts of labelled answers, with judge and label as the index and the score as columns.
     disagreements : DataFrame
-        Each judge's worst, with their texts where the fit has them.
+        Each judge's worst, with any texts, the judge's `reason` and the person's `note`.
     raters : DataFrame
         How well each two of the reference's raters agree: the mark for a judge to reach.
     notes : tuple of str
         What the figures assume.
+    ranking : DataFrame
+        The judges by their `correlation` with the labels, each with its `gap` to the leader on the
+        labels that both scored, 90% intervals, and whether it is shown to be `behind`. With costs:
+        its `price`; the `run_cost` of its `calls` here; the `relative_cost` of a given precision,
+        where labels alone cost 1; and whether it is shown that it `saves`.
+    best : str or None
+        The judge that is shown to be closest to people, of two or more.
+    cheapest : str or None
+        With costs, the judge that saves most; None if none is shown to beat labels alone.
     """
 
     judges: pd.DataFrame
@@ -50,6 +63,56 @@ class JudgeAudit:
     disagreements: pd.DataFrame = field(default_factory=pd.DataFrame)
     raters: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: tuple[str, ...] = ()
+    ranking: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def best(self) -> str | None:
+        """The judge that is shown to be closest to people."""
+        return judge_ranking.best(self.ranking)
+
+    @property
+    def cheapest(self) -> str | None:
+        """The judge with whom a given precision costs least, if less than with labels alone."""
+        if "saves" not in self.ranking or not self.ranking["saves"].any():
+            return None
+        return str(self.ranking.query("saves")["relative_cost"].idxmin())
+
+    def meets(self, at_least: Mapping[str, float]) -> tuple[str, list[str]]:
+        """Gate the one judge: "pass", "fail" or "undecided", with each bound at 95%.
+
+        Parameters
+        ----------
+        at_least : mapping
+            A floor for any of "kappa", "sensitivity" and "specificity".
+
+        Returns
+        -------
+        verdict : str
+        reasons : list of str
+        """
+        if len(self.judges) != 1:
+            raise JudgeBudgetError(
+                f"A floor is for one judge, and there are {len(self.judges)}: keep one (--judge)."
+            )
+        row, statuses, said = self.judges.iloc[0], set(), []
+        for name, floor in at_least.items():
+            point, lower, upper = row[
+                [one_of(name, "figure", FIGURES[1:]), f"{name}_lower", f"{name}_upper"]
+            ]
+            floor = probability(floor, name)
+            status = "pass" if lower >= floor else "fail" if upper < floor else "undecided"
+            how = {
+                "pass": "which is above",
+                "fail": "which is below",
+                "undecided": "so more labels must tell if it is above",
+            }
+            statuses.add(status)
+            said.append(
+                f"Its {name} is {point:.2f} ({lower:.2f} to {upper:.2f}), {how[status]} {floor:g}."
+                if pd.notna(point)
+                else f"Its {name} is unknown: that takes grades, or labels that pass and that fail."
+            )
+        return min(statuses, key=["fail", "undecided", "pass"].index), said
 
     @property
     def headline(self) -> pd.DataFrame:

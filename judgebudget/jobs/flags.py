@@ -34,7 +34,8 @@ def table(options: Namespace, reader: Callable[..., pd.DataFrame], **more: Any) 
     for judge in options.judge:
         one_of(judge, "judge", data["judge"].unique())
     data = data[data["judge"].isin(options.judge)] if options.judge else data
-    if given := mapping(options.costs):
+    # An audit checks its own prices, among which a judge may be free.
+    if (given := mapping(options.costs)) and options.command != "audit":
         prices(given, data["judge"].unique())
     return data
 

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -75,6 +75,9 @@ class OpenAIJudge:
         An allowance in the worst case for reasoning that the cap does not limit, as at xAI.
     requests_per_minute, tokens_per_minute : float, optional
         Your limits. Without them, a run finds its pace from the server's refusals.
+    show : sequence of str
+        Further columns of the answers that the judge is shown, such as "context". They are part of
+        the question, and of its price.
     """
 
     model: str
@@ -101,10 +104,13 @@ class OpenAIJudge:
     reasoning_tokens: int = 0
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
+    show: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if urlsplit(str(self.base_url)).scheme not in ("http", "https"):
             raise JudgeBudgetError("base_url must start with http:// or https://.")
+        shown = [self.show] if isinstance(self.show, str) else self.show
+        object.__setattr__(self, "show", tuple(map(str, shown)))
         if self.scale is not None:
             object.__setattr__(self, "scale", score_scale(self.scale))
         if (self.input_price is None) != (self.output_price is None):
@@ -133,7 +139,7 @@ class OpenAIJudge:
     def settings(self) -> dict[str, Any]:
         """What shapes the answers. Keys and addresses are not among them."""
         named = ("model", "rubric", "scale", "temperature", "logprobs")
-        styles = {name: True for name, on in self._style._asdict().items() if on}
+        styles = {name: on for name, on in self._style._asdict().items() if on}
         told = {name: value for name, value in self.extra_body.items() if name not in _ROUTING}
         code = hashlib.sha256(json.dumps(told, sort_keys=True, default=str).encode()).hexdigest()
         more = {"extra_body": code[:12] if told else None}
@@ -154,7 +160,7 @@ class OpenAIJudge:
 
     @property
     def _style(self) -> prompts.Style:
-        return prompts.Style(self.pass_fail, self.verdict_first, self.json_schema)
+        return prompts.Style(self.pass_fail, self.verdict_first, self.json_schema, tuple(self.show))
 
     @property
     def _prices(self) -> Prices:
@@ -301,7 +307,8 @@ class OpenAIJudge:
         shown = request.text, request.first_text, request.second_text, request.prompt
         words = content
         first = self.verdict_first
-        texts = [text for text in shown if text]
+        further = (*request.columns.values(), *request.second_columns.values()) * bool(self.show)
+        texts = [text for text in (*shown, *further) if text]
         if self.json_schema and (field_only := parsing.json_field(content)):
             words, first, texts = field_only, True, []
         options: Any = parsing.PASS_WORDS if self.pass_fail else self.scale

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any, NamedTuple
 
-from judgebudget.errors import JudgeBudgetError
+from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.judges.protocol import Request
 
 DEFAULT_RUBRIC = "Judge how correct, helpful and clear the answer is. Length is no merit in itself."
@@ -12,11 +12,12 @@ _WIDEST_ENUM = 100
 
 
 class Style(NamedTuple):
-    """How a judge is to reply. The fields are those of `OpenAIJudge`."""
+    """What a judge is shown, and how it is to reply. The fields are those of `OpenAIJudge`."""
 
     pass_fail: bool = False
     verdict_first: bool = False
     json_schema: bool = False
+    show: tuple[str, ...] = ()
 
 
 def messages(
@@ -43,6 +44,7 @@ def messages(
     if request.reference_answer:
         texts = {"REFERENCE": request.reference_answer} | texts
         task += " The reference is an answer that is known to be good."
+    texts = _further(request, style.show) | texts
     if request.prompt:
         texts = {"TASK": request.prompt} | texts
     if style.json_schema:
@@ -61,6 +63,18 @@ def messages(
     )
     blocks = [f"<<{name} {mark}>>\n{text}\n<<END {name} {mark}>>" for name, text in texts.items()]
     return [{"role": "system", "content": system}, {"role": "user", "content": "\n\n".join(blocks)}]
+
+
+def _further(request: Request, names: tuple[str, ...]) -> dict[str, str]:
+    """Return the further columns under their markers. Where a pair's differ, each has its own."""
+    if unknown := [name for name in names if name not in request.columns]:
+        raise JudgeBudgetError(f"show names {listing(unknown)}, which is no further column here.")
+    texts: dict[str, str] = {}
+    for name in names:
+        first, mark = request.columns[name], f"GIVEN {name.upper()}"
+        second = request.second_columns.get(name, first)
+        texts |= {mark: first} if first == second else {f"{mark} A": first, f"{mark} B": second}
+    return {mark: text for mark, text in texts.items() if text}
 
 
 def schema(request: Request, scale: tuple[float, float] | None, style: Style) -> dict[str, Any]:

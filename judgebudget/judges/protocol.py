@@ -5,6 +5,7 @@ A judge is any callable on one `Request`. It may also have:
 - ``deterministic``: true if a repeat would give the same answer;
 - ``instant``: true if it answers at once, so that planning during its calls gains nothing;
 - ``settings``: a dict of what shapes its answers, which may not change within a campaign;
+- ``show``: the names of the request's `columns` that it reads, which are then part of the question;
 - ``worst_cost(request)``: the most that a call can cost;
 - ``typical_cost(request)``: what it is likely to cost;
 - ``seconds_a_call(request)``: the least time from this call to the next;
@@ -12,11 +13,12 @@ A judge is any callable on one `Request`. It may also have:
 - ``stock``: how often it can answer each `Request.question`; others, never.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from frozendict import frozendict
 
 from judgebudget.data.checks import as_float
 from judgebudget.data.table import grade
@@ -52,6 +54,8 @@ class Request:
         id. `first` and `second` are then systems.
     reference_answer : str or None
         An answer that is known to be good.
+    columns, second_columns : mapping
+        The further columns of the answer or item, such as context; and those of a pair's second.
     """
 
     request_id: int
@@ -68,6 +72,8 @@ class Request:
     system: str | None = None
     prompt_id: str | None = None
     reference_answer: str | None = None
+    columns: Mapping[str, str] = frozendict()
+    second_columns: Mapping[str, str] = frozendict()
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]

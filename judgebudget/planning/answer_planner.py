@@ -60,7 +60,8 @@ class AnswerPlanner(Planner):
         """Equal for identical answers to one prompt."""
         if "text" not in self.items:
             return None
-        shown = self.items.filter(["prompt", "text", "reference_answer", "same_answer"]).fillna("")
+        names = {"prompt", "text", "context", "reference_answer", "same_answer", *self.also_shown}
+        shown = self.items.filter(sorted(names)).fillna("")
         return shown.groupby(list(shown), sort=False).ngroup().to_numpy()
 
     @cached_property
@@ -109,12 +110,13 @@ class AnswerPlanner(Planner):
 
     def stated(self) -> list[str]:
         """Say that equal texts are judged once, and that a context is shown to no judge."""
+        unseen = "The answers have a column context, which no judge is shown: see a judge's show."
         has_copies = self.content is not None and self.content.max() + 1 < len(self.content)
         return [
             "Equal texts for one prompt are judged once, assuming that a score is about the text "
             "alone. To keep them apart, give them different values of same_answer."
-        ] * bool(has_copies) + ["The answers have a column context, which no judge is shown."] * (
-            "context" in self.items
+        ] * bool(has_copies) + [unseen] * (
+            "context" in self.items and "context" not in self.also_shown
         )
 
     def repeats(self) -> float:

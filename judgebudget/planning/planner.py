@@ -9,7 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from frozendict import frozendict
 
+from judgebudget.data.questions import filled
+from judgebudget.data.systems import TEXTS
 from judgebudget.data.text import item_covariate
 from judgebudget.data.tidy import plain
 from judgebudget.judges import Request
@@ -33,7 +36,9 @@ class Planner(ABC):
     """The model, the policy, the items, the judges, and the earlier data as a tidy table.
 
     `items` has a row for each thing that a judge can be shown, and `retired` lists those that are
-    out of the running. Each job's subclass plans the calls. It keeps no state, so a reopened
+    out of the running. Some judge is `also_shown` further columns.
+
+    Each job's subclass plans the calls. It keeps no state, so a reopened
     campaign asks the same.
     """
 
@@ -44,6 +49,7 @@ class Planner(ABC):
     earlier: pd.DataFrame | None = None
     retired: Sequence[int] = ()
     seed: int = 0
+    also_shown: tuple[str, ...] = ()
     # The columns that identify a row of `items`.
     key: ClassVar[tuple[str, ...]] = ("item",)
     question: ClassVar[Question]
@@ -193,6 +199,12 @@ class Planner(ABC):
         return columns
 
     @cached_property
+    def further(self) -> dict[str, Any]:
+        """The other columns that a judge could be shown, as text."""
+        names = self.items.columns.difference([*self.key, *TEXTS, "prompt"])
+        return {name: filled(self.items, name).array for name in names}
+
+    @cached_property
     def id_columns(self) -> dict[str, tuple[Any, str]]:
         """The ids in a table of requests: their values by row, and the history's column of rows."""
         prompts = {"prompt": (self.items["prompt"].array, "first")} if "prompt" in self.key else {}
@@ -206,6 +218,10 @@ class Planner(ABC):
         }
         for (side, text), at in zip(self.question.sides.items(), (call.first, call.second)):
             fields |= {side: self.ids[at], text: None if texts is None else _text(texts[at])}
+        for name, at in zip(
+            ("columns", "second_columns"), [call.first, call.second][: len(self.sides)]
+        ):
+            fields[name] = frozendict({column: cells[at] for column, cells in self.further.items()})
         fields.setdefault("item", fields.get("system"))
         return Request(call.id, self.judges[call.judge], repeat=call.repeat, **fields)
 

@@ -152,13 +152,19 @@ class SystemFit:
         for judge in np.flatnonzero(judges):
             name = f"{self.grid.judges[judge]}: " * bool(judges.sum() > 1)
             given, reasons = (
-                found[kind][judge, slots] if kind in found else [""] * len(slots)
+                self._of_any_copy(found[kind][judge])[slots] if kind in found else [""] * len(slots)
                 for kind in (GIVEN, "reason")
             )
             for of_slot, score, reason in zip(said, given, reasons):
                 if text := f"{f'Scored {score}.' * bool(score)} {reason}".strip():
                     of_slot.append(name + text)
         return ["\n".join(of_slot) for of_slot in said]
+
+    def _of_any_copy(self, texts: np.ndarray) -> np.ndarray:
+        """Fill the empty ones among texts, [slot], from other slots with the same answer."""
+        by_answer, has_text = np.full(self.grid.n_answers, "", object), texts != ""
+        by_answer[self.grid.identity[has_text]] = texts[has_text]
+        return np.where(has_text, texts, by_answer[self.grid.identity])
 
 
 NO_CATEGORIES = "Slicing needs a fit to a table with a column 'category'."

@@ -9,7 +9,7 @@ from judgebudget.jobs import audits
 from judgebudget.models.comparisons import battles, record
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import group
-from judgebudget.summaries import agreement
+from judgebudget.summaries import agreement, judge_ranking
 
 _OUTCOMES = agreement.Classes(np.array([0, 0.5, 1]), passes=False)
 _DECISIVE = agreement.Classes(np.array([0.0, 1.0]), passes=True)
@@ -84,7 +84,18 @@ def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
         pd.concat(disagreements, ignore_index=True) if disagreements else pd.DataFrame(),
         audits.raters_table(raters),
         (_NOTE,),
+        _ranking(table[~is_reference], labels, about.loc[labels.index]),
     )
+
+
+def _ranking(verdicts: pd.DataFrame, labels: pd.Series, about: pd.DataFrame) -> pd.DataFrame:
+    scores = verdicts.pivot_table("score", "battle", "judge").reindex(labels.index)
+    pair, prompt = about.groupby(["system", "opponent"]).ngroup(), pd.factorize(about["prompt"])[0]
+    labelled = judge_ranking.Labelled(
+        labels.to_numpy(), pair.to_numpy(), np.ones(len(labels)), prompt
+    )
+    table = judge_ranking.ranking({judge: scores[judge].to_numpy() for judge in scores}, labelled)
+    return table.assign(calls=verdicts["judge"].value_counts())
 
 
 def _figures(

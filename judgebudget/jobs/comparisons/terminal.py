@@ -83,7 +83,7 @@ def to_ask(
     wanted: Collection[str],
 ) -> pd.DataFrame:
     """Return the next pairs."""
-    if getattr(options, "next_label_studio", None):
-        raise JudgeBudgetError("Label Studio's tasks are for scores, not for verdicts.")
+    if getattr(options, "next_label_studio", None) or getattr(options, "next_page", None):
+        raise JudgeBudgetError("Pages and Label Studio's tasks are for scores, not for verdicts.")
     first = next(iter(criteria(posterior).values()), posterior)
     return next_pairs(first, 1, count, costs=flags.costs(options), random_seed=options.seed)

@@ -9,7 +9,7 @@ from judgebudget.jobs import audits
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.label_model import LabelModel
 from judgebudget.posterior.read import group
-from judgebudget.summaries import agreement
+from judgebudget.summaries import agreement, judge_ranking
 from judgebudget.summaries.system_fit import SystemFit
 
 # With many systems and judges, a smaller gap would be named by chance.
@@ -45,6 +45,7 @@ def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
         at = audits.worst(score - label, 0.5 if classes.passes else model.sizes.step)
         slots = model.grid.first_slot[answer[at]]
         listed = {"label": label[at], "score": given[answer[at]], **fit.texts(slots)}
+        listed |= _reasons(fit, judge, slots)
         disagreements.append(fit.describe(slots).assign(judge=judge, **listed))
     systems, warning = _unpooled(fit), None
     if systems["conflict"].any():
@@ -61,7 +62,25 @@ def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
         pd.concat(disagreements, ignore_index=True) if disagreements else pd.DataFrame(),
         audits.raters_table(_raters(model, classes)),
         notes,
+        _ranking(model, weight),
     )
+
+
+def _reasons(fit: SystemFit, judge: str, slots: np.ndarray) -> dict[str, list[str]]:
+    """Return the judge's reasons and people's notes, where there are any."""
+    whose = {"reason": fit.grid.judges == judge, "note": fit.data.model.counted}
+    said = {name: fit.remarks(slots, judges) for name, judges in whose.items()}
+    return {name: texts for name, texts in said.items() if any(texts)}
+
+
+def _ranking(model: LabelModel, weight: np.ndarray) -> pd.DataFrame:
+    grid, answer = model.grid, model.labels.answer
+    system, cluster = grid.system[grid.first_slot[answer]], grid.cluster[model.prompt[answer]]
+    scores = {judge: given[answer] for judge, given in zip(model.judges, model.judge_scores)}
+    table = judge_ranking.ranking(
+        scores, judge_ranking.Labelled(model.labels.value, system, weight, cluster)
+    )
+    return table.assign(calls=pd.Series(grid.calls.sum(axis=1), grid.judges))
 
 
 def _on_the_labels_scale(

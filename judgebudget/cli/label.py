@@ -1,0 +1,99 @@
+"""The command `label`."""
+
+from argparse import Namespace
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.acquisition import sheets
+from judgebudget.cli import labelling, outputs, sources
+from judgebudget.data import answers, sources as data_sources
+from judgebudget.data.answers import CODE, PEOPLE
+from judgebudget.data.checks import OTHERS, generator, whole
+from judgebudget.data.columns import Schema
+from judgebudget.data.files import open_table
+from judgebudget.data.questions import filled
+from judgebudget.data.records.files import is_history
+from judgebudget.data.systems import ONE_SYSTEM
+from judgebudget.data.table import Table
+from judgebudget.display import terminal
+from judgebudget.errors import JudgeBudgetError, NotATableError
+from judgebudget.jobs import flags
+from judgebudget.jobs.systems import label_files
+from judgebudget.models.systems.preparation import direction
+from judgebudget.posterior.read import one_criterion
+
+
+def label(options: Namespace) -> None:
+    """Write a page of answers to label, whether a judge has scored them or not."""
+    outputs.check(options, *labelling.files(options))
+    if tables := _unscored(options):
+        sheet = label_files.write(options, _at_random(tables, options))
+    else:
+        # The scale is what people are asked for, which the judges need not share.
+        source = sources.source(Namespace(**vars(options) | {"scale": None}), ["systems"], True)
+        fit = (
+            one_criterion(source.posterior, options.criterion)
+            if options.criterion
+            else source.posterior
+        )
+        sheet = labelling.to_label(options, fit, labelling.A_WEEK)
+    if sheet is not None and options.plan_csv:
+        terminal.export(sheet, options.plan_csv)
+    labelling.print_sheet(options, sheet)
+
+
+def _unscored(options: Namespace) -> list[Table]:
+    """Open the files as answers and earlier labels; none if any holds a judge's scores."""
+    paths, columns = (
+        data_sources.files_of(flags.files(options)),
+        flags.mapping(options.column) or {},
+    )
+    if options.judge or "score" in columns or any(is_history(p) or sources.kind(p) for p in paths):
+        return []
+    tables = []
+    for path in paths:
+        try:
+            scored = open_table(path, Schema("systems"), options.encoding)
+        except NotATableError:
+            scored = None
+        if scored and "score" in scored and CODE not in scored:
+            return []
+        is_labels = scored and CODE in scored
+        tables.append(
+            scored
+            if is_labels and scored
+            else open_table(path, Schema("system answers", columns), options.encoding)
+        )
+    return tables
+
+
+def _at_random(tables: list[Table], options: Namespace) -> sheets.Asked:
+    """Draw unlabelled answers: of several systems, two to a prompt."""
+    sheets_so_far = [table.frame for table in tables if CODE in table]
+    done = {code for rows in sheets_so_far for code in rows[CODE][filled(rows, "score") != ""]}
+    traces = [table for table in tables if CODE not in table]
+    if not traces or not all("text" in table for table in traces):
+        raise JudgeBudgetError(
+            "People need the answers, in a column text: name it with --column text=YOURS."
+        )
+    parts = []
+    for table in traces:
+        handles = {
+            "system": filled(table.frame, "system").replace("", ONE_SYSTEM),
+            "prompt": table.ids("prompt").astype(str),
+        }
+        texts = {name: filled(table.frame, name) for name in sheets.TEXTS if name in table}
+        parts.append(pd.DataFrame(handles | {"judge": PEOPLE} | texts))
+    rows, rng = pd.concat(parts, ignore_index=True).fillna(""), generator(options.seed)
+    rows[CODE] = answers.codes(rows)
+    rows = rows[~rows[CODE].isin(done)].drop_duplicates(CODE).sample(frac=1, random_state=rng)
+    turn = rng.random(len(rows))[pd.factorize(rows["prompt"])[0]]
+    order = np.lexsort((turn, rows.groupby("prompt").cumcount() // 2))
+    names = [name for name in label_files.rubrics(options) if name != OTHERS] or [
+        options.criterion or ""
+    ]
+    lower, known = flags.direction(options), list(filter(None, names))
+    criteria = [sheets.Criterion(n, (0, 1), True, bool(direction(lower, n, known))) for n in names]
+    chosen = rows.iloc[order[: whole(options.next, "-n")]].reset_index(drop=True)
+    return sheets.Asked(chosen, criteria)
