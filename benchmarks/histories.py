@@ -65,7 +65,7 @@ def calm_histories(seeds=60):
     cases = [
         dict(zip(keys, design), seed=seed)
         for design in designs
-        for seed in range(seeds // design[1] if design[2] else seeds)
+        for seed in range(seeds // (1 + design[1]) if design[2] else seeds)
     ]
     return shares(over(_calm_seed, cases), keys)
 
@@ -127,7 +127,7 @@ def _decay_seed(history, rng, world):
     return _first_alarms(history, baseline, [run(loss / gap) for loss in lost], lost)
 
 
-def slow_decay(seeds=100):
+def slow_decay(seeds=60):
     """1.5 points are lost in each of 14 versions. The two other methods are paired t tests."""
     worlds = (*JUDGES, "terminalbench, to a weaker system", "terminalbench, 50 equal versions")
     found = over(_decay_seed, [{"world": w, "seed": s} for w in worlds for s in range(seeds)])

@@ -1,5 +1,6 @@
 """The code in the README and the manual runs, in order, against sample files and a mock judge."""
 
+import glob
 import json
 import os
 import re
@@ -43,6 +44,16 @@ def write_two_runs():
         Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
+def write_traces():
+    """Write answers that nobody has scored, a rubric, and what two people made of them."""
+    traces = answer_table({"ours": 0.6}, 120).drop(columns="system").assign(context="A passage.")
+    traces.to_json("traces.jsonl", orient="records", lines=True)
+    Path("rubric.md").write_text("The answer is right.")
+    labels = traces.assign(judge="human", score=1 * traces["text"].str.contains("is right"))
+    for rater, rows in (("ann", labels[:55]), ("bo", labels[45:100])):
+        rows.assign(rater=rater).to_csv(f"labels-{rater}.csv", index=False)
+
+
 def run_the_workflow(workflow):
     """Run the steps that use the package, and see that they leave a summary."""
     (job,) = yaml.safe_load(workflow)["jobs"].values()
@@ -78,6 +89,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     answer_table(rates, 200).to_json("systems.jsonl", orient="records", lines=True)
 
     write_two_runs()
+    write_traces()
     if page.name == "formats.md":
         shutil.copytree(ROOT / "tests" / "fixtures" / "runs", ".", dirs_exist_ok=True)
 
@@ -98,7 +110,9 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
             for command in re.findall("^judgebudget (.*)", code.replace("\\\n", ""), re.M):
                 undecided = re.match("compare eval|gate old=", command)
                 allowed = (0, 3, 4) if undecided else (0,)
-                assert main(shlex.split(command, comments=True)) in allowed, command
+                words = shlex.split(command, comments=True)
+                words = [found for word in words for found in sorted(glob.glob(word)) or [word]]
+                assert main(words) in allowed, command
     assert namespace["jb"] is jb
     for name in [name for name in namespace if name.startswith("test_")]:
         namespace[name]()

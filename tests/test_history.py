@@ -237,3 +237,14 @@ def test_a_history_of_format_1_opens_whole():
     assert table.groupby(["judge", "system"])["score"].sum().tolist() == [4, 5, 24, 15, 9]
     assert table["text"].str.contains("é").sum() > 0
     assert jb.trend(history).versions["difference"].tolist() == pytest.approx([-0.15, 0, -0.3])
+
+
+def test_nobody_is_asked_to_label_an_answer_whose_text_was_not_kept(history, capsys):
+    history.record(run("v4", LUCK[4] < 0.8), "v4", texts=False)
+    pair = (*save(new=run("v5", LUCK[5] < 0.8)), "--new", "new", "--old", "latest")
+    assert gate("evals", *pair, "--next-csv", "gate.csv")["status"] != 1
+    history.pin("v3")
+    assert main(["trend", "evals", "--next-csv", "trend.csv"]) == 0
+    sheets = [pd.read_csv(name) for name in ("gate.csv", "trend.csv")]
+    assert [set(sheet["system"]) for sheet in sheets] == [{"new"}, {"v3"}]
+    assert capsys.readouterr().err.count("left out") == 2

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 
 from judgebudget.data import answers, instruments
 from judgebudget.data.export import within_a_cell
+from judgebudget.errors import listing, warn
 from judgebudget.models.systems.data import SystemData
 from judgebudget.summaries.agreement import Classes
 from judgebudget.summaries.system_fit import SystemFit
@@ -65,7 +67,16 @@ class Asked(NamedTuple):
 def with_texts(chosen: pd.DataFrame, fit: SystemFit) -> pd.DataFrame:
     """Give the chosen answers their texts and, if there are any, the code of their content."""
     rows = chosen.assign(**fit.texts(fit.grid.slots_of(chosen)))
-    return rows.assign(**{answers.CODE: answers.codes(rows)}) if "text" in rows else rows
+    if "text" not in rows:
+        return rows
+    has_text = fit.texts(np.arange(len(fit.grid.system)))["text"] != ""
+    readable = rows["system"].isin(fit.grid.systems[fit.grid.by_cell(has_text).any(axis=1)])
+    if fit.data.aliases and not readable.all():  # A history kept only their codes.
+        warn(
+            f"{listing(rows['system'][~readable].unique())} has no texts to show, and is left out."
+        )
+        rows = rows[readable]
+    return rows.assign(**{answers.CODE: answers.codes(rows)})
 
 
 def sheet(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from judgebudget.data.measures import MEASURED
 from judgebudget.data.questions import filled
 from judgebudget.data.records import timeline
 from judgebudget.data.records.catalogue import Catalogue
-from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning
+from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning, warn
 from judgebudget.models.systems.model import SystemModel
 from judgebudget.summaries.trend.series import Series
 
@@ -78,18 +78,19 @@ def _with_texts(
     rows = rows.loc[:, (rows != "").any() | rows.empty]
     if CODE not in rows or rows.empty:
         return rows
-    runs = pd.concat(timeline.runs(Catalogue(Path(history).expanduser()), {*versions}, texts=True))
+    catalogue = Catalogue(Path(history).expanduser())
+    runs = pd.concat(timeline.runs(catalogue, {*versions}, texts=True), ignore_index=True)
     texts = {name: filled(runs, name) for name in sheets.TEXTS if name in runs}
-    texts = pd.DataFrame(texts | {CODE: filled(runs, KEY)})
-    rows = rows.merge(texts[filled(texts, "text") != ""].drop_duplicates(CODE), how="left").fillna(
-        ""
-    )
-    if "text" not in rows or (rows["text"] == "").mean() > 0.5:
-        raise JudgeBudgetError(
-            "These versions were recorded without their texts, so people could not read them. "
-            "Choose the labels from the runs' own files, with gate --next or label."
+    texts = pd.DataFrame(texts | {CODE: filled(runs, KEY)})[
+        runs["text"].notna() if "text" in runs else slice(0)
+    ]
+    readable = rows.merge(texts.drop_duplicates(CODE))
+    if len(readable) < len(rows):
+        warn(
+            f"{len(rows) - len(readable):,} of the chosen answers were recorded without their "
+            "texts, and are left out. Choose from the runs' own files, with gate --next or label."
         )
-    return rows
+    return readable
 
 
 def _criterion(series: Series) -> sheets.Criterion:

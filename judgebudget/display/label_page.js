@@ -50,7 +50,7 @@ function addText(parent, name, text) {
     const summary = add(parent, "summary", { textContent: `${HEADINGS[name]} ` });
     if (name === "context") add(summary, "kbd", { textContent: "x" });
   }
-  add(parent, "div", { className: "text", textContent: text });
+  add(parent, "div", { className: name === "prompt_text" ? "text asked" : "text", textContent: text });
 }
 
 function addQuestion(parent, step, index) {
@@ -99,6 +99,8 @@ function draw(screen) {
     note.value = state.notes[answer.answer_code] ?? "";
     note.oninput = () => change(() => (state.notes[answer.answer_code] = note.value));
   });
+  // In a long conversation, the question is its last turn.
+  document.querySelectorAll(".asked").forEach((box) => (box.scrollTop = box.scrollHeight));
   drawnScreen = screen;
   window.scrollTo(0, 0);
 }

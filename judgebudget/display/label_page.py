@@ -17,7 +17,6 @@ from jinja2 import Environment
 from judgebudget.acquisition.sheets import TEXTS, Asked, Criterion
 from judgebudget.data.answers import CODE
 from judgebudget.data.formats.record import digest
-from judgebudget.errors import JudgeBudgetError
 
 # A scale of whole grades up to here gets a button for each.
 _HIGHEST_GRADE = 10
@@ -29,8 +28,6 @@ type Screen = list[dict[str, Any]]
 
 def screens(rows: pd.DataFrame, rng: np.random.Generator) -> list[Screen]:
     """Put two answers to one prompt on one screen, in random order."""
-    if "text" not in rows:
-        raise JudgeBudgetError("A page shows the answers, so they need a column text (--column).")
     shown = rows.filter(["prompt", "chance", CODE, *TEXTS]).drop_duplicates(CODE)
     shown = shown.iloc[rng.permutation(len(shown))].fillna("")
     pairs = shown.groupby(["prompt", shown.groupby("prompt").cumcount() // 2], sort=False)

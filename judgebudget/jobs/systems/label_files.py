@@ -65,8 +65,8 @@ def _write_pages(options: Namespace, asked: sheets.Asked) -> None:
     from judgebudget.display import label_page
 
     texts = _by_criterion(rubrics(options), [one.name for one in asked.criteria])
-    if asked.rows.empty:
-        warn("No answer is left to label, so there is no page.")
+    if asked.rows.empty or "text" not in asked.rows:  # That is no reason to lose a verdict.
+        warn("There is no page: no answer is left to label, or the runs have no column text.")
         return
     rng, paths = generator(options.seed), pages(options)
     shares = label_page.shared_out(label_page.screens(asked.rows, rng), len(paths), rng)
