@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint package notebooks notebooks-quick benchmarks
+.PHONY: demo test lint package notebooks notebooks-quick benchmarks
 
 # A stamp inside .venv records what is installed there.
 .venv/.core: pyproject.toml
@@ -18,11 +18,7 @@ demo: .venv/.core
 	$(BIN)/python examples/demo.py demo
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
-
-# These compile and sample large PyMC models, at about a minute each.
-test-slow: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -41,9 +37,8 @@ notebooks: .venv/.dev
 notebooks-quick: .venv/.dev
 	ls notebooks/*.ipynb | JUDGEBUDGET_QUICK=1 xargs -n 1 -P 2 $(BIN)/jupyter-nbconvert --execute --to notebook --stdout >/dev/null
 
+# Runs the studies whose code has changed; `python benchmarks/run.py --stale` lists them.
 benchmarks: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
-	for script in gates ordinary_runs histories history_speed judge_choice flattery random_worlds tries changes systems estimands ablations votes campaigns runs checks inference scores comparisons replays; do OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$$script.py || exit 1; done
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/release.py
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/figures.py

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import provenance
 from common import ROOT, main, over
 
 DESIGN, LABELS = "models/systems/design.py", "models/systems/label_model.py"
@@ -71,6 +72,7 @@ def _without(term):
 
 def ablations():
     """Each is taken out of a copy of the package."""
+    provenance.ran_the_whole_package()
     return over(_without, [{"term": term} for term in ABLATIONS])
 
 

@@ -8,13 +8,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import provenance
 
 import judgebudget as jb
 
@@ -22,8 +24,8 @@ ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 FIGURES = ROOT / "docs" / "figures"
 TIDY = Path(os.environ.get("JUDGEBUDGET_TIDY", ROOT.parent / "shared" / "data" / "tidy"))
-# Defaults are tuned with other values of FRESH, so the reported seeds have not been looked at.
 RELEASE = "6cdc891"
+# Defaults are tuned with other values of FRESH, so the reported seeds have not been looked at.
 FRESH = int(os.environ.get("FRESH", 1227))
 
 warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
@@ -39,6 +41,10 @@ def released_source():
     return folder
 
 
+def _watched(function, case):
+    return function(**case), provenance.files_run
+
+
 def over(function, cases, released=False):
     """Call `function(**case)` for each case; each call returns rows, which get the case's keys.
 
@@ -48,8 +54,9 @@ def over(function, cases, released=False):
     path, sys.path[:0] = list(sys.path), [released_source()] if released else []
     try:
         with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count())), context) as pool:
-            futures = [pool.submit(function, **case) for case in cases]
-            return pd.DataFrame([c | row for c, f in zip(cases, futures) for row in f.result()])
+            results = list(pool.map(partial(_watched, function), cases))
+        provenance.files_run.update(*(files for _, files in results))
+        return pd.DataFrame([c | row for c, (rows, _) in zip(cases, results) for row in rows])
     finally:
         sys.path[:] = path
 
@@ -81,8 +88,11 @@ def main(*studies):
     parser.add_argument("--seeds", type=int, help="another number of seeds; nothing is saved")
     options = parser.parse_args()
     for name in options.studies or named:
+        provenance.watch()
+        start = time.perf_counter()
         table = named[name](*[options.seeds] if options.seeds else [])
         print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)
         if not options.seeds:
             RESULTS.mkdir(exist_ok=True)
             table.to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.4g")
+            provenance.record(name, time.perf_counter() - start)

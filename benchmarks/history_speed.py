@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import provenance
 from common import main
 from history_worlds import NOISY, Product
 
@@ -30,6 +31,7 @@ def _command(folder, *arguments):
 
 def long_history(versions=500):
     """There are 60 labels for every fifth version, and each answer has 1,000 characters."""
+    provenance.ran_the_whole_package()
     product = Product(np.random.default_rng(0), prompts=1000)
     with tempfile.TemporaryDirectory() as folder:
         history, labels = jb.History(Path(folder, "history")), []

@@ -226,4 +226,7 @@ def test_the_gate_loads_neither_pymc_nor_matplotlib(here):
     ]
     code = f"import sys; from judgebudget.cli import main; main({command}); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert ("judgebudget.cli.gate" in modules, {"pymc", "matplotlib"} & modules) == (True, set())
+    assert ("judgebudget.cli.gate" in modules, {"pymc", "matplotlib", "scipy.stats"} & modules) == (
+        True,
+        set(),
+    )

@@ -15,7 +15,9 @@ SHORTER = {"systems": {"draws": 1500, "tune": 600}}
     "name",
     [
         "systems",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("llmfao", "frontier", "continuous")),
+        "llmfao",
+        "frontier",
+        "continuous",
     ],
 )
 def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
@@ -55,7 +57,6 @@ def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
     assert comparison.verdict.replace("'", "&#39;") in page
 
 
-@pytest.mark.slow
 def test_a_short_run_warns_and_the_horseshoe_shrinks():
     votes, _, _ = vote_table(0, 8, 400, sway=0)
     rng, won = np.random.default_rng(0), (votes["winner"] == "first").to_numpy()
@@ -98,7 +99,6 @@ def test_comparisons_sample_from_the_prior_and_the_posterior():
     assert np.corrcoef(predicted, replicated["observed_data"]["p_first"])[0, 1] > 0.8
 
 
-@pytest.mark.slow
 def test_scores_sample_from_the_prior_and_the_posterior():
     table, model = score_table(0, 12)[0], jb.ScoreModel((0, 10))
     with model.build(table):

@@ -73,7 +73,6 @@ def test_named_dims_are_refused_clearly():
         jb.BradleyTerry().build(vote_table(0, 4, 30)[0], term=lambda _: pymc.dims.Normal("x"))
 
 
-@pytest.mark.slow
 def test_a_term_by_laplace_and_by_ones_own_sampling(tmp_path):
     rng, (votes, _, truth) = np.random.default_rng(0), vote_table(0, 8, 500)
     votes = votes.assign(tired=rng.random(500) < 0.4, day=rng.integers(6, size=500))
@@ -116,9 +115,7 @@ def late(rows):
     return pm.Normal("lateness", 0, 2) * rows["late"].to_numpy()
 
 
-@pytest.mark.parametrize(
-    "kind", ["systems", *(pytest.param(n, marks=pytest.mark.slow) for n in ("normal", "ordinal"))]
-)
+@pytest.mark.parametrize("kind", ["systems", "normal", "ordinal"])
 def test_a_term_on_scores_is_recovered_and_left_out_of_the_answer(kind):
     rng = np.random.default_rng(0)
     if kind == "systems":

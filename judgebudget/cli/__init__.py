@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
+import gc
 import io
 import os
 import sys
@@ -17,7 +18,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    command = getattr(import_module(options.module), options.command)
+    # Imports make many objects and no garbage, and looking for it would take a sixth of their time.
+    if options.module not in sys.modules:
+        gc.disable()
+        import_module(options.module)
+        gc.freeze()
+        gc.enable()
+    command = getattr(sys.modules[options.module], options.command)
     with warnings.catch_warnings():
         warnings.simplefilter("default", JudgeBudgetWarning)
         warnings.showwarning = lambda message, *_, **__: say("warning", message)

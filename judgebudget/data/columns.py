@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from judgebudget.data.checks import within_limit
 from judgebudget.errors import JudgeBudgetError, NotATableError, listing
@@ -91,6 +92,7 @@ REQUIRED: dict[str, list[set[str]]] = {
 }
 
 
+@lru_cache(4096, typed=True)
 def key(name: object) -> str:
     """Reduce a column name or a label to lower-case words joined by underscores."""
     return _NOT_A_WORD.sub("_", str(name).casefold()).strip("_")

@@ -72,6 +72,15 @@ class Table:
 
     def labels(self, column: str) -> pd.Categorical:
         """Read a column as text without the space around it; an empty cell is missing."""
+        if column not in self._labels:
+            self._labels[column] = self._factorized(column)
+        return self._labels[column]
+
+    @cached_property
+    def _labels(self) -> dict[str, pd.Categorical]:
+        return {}
+
+    def _factorized(self, column: str) -> pd.Categorical:
         try:
             codes, uniques = pd.factorize(self.frame[column])
         except TypeError:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import chdtrc
 
 from judgebudget.estimand.bootstrap import Bootstrap
 
@@ -67,7 +67,8 @@ def raking_weights(scores: list[np.ndarray], labelled: np.ndarray, start: np.nda
         stratum = np.unique(np.where(np.isnan(of_judge), -1, stratum), return_inverse=True)[1]
         share = np.bincount(stratum) / len(stratum)
         seen = np.bincount(stratum[labelled], start / start.mean(), len(share))
-        if len(share) > 1 and stats.chisquare(seen, share * seen.sum()).pvalue < _CHOSEN:
+        chi_squared = ((seen - share * seen.sum()) ** 2 / (share * seen.sum())).sum()
+        if len(share) > 1 and chdtrc(len(share) - 1, chi_squared) < _CHOSEN:
             margins.append((stratum[labelled], share))
     weight = start / start.sum()
     for stratum, share in margins * 20:

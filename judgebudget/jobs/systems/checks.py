@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
+from scipy.special import fdtrc, ndtri
 
 from judgebudget.errors import listing
 from judgebudget.jobs.findings import Evidence, Finding, graded
@@ -40,7 +40,7 @@ def calibration(context: FitContext) -> pd.DataFrame:
         return groups.mean().assign(count=groups.size()).reset_index(drop=True)
     residual = np.abs(model.y - mean) / np.sqrt(noise / model.weight)
     levels = np.array([*np.arange(1, 10) / 10, 0.95, 0.99])
-    inside = [(residual < bound).mean() for bound in stats.norm.isf((1 - levels) / 2)]
+    inside = [(residual < bound).mean() for bound in ndtri((1 + levels) / 2)]
     return pd.DataFrame({"predicted": levels, "observed": inside, "count": len(model.y)})
 
 
@@ -56,7 +56,7 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
     p = 1.0
     if len(squares) > 30 and not grades and squares[-1] > squares.sum() / 2:
         ratio = squares[-1] / (squares[:-1].mean() + 1e-300)
-        p = min(1, len(squares) * stats.f.sf(ratio, 1, len(squares)))
+        p = min(1, len(squares) * fdtrc(1, len(squares), ratio))
     return {"One label holds most of the variance: look for a failed parse or a typing error.": p}
 
 

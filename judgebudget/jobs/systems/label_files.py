@@ -14,11 +14,16 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 
 def write(options: Namespace, asked: sheets.Asked) -> pd.DataFrame:
     """Write any pages and any tasks for Label Studio, and return the sheet."""
-    if options.scale:
+    # Under a threshold the scale is the judges', and people still pass and fail.
+    if options.scale and not options.threshold:
         ends = score_scale(options.scale)
-        criteria = [one._replace(ends=ends, passes=ends == (0, 1)) for one in asked.criteria]
-        # Under a threshold the scale is the judges', and people still pass and fail.
-        asked = asked if getattr(options, "threshold", None) else asked._replace(criteria=criteria)
+        # A page asks for passes where a judge's score from 0 to 1 would take a typed number.
+        passes = ends == (0, 1) and bool(options.next_page)
+        criteria = [
+            one._replace(ends=ends, passes=passes or (one.passes and one.ends == ends))
+            for one in asked.criteria
+        ]
+        asked = asked._replace(criteria=criteria)
     if options.next_page:
         _write_pages(options, asked)
     if tasks := getattr(options, "next_label_studio", None):

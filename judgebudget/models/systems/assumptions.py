@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import ndtr
 
 from judgebudget.data.answers import PEOPLE
 from judgebudget.errors import listing
@@ -68,7 +68,7 @@ def stated(data: SystemData) -> list[str]:
         *change_of_scale(data),
         *data.notes,
         *_failures(data),
-        *cautions(data),
+        *data.cautions,
     ]
 
 
@@ -226,7 +226,7 @@ def _other_calibration(model: LabelModel) -> list[str]:
     count = by_system.size()
     se = (residual.std() + 1e-9) * np.sqrt(1 / count - 1 / len(y) + 1e-12)
     z = (by_system.mean() / se).abs()
-    if len(z) < 2 or 2 * (len(z) - 1) * stats.norm.sf(z.max()) > 10 * _LEVEL:
+    if len(z) < 2 or 2 * (len(z) - 1) * ndtr(-z.max()) > 10 * _LEVEL:
         return []
     return [
         "The labels contradict same_calibration: the judges err differently on "

@@ -33,7 +33,8 @@ _MOST_GRADES = 11
 class SystemData:
     """The `model`, and the question with all that a log declares filled in.
 
-    `notes` say what was assumed in laying the table out. `discrepancies` pairs systems with what
+    `notes` say what was assumed in laying the table out, and `cautions` what in it looks wrong.
+    `discrepancies` pairs systems with what
     allows them no pass, and `set_aside` counts the labels that are of no present answer. With a
     `threshold`, the grid's scores are passes and fails. `aliases` stand for systems, as "latest"
     does for a history's version.
@@ -52,6 +53,7 @@ class SystemData:
     set_aside: int = 0
     aliases: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
     texts: Mapping[str, np.ndarray] = field(default_factory=dict)
     term: Term | None = None
 

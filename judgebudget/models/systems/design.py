@@ -36,10 +36,14 @@ class LinearTerm(NamedTuple):
 
     def rows(self, which: np.ndarray) -> "LinearTerm":
         """Keep some rows."""
+        if len(which) == self.matrix.shape[0] and (which == np.arange(len(which))).all():
+            return self  # Copying a million rows takes longer than using them.
         return self._replace(matrix=self.matrix[which])
 
     def averaged(self, weights: sparse.csr_array) -> "LinearTerm":
         """Replace the rows by weighted sums of them, given as [sum, row]."""
+        if self.basis is not None:  # It has far fewer columns than the matrix.
+            return self._replace(matrix=weights @ (self.matrix @ self.basis), basis=None)
         matrix = weights @ self.matrix
         # A dense product is some fifty times as fast for each entry.
         is_full = sparse.issparse(matrix) and matrix.nnz > np.prod(matrix.shape) / 50

@@ -262,9 +262,10 @@ class SystemModel(Model[SystemData]):
             notes=(*notes, *turned, *unlike, *assumed),
             texts=texts,
         )
-        for caution in (*turned, *unlike, *assumptions.cautions(data), *self._about_priors(data)):
+        cautions = tuple(assumptions.cautions(data))
+        for caution in (*turned, *unlike, *cautions, *self._about_priors(data)):
             warn(caution)
-        return data
+        return replace(data, cautions=cautions)
 
     def with_meaning(self, grid: Grid, scale: Any = None, **declared: Any) -> SystemData:
         """Say what is to be estimated from a grid. The `scale` serves if the model has none."""
