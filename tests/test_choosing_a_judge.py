@@ -145,3 +145,10 @@ def test_shown_columns_are_part_of_the_question():
     judge.show = []
     with pytest.raises(jb.JudgeBudgetError, match="changed: show"):
         campaign.run({"mini": judge})
+
+
+def test_two_peoples_files_are_no_two_systems():
+    run("v1", np.ones(30)).to_csv("run.csv", index=False)
+    main(["label", "run.csv", "--next-csv", "sheet.csv"])
+    labels = fill("sheet.csv", lambda row: 1).drop(columns="system")
+    assert jb.read_systems([labels[:9], labels[9:]])["system"].nunique() == 1

@@ -198,3 +198,11 @@ def test_the_command_writes_its_files_and_chooses_the_weeks_labels(history, prod
         assert week or (sheet.groupby("prompt").size() == 2).all()
         history.add_labels(product.labels(sheet))
     assert watch(history).versions["labels"].sum() == 720
+
+
+def test_a_window_is_not_weighted_towards_the_version_that_has_the_labels(history, product):
+    (baseline,) = product.start(history, runs=1)
+    bad, *_ = merge(history, product, [0.3] + [RATE] * 7)
+    history.add_labels([product.labels(baseline), product.labels(bad)])
+    windows = watch(history).windows.query("first == 'v1'").set_index("view")["difference"]
+    assert windows["people"] == pytest.approx(windows["judges"], abs=0.04)

@@ -32,7 +32,7 @@ def name_systems(
     )
     bare = [at for at in free if "system" not in tables[at] and "item" not in tables[at]]
     labels = [at for at in bare if _known_by_content(tables[at])]
-    if not all(map(_known_by_content, tables)):
+    if not all(map(_known_by_content, tables)) or all(CODE in table for table in tables):
         bare = [at for at in bare if at not in labels]
         for at in labels:
             _rename(tables, at, NO_SYSTEM)

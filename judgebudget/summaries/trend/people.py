@@ -1,6 +1,7 @@
 """People's view: windows of the latest versions against the baseline, each with its own labels."""
 
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from judgebudget.data.answers import PEOPLE
 from judgebudget.errors import JudgeBudgetWarning
+from judgebudget.estimand.estimator import Estimator
 from judgebudget.models.systems import laplace
 from judgebudget.models.systems.model import SystemModel
 from judgebudget.summaries.differences import Check, Difference
@@ -22,8 +24,8 @@ FEWEST_LABELS = 15
 # Each look must be this sure of a loss beyond the margin. And equal versions may raise the alarm in
 # 2% of histories: fifty versions bring labels some ten times.
 _BEYOND_THE_MARGIN, _ANY_LOSS = 0.01, 0.02 / 10
-# Beside its labelled answers, a side is given up to so many at a prompt. More would add little.
-_MOST_TRIES = 2
+# A side's mean is over so many random answers to each prompt. More would add little.
+_TRIES = 2
 # The model's draws. The tail of a difference comes from their moments.
 _DRAWS = 500
 
@@ -100,14 +102,14 @@ def _stand_ins(view: JudgesView, counts: np.ndarray, first: int, margin: float) 
 def _side(
     view: JudgesView, name: str, first: int, last: int, rng: np.random.Generator
 ) -> pd.DataFrame:
-    """Return some versions as one system, whose tries are the labelled answers and a few more."""
+    """Return some versions as one system, whose tries are a few answers and the labelled ones."""
     series, rows = view.series, view.current
     rows = rows[rows["version"].between(first, last)].dropna(subset="score")
     is_labelled = rows["answer"].isin(series.labels["answer"])
     is_labelled &= ~rows["answer"].duplicated()
-    rows = rows.assign(labelled=is_labelled).iloc[np.argsort(rng.random(len(rows)) - is_labelled)]
-    rows["trial"] = rows.groupby("prompt").cumcount()
-    rows = rows[rows["labelled"] | (rows["trial"] < _MOST_TRIES)]
+    rows = rows.assign(labelled=is_labelled).iloc[rng.permutation(len(rows))]
+    rows = rows[rows["labelled"] | (rows.groupby("prompt").cumcount() < _TRIES)]
+    rows = rows.assign(trial=rows.groupby("prompt").cumcount())
     about = {"weight": series.weight[rows["prompt"]], "cluster": series.cluster[rows["prompt"]]}
     judged = rows[["prompt", "trial", "answer", "score"]].assign(judge="judges", **about)
     slots = rows.loc[rows["labelled"], ["answer", "trial"]]
@@ -129,7 +131,13 @@ def _fit(
         warnings.simplefilter("ignore", JudgeBudgetWarning)
         data = model.prepare(model.tidy(table), None, ())
     draws = laplace.approximate(data.model, model.all_priors(data), _DRAWS, rng)[0]
-    return SystemFit(data, lambda: draws, shortcut=True)
+    fit, grid = SystemFit(data, lambda: draws), data.grid
+    # The further tries are there for their labels. In the mean they would overweight their
+    # versions.
+    is_drawn = np.array(grid.trials or [0], int)[grid.trial[grid.tries]] < _TRIES
+    estimand = replace(data.estimand, counted=data.estimand.counted & is_drawn)
+    fit.estimator = Estimator(estimand, fit.predictions, shortcut=True)
+    return fit
 
 
 def loss(found: list[LabelledWindow], n_criteria: int) -> LabelledWindow | None:
