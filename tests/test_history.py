@@ -248,3 +248,11 @@ def test_nobody_is_asked_to_label_an_answer_whose_text_was_not_kept(history, cap
     sheets = [pd.read_csv(name) for name in ("gate.csv", "trend.csv")]
     assert [set(sheet["system"]) for sheet in sheets] == [{"new"}, {"v3"}]
     assert capsys.readouterr().err.count("left out") == 2
+
+
+def test_no_label_is_lost_to_how_its_judge_is_typed(history):
+    typed = labels_of(run("v1", LUCK[1])[:4]).assign(judge=["human", "Human", " human.", ""])
+    assert history.add_labels(typed) == 4
+    assert history.add_labels(typed.assign(judge=["ann", "bo", "ann", "bo"])) == 4
+    with pytest.warns(jb.JudgeBudgetWarning, match="'mini' are no labels"):
+        assert history.add_labels(typed.assign(judge=["human", "mini"] * 2)) == 2

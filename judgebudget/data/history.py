@@ -10,9 +10,10 @@ from typing import Any
 import pandas as pd
 
 from judgebudget.data import sources
-from judgebudget.data.answers import PEOPLE
-from judgebudget.data.columns import Schema
+from judgebudget.data.answers import CODE, PEOPLE
+from judgebudget.data.columns import Schema, key
 from judgebudget.data.files import Source
+from judgebudget.data.questions import filled
 from judgebudget.data.records import content, files, timeline
 from judgebudget.data.records.catalogue import BASELINE, LATEST, Catalogue, sameness
 from judgebudget.data.records.files import Record
@@ -253,12 +254,18 @@ def _as_it_is(table: Table) -> Table:
 
 
 def _by_people(table: Table) -> Table:
-    """Take all rows for people's, whose names any column judge holds; or else those of `human`."""
-    frame = table.frame
-    if "judge" in table and (is_label := frame["judge"] == PEOPLE).any():
-        return table.with_frame(frame[is_label])
-    raters = {"rater": frame["judge"]} if "judge" in table and "rater" not in table else {}
-    return table.with_frame(frame.assign(judge=PEOPLE, **raters))
+    """Take every row for a label, and any other judge than `human` for a rater's name.
+
+    Only a table that is no sheet, and has both, holds judges' scores too.
+    """
+    judge = filled(table.frame, "judge")
+    is_human = judge.map(key) == PEOPLE
+    named = judge.where(~is_human & (judge != ""))
+    frame = table.frame.assign(judge=PEOPLE, rater=table.frame.get("rater", named))
+    if CODE not in table and is_human.any() and named.notna().any():
+        warn(f"In {table.name}, the rows of {listing(named.dropna().unique())} are no labels.")
+        frame = frame[named.isna()]
+    return table.with_frame(frame)
 
 
 def _with_times(table: pd.DataFrame) -> pd.DataFrame:
