@@ -206,3 +206,21 @@ def test_a_window_is_not_weighted_towards_the_version_that_has_the_labels(histor
     history.add_labels([product.labels(baseline), product.labels(bad)])
     windows = watch(history).windows.query("first == 'v1'").set_index("view")["difference"]
     assert windows["people"] == pytest.approx(windows["judges"], abs=0.04)
+
+
+def test_what_cannot_be_compared_is_said(history):
+    product = Product(np.random.default_rng(0), criteria=["facts", "tone"])
+    product.start(history, runs=1)
+    history.record(product.run().query("criterion == 'facts' and prompt < 5"), "v1")
+    found = watch(history)
+    assert "Any loss on facts could be hidden" in found.findings[0]
+    assert "no score for 'tone'" in " ".join(found.assumptions)
+
+
+def test_passes_and_fails_are_put_on_the_scale_of_a_judge_who_grades(history, product):
+    runs = [product.run(), product.run(0.6)]
+    for n, run in enumerate(runs):
+        history.record(run.assign(score=1 + 4 * run["score"]), f"v{n}")
+    history.add_labels([product.labels(run) for run in runs])
+    row = watch(history).versions.iloc[-1]
+    assert row["people_difference"] == pytest.approx(row["difference"])

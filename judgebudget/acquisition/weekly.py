@@ -12,7 +12,6 @@ from judgebudget.acquisition import sheets
 from judgebudget.data.answers import CODE, KEY, PEOPLE
 from judgebudget.data.checks import whole
 from judgebudget.data.instruments import ASKED
-from judgebudget.data.measures import MEASURED
 from judgebudget.data.questions import filled
 from judgebudget.data.records import timeline
 from judgebudget.data.records.catalogue import Catalogue
@@ -33,7 +32,7 @@ def choose(
 
     While the baseline has few labels, they come in pairs: its answer to a prompt, and a recent one.
     """
-    judged = [one for one in criteria if (one.panel != MEASURED).any()]
+    judged = [one for one in criteria if not one.is_measure]
     if not judged:
         raise JudgeBudgetError("People do not label measures, and there is no other criterion.")
     series, n = min(judged, key=lambda one: len(one.labels)), whole(n, "n")

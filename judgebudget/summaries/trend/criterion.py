@@ -119,7 +119,7 @@ class CriterionTrend:
         )
 
     def _people_disagree(self) -> Alarm | None:
-        window = people.loss(self.labelled, self.n_criteria)
+        window = people.loss(self.labelled, self.margin, self.n_criteria)
         if window is None or self.decay[-1]:
             return None
         return self._alarm(
@@ -171,6 +171,11 @@ class CriterionTrend:
                     f"run, record more runs of it: it has {attempts.nunique()}, and "
                     f"{_BASELINE_RUNS} are enough."
                 )
+        elif self.last > series.baseline:
+            said.append(
+                f"Any loss{self.on} could be hidden: the latest version cannot be compared with "
+                "the baseline, for want of prompts that the same judge scored for both."
+            )
         if self.labelled:
             window = min(self.labelled, key=lambda one: one.found.draws.std())
             largest = _largest_loss(_peoples_estimate(window), series.sign)
@@ -178,7 +183,7 @@ class CriterionTrend:
                 f"As people see it, {self._stretch(window.first, self.last)} may have lost up to "
                 f"{number(largest, largest)}{self.on}, going by {sum(window.labels):,} labels."
             )
-        elif self.last > series.baseline:
+        elif self.last > series.baseline and not series.is_measure:
             said.append(
                 f"A loss{self.on} that the judges miss would go unseen: people's view needs "
                 f"{people.FEWEST_LABELS} labels each on the baseline and on later versions."
@@ -218,8 +223,8 @@ class CriterionTrend:
                 "People's view is of a window's mean over all tries, from labels that are a "
                 "random sample."
             )
-            if (margin := self.labelled[0].margin) != self.margin:
-                said.append(f"The labels have another scale, on which the margin is {margin:.2g}.")
+            if self.labelled[0].rescaled:
+                said.append("The labels' scale is stretched onto the judges', end to end.")
         return said
 
 

@@ -33,14 +33,15 @@ _DRAWS = 500
 class LabelledWindow(NamedTuple):
     """The versions from `first` on, against those from the baseline to `against`.
 
-    `labels` are the counts of the two sides. `margin` is on the labels' scale.
+    `labels` are the counts of the two sides. Labels on another scale than the judges' are
+    `rescaled` to that.
     """
 
     first: int
     against: int
     labels: tuple[int, int]
     found: Difference
-    margin: float
+    rescaled: bool
 
     def p_within(self, margin: float) -> float:
         """Return the chance that the loss is no more than a margin."""
@@ -79,8 +80,11 @@ def windows(
             fit = _fit(table, series.lower_is_better, likelihood, rng)
             difference = Pair(fit, *sides).on_slice(np.ones(len(fit.grid.prompts), bool), rng)
             ends, judges = fit.data.model.ends, fit.data.judges_scale
-            stretch = np.ptp(ends) / np.ptp(judges) if ends and judges else 1
-            found.append(LabelledWindow(first, against, labels, difference, margin * stretch))
+            stretch = np.ptp(judges) / np.ptp(ends) if ends and judges else 1
+            scaled = {name: stretch * getattr(difference, name) for name in ("draws", "new", "old")}
+            found.append(
+                LabelledWindow(first, against, labels, replace(difference, **scaled), stretch != 1)
+            )
     return found
 
 
@@ -140,13 +144,13 @@ def _fit(
     return fit
 
 
-def loss(found: list[LabelledWindow], n_criteria: int) -> LabelledWindow | None:
+def loss(found: list[LabelledWindow], margin: float, n_criteria: int) -> LabelledWindow | None:
     """Return the window that most surely shows a loss, if all shorter ones show it too."""
     shown = []
     for window in found:
-        if window.found.sign * (window.found.new - window.found.old) >= -window.margin:
+        if window.found.sign * (window.found.new - window.found.old) >= -margin:
             break
-        within = window.p_within(window.margin)
+        within = window.p_within(margin)
         if within <= _BEYOND_THE_MARGIN and window.p_within(0) <= _ANY_LOSS / n_criteria:
             shown.append((within, window.first, window))
     return min(shown)[-1] if shown else None

@@ -46,6 +46,11 @@ class Series:
         """-1 where lower is better, and else 1."""
         return -1 if self.lower_is_better else 1
 
+    @property
+    def is_measure(self) -> bool:
+        """Whether it is a cost or the like, which people do not label."""
+        return bool((self.panel == MEASURED).all())
+
     @cached_property
     def step(self) -> float:
         """The size of a small but real difference between two scores."""
@@ -55,9 +60,11 @@ class Series:
     def by_prompt(self, rows: pd.DataFrame) -> np.ndarray:
         """Return the function of these rows' tries, [version, prompt]; NaN without a score."""
         if self.repeats.kind != "mean":
-            tries = rows.assign(judge="", system=rows["version"])[
-                ["judge", "system", "prompt", "score"]
-            ]
+            names = {
+                "system": np.array(self.versions)[rows["version"]],
+                "prompt": rows["recorded_prompt"],
+            }
+            tries = rows[["score"]].assign(judge="", **names)
             rows = rows.assign(score=reduce_tries(tries, self.repeats)["score"])
         rows, shape = rows.dropna(subset="score"), (len(self.versions), len(self.weight))
         cell, size = np.ravel_multi_index((rows["version"], rows["prompt"]), shape), np.prod(shape)

@@ -120,6 +120,11 @@ def of_series(
     stated = said_once({one.series.criterion: one.assumptions() for one in trends})
     used = {one.criterion for one in criteria}
     unnamed = len(used) > 1 and series.criteria(past.labels)[:1] == [""]
+    latest = series.criteria(past.scores[past.scores["system"] == past.versions[-1]])
+    if gone := {*series.criteria(past.scores[past.scores["system"] == past.baseline])} - {*latest}:
+        stated.append(
+            f"The latest version has no score for {listing(sorted(gone))}, which is not watched."
+        )
     return Trend(
         pd.DataFrame(alarms, columns=Alarm._fields),
         pd.concat([one.versions() for one in trends], ignore_index=True),
