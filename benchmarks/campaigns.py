@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pandas as pd
-from common import FRESH, RELEASE, ROOT, beside_release, main, mean_and_se, over
+from common import FRESH, ROOT, main, mean_and_se, over
 from scipy import stats
 from scipy.special import expit
 from systems import population
@@ -99,11 +99,11 @@ def _best_seed(world, seed):
 def best_system(seeds=20):
     """The share of seeds in which the best system is found."""
     cases = [{"world": w, "seed": s} for w in MARKS for s in range(seeds)]
-    runs = over(_best_seed, cases).assign(**{RELEASE: over(_best_seed, cases, True)["ours"]})
+    runs = over(_best_seed, cases)
     table = mean_and_se(
         runs,
         ["world", "calls"],
-        ["ours", RELEASE, "UCB-E", "lead", "uniform", "uniform, twice the calls"],
+        ["ours", "UCB-E", "lead", "uniform", "uniform, twice the calls"],
     )
     return table.drop(columns=[c for c in table if c.endswith("_se") and c != "lead_se"])
 
@@ -120,10 +120,8 @@ def _stop_seed(world, seed):
 
 def stopping(seeds=12):
     """How often TopK is right when it stops at 0.95."""
-    runs = beside_release(
-        _stop_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)]
-    )
-    return mean_and_se(runs, ["world", "method"], ["right", "calls", "all calls"]).drop(
+    runs = over(_stop_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)])
+    return mean_and_se(runs, ["world"], ["right", "calls", "all calls"]).drop(
         columns=["calls_se", "all calls_se"]
     )
 
@@ -162,7 +160,7 @@ def _decide_seed(difference, seed):
 def deciding(seeds=16):
     """Decide's verdicts, and the calls of one test at 95% that would be right as often."""
     differences = (-0.1, -0.05, -0.02, 0, 0.05)
-    runs = beside_release(
+    runs = over(
         _decide_seed,
         [
             {"difference": d, "seed": s}
@@ -170,7 +168,7 @@ def deciding(seeds=16):
             for s in range(seeds * (3 if d == -MARGIN else 1))
         ],
     )
-    table = runs.groupby(["difference", "method"]).mean().drop(columns="seed")
+    table = runs.groupby("difference").mean().drop(columns="seed")
     gap = table.index.get_level_values("difference").to_numpy() + MARGIN
     power = np.clip(np.where(gap > 0, table["passes"], table["worse"]), 0.051, 1 - 0.5 / seeds)
     needed = (
@@ -217,11 +215,11 @@ def _mixed_seed(judge, seed):
 
 def people_and_a_judge(seeds=12):
     """nq301, with a person at 100 times the judge's price and the money for 200 labels."""
-    runs = beside_release(
+    runs = over(
         _mixed_seed, [{"judge": j, "seed": s} for j in ("GPT-4", "useless") for s in range(seeds)]
     )
     return mean_and_se(
-        runs, ["judge", "method"], ["squared error over plain", "coverage", "share to the judge"]
+        runs, ["judge"], ["squared error over plain", "coverage", "share to the judge"]
     )
 
 
@@ -258,13 +256,8 @@ def deciding_a_change(seeds=100):
     """Decide at a margin of 0.01, where nine in ten answers are shared."""
     cases = [{"difference": d, "seed": s} for d in (-0.04, 0) for s in range(seeds // 10)]
     at_the_margin = [{"difference": -0.01, "seed": s} for s in range(seeds)]
-    runs = pd.concat(
-        [
-            beside_release(_changed_seed, cases),
-            over(_changed_seed, at_the_margin).assign(method="ours"),
-        ]
-    )
-    return runs.drop(columns="seed").groupby(["difference", "method"]).mean().reset_index()
+    runs = over(_changed_seed, cases + at_the_margin)
+    return runs.drop(columns="seed").groupby("difference").mean().reset_index()
 
 
 def _cpu_seed(prompts):
@@ -279,7 +272,7 @@ def _cpu_seed(prompts):
 
 def campaign_growth():
     """Ten systems, half of whose answers are judged, 32 at a time."""
-    return beside_release(_cpu_seed, [{"prompts": 300}, {"prompts": 3000}])
+    return over(_cpu_seed, [{"prompts": 300}, {"prompts": 3000}])
 
 
 def editing(seeds=60):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import FRESH, TIDY, beside_release, main, over
+from common import FRESH, TIDY, main, over
 from gate_worlds import rows
 from systems import fit, identities, population
 
@@ -124,16 +124,12 @@ def _real_seed(change, labels, seed):
 
 def real_changes(seeds=40):
     """Two systems that share nothing: 30 labelled pairs, or 300 labels on the old one alone."""
-    cases = [{"change": change, "seed": seed} for change in REAL for seed in range(seeds)]
-    ways = ("next_labels", "same_calibration")
-    runs = [
-        beside_release(_real_seed, [case | {"labels": "random pairs"} for case in cases]),
-        over(_real_seed, [c | {"labels": way} for c in cases for way in ways]).assign(
-            method="ours"
-        ),
+    ways = ("random pairs", "next_labels", "same_calibration")
+    cases = [
+        {"change": c, "labels": way, "seed": s} for c in REAL for way in ways for s in range(seeds)
     ]
     figures = ["half_width", "coverage", "estimate", "truth"]
-    return pd.concat(runs).groupby(["change", "labels", "method"])[figures].mean().reset_index()
+    return over(_real_seed, cases).groupby(["change", "labels"])[figures].mean().reset_index()
 
 
 if __name__ == "__main__":

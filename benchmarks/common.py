@@ -1,17 +1,12 @@
 """Shared by the benchmarks: where files go, running seeds in parallel, and summaries."""
 
 import argparse
-import atexit
 import multiprocessing
 import os
-import shutil
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,47 +19,23 @@ ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 FIGURES = ROOT / "docs" / "figures"
 TIDY = Path(os.environ.get("JUDGEBUDGET_TIDY", ROOT.parent / "shared" / "data" / "tidy"))
-RELEASE = "6cdc891"
 # Defaults are tuned with other values of FRESH, so the reported seeds have not been looked at.
 FRESH = int(os.environ.get("FRESH", 1227))
 
 warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
 
 
-@cache
-def released_source():
-    """Unpack the last release's package, and return its folder."""
-    folder = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, folder)
-    archive = subprocess.check_output(["git", "archive", RELEASE, "judgebudget"], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
-
-
 def _watched(function, case):
     return function(**case), provenance.files_run
 
 
-def over(function, cases, released=False):
-    """Call `function(**case)` for each case; each call returns rows, which get the case's keys.
-
-    With `released`, the calls are made in new processes that import the last release.
-    """
-    context = multiprocessing.get_context("spawn" if released else "fork")
-    path, sys.path[:0] = list(sys.path), [released_source()] if released else []
-    try:
-        with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count())), context) as pool:
-            results = list(pool.map(partial(_watched, function), cases))
-        provenance.files_run.update(*(files for _, files in results))
-        return pd.DataFrame([c | row for c, (rows, _) in zip(cases, results) for row in rows])
-    finally:
-        sys.path[:] = path
-
-
-def beside_release(function, cases):
-    """Run the cases with this code and with the last release, told apart by the column method."""
-    runs = {"ours": over(function, cases), RELEASE: over(function, cases, released=True)}
-    return pd.concat(of_method.assign(method=name) for name, of_method in runs.items())
+def over(function, cases):
+    """Call `function(**case)` for each case; each call returns rows, which get the case's keys."""
+    workers = int(os.environ.get("WORKERS", os.cpu_count()))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        results = list(pool.map(partial(_watched, function), cases))
+    provenance.files_run.update(*(files for _, files in results))
+    return pd.DataFrame([case | row for case, (rows, _) in zip(cases, results) for row in rows])
 
 
 def mean_and_se(table, by, columns):

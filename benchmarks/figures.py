@@ -5,7 +5,7 @@ import re
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from common import FIGURES, RELEASE, RESULTS, ROOT
+from common import FIGURES, RESULTS, ROOT
 from matplotlib.ticker import NullLocator
 
 plt.rcParams.update(
@@ -122,20 +122,9 @@ def cell(value, se=np.nan):
     return f"{value:.3f}" if 0.1 <= abs(value) < 1.2 else f"{value:z#.3g}"
 
 
-def _apart(table, keys):
-    """Return our rows, and the last release's."""
-    return (
-        table[table["method"] == method].drop(columns="method").set_index(keys)
-        for method in ("ours", RELEASE)
-    )
-
-
 def markdown(name):
     table = result({"same_calibration": "real_changes"}.get(name, name))
-    if name == "siblings":
-        ours, then = _apart(table, ["data", "changed", "pairs"])
-        table = ours.join(then.add_prefix(f"{RELEASE}: ")).reset_index()
-    elif name == "real_changes":
+    if name == "real_changes":
         table = table.query("labels != 'same_calibration'").drop(columns=["estimate", "truth"])
     elif name == "same_calibration":
         table = table.query("labels == @name")[
@@ -146,7 +135,7 @@ def markdown(name):
         others = table.pivot_table("worth", ["data", "labels"], "method", sort=False)
         table = (
             ours[["worth", "worth_se", "coverage", "worst system", "gaps kept"]]
-            .join(others[[RELEASE, "without_judges", "ppi_python", "cje_eval"]])
+            .join(others[["without_judges", "ppi_python", "cje_eval"]])
             .reset_index()
         )
     elif name == "lopsided":

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import ROOT, main, released_source
+import provenance
+from common import ROOT, main
 from gate_worlds import with_labels
 from scipy.special import expit
 
@@ -224,6 +225,7 @@ def _leaderboard(path):
 
 def system_speed():
     """Processor seconds for a leaderboard from a file, and for a campaign's plan."""
+    provenance.ran_the_whole_package()
     rng, (system, prompt) = np.random.default_rng(0), np.indices((100, 10_000)).reshape(2, -1)
     quality = rng.normal(size=100)[system] / 2 + rng.normal(size=10_000)[prompt]
     answers = pd.DataFrame({"system": system, "prompt": prompt})
@@ -253,35 +255,40 @@ def system_speed():
         while campaign.spent < calls:
             asked = campaign.ask(calls - int(campaign.spent))
             campaign.tell(asked.assign(score=rng.integers(2, size=len(asked))))
-        took = seconds(lambda: campaign.ask(100), 5, time.process_time)
+        # One ask plans a round, a twentieth of the calls so far, and the next only hand that out.
+        asks = range(calls // 20 // 100 + 2)
+        took = [seconds(lambda: campaign.ask(100), 1, time.process_time) for _ in asks]
         campaign.cancel()
-        result += [{"task": f"plan 100 calls at 50 x 5,000, after {calls:,}", "ours": took}]
+        result += [
+            {"task": f"{step} at 50 x 5,000, after {calls:,}", "ours": pick(took)}
+            for step, pick in (("plan a round", max), ("hand out 100 calls", min))
+        ]
     return pd.DataFrame(result)
 
 
+def _processor_seconds(folder, *arguments):
+    """Return the least of five runs of a Python command."""
+    times = []
+    for _ in range(5):
+        call = [sys.executable, *arguments]
+        _, status, usage = os.wait4(
+            subprocess.Popen(call, cwd=folder, stdout=subprocess.DEVNULL).pid, 0
+        )
+        assert os.waitstatus_to_exitcode(status) in (0, 3, 4)
+        times.append(usage.ru_utime + usage.ru_stime)
+    return min(times)
+
+
 def gate_speed():
-    """Seconds for the whole command, beside the last release's `compare` on one criterion."""
-    rng, parts = np.random.default_rng(0), []
-    for criterion in "abc":
-        table = with_labels(rng, {"new": 0.8, "old": 0.8}, {"others": 50})
-        parts.append(table.assign(criterion=criterion, category=table["prompt"] % 10))
-    commands = {
-        ROOT: "gate eval.csv --new new --old old --by category --markdown gate.md",
-        released_source(): "compare eval.csv new old --criterion a",
-    }
+    """Processor seconds for the whole command, on two runs of 1,000 prompts in 10 categories."""
+    provenance.ran_the_whole_package()
+    table = with_labels(np.random.default_rng(0), {"new": 0.8, "old": 0.8}, {})
+    command = "-m judgebudget gate eval.csv --new new --old old --margin 0.02 --by category"
     with tempfile.TemporaryDirectory() as folder:
-        pd.concat(parts).to_csv(Path(folder) / "eval.csv", index=False)
-
-        def run(home):
-            call = (
-                f"{sys.executable} -m judgebudget {commands[home]} --reference human --margin 0.02"
-            )
-            environment = os.environ | {"PYTHONPATH": str(home)}
-            ended = subprocess.run(call.split(), cwd=folder, env=environment, capture_output=True)
-            assert ended.returncode in (0, 3, 4), ended.stderr
-
-        now, then = (seconds(partial(run, home)) for home in commands)
-    return pd.DataFrame([{"gate": now, "released compare": then, "ratio": now / then}])
+        table.assign(category=table["prompt"] % 10).to_csv(Path(folder) / "eval.csv", index=False)
+        gate = _processor_seconds(folder, *command.split())
+        read = _processor_seconds(folder, "-c", "import pandas; pandas.read_csv('eval.csv')")
+    return pd.DataFrame([{"gate": gate, "pandas reads the file": read, "ratio": gate / read}])
 
 
 def log_growth():

@@ -1,4 +1,4 @@
-"""Systems: what a label is worth on real grids, the next labels, and the gate."""
+"""Systems: what a label is worth on real grids, and the next labels."""
 
 import logging
 import warnings
@@ -7,9 +7,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import worlds
-from common import FRESH, RELEASE, TIDY, beside_release, main, over
+from common import FRESH, TIDY, main, over
 from scipy import stats
-from scipy.special import expit
 
 import judgebudget as jb
 
@@ -168,14 +167,11 @@ def _summary(runs):
 
 
 def _worth(sets, methods, seeds):
-    """Run the methods, and ours in the last release too."""
     cases = [
         {"data": d, "labels": n, "seed": s} for d in sets for n in (10, 30) for s in range(seeds)
     ]
     now = [case | {"methods": (ours,) if case["data"] == SHARED else methods} for case in cases]
-    before = [case | {"methods": (ours,)} for case in cases if case["data"] != SHARED]
-    released = over(_worth_seed, before, released=True).assign(method=RELEASE)
-    return _summary(pd.concat([over(_worth_seed, now), released]))
+    return _summary(over(_worth_seed, now))
 
 
 def label_worth(seeds=30):
@@ -217,40 +213,5 @@ def next_labels(seeds=20):
     return _summary(over(_next_seed, [{"data": d, "seed": s} for d in SETS for s in range(seeds)]))
 
 
-def _gate_seed(design, seed):
-    """The new system passes exactly two points less often than the old."""
-    rng, size = np.random.default_rng([FRESH, seed]), 200 if "200" in design else 1000
-    luck = rng.random(size)
-    if "nested" in design:  # The new system fails on all the old one's failures, and a few more.
-        passed = luck < np.array([[0.88], [0.9]])
-    else:
-        passed = np.where(rng.random((2, size)) < 0.7, luck, rng.random((2, size))) < [
-            [0.68],
-            [0.7],
-        ]
-    cheap, labels = [], 1.0 * passed
-    if "labels" in design:
-        taste = np.array([[0.5], [0]]) * ("taste" in design)
-        cheap = 1.0 * (rng.random((1, 2, size)) < expit(5 * passed - 2 + taste))
-        labels = np.where(
-            rng.permuted(np.tile(np.arange(size) < 100, (2, 1)), axis=1), labels, np.nan
-        )
-    verdict = jb.compare_systems(fit(cheap, labels, seed, 2000), "0", "1", margin=0.02).verdict
-    return [{"worse": verdict == "worse", "passes": verdict in ("better", "no_worse")}]
-
-
-def gate(seeds=150):
-    """How often the gate says worse, and passes, when the systems differ by exactly the margin."""
-    designs = ("200 prompts", "200 prompts, nested", "1,000 prompts", "1,000 prompts, nested")
-    designs += (
-        "1,000 prompts, 100 labels each",
-        "1,000 prompts, 100 labels each, a taste for the new",
-    )
-    runs = beside_release(
-        _gate_seed, [{"design": d, "seed": s} for d in designs for s in range(seeds)]
-    )
-    return runs.groupby(["design", "method"])[["worse", "passes"]].mean().reset_index()
-
-
 if __name__ == "__main__":
-    main(label_worth, other_criteria, lopsided_labels, next_labels, gate)
+    main(label_worth, other_criteria, lopsided_labels, next_labels)

@@ -20,9 +20,8 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
     ledger, planner = issuer.ledger, issuer.planner
     if shown != (wanted := ledger.get("shown") or "items"):
         raise JudgeBudgetError(f"This campaign takes {wanted}=, not {shown}=.")
-    if lacking := {*TEXTS, "prompt", *planner.also_shown} & {*planner.items} - {*table} - {
-        "reference_answer"
-    }:
+    needed = {*TEXTS, "prompt", *planner.also_shown} - {"reference_answer"}
+    if lacking := needed & {*planner.items} - {*table}:
         raise JudgeBudgetError(
             f"The {shown} need the column {listing(lacking)}, as the campaign's have it."
         )

@@ -1,6 +1,7 @@
 """The command `label`."""
 
 from argparse import Namespace
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -32,11 +33,8 @@ def label(options: Namespace) -> None:
     else:
         # The scale is what people are asked for, which the judges need not share.
         source = sources.source(Namespace(**vars(options) | {"scale": None}), ["systems"], True)
-        fit = (
-            one_criterion(source.posterior, options.criterion)
-            if options.criterion
-            else source.posterior
-        )
+        fit = source.posterior
+        fit = one_criterion(fit, options.criterion) if options.criterion else fit
         sheet = labelling.to_label(options, fit, labelling.A_WEEK)
     if sheet is not None and options.plan_csv:
         terminal.export(sheet, options.plan_csv)
@@ -45,26 +43,20 @@ def label(options: Namespace) -> None:
 
 def _unscored(options: Namespace) -> list[Table]:
     """Open the files as answers and earlier labels; none if any holds a judge's scores."""
-    paths, columns = (
-        data_sources.files_of(flags.files(options)),
-        flags.mapping(options.column) or {},
-    )
+    paths = data_sources.files_of(flags.files(options))
+    columns = flags.mapping(options.column) or {}
     if options.judge or "score" in columns or any(is_history(p) or sources.kind(p) for p in paths):
         return []
     tables = []
     for path in paths:
-        try:
-            scored = open_table(path, Schema("systems"), options.encoding)
-        except NotATableError:
-            scored = None
-        if scored and "score" in scored and CODE not in scored:
-            return []
-        is_labels = scored and CODE in scored
-        tables.append(
-            scored
-            if is_labels and scored
-            else open_table(path, Schema("system answers", columns), options.encoding)
-        )
+        with suppress(NotATableError):
+            table = open_table(path, Schema("systems"), options.encoding)
+            if CODE in table:
+                tables.append(table)
+                continue
+            if "score" in table:
+                return []
+        tables.append(open_table(path, Schema("system answers", columns), options.encoding))
     return tables
 
 
@@ -90,9 +82,8 @@ def _at_random(tables: list[Table], options: Namespace) -> sheets.Asked:
     rows = rows[~rows[CODE].isin(done)].drop_duplicates(CODE).sample(frac=1, random_state=rng)
     turn = rng.random(len(rows))[pd.factorize(rows["prompt"])[0]]
     order = np.lexsort((turn, rows.groupby("prompt").cumcount() // 2))
-    names = [name for name in label_files.rubrics(options) if name != OTHERS] or [
-        options.criterion or ""
-    ]
+    names = [name for name in label_files.rubrics(options) if name != OTHERS]
+    names = names or [options.criterion or ""]
     lower, known = flags.direction(options), list(filter(None, names))
     criteria = [sheets.Criterion(n, (0, 1), True, bool(direction(lower, n, known))) for n in names]
     chosen = rows.iloc[order[: whole(options.next, "-n")]].reset_index(drop=True)

@@ -129,7 +129,8 @@ def _saved(path: Path, options: Namespace) -> Source:
     posterior = load_posterior(path)
     stored = settings(posterior)
     wanted = _settings(job_of(next(iter(criteria(posterior).values()), posterior)), options)
-    wanted.pop("lower_is_better", None)
+    if stored.get("threshold") is None:  # Otherwise the direction has decided what is a pass.
+        wanted.pop("lower_is_better", None)
     if differing := [
         n for n, value in json.loads(json.dumps(wanted)).items() if stored.get(n) != value
     ]:

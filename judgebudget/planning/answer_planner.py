@@ -110,14 +110,15 @@ class AnswerPlanner(Planner):
 
     def stated(self) -> list[str]:
         """Say that equal texts are judged once, and that a context is shown to no judge."""
-        unseen = "The answers have a column context, which no judge is shown: see a judge's show."
         has_copies = self.content is not None and self.content.max() + 1 < len(self.content)
-        return [
+        sentences = {
             "Equal texts for one prompt are judged once, assuming that a score is about the text "
-            "alone. To keep them apart, give them different values of same_answer."
-        ] * bool(has_copies) + [unseen] * (
-            "context" in self.items and "context" not in self.also_shown
-        )
+            "alone. To keep them apart, give them different values of same_answer.": has_copies,
+            "The answers have a column context, which no judge is shown: see a judge's show.": (
+                "context" in self.items and "context" not in self.also_shown
+            ),
+        }
+        return [text for text, holds in sentences.items() if holds]
 
     def repeats(self) -> float:
         """Return how often the policy may put one question to one judge."""

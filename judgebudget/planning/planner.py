@@ -218,8 +218,8 @@ class Planner(ABC):
         }
         for (side, text), at in zip(self.question.sides.items(), (call.first, call.second)):
             fields |= {side: self.ids[at], text: None if texts is None else _text(texts[at])}
-        for name, at in zip(
-            ("columns", "second_columns"), [call.first, call.second][: len(self.sides)]
+        for name, at, _ in zip(
+            ("columns", "second_columns"), (call.first, call.second), self.sides
         ):
             fields[name] = frozendict({column: cells[at] for column, cells in self.further.items()})
         fields.setdefault("item", fields.get("system"))
