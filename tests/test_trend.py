@@ -224,3 +224,25 @@ def test_passes_and_fails_are_put_on_the_scale_of_a_judge_who_grades(history, pr
     history.add_labels([product.labels(run) for run in runs])
     row = watch(history).versions.iloc[-1]
     assert row["people_difference"] == pytest.approx(row["difference"])
+
+
+def test_judging_the_latest_version_again_links_the_judges_too(history, product):
+    product.start(history)
+    *_, latest = merge(history, product, [RATE] * 3)
+    history.record(product.judged(latest, LENIENT), "v3")
+    found = watch(history)
+    assert found.alarms == {"judge_changed"}
+    assert found.versions["difference"].abs().le(0.05).all()
+    assert "300 answers that were judged both ways" in " ".join(found.assumptions)
+
+
+def test_a_stray_flip_in_each_run_does_not_blunt_the_check_of_the_judge(history, product):
+    (baseline,) = product.start(history, runs=1)
+    failed = 20 + np.flatnonzero(baseline["score"][20:] == 0)
+    for n in range(1, 22):
+        flipped = baseline.index.isin(failed[n : n + 1] if n < 21 else failed[:14])
+        run = pd.concat(
+            [product.run()[:20], baseline.assign(score=baseline["score"] | flipped)[20:]]
+        )
+        history.record(run, f"v{n}", commit="none")
+    assert watch(history).since == {"judge_changed": "v21"}

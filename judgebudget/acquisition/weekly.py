@@ -79,11 +79,11 @@ def _with_texts(
         return rows
     catalogue = Catalogue(Path(history).expanduser())
     runs = pd.concat(timeline.runs(catalogue, {*versions}, texts=True), ignore_index=True)
+    if "text" not in runs:
+        runs = runs[:0].assign(text="")
+    runs = runs[runs["text"].notna()].drop_duplicates(KEY)
     texts = {name: filled(runs, name) for name in sheets.TEXTS if name in runs}
-    texts = pd.DataFrame(texts | {CODE: filled(runs, KEY)})[
-        runs["text"].notna() if "text" in runs else slice(0)
-    ]
-    readable = rows.merge(texts.drop_duplicates(CODE))
+    readable = rows.merge(pd.DataFrame(texts | {CODE: filled(runs, KEY)}))
     if len(readable) < len(rows):
         warn(
             f"{len(rows) - len(readable):,} of the chosen answers were recorded without their "

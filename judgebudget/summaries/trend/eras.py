@@ -43,18 +43,18 @@ def changes(series: Series, n_criteria: int) -> list[JudgeChange]:
     for run, rows in scores.groupby("run"):
         answer, score = rows["answer"].to_numpy(), rows["score"].to_numpy()
         gaps = score - first_score[answer]
-        gaps, is_whole = gaps[~np.isnan(gaps)], bool(rows["attempt"].iloc[0] != run)
-        declared, latest = (
-            panel not in (None, series.panel[run]),
-            max(latest, rows["version"].iloc[0]),
-        )
-        moved = False
-        if not declared and np.count_nonzero(gaps.round(9)):
-            # The k-th test takes 1 / (k (k + 1)) of the error rate, so any number of them keep it.
-            k = tests[is_whole] = tests[is_whole] + 1
-            moved = _p_unchanged(gaps) < _ERROR_RATE[is_whole] / (k * (k + 1)) / n_criteria
+        gaps, attempt = gaps[~np.isnan(gaps)], rows["attempt"].iloc[0]
+        is_whole, latest = bool(attempt != run), max(latest, rows["version"].iloc[0])
+        declared, moved = panel not in (None, series.panel[run]), False
+        # The k-th test takes 1 / (k (k + 1)) of the error rate, so any number of them keep it.
+        k = tests[is_whole] + 1
+        level = _ERROR_RATE[is_whole] / (k * (k + 1)) / n_criteria
+        # Where not even gaps that all went one way would show a change, no test is used up.
+        if not declared and gaps.round(9).any() and _p_unchanged(np.abs(gaps)) < level:
+            tests[is_whole], moved = k, _p_unchanged(gaps) < level
         if declared or moved:
-            unsure_from = run if declared else vouched + 1
+            # The judge was still the old one when a run that is judged again was first judged.
+            unsure_from = run if declared else max(vouched, attempt * is_whole) + 1
             found.append(JudgeChange(run, latest, unsure_from, declared, 0, np.nan, np.nan))
             first_score = np.full_like(first_score, np.nan)
         if declared or moved or len(gaps) >= FEWEST_SHARED or panel is None:

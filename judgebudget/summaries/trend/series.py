@@ -69,9 +69,8 @@ class Series:
         rows, shape = rows.dropna(subset="score"), (len(self.versions), len(self.weight))
         cell, size = np.ravel_multi_index((rows["version"], rows["prompt"]), shape), np.prod(shape)
         count = np.bincount(cell, minlength=size)
-        return (np.bincount(cell, rows["score"], size) / np.where(count, count, np.nan)).reshape(
-            shape
-        )
+        means = np.bincount(cell, rows["score"], size) / np.where(count, count, np.nan)
+        return means.reshape(shape)
 
 
 def criteria(scores: pd.DataFrame) -> list[str]:
@@ -79,12 +78,15 @@ def criteria(scores: pd.DataFrame) -> list[str]:
     return sorted(filled(scores, "criterion").unique())
 
 
-def of_criterion(timeline: Timeline, name: str, model: SystemModel) -> Series:
-    """Put one criterion's rows in the terms of the model's question."""
+def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: bool) -> Series:
+    """Put one criterion's rows in the terms of the model's question.
+
+    If it `is_only` one that is watched, labels that name no criterion are about it.
+    """
     known = list(filter(None, criteria(timeline.scores)))
     rows, labels = timeline.scores, timeline.labels
     rows = rows[filled(rows, "criterion") == name]
-    labels = labels[filled(labels, "criterion").isin([name, *[""] * (len(known) < 2)])]
+    labels = labels[filled(labels, "criterion").isin([name, *[""] * is_only])]
     instruments.refuse_opposite_directions(rows)
     lower = preparation.direction(model.lower_is_better, name, known)
     if lower is None:
@@ -113,9 +115,8 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel) -> Series:
     scores, panel, said = _by_answer(rows.assign(prompt=prompt, version=version), name)
     # What describes a prompt is as the newest run has it.
     newest = rows.filter(["weight", "cluster"]).groupby(prompt).last().reindex(range(len(prompts)))
-    cluster = filled(newest, "cluster").where(
-        lambda text: text != "", "\0" + newest.index.astype(str)
-    )
+    cluster = filled(newest, "cluster")
+    cluster = np.where(cluster == "", np.arange(len(prompts)), cluster)  # Or one by itself.
     labels = labels.assign(
         prompt=prompts.get_indexer(labels["prompt"]),
         version=pd.Index(timeline.versions).get_indexer(labels["system"]),
@@ -123,9 +124,7 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel) -> Series:
     return Series(
         *(name, scores, _with_answers(labels, scores), panel, timeline.versions),
         baseline=timeline.versions.index(timeline.baseline),
-        weight=newest["weight"].fillna(1).to_numpy()
-        if "weight" in newest
-        else np.ones(len(prompts)),
+        weight=newest.reindex(columns=["weight"])["weight"].fillna(1).to_numpy(float),
         cluster=pd.factorize(cluster)[0],
         lower_is_better=lower,
         repeats=repeats,

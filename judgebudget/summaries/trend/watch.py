@@ -99,7 +99,7 @@ def criteria_of(
         raise JudgeBudgetError(f"A trend cannot honour the model's {listing(others)}.")
     names = series.criteria(past.scores[past.scores["system"] == past.versions[-1]])
     names = names if criterion is None else [one_of(criterion, "criterion", names)]
-    return [series.of_criterion(past, name, model) for name in names]
+    return [series.of_criterion(past, name, model, len(names) == 1) for name in names]
 
 
 def of_series(
