@@ -12,7 +12,6 @@ from scipy import stats
 from simulate import answer_table
 
 import judgebudget as jb
-from judgebudget.models.systems import laplace
 
 
 def fit(table, reference="human", **settings):
@@ -174,7 +173,7 @@ def test_with_tries_a_prompts_mean_score_tells_as_much_as_a_cells(twins_with_tri
 
 
 def test_a_saved_fit_of_format_3_gives_its_verdict_without_a_refit(monkeypatch):
-    monkeypatch.delattr(laplace, "approximate")
+    monkeypatch.setattr(jb.SystemModel, "approximate", None)
     posterior = jb.load_posterior(Path(__file__).parent / "fixtures" / "systems_v3.nc")
     assert posterior.attrs["judgebudget_format"] == 3
     means = jb.leaderboard(posterior)["mean"]
