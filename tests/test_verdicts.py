@@ -64,7 +64,8 @@ def test_holes_and_one_sided_failures_are_named_and_are_not_better():
     rng = np.random.default_rng(0)
     holes = compare(gate_worlds.only_easy_prompts(rng, 0.1), reference=None)
     assert (holes.verdict, "'new' has a score for 800 of 2,000" in said(holes)) == ("worse", True)
-    refused = compare(gate_worlds.judge_refuses_the_worst(rng, 0.05), reference=None)
+    posterior = fit(gate_worlds.judge_refuses_the_worst(rng, 0.05), None)
+    refused = jb.compare_systems(posterior, "new", "old", max_missing=1)
     assert (refused.verdict, refused.lower > 0) == ("undecided", True)
     assert "and on 0 for 'old'" in said(refused)
 
@@ -282,7 +283,8 @@ def test_missing_judges_scores_widen_the_interval():
     )
     answers = table[["system", "prompt"]].drop_duplicates()
     table = table[(table["system"] != "a") | (table["prompt"] < 20)]
-    posterior = jb.SystemModel("human").fit(table, answers, random_seed=0)
+    alike = {"taste_spread_probit": jb.Prior("HalfNormal", sigma=0.01)}
+    posterior = jb.SystemModel("human", priors=alike).fit(table, answers, random_seed=0)
     assert jb.leaderboard(posterior).loc["a", "sd"] == pytest.approx(0.5 / np.sqrt(20), rel=0.35)
 
 
