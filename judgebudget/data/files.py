@@ -218,9 +218,9 @@ def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
             ) from error
     frame = frame.astype("str").set_axis([*header, "cell"], axis=1)
     table = Table(frame.iloc[:, :-1], name, skip + 2, semicolons=sep == ";")
-    surplus = table.with_frame(frame.iloc[:, -1:])
-    surplus.refuse(
-        surplus.labels("cell").codes >= 0,
+    surplus = frame.iloc[:, -1:][frame.iloc[:, -1] != ""]
+    table.with_frame(surplus).refuse(
+        (surplus["cell"].str.strip() != "").to_numpy(),
         "cell",
         f"lies beyond the header; put quotes round cells that hold {sep!r}",
     )

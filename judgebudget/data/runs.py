@@ -36,6 +36,8 @@ def name_systems(
         bare = [at for at in bare if at not in labels]
         for at in labels:
             _rename(tables, at, NO_SYSTEM)
+    if not bare:
+        return notes
     named = {
         name for table in tables if "system" in table for name in table.frame["system"].unique()
     }
@@ -53,7 +55,7 @@ def name_systems(
         raise JudgeBudgetError("These files name no system. Name them, as in old=PATH new=PATH.")
     for at, stem in zip(bare, stems):
         _rename(tables, at, stem)
-    return notes + [f"Files that name no system are taken to be {listing(stems)}."] * bool(bare)
+    return [*notes, f"Files that name no system are taken to be {listing(stems)}."]
 
 
 def _known_by_content(table: Table) -> bool:

@@ -15,6 +15,7 @@ system's. One draw of the error is
 Arrays may be PyTensor's, with `xp` as their module.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,11 +44,15 @@ class Bootstrap:
         names, self.cluster = np.unique(cluster, return_inverse=True)
         self.n_clusters = len(names)
         self.share = np.array([np.bincount(self.cluster, row) for row in weight])
-        squares = (self.share**2).sum(axis=1)
+        squared = self.share**2
+        squares, fourths = squared.sum(axis=1), (squared**2).sum(axis=1)
         self.effective = float(1 / squares.max())
         # Satterthwaite's count, if it is the clusters that vary, and not the prompts within them.
-        self.dof = max(float((squares**2 / (self.share**4).sum(axis=1)).min()) - 1, _LEAST_DOF)
-        self._jackknife = weight / np.maximum(1 - self.share, 1e-6)[:, self.cluster]
+        self.dof = max(float((squares**2 / fourths).min()) - 1, _LEAST_DOF)
+
+    @cached_property
+    def _jackknife(self) -> np.ndarray:
+        return self.weight / np.maximum(1 - self.share, 1e-6).take(self.cluster, axis=1)
 
     def mean(self, values: Any) -> Any:
         """Return the weighted means of values, [..., system, prompt]."""

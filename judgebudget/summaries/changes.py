@@ -31,7 +31,7 @@ def changes(pair: Pair) -> pd.DataFrame:
         columns = {"prompt": fit.grid.prompts[at], "new": by_prompt[0, at], "old": by_prompt[1, at]}
         columns |= fit.texts(new)
         columns |= {"old_text": fit.texts(old)["text"]} if "text" in columns else {}
-        scoring = pair.fit.data.model.scoring if fit is pair.fit else fit.data.model.scoring
+        scoring = fit.data.model.scoring
         columns |= {"reason": fit.remarks(new, scoring), "old_reason": fit.remarks(old, scoring)}
         columns["judge"] = ", ".join(fit.grid.judges[fit.data.model.counted])
         size = np.abs(gain[at]) * fit.grid.weight[at]

@@ -192,6 +192,8 @@ def _out_of_reach(model: LabelModel) -> list[str]:
         labelled = judge.values[model.labels.answer]
         # The scores are standardised, so this is one sd beyond the labelled ones.
         beyond = (judge.values < labelled.min() - 1) | (judge.values > labelled.max() + 1)
+        if not beyond.any():
+            continue
         count = np.bincount(grid.system, beyond[grid.identity])
         if (share := count / np.bincount(grid.system)).max() >= _MANY:
             return [

@@ -1,6 +1,8 @@
 """The linear predictor of each answer's label, as design matrices."""
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +57,8 @@ type Terms = dict[str, LinearTerm]
 
 def linear_predictor(terms: Terms, variables: Mapping[str, np.ndarray]) -> Any:
     """Return the sum of the terms, [row] for one value of each variable or else [draw, row]."""
-    return sum((term.matrix @ term.columns(variables[name]).T).T for name, term in terms.items())
+    parts = ((term.matrix @ term.columns(variables[name]).T).T for name, term in terms.items())
+    return reduce(iadd, parts, np.float64(0))  # In place, since the parts may be large.
 
 
 def coefficient_terms(

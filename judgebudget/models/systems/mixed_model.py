@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
+from judgebudget.estimand.estimator import scale_columns
 from judgebudget.inference.newton import Mode, maximise, numerically
 from judgebudget.models.priors import Density, normal_moments
 from judgebudget.models.systems.design import LinearTerm
@@ -124,9 +125,11 @@ class Design:
             gram = transform.T @ (bordered.T @ weighted).toarray() @ transform
             by_group = member @ weighted @ transform
         else:
-            bordered = np.hstack([self.matrix, residual])
-            weighted = bordered * precision[:, None]
-            gram, by_group = bordered.T @ weighted, member @ weighted
+            root = np.sqrt(precision)
+            scaled = np.hstack([self.matrix, residual])
+            scaled *= root[:, None]
+            # NumPy multiplies a matrix by its own transpose in half the time.
+            gram, by_group = scaled.T @ scaled, scale_columns(member, root) @ scaled
         total = member @ precision
         short = _shortened(by_group, total) if shorten else (by_group, total)
         return Sums(gram, by_group, total, short, float(np.log(precision).sum()))
@@ -214,7 +217,8 @@ class Marginal:
         sums, design = self.sums_at(noise), self.design
         gram, ratios = sums.gram, np.multiply(variances, sums.factor).tolist()
         for _, rows, _, gain in design.absorbed(*sums.short, ratios):
-            gram = gram - (rows.T * gain) @ rows
+            scaled = rows * np.sqrt(gain)[:, None]
+            gram = gram - scaled.T @ scaled
         volume = -sums.log_precision - design.n_labels * np.log(sums.factor)
         levels = design.absorbed(sums.by_group[:, :0], sums.total, ratios)
         for (_, _, total, _), ratio in zip(levels, reversed(ratios)):

@@ -156,7 +156,8 @@ class LabelPredictions:
         """
         model, n_sums, row = self.model, weights.shape[0], weights.indices
         owner = np.repeat(np.arange(n_sums), np.diff(weights.indptr))
-        eta, kind = linear_predictor(terms, self._means), 0
+        eta = self._eta if terms is model.answer_terms else linear_predictor(terms, self._means)
+        kind = 0
         if not model.likelihood.linear:
             is_shared = np.diff(model.grid.owners.indptr)[answers] > 1
             kind = pd.factorize(2 * np.floor(eta / _BIN) + is_shared)[0][row]
@@ -165,18 +166,13 @@ class LabelPredictions:
         average = sparse.csr_array(
             (weights.data / np.where(size, size, 1)[group], (group, row)), (len(size), len(eta))
         )
-        overall = sparse.diags_array(1 / np.maximum(weights.sum(axis=1), 1e-300)) @ weights
+        total = np.maximum(np.bincount(group_owner, size, n_sums), 1e-300)
         away = linear_predictor(
             {n: term.averaged(average) for n, term in terms.items() if n not in _AVERAGED},
             self.draws,
         )
-        away = (
-            away
-            + linear_predictor(
-                {n: term.averaged(overall) for n, term in terms.items() if n in _AVERAGED},
-                self.draws,
-            )[:, group_owner]
-        )
+        overall = {n: term.averaged(weights) for n, term in terms.items() if n in _AVERAGED}
+        away += (linear_predictor(overall, self.draws) / total)[:, group_owner]
         mixture = model.mixture(self._means, answers)
         mixture = mixture and Mixture(average @ mixture.jump, average @ mixture.chance)
         by_group = model.likelihood.mean(

@@ -9,7 +9,6 @@ from judgebudget.summaries.standings.draws import Standings
 
 # An estimate within this share of the margin from it would ask for a run of any size at all.
 _NEAR_THE_MARGIN = 0.25
-_IF_EQUAL = "if the two are really equal"
 
 
 def what_would_decide(
@@ -23,7 +22,7 @@ def what_would_decide(
     if not (old and abs(check.room) < _NEAR_THE_MARGIN * check.limit):
         rooms["if the estimate holds"] = check.room
     if old and check.limit and check.room > -_NEAR_THE_MARGIN * check.limit:
-        rooms[_IF_EQUAL] = check.limit
+        rooms["if the two are really equal"] = check.limit
     sizes = []
     for supposed, room in rooms.items():
         try:
