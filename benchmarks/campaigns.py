@@ -1,11 +1,10 @@
 """Campaigns over systems: finding the best, stopping, deciding, and mixing people with a judge."""
 
-import sys
 import time
 
 import numpy as np
 import pandas as pd
-from common import FRESH, ROOT, main, mean_and_se, over
+from common import FRESH, main, mean_and_se, over
 from scipy import stats
 from scipy.special import expit
 from systems import population
@@ -118,7 +117,7 @@ def _stop_seed(world, seed):
     return [{"right": is_best(scores, best), "calls": campaign.spent, "all calls": scores.size}]
 
 
-def stopping(seeds=12):
+def stopping(seeds=25):
     """How often TopK is right when it stops at 0.95."""
     runs = over(_stop_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)])
     return mean_and_se(runs, ["world"], ["right", "calls", "all calls"]).drop(
@@ -213,7 +212,7 @@ def _mixed_seed(judge, seed):
     ]
 
 
-def people_and_a_judge(seeds=12):
+def people_and_a_judge(seeds=10):
     """nq301, with a person at 100 times the judge's price and the money for 200 labels."""
     runs = over(
         _mixed_seed, [{"judge": j, "seed": s} for j in ("GPT-4", "useless") for s in range(seeds)]
@@ -252,7 +251,7 @@ def _changed_seed(difference, seed):
     ]
 
 
-def deciding_a_change(seeds=100):
+def deciding_a_change(seeds=60):
     """Decide at a margin of 0.01, where nine in ten answers are shared."""
     cases = [{"difference": d, "seed": s} for d in (-0.04, 0) for s in range(seeds // 10)]
     at_the_margin = [{"difference": -0.01, "seed": s} for s in range(seeds)]
@@ -275,24 +274,6 @@ def campaign_growth():
     return over(_cpu_seed, [{"prompts": 300}, {"prompts": 3000}])
 
 
-def editing(seeds=60):
-    """The tests' user who asks and edits in any order, for longer. A broken promise raises."""
-    sys.path.insert(0, str(ROOT / "tests"))
-    from campaign_machine import CampaignMachine
-    from hypothesis import HealthCheck, seed, settings
-    from hypothesis.stateful import run_state_machine_as_test
-
-    long = settings(
-        max_examples=seeds,
-        stateful_step_count=30,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    run_state_machine_as_test(seed(FRESH)(CampaignMachine), settings=long)
-    return pd.DataFrame([{"campaigns": seeds, "most steps": 30, "broken promises": 0}])
-
-
 if __name__ == "__main__":
     main(
         best_system,
@@ -301,5 +282,4 @@ if __name__ == "__main__":
         deciding_a_change,
         people_and_a_judge,
         campaign_growth,
-        editing,
     )

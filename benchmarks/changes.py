@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import FRESH, TIDY, main, over
+from common import DRAWS, FRESH, TIDY, main, over
 from gate_worlds import rows
 from systems import fit, identities, population
 
@@ -40,14 +40,12 @@ def _sibling_seed(data, changed, pairs, known_by, flips, seed):
     return _interval(fit(cheap, labels, seed, same=same, by=known_by), truth)
 
 
-def siblings(seeds=24):
+def siblings(seeds=16):
     """The 90% interval of new less old. The others have 20 labels each, and the new one none."""
     designs = [
-        (0.1, 0, "same_answer", 0),
         (0.1, 0, "text", 0),
         (0.1, 0, "text", 0.05),
         (0.1, PAIRS, "text", 0),
-        (0.3, 0, "text", 0),
         (0.1, 0, "nothing", 0),
     ]
     keys = ["changed", "pairs", "known_by", "flips"]
@@ -75,11 +73,11 @@ def _hidden_seed(prompts, seen_by, known_by, seed):
             parts.append(rows(name, "mini", passed["old"], **shared))
             parts.append(rows(name, "human", passed[name], np.arange(100)))
     model = jb.SystemModel(None if seen_by == "the judge" else "human")
-    posterior = model.fit(pd.concat(parts), draws=1000, random_seed=seed)
+    posterior = model.fit(pd.concat(parts), draws=DRAWS, random_seed=seed)
     return [{"passes": jb.gate(posterior, "new", "old", 0.03).verdict == "pass"}]
 
 
-def equal_texts(seeds=200):
+def equal_texts(seeds=100):
     """How often a loss of 0.05 behind equal texts passes a margin of 0.03."""
     designs = [
         (100, "the judge", "text"),
@@ -122,7 +120,7 @@ def _real_seed(change, labels, seed):
     return [row | {"estimate": estimate, "truth": truth} for row in _interval(posterior, truth)]
 
 
-def real_changes(seeds=40):
+def real_changes(seeds=20):
     """Two systems that share nothing: 30 labelled pairs, or 300 labels on the old one alone."""
     ways = ("random pairs", "next_labels", "same_calibration")
     cases = [

@@ -20,7 +20,9 @@ RESULTS = ROOT / "benchmarks" / "results"
 FIGURES = ROOT / "docs" / "figures"
 TIDY = Path(os.environ.get("JUDGEBUDGET_TIDY", ROOT.parent / "shared" / "data" / "tidy"))
 # Defaults are tuned with other values of FRESH, so the reported seeds have not been looked at.
-FRESH = int(os.environ.get("FRESH", 1227))
+FRESH = int(os.environ.get("FRESH", 1229))
+# For studies that fit thousands of tables. The ends of an interval then err by a tenth of an sd.
+DRAWS = 400
 
 warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
 

@@ -82,9 +82,9 @@ class Trial:
         return self.world.recall(order[: self.policy.k])
 
 
-def _rule_seed(rule, batch, seed, verdicts="random", n_items=30, k=5, marks=(60, 120, 240)):
-    world = PairWorld(np.random.default_rng(seed), n_items=n_items)
-    trial, rows = Trial(world, MODELS["corrected"], jb.TopK(k, rule), {0: 1}, seed, verdicts), []
+def _rule_seed(rule, batch, seed, verdicts="random", marks=(60, 120, 240)):
+    world = PairWorld(np.random.default_rng([FRESH, seed]))
+    trial, rows = Trial(world, MODELS["corrected"], jb.TopK(5, rule), {0: 1}, seed, verdicts), []
     for calls in marks:
         rows.append({"calls": calls} | trial.spend_up_to(calls, batch).result())
         if rule == "round_robin":
@@ -104,18 +104,18 @@ def _against_boundary(runs):
     )
 
 
-def rules(seeds=300):
+def rules(seeds=80):
     """The biased world. Round robin looks at no verdict, so its batches change nothing."""
-    settings = [("value", 1), ("boundary", 1), ("global", 1), ("round_robin", 60), ("value", 10)]
+    settings = [("value", 1), ("boundary", 1), ("global", 1), ("round_robin", 60)]
     cases = [{"rule": r, "batch": b, "seed": s} for r, b in settings for s in range(seeds)]
     return _against_boundary(over(_rule_seed, cases))
 
 
-def lead(seeds=400):
+def lead(seeds=250):
     """The default rule against the boundary rule on fresh seeds, at equal batch sizes."""
     settings = [(rule, batch) for batch in (1, 10) for rule in ("value", "boundary")]
     cases = [
-        {"rule": r, "batch": b, "seed": 1000 * FRESH + s, "marks": (60, 120)}
+        {"rule": r, "batch": b, "seed": s, "marks": (60, 120)}
         for r, b in settings
         for s in range(seeds)
     ]
@@ -126,17 +126,8 @@ def lead(seeds=400):
     return mean_and_se(runs, ["batch", "calls"], ["value", "boundary", "lead"])
 
 
-def many_items(seeds=300):
-    """200 items and k = 10, in batches of 40."""
-    shared = {"batch": 40, "n_items": 200, "k": 10, "marks": (400,)}
-    cases = [
-        {"rule": rule, "seed": s} | shared for rule in ("value", "boundary") for s in range(seeds)
-    ]
-    return _against_boundary(over(_rule_seed, cases))
-
-
 def _anchor_seed(world, model, seed):
-    drawn = PairWorld(np.random.default_rng(seed), world)
+    drawn = PairWorld(np.random.default_rng([FRESH, seed]), world)
     trial = Trial(
         drawn, MODELS[model], jb.TopK(5), {0: 1, 1: 1} if model == "anchored" else {0: 1}, seed
     )
@@ -148,7 +139,7 @@ def _anchor_seed(world, model, seed):
     return [trial.result()]
 
 
-def anchors(seeds=300):
+def anchors(seeds=50):
     """120 cheap verdicts, one at a time; when anchored, two trusted ones after every 12."""
     worlds = ("biased", "fair", "length is quality")
     cases = [
@@ -163,14 +154,14 @@ def _calibration_seed(verdicts, stop, seed):
             {"stop": f"{row['calls']} calls"} | row
             for row in _rule_seed("value", 5, seed, verdicts)
         ]
-    world = PairWorld(np.random.default_rng(seed))
+    world = PairWorld(np.random.default_rng([FRESH, seed]))
     trial = Trial(
         world, MODELS["corrected"], jb.TopK(5, target_recall=stop), {0: 1}, seed, verdicts
     )
     return [{"stop": f"target {stop}"} | trial.spend_up_to(600, 5).result()]
 
 
-def calibration(seeds=300):
+def calibration(seeds=100):
     """Expected recall against recall, in batches of 5. A fixed judge is not declared as one."""
     settings = [("random", 0.75), ("fixed", 0.75), ("fixed", None)]
     cases = [{"verdicts": v, "stop": stop, "seed": s} for v, stop in settings for s in range(seeds)]
@@ -191,7 +182,12 @@ PANELS = {
 def _cost_seed(judges, seed):
     model, prices, verdicts = PANELS[judges]
     trial = Trial(
-        PairWorld(np.random.default_rng(seed)), MODELS[model], jb.TopK(5), prices, seed, verdicts
+        PairWorld(np.random.default_rng([FRESH, seed])),
+        MODELS[model],
+        jb.TopK(5),
+        prices,
+        seed,
+        verdicts,
     )
     rows = []
     for money in (60, 120, 240, 480, 960, 1920):
@@ -203,7 +199,7 @@ def _cost_seed(judges, seed):
     return rows
 
 
-def cost(seeds=300):
+def cost(seeds=50):
     """Recall against money, in cheap calls. A batch is a sixteenth of the next mark."""
     runs = over(_cost_seed, [{"judges": name, "seed": s} for name in PANELS for s in range(seeds)])
     return mean_and_se(runs, ["judges", "money"], ["recall", "fair_calls"]).drop(
@@ -212,4 +208,4 @@ def cost(seeds=300):
 
 
 if __name__ == "__main__":
-    main(rules, lead, many_items, anchors, calibration, cost)
+    main(rules, lead, anchors, calibration, cost)

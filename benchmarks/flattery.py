@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from common import FRESH, TIDY, main, over
+from common import DRAWS, FRESH, TIDY, main, over
 from gate_worlds import judged, passes, rows
 from scipy import stats
 from votes import table as vote_table
@@ -71,7 +71,7 @@ def paired_ppi(table):
 
 
 def _intervals(table, model, seed):
-    result = jb.compare_systems(model.fit(table, draws=1000, random_seed=seed), "new", "old")
+    result = jb.compare_systems(model.fit(table, draws=DRAWS, random_seed=seed), "new", "old")
     return {"ours": (result.lower, result.upper), "paired PPI++": paired_ppi(table)}
 
 
@@ -118,7 +118,7 @@ def _real_seed(data, seed):
     ]
 
 
-def real_pairs(seeds=300):
+def real_pairs(seeds=200):
     """The 90% interval of a difference between two real systems."""
     sets = ("d2t errors", "d2t clean", "d2t contradictory", "mtrag faithfulness")
     runs = over(_real_seed, [{"data": d, "seed": s} for d in sets for s in range(seeds)])

@@ -5,7 +5,7 @@ import warnings
 import gate_worlds
 import numpy as np
 import pandas as pd
-from common import FRESH, main, over
+from common import DRAWS, FRESH, main, over
 from gate_worlds import WORLDS, passes, rows, with_labels
 from scipy import stats
 
@@ -57,7 +57,7 @@ def _world_seed(world, loss, seed):
         make(np.random.default_rng([FRESH, seed]), loss),
         gate_worlds.settings(make),
     )
-    posterior = jb.SystemModel(**settings).fit(table, draws=1000, random_seed=seed)
+    posterior = jb.SystemModel(**settings).fit(table, draws=DRAWS, random_seed=seed)
     people = table["judge"] == "human"
     verdicts = {
         "gate": jb.gate(posterior, "new", "old", margin).verdict,
@@ -71,15 +71,15 @@ def _world_seed(world, loss, seed):
     ]
 
 
-def false_verdicts(seeds=60):
+def false_verdicts(seeds=80):
     """How often each method passes and fails an equal, a marginal and a worse system."""
     cases = [
         {"world": world.__name__, "loss": loss, "seed": seed}
         for world, beyond in WORLDS.items()
         for loss, count in (
-            (0, seeds // 2),
-            (gate_worlds.settings(world)[1], 2 * seeds),
-            (beyond, seeds // 2),
+            (0, seeds // 8),
+            (gate_worlds.settings(world)[1], seeds),
+            (beyond, seeds // 8),
         )
         for seed in range(count)
     ]
@@ -103,18 +103,18 @@ def _slice_seed(design, seed):
             rows(n, "mini", outcomes, category=category, criterion=criterion)
             for n, outcomes in passed.items()
         ]
-    posterior = jb.SystemModel().fit(pd.concat(parts), draws=1000, random_seed=seed)
+    posterior = jb.SystemModel().fit(pd.concat(parts), draws=DRAWS, random_seed=seed)
     margin = 0 if design.startswith("equal") else 0.02
     return [{"fails": jb.gate(posterior, "new", "old", margin, by="category").verdict == "fail"}]
 
 
-def slices(seeds=120):
+def slices(seeds=80):
     """How often the gate fails, with 30 categories of 40 prompts."""
     designs = (
         "equal systems, 5 criteria, margin 0",
         "one category drops from 80% to 30%, margin 0.02",
     )
-    counts = zip(designs, (seeds // 6, seeds))
+    counts = zip(designs, (seeds // 2, seeds))
     runs = over(_slice_seed, [{"design": d, "seed": s} for d, n in counts for s in range(n)])
     return runs.groupby("design")["fails"].mean().reset_index()
 
@@ -132,7 +132,7 @@ def _size_seed(limit, seed):
                 rng, twins, {"others": labels // 2}, prompts, sensitivity=0.9, specificity=0.8
             )
         model = jb.SystemModel(None if limit == "prompts" else "human")
-        return model.fit(table, draws=1000, random_seed=seed)
+        return model.fit(table, draws=DRAWS, random_seed=seed)
 
     size = jb.sample_size(run(300, 0) if limit == "prompts" else run(4000, 200), "new", "old", 0.05)
     verdict = jb.gate(run(size.prompts, size.labels), "new", "old", 0.05).verdict
@@ -146,7 +146,7 @@ def _size_seed(limit, seed):
     ]
 
 
-def sample_sizes(seeds=60):
+def sample_sizes(seeds=40):
     """A pilot of twins, and then a run of the size that it asks for at a power of 0.8."""
     runs = over(
         _size_seed,

@@ -57,7 +57,7 @@ def _calm_seed(history, rng, judge, criteria, labels, margin):
     return [{"any alarm": bool(alarms)} | {name: name in alarms for name in names}]
 
 
-def calm_histories(seeds=60):
+def calm_histories(seeds=50):
     """Fifty equal versions. With labels there are 60 a week, and the judge is checked monthly."""
     designs = [("exact", 1, False, MARGIN), ("exact", 1, False, 0), ("noisy", 3, False, MARGIN)]
     designs += [("noisy", 1, True, MARGIN), ("noisy", 3, True, MARGIN)]
@@ -127,7 +127,7 @@ def _decay_seed(history, rng, world):
     return _first_alarms(history, baseline, [run(loss / gap) for loss in lost], lost)
 
 
-def slow_decay(seeds=60):
+def slow_decay(seeds=40):
     """1.5 points are lost in each of 14 versions. The two other methods are paired t tests."""
     worlds = (*JUDGES, "terminalbench, to a weaker system", "terminalbench, 50 equal versions")
     found = over(_decay_seed, [{"world": w, "seed": s} for w in worlds for s in range(seeds)])
@@ -184,7 +184,7 @@ def _swapped_seed(history, rng, world):
     return [{"named": "judge_changed" in watch.alarms, **_credit(watch)}]
 
 
-def hidden_changes(seeds=100):
+def hidden_changes(seeds=50):
     """A judge who hides a fall of 15 points, one 10 points milder, and real ones swapped."""
     worlds = {
         _hidden_seed: ("a hidden fall", "a lenient judge"),

@@ -1,11 +1,9 @@
-"""Interval coverage on simulated data, and Laplace and NUTS on real data."""
+"""The coverage of intervals for scores and for qualities, on simulated data."""
 
 import numpy as np
 import pandas as pd
-import worlds
-from common import FRESH, TIDY, main, mean_and_se, over
+from common import FRESH, main, mean_and_se, over
 from scipy.special import expit, ndtr
-from systems import long, sample
 
 import judgebudget as jb
 
@@ -15,7 +13,7 @@ def _covered(table, truth):
 
 
 def _score_seed(meaning, scores, noise, calls, seed):
-    rng, shape = np.random.default_rng(seed), (150, 3)
+    rng, shape = np.random.default_rng([FRESH, seed]), (150, 3)
     means = rng.normal(5.5, 1.2, (150, 1)) + np.zeros(3)
     if meaning != "agree":
         means += np.array([-0.4, 0, 0.4]) + rng.normal(0, 0.3, shape)
@@ -61,7 +59,7 @@ def score_coverage(seeds=12):
 
 
 def _pair_seed(design, seed):
-    rng, size = np.random.default_rng(seed), 150 if design == "sparse" else 3000
+    rng, size = np.random.default_rng([FRESH, seed]), 150 if design == "sparse" else 3000
     quality, length = rng.normal(0, 1.2, 30), rng.normal(size=30)
     length = (length - length.mean()) / length.std()
     first = rng.integers(30, size=size)
@@ -89,36 +87,5 @@ def quality_coverage(seeds=150):
     return mean_and_se(over(_pair_seed, cases), ["design"], ["coverage"])
 
 
-def _few_labels():
-    cheap, people, shown = sample("hanna", 10, np.random.default_rng(FRESH))
-    parts = [long(x, f"judge {j}") for j, x in enumerate(cheap)]
-    return pd.concat([*parts, long(np.where(shown, people, np.nan), "human")])
-
-
-def real_fits():
-    """NUTS at its defaults, and how far Laplace is from it in the answer."""
-    llmfao = jb.read_comparisons(TIDY / "llmfao" / "comparisons.csv.gz")
-    cases = {
-        "baseball": (jb.BradleyTerry(), TIDY / "baseball" / "comparisons.csv"),
-        "llmfao, GPT-4": (jb.BradleyTerry(["length"]), llmfao[llmfao["judge"] == "gpt-4"]),
-        "arena33k": (jb.BradleyTerry(), TIDY / "arena33k" / "comparisons.csv.gz"),
-        "frontier": (jb.ScoreModel((1, 5)), TIDY / "frontier" / "scores.csv"),
-        "passes": (jb.ScoreModel(), worlds.passes(np.random.default_rng(FRESH))[0]),
-        "hanna, systems": (jb.SystemModel("human"), _few_labels()),
-    }
-    rows = []
-    for name, (model, data) in cases.items():
-        laplace, nuts = (
-            model.fit(data, method=method, random_seed=1) for method in ("laplace", "nuts")
-        )
-        first, stats = jb.compare_fits(laplace, nuts).variables.iloc[0], nuts["sample_stats"]
-        rows.append(
-            {"data": name, "rhat": stats.attrs["max_rhat"], "ess": stats.attrs["min_ess"]}
-            | {"divergences": int(stats["diverging"].sum())}
-            | first[["median_shift", "median_sd_ratio"]].to_dict()
-        )
-    return pd.DataFrame(rows)
-
-
 if __name__ == "__main__":
-    main(score_coverage, quality_coverage, real_fits)
+    main(score_coverage, quality_coverage)

@@ -38,7 +38,7 @@ def _named_seed(judges, seed):
     return [{"names one": best is not None, "names the first": best == "judge 0"}]
 
 
-def naming_a_judge(seeds=300):
+def naming_a_judge(seeds=150):
     """How often a best judge is named."""
     found = over(_named_seed, [{"judges": w, "seed": s} for w in WORLDS for s in range(seeds)])
     return found.drop(columns="seed").groupby("judges", sort=False).mean().reset_index()
@@ -73,7 +73,7 @@ def _real_seed(criterion, seed):
     ]
 
 
-def choosing_on_d2t(seeds=60):
+def choosing_on_d2t(seeds=40):
     """The correlation with people, on the other 1,100 answers, of each rule's choice."""
     criteria = ("clean", "errors", "contradictory")
     found = over(_real_seed, [{"criterion": c, "seed": s} for c in criteria for s in range(seeds)])

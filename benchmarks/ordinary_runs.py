@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from common import FRESH, TIDY, main, over
+from common import DRAWS, FRESH, TIDY, main, over
 from gate_worlds import judged, rows
 
 import judgebudget as jb
@@ -44,7 +44,7 @@ def runs(rng, chance, new=1, old=1):
 
 
 def fit(table, seed, reference=None):
-    return jb.SystemModel(reference).fit(table, draws=1000, random_seed=seed)
+    return jb.SystemModel(reference).fit(table, draws=DRAWS, random_seed=seed)
 
 
 def _blocked_seed(loss, labels, seed):
@@ -58,7 +58,7 @@ def _blocked_seed(loss, labels, seed):
     return [{"blocked": result.blocks, "blocked by default": result.verdict != "pass"}]
 
 
-def blocking(seeds=300):
+def blocking(seeds=150):
     """How often a change is blocked at a margin of 0.02, with allow_undecided and without."""
     cases = [
         {"loss": loss, "labels": labels, "seed": seed}
@@ -86,7 +86,7 @@ def _smallest_seed(world, seed):
     return [{"margin": margin, "passes": bool(jb.gate(fitted(), "new", "old", margin))}]
 
 
-def smallest_margins(seeds=200):
+def smallest_margins(seeds=100):
     """How often equal systems pass `smallest_margin`."""
     worlds = ("one run each", "three runs each", "30 labelled pairs")
     found = over(_smallest_seed, [{"world": w, "seed": s} for w in worlds for s in range(seeds)])
@@ -114,7 +114,7 @@ def _rerun_seed(world, margin, seed):
     ]
 
 
-def reruns(seeds=200):
+def reruns(seeds=80):
     """How often `sample_size` asks for runs, and how often equal systems then pass."""
     designs = [
         ("only noise", 0.03),
@@ -143,7 +143,7 @@ def _candidates_seed(seed):
     ]
 
 
-def best_of_eight(seeds=600):
+def best_of_eight(seeds=300):
     """Eight candidates are all worse by the margin, and the best of them is gated."""
     found = over(_candidates_seed, [{"seed": seed} for seed in range(seeds)])
     return found.groupby("candidates")["passes"].mean().reset_index()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import FRESH, main, over
+from common import DRAWS, FRESH, main, over
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
@@ -87,7 +87,7 @@ def _seed(loss, seed):
     shift = brentq(lambda s: world.difference(s) + loss * margin, -6, 1, xtol=1e-3)
     run, quality = world.run(shift, rng)
     settings = {"scale": world.scale[:2], "repeats": "max" if "max" in levels["tries"] else None}
-    first = jb.SystemModel(**settings).fit(run, draws=500, random_seed=seed)
+    first = jb.SystemModel(**settings).fit(run, draws=DRAWS, random_seed=seed)
     sheet = jb.next_labels(
         first, levels["labels"], between=("new", "old"), random_seed=seed, sheet=True
     )
@@ -95,7 +95,7 @@ def _seed(loss, seed):
     rater = rng.integers(len(world.harshness), size=POPULATION)[sheet["prompt"].astype(int)]
     score = world.grade(sheet["text"].map(quality) - world.harshness[rater])
     table = jb.read_systems([run, sheet.assign(score=score, rater=rater)])
-    posterior = jb.SystemModel("human", **settings).fit(table, draws=1000, random_seed=seed)
+    posterior = jb.SystemModel("human", **settings).fit(table, draws=DRAWS, random_seed=seed)
     result = jb.gate(posterior, "new", "old", margin)
     row = result.checks.iloc[0]
     outcome = {
@@ -115,7 +115,7 @@ def random_worlds(seeds=1000):
     """The new system is worse by the margin; for power, it is equal or three margins worse."""
     at_margin, equal, worse = (
         over(_seed, [{"loss": loss, "seed": s} for s in range(count)])
-        for loss, count in ((1, seeds), (0, seeds // 5), (3, seeds // 5))
+        for loss, count in ((1, seeds), (0, seeds // 10), (3, seeds // 10))
     )
     table = _by_level(at_margin, ["passes", "covered"])
     table["equal passes"], table["three margins fail"] = (

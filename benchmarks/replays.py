@@ -74,7 +74,7 @@ def _replay_seed(data, rule, seed):
     return [{f"calls for {n} of 5": found.get(n, np.inf) for n in (4, 5)}]
 
 
-def replayed(seeds=7):
+def replayed(seeds=5):
     """Median calls until the answer first holds the judge's own full-data top 5; at most 3,000."""
     rules = ("value", "boundary", "global", "round_robin")
     cases = [{"data": d, "rule": r, "seed": s} for d in JUDGES for r in rules for s in range(seeds)]

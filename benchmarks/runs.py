@@ -70,7 +70,7 @@ def _busy(job, workers):
 
     with tempfile.TemporaryDirectory() as folder:
         run(
-            world(job, workers * (100 if workers < 100 else 50), 0, Path(folder) / "run.db")[0],
+            world(job, workers * 50, 0, Path(folder) / "run.db")[0],
             respond,
             workers=workers,
         )
@@ -88,7 +88,7 @@ def _busy(job, workers):
 
 def busy_workers():
     """The share of a run in which a worker is in a call, of 0.3 s or, one time in twenty, 6 s."""
-    return over(_busy, [{"job": job, "workers": n} for n in (8, 32, 128) for job in JOBS])
+    return over(_busy, [{"job": job, "workers": n} for n in (32, 128) for job in JOBS])
 
 
 def _quality_seed(job, planning, seed):
@@ -113,7 +113,7 @@ def _quality_seed(job, planning, seed):
     return [{"measure": "RMSE", "value": np.sqrt(((answer["mean"] - truth) ** 2).mean())}]
 
 
-def in_flight(seeds=30):
+def in_flight(seeds=10):
     """640 calls on 32 workers, at a tenth of those times, against whole batches of 32."""
     cases = [
         {"job": j, "planning": p, "seed": s}

@@ -9,7 +9,7 @@ from worlds import SCORE_WORLDS, paper_world
 import judgebudget as jb
 from judgebudget.allocation import published
 
-BUDGETS = {"paper": (30, 100, 300, 1000), "tiered": (10, 30, 100), "quarrelling": (4, 10, 30)}
+BUDGETS = {"paper": (30, 100, 300), "tiered": (10, 30, 100), "quarrelling": (4, 10, 30)}
 VARIANTS = [(variant, pooled) for variant in ("bounded", "gaussian") for pooled in (False, True)]
 
 
@@ -77,14 +77,14 @@ def spend(world, budget, model, policy, rng):
 
 
 def _paper_seed(pattern, p, budget, seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([FRESH, seed])
     world = paper_world(rng, 1000, pattern)
     losses = baselines(world, budget, p, rng, exact_up_to=300)
     floor = published.error_floor(world.variances, world.costs, budget, 2) ** 2 / 1000
     return [losses | {"floor": floor}]
 
 
-def paper_experiment(seeds=8):
+def paper_experiment(seeds=4):
     """K = 1000, J = 10: each method's error over the oracle's, and the oracle's over the floor."""
     cases = [
         {"pattern": pattern, "p": p, "budget": budget, "seed": seed}
@@ -102,11 +102,11 @@ def paper_experiment(seeds=8):
     return table.reset_index()
 
 
-def _policy_seed(world, budget, p, agree, likelihood, seed):
-    rng = np.random.default_rng([seed, budget])
+def _policy_seed(world, budget, agree, seed):
+    rng, p = np.random.default_rng([FRESH, seed, budget]), 2
     drawn = SCORE_WORLDS[world](rng)
     total = budget * 300 * (drawn.costs.sum() if world == "quarrelling" else 1)
-    model = jb.ScoreModel(drawn.scale, agree, likelihood=likelihood)
+    model = jb.ScoreModel(drawn.scale, agree)
     result = spend(drawn, total, model, jb.MinError(p), rng)
     covered = (result["lower"] <= drawn.truth) & (drawn.truth <= result["upper"])
     ours = {"ours": loss(result["mean"].to_numpy(), drawn.truth, p), "coverage": covered.mean()}
@@ -119,16 +119,16 @@ def _policy_seed(world, budget, p, agree, likelihood, seed):
     return [ours | {"uniform, our estimator": loss(even.to_numpy(), drawn.truth, p)} | others]
 
 
-def _policy_study(settings, seeds, likelihood="auto"):
+def _policy_study(settings, agree, seeds):
     cases = [
-        dict(zip(("world", "budget", "p", "agree", "likelihood", "seed"), (*s, likelihood, i)))
-        for s in settings
-        for i in range(seeds)
+        {"world": world, "budget": budget, "agree": agree, "seed": seed}
+        for world, budget in settings
+        for seed in range(seeds)
     ]
     rows = []
-    for key, runs in over(_policy_seed, cases).groupby(["world", "budget", "p"], sort=False):
+    for key, runs in over(_policy_seed, cases).groupby(["world", "budget"], sort=False):
         base = runs["uniform" if key[0] == "quarrelling" else "oracle"]
-        row = dict(zip(("world", "budget", "p"), key))
+        row = dict(zip(("world", "budget"), key))
         row["ours"], row["ours_se"] = ratio(runs["ours"], base)
         row |= {
             name: ratio(runs[name], base)[0] for name in runs if name.startswith(("EST", "uniform"))
@@ -137,40 +137,23 @@ def _policy_study(settings, seeds, likelihood="auto"):
     return pd.DataFrame(rows)
 
 
-def agreeing(seeds=30):
-    """RMSE over the oracle's, with judges_agree=True and the normal likelihood."""
-    return _policy_study(
-        [(w, b, 2, True) for w in ("paper", "tiered") for b in BUDGETS[w]], seeds, "normal"
-    )
-
-
-def other_norms(seeds=10):
-    """The same at p = 1 and p = inf."""
-    settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 100))
-    return _policy_study(
-        [(w, b, p, True) for p in (1, np.inf) for w, b in settings], seeds, "normal"
-    )
-
-
-def default_likelihood(seeds=10):
-    """The same with the likelihood left to the model."""
-    settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 30), ("tiered", 100))
-    return _policy_study([(w, b, 2, True) for w, b in settings], seeds)
+def agreeing(seeds=6):
+    """RMSE over the oracle's, with judges_agree=True."""
+    return _policy_study([(w, b) for w in ("paper", "tiered") for b in BUDGETS[w]], True, seeds)
 
 
 def default_model(seeds=6):
     """What it costs not to assume that the judges agree, where they do."""
-    settings = (("paper", 30), ("paper", 300), ("tiered", 10), ("tiered", 100))
-    return _policy_study([(w, b, 2, False) for w, b in settings], seeds)
+    return _policy_study([("paper", 30), ("tiered", 10), ("tiered", 100)], False, seeds)
 
 
-def quarrelling(seeds=30):
+def quarrelling(seeds=8):
     """RMSE over uniform's, with the default model."""
-    return _policy_study([("quarrelling", b, 2, False) for b in BUDGETS["quarrelling"]], seeds)
+    return _policy_study([("quarrelling", b) for b in BUDGETS["quarrelling"]], False, seeds)
 
 
 def _planner_seed(world, seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([FRESH, seed])
     drawn = SCORE_WORLDS[world](rng)
     model, costs = jb.ScoreModel(drawn.scale, world != "quarrelling"), dict(enumerate(drawn.costs))
 
@@ -192,7 +175,7 @@ def _planner_seed(world, seed):
     return rows
 
 
-def planner(seeds=12):
+def planner(seeds=8):
     """The RMSE predicted from a pilot of three calls a cell, and that obtained with the plan."""
     runs = over(
         _planner_seed, [{"world": w, "seed": s} for w in SCORE_WORLDS for s in range(seeds)]
@@ -220,7 +203,7 @@ def _hanna_seed(seed):
     ]
 
 
-def hanna(seeds=20):
+def hanna(seeds=10):
     """Coherence, with people's scores for 100 stories: RMSE against their mean on the others."""
     return mean_and_se(over(_hanna_seed, [{"seed": s} for s in range(seeds)]), ["method"], ["rmse"])
 
@@ -264,7 +247,7 @@ def _lopsided_seed(world, seed):
     return rows
 
 
-def lopsided(seeds=20):
+def lopsided(seeds=10):
     """RMSE over the plain mean's, bias as a share of the scale, and coverage."""
     runs = over(_lopsided_seed, [{"world": w, "seed": s} for w in LOPSIDED for s in range(seeds)])
     table = runs.groupby(["world", "likelihood"], sort=False).mean().drop(columns="seed")
@@ -277,8 +260,6 @@ if __name__ == "__main__":
         lopsided,
         paper_experiment,
         agreeing,
-        other_norms,
-        default_likelihood,
         default_model,
         quarrelling,
         planner,

@@ -1,17 +1,12 @@
 """Speed and memory beside the peers, from DataFrames with string ids. Run it on an idle machine."""
 
-import gzip
-import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -57,15 +52,12 @@ def peer(function, package, table):
         return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
 
 
-def vote_table(n_items, size, sway=0.0):
+def vote_table(n_items, size):
     rng = np.random.default_rng(0)
     items = pd.DataFrame(
         {"item": [f"model-{i}" for i in range(n_items)], "length": rng.normal(size=n_items)}
     )
-    view, first = (
-        rng.normal(size=n_items) + sway * items["length"].to_numpy(),
-        rng.integers(n_items, size=size),
-    )
+    view, first = rng.normal(size=n_items), rng.integers(n_items, size=size)
     second = (first + rng.integers(1, n_items, size)) % n_items
     winner = np.where(rng.random(size) < expit(view[first] - view[second] + 0.3), "first", "second")
     ids = items["item"].to_numpy()
@@ -182,26 +174,6 @@ def campaign_speed():
     return pd.DataFrame(result)
 
 
-def _fit_and_plan(n_items):
-    table = score_table(n_items, 3)
-    took = seconds(
-        lambda: jb.allocate(jb.ScoreModel().fit(table), {"0": 1, "1": 2, "2": 4}, 10 * n_items), 1
-    )
-    return took, peak_gb()
-
-
-def score_speed():
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        (small, _), (large, memory) = pool.map(_fit_and_plan, (10_000, 100_000))
-    result = rows("fit and plan at 10,000 items", small, **{"100,000 items": large})
-    result += [{"task": "peak GB at 100,000 items", "ours": memory}]
-    table, model = score_table(1000, 10), jb.ScoreModel()
-    nuts = model.fit(table, method="nuts", random_seed=0)["sample_stats"].attrs["sampling_seconds"]
-    return pd.DataFrame(
-        result + rows("scores at 1000 x 10", seconds(lambda: model.fit(table), 3), nuts=nuts)
-    )
-
-
 def _fit_grades(n_items):
     table = score_table(n_items, 3)
     table["score"] = (table["score"] - 2).round().clip(1, 5)
@@ -291,91 +263,5 @@ def gate_speed():
     return pd.DataFrame([{"gate": gate, "pandas reads the file": read, "ratio": gate / read}])
 
 
-def log_growth():
-    """Processor seconds and peak MB to read a run of each tool, copied 10 and 100 times over."""
-    records = {
-        "inspect": ("samples", "id"),
-        "deepeval": ("testCases", "name"),
-        "pydantic_evals": ("cases", "name"),
-    }
-    result = []
-    for tool, copies in product((*records, "ragas", "mlflow", "langsmith"), (10, 100)):
-        source = next((ROOT / "tests" / "fixtures" / "runs" / tool).glob("old.*"))
-        with tempfile.TemporaryDirectory() as folder:
-            if tool in records:
-                (part, name), log = records[tool], json.loads(gzip.decompress(source.read_bytes()))
-                log[part] = [
-                    sample | {name: f"{sample[name]}-{n}"}
-                    for n in range(copies)
-                    for sample in log[part]
-                ]
-                (path := Path(folder) / "log.json").write_text(json.dumps(log))
-            else:
-                pd.concat([pd.read_csv(source)] * copies).to_csv(
-                    path := Path(folder) / "log.csv", index=False
-                )
-            took = seconds(partial(jb.read_systems, path), 2, time.process_time)
-            tracemalloc.start()
-            jb.read_systems(path)
-            peak = tracemalloc.get_traced_memory()[1] / 1e6
-            tracemalloc.stop()
-        result.append({"tool": tool, "copies": copies, "seconds": took, "MB": peak})
-    return pd.DataFrame(result)
-
-
-def nuts_speed():
-    """Seconds for one effective draw of the worst parameter. The plain model gets a short run."""
-    import pymc as pm
-
-    from judgebudget.inference.nuts import convergence, sample
-    from judgebudget.posterior.write import sampled
-
-    votes, items = vote_table(200, 100_000, sway=1)
-    ours = (
-        jb.BradleyTerry(["length"])
-        .fit(votes, items, method="nuts", chains=2, draws=1000, random_seed=0)["sample_stats"]
-        .attrs
-    )
-    first, second = (
-        pd.Index(items["item"]).get_indexer(votes[side]) for side in ("first", "second")
-    )
-    length = items["length"].to_numpy()
-    with pm.Model() as plain:
-        quality = pm.Normal("quality", 0, 1.5, shape=200)
-        logit = (
-            quality[first] - quality[second] + pm.Normal("coef") * (length[first] - length[second])
-        )
-        pm.Bernoulli(
-            "won", logit_p=logit + pm.Normal("position"), observed=votes["winner"] == "first"
-        )
-    draws, stats = sample(
-        plain,
-        ["quality", "coef"],
-        np.random.default_rng(0),
-        chains=2,
-        draws=500,
-        tune=400,
-        progress_bar=False,
-    )
-    ess = convergence(sampled(draws, {"quality": ("item",), "coef": ()}, stats))[1]
-    theirs = stats.attrs["sampling_seconds"] / ess
-    return pd.DataFrame(
-        rows(
-            "NUTS at 200 items, 100,000 verdicts",
-            ours["sampling_seconds"] / ours["min_ess"],
-            plain_pymc=theirs,
-        )
-    )
-
-
 if __name__ == "__main__":
-    main(
-        ranking_speed,
-        campaign_speed,
-        score_speed,
-        grade_speed,
-        system_speed,
-        gate_speed,
-        log_growth,
-        nuts_speed,
-    )
+    main(ranking_speed, campaign_speed, grade_speed, system_speed, gate_speed)

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import worlds
-from common import FRESH, TIDY, main, over
+from common import DRAWS, FRESH, TIDY, main, over
 from scipy import stats
 
 import judgebudget as jb
@@ -57,7 +57,7 @@ def sample(name, n, rng):
     return cheap[..., drawn], people[:, drawn], shown, identities(name)[:, drawn]
 
 
-def fit(cheap, labels, seed, draws=1000, same=None, chance=None, by="same_answer", **settings):
+def fit(cheap, labels, seed, draws=DRAWS, same=None, chance=None, by="same_answer", **settings):
     people = long(labels, "human")
     if chance is not None:
         people["chance"] = chance[people["system"], people["prompt"]]
@@ -174,7 +174,7 @@ def _worth(sets, methods, seeds):
     return _summary(over(_worth_seed, now))
 
 
-def label_worth(seeds=30):
+def label_worth(seeds=24):
     """The variance of the plain mean of n labels, over each method's mean squared error."""
     methods = (ours, without_judges, noise_as_judge, plain_mean, ppi_python, cje_eval)
     return _worth((*SETS, SHARED), methods, seeds)
@@ -186,7 +186,7 @@ def other_criteria(seeds=10):
     return _worth([f"hanna {name}" for name in names], (ours, ppi_python), seeds)
 
 
-def lopsided_labels(seeds=20):
+def lopsided_labels(seeds=10):
     """Simulated labels with a heavy tail or a ceiling."""
     return _worth(worlds.GRIDS, (ours, normal_likelihood, ppi_python), seeds)
 
@@ -208,7 +208,7 @@ def _next_seed(data, seed):
     ]
 
 
-def next_labels(seeds=20):
+def next_labels(seeds=10):
     """Ten random labels a system, and then twenty chosen or random ones."""
     return _summary(over(_next_seed, [{"data": d, "seed": s} for d in SETS for s in range(seeds)]))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import FRESH, main, over
+from common import DRAWS, FRESH, main, over
 
 import judgebudget as jb
 
@@ -65,7 +65,7 @@ def _routes(repeats):
 
 def _covered(repeats, seed):
     table, truth = world(repeats, np.random.default_rng([FRESH, seed]))
-    posterior = jb.SystemModel("human", repeats=repeats).fit(table, draws=500, random_seed=seed)
+    posterior = jb.SystemModel("human", repeats=repeats).fit(table, draws=DRAWS, random_seed=seed)
     board = jb.leaderboard(posterior).sort_index()
     covered = (board["lower"] <= truth) & (truth <= board["upper"])
     return [
@@ -73,7 +73,7 @@ def _covered(repeats, seed):
     ]
 
 
-def functions_of_tries(seeds=80):
+def functions_of_tries(seeds=60):
     """Coverage with 60 of 400 prompts labelled, and the routes' agreement on one smaller table."""
     runs = over(_covered, [{"repeats": kind, "seed": s} for kind in KINDS for s in range(seeds)])
     table = runs.drop(columns="seed").groupby("repeats", sort=False).mean().reset_index()

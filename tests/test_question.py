@@ -236,3 +236,21 @@ def test_a_length_comes_from_the_rows_that_have_the_text():
         table.assign(text=text.mask(table["judge"] == "human")), "human", covariates=["length"]
     )
     assert posterior["constant_data"]["x"].min() == 2
+
+
+def test_a_judge_who_flags_is_reversed_though_every_label_is_a_pass():
+    rng, parts = np.random.default_rng(0), []
+    for name, share in (("new", 0.25), ("old", 0.03)):
+        flagged = rng.random(400) < share
+        some = np.flatnonzero(~flagged)[:20]
+        parts += [rows(name, "flags", flagged), rows(name, "human", ~flagged, some)]
+    assert jb.compare_systems(fit(pd.concat(parts), "human"), "new", "old").difference < -0.1
+
+
+def test_a_pile_of_top_labels_leaves_room_for_a_rare_disaster():
+    # Thirty labels miss a zero on 1% of the answers three times in four, and that costs a point.
+    rng, labels = np.random.default_rng(0), np.r_[99, np.full(399, 100)]
+    parts = [rows(name, "mini", rng.random(400)) for name in ("new", "old")]
+    parts += [rows(name, "human", labels, np.arange(30)) for name in ("new", "old")]
+    posterior = fit(pd.concat(parts), "human", scale=(0, 100))
+    assert jb.compare_systems(posterior, "new", "old").lower < -1

@@ -99,14 +99,11 @@ class ProbitMarginal(Marginal):
         return log_ratio
 
 
-def _sweep(
-    marginal: ProbitMarginal, sites: Sites, point: np.ndarray, taste_variance: np.ndarray
-) -> tuple[Sites, np.ndarray, float]:
-    """Return better sites, the tastes' variances after a step of EM, and the largest move."""
+def _sweep(marginal: ProbitMarginal, sites: Sites, point: np.ndarray) -> tuple[Sites, float]:
+    """Return better sites, and the largest move. Here the tastes are taken to be normal."""
     design, model = marginal.design, marginal.design.model
-    scales = marginal.scales(point)
-    noise, *variances = model.likelihood.variances(scales)
-    matrix = marginal.information(point[None], taste_variance)[0][0]
+    noise, *variances = model.likelihood.variances(marginal.scales(point))
+    matrix = marginal.information(point[None])[0][0]
     cov = np.linalg.inv(matrix[:-1, :-1])
     away = cov @ matrix[:-1, -1]
 
@@ -122,6 +119,7 @@ def _sweep(
     weight = _WEIGHTS[:, None] * np.exp(log - log.max(axis=0))
     weight /= weight.sum(axis=0)
     tilted_mean = (weight * eta).sum(axis=0)
+    # A sharp likelihood can put all its weight on one node, which would leave no variance.
     tilted_variance = np.maximum((weight * (eta - tilted_mean) ** 2).sum(axis=0), variance / 10)
 
     step = _DAMPING * (1 / tilted_variance - 1 / variance)
@@ -129,12 +127,8 @@ def _sweep(
     target = mean + _DAMPING * (tilted_mean - mean)
     shift = sites.shift + target * (1 / variance + precision - sites.precision) - mean / variance
     slope = float(np.mean(model.likelihood.slope(mean, noise + variance, mixture)))
-
-    at, dof = design.blocks["taste"].at, model.likelihood.taste_dof
-    square = away[at] ** 2 + np.diag(cov)[at]
-    taste_variance = (dof * scales["taste_spread"] ** 2 + square) / (dof + 1)
     moved = float((np.abs(tilted_mean - mean) / np.sqrt(variance)).max())
-    return Sites(precision, shift, slope), taste_variance, moved
+    return Sites(precision, shift, slope), moved
 
 
 def probit_marginal(design: Design) -> tuple[Marginal, Mode]:
@@ -144,13 +138,12 @@ def probit_marginal(design: Design) -> tuple[Marginal, Mode]:
     sites = Sites(model.weight / 2, model.weight * 1.2 * (model.y - 0.5), 0.3)
     marginal = ProbitMarginal(design, sites, 1.0)
     point = marginal.start()
-    taste_variance = np.full(len(model.grid.systems), 0.3)
     tolerance = _SETTLED_WITH_TRIES if model.grid.trials else _SETTLED
     for round_ in range(_MOST_ROUNDS):
         noise = model.likelihood.variances(marginal.scales(point))[0]
         marginal = ProbitMarginal(design, sites, noise)
         for _ in range(_SWEEPS):
-            sites, taste_variance, moved = _sweep(marginal, sites, point, taste_variance)
+            sites, moved = _sweep(marginal, sites, point)
             marginal = ProbitMarginal(design, sites, noise)
         mode = marginal.mode(point)
         point, marginal.settled = mode.x, round_ > 0 and moved < tolerance

@@ -20,9 +20,7 @@ from judgebudget.models.systems.mixed_model import Design, Marginal, normal_marg
 # Each set of variances costs a factorisation, and serves this many draws.
 _DRAWS_A_SET = 10
 # Fewer sets for many columns, to stay near a second and some hundred MB.
-_MOST_ENTRIES, _FEWEST_PROPOSALS = 3e6, 40
-# A proposal a little wider than the Laplace normal keeps the importance weights bounded.
-_WIDER = 1.2
+_MOST_ENTRIES = 3e6
 # The likelihood's own scales are proposed on a lattice with this step, in sds, and share their
 # sums.
 _LATTICE = 0.5
@@ -42,10 +40,10 @@ def marginal_and_mode(model: LabelModel, priors: Mapping[str, Any]) -> tuple[Mar
 
 def _points(marginal: Marginal, mode: Mode, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draw the variances by importance resampling, [set, coordinate]."""
-    z = rng.standard_normal((max(count, _FEWEST_PROPOSALS), len(mode.x))).clip(-3.5, 3.5)
+    z = rng.standard_normal((count, len(mode.x)))
     z[:, : marginal.n_scales] = np.round(z[:, : marginal.n_scales] / _LATTICE) * _LATTICE
     z = z[np.lexsort(z.T[::-1])]
-    points = mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T
+    points = mode.x + z @ np.linalg.cholesky(mode.cov).T
     log_weight = marginal.log_density(points) + (z**2).sum(axis=1) / 2
     return points[resample(log_weight, count, rng)]
 

@@ -62,22 +62,15 @@ def _impute(
 ) -> tuple[np.ndarray, float]:
     """Return a column with its gaps filled by regression, and the sd of what that leaves.
 
-    The regressors are the system, the fuller columns, and the mean residual of the other answers to
-    the prompt. They are fitted in turns (backfitting), with one pseudo-score of zero for each mean.
+    A system's `level` is its mean, with one pseudo-score of zero. The slopes on the fuller columns
+    are those within systems, with a ridge of two pseudo-scores.
     """
-    known, prompt = 1.0 * ~missing, grid.prompt[grid.first_slot]
-    by_system, by_prompt = grid.strata.T @ known, np.bincount(prompt, known)
-    others = np.zeros(len(values))
-    for _ in range(3):
-        level = grid.strata @ (grid.strata.T @ (known * (values - others)) / (by_system + 1))
-        residual = known * (values - level)
-        prompt_mean = (np.bincount(prompt, residual)[prompt] - residual) / (
-            by_prompt[prompt] - known + 1
-        )
-        design = np.column_stack([fuller, prompt_mean])
-        seen = design[~missing]
-        gram = seen.T @ seen + 2 * np.eye(design.shape[1])
-        others = design @ np.linalg.solve(gram, seen.T @ residual[~missing])
+    known, columns = 1.0 * ~missing[:, None], np.c_[values, fuller]
+    means = grid.strata @ (grid.strata.T @ (known * columns) / (grid.strata.T @ known + 1))
+    level, centred = means[:, 0], fuller - means[:, 1:]
+    seen = centred[~missing]
+    gram = seen.T @ seen + 2 * np.eye(fuller.shape[1])
+    others = centred @ np.linalg.solve(gram, seen.T @ (values - level)[~missing])
     left = (values - level - others)[~missing]
     sd = np.sqrt((left @ left + 2) / (len(left) + 2))
     return np.where(missing, level + others, values), float(sd)
