@@ -45,6 +45,8 @@ ABLATIONS = {
     "probit of a system's level": (LIKELIHOODS, "special.ndtri(0.5 + 0.96 * mean.clip(-0.5, 0.5))", "2.5 * mean", "format_3"),
     "importance correction": (SYSTEMS + "laplace.py", "marginal.needs_correction and", "False and", "near_the_ceiling_and"),
     "same_calibration": (SYSTEMS + "same_calibration.py", "level, variance / xp", "level, covariance + 0 / xp", "same_calibration_is_rogan"),
+    "scores off the scale": (SYSTEMS + "same_calibration.py", "_SURELY_BEYOND = 0.99", "_SURELY_BEYOND = 2", "off_the_scale"),
+    "allowing for luck there": (SYSTEMS + "same_calibration.py", "_BY_LUCK = 10", "_BY_LUCK = 0", "by_luck"),
     "parting unlike copies": (SYSTEMS + "shared_answers.py", "if not divided.any():", "if True:", "are_not_shared or equal_texts"),
     "unseen labels' noise": (LIKELIHOODS, "** 0.5 * z", "** 0.5 * 0 * z", "leave_their_noise"),
     "repeats' noise": (PREDICTIONS, "labels + np.sqrt(again) * z", "labels", "leave_their_noise"),

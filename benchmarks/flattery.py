@@ -118,7 +118,7 @@ def _real_seed(data, seed):
     ]
 
 
-def real_pairs(seeds=200):
+def real_pairs(seeds=150):
     """The 90% interval of a difference between two real systems."""
     sets = ("d2t errors", "d2t clean", "d2t contradictory", "mtrag faithfulness")
     runs = over(_real_seed, [{"data": d, "seed": s} for d in sets for s in range(seeds)])

@@ -71,15 +71,15 @@ def _world_seed(world, loss, seed):
     ]
 
 
-def false_verdicts(seeds=80):
+def false_verdicts(seeds=60):
     """How often each method passes and fails an equal, a marginal and a worse system."""
     cases = [
         {"world": world.__name__, "loss": loss, "seed": seed}
         for world, beyond in WORLDS.items()
         for loss, count in (
-            (0, seeds // 8),
+            (0, seeds // 6),
             (gate_worlds.settings(world)[1], seeds),
-            (beyond, seeds // 8),
+            (beyond, seeds // 6),
         )
         for seed in range(count)
     ]
@@ -108,7 +108,7 @@ def _slice_seed(design, seed):
     return [{"fails": jb.gate(posterior, "new", "old", margin, by="category").verdict == "fail"}]
 
 
-def slices(seeds=80):
+def slices(seeds=60):
     """How often the gate fails, with 30 categories of 40 prompts."""
     designs = (
         "equal systems, 5 criteria, margin 0",
@@ -146,7 +146,7 @@ def _size_seed(limit, seed):
     ]
 
 
-def sample_sizes(seeds=40):
+def sample_sizes(seeds=30):
     """A pilot of twins, and then a run of the size that it asks for at a power of 0.8."""
     runs = over(
         _size_seed,

@@ -127,7 +127,7 @@ def _decay_seed(history, rng, world):
     return _first_alarms(history, baseline, [run(loss / gap) for loss in lost], lost)
 
 
-def slow_decay(seeds=40):
+def slow_decay(seeds=30):
     """1.5 points are lost in each of 14 versions. The two other methods are paired t tests."""
     worlds = (*JUDGES, "terminalbench, to a weaker system", "terminalbench, 50 equal versions")
     found = over(_decay_seed, [{"world": w, "seed": s} for w in worlds for s in range(seeds)])
@@ -184,7 +184,7 @@ def _swapped_seed(history, rng, world):
     return [{"named": "judge_changed" in watch.alarms, **_credit(watch)}]
 
 
-def hidden_changes(seeds=50):
+def hidden_changes(seeds=40):
     """A judge who hides a fall of 15 points, one 10 points milder, and real ones swapped."""
     worlds = {
         _hidden_seed: ("a hidden fall", "a lenient judge"),

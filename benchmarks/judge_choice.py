@@ -38,7 +38,7 @@ def _named_seed(judges, seed):
     return [{"names one": best is not None, "names the first": best == "judge 0"}]
 
 
-def naming_a_judge(seeds=150):
+def naming_a_judge(seeds=100):
     """How often a best judge is named."""
     found = over(_named_seed, [{"judges": w, "seed": s} for w in WORLDS for s in range(seeds)])
     return found.drop(columns="seed").groupby("judges", sort=False).mean().reset_index()

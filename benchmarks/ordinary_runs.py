@@ -58,7 +58,7 @@ def _blocked_seed(loss, labels, seed):
     return [{"blocked": result.blocks, "blocked by default": result.verdict != "pass"}]
 
 
-def blocking(seeds=150):
+def blocking(seeds=100):
     """How often a change is blocked at a margin of 0.02, with allow_undecided and without."""
     cases = [
         {"loss": loss, "labels": labels, "seed": seed}
@@ -114,7 +114,7 @@ def _rerun_seed(world, margin, seed):
     ]
 
 
-def reruns(seeds=80):
+def reruns(seeds=60):
     """How often `sample_size` asks for runs, and how often equal systems then pass."""
     designs = [
         ("only noise", 0.03),
@@ -143,7 +143,7 @@ def _candidates_seed(seed):
     ]
 
 
-def best_of_eight(seeds=300):
+def best_of_eight(seeds=200):
     """Eight candidates are all worse by the margin, and the best of them is gated."""
     found = over(_candidates_seed, [{"seed": seed} for seed in range(seeds)])
     return found.groupby("candidates")["passes"].mean().reset_index()

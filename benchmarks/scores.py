@@ -142,7 +142,7 @@ def agreeing(seeds=6):
     return _policy_study([(w, b) for w in ("paper", "tiered") for b in BUDGETS[w]], True, seeds)
 
 
-def default_model(seeds=6):
+def default_model(seeds=4):
     """What it costs not to assume that the judges agree, where they do."""
     return _policy_study([("paper", 30), ("tiered", 10), ("tiered", 100)], False, seeds)
 
@@ -175,7 +175,7 @@ def _planner_seed(world, seed):
     return rows
 
 
-def planner(seeds=8):
+def planner(seeds=6):
     """The RMSE predicted from a pilot of three calls a cell, and that obtained with the plan."""
     runs = over(
         _planner_seed, [{"world": w, "seed": s} for w in SCORE_WORLDS for s in range(seeds)]
@@ -247,7 +247,7 @@ def _lopsided_seed(world, seed):
     return rows
 
 
-def lopsided(seeds=10):
+def lopsided(seeds=6):
     """RMSE over the plain mean's, bias as a share of the scale, and coverage."""
     runs = over(_lopsided_seed, [{"world": w, "seed": s} for w in LOPSIDED for s in range(seeds)])
     table = runs.groupby(["world", "likelihood"], sort=False).mean().drop(columns="seed")

@@ -110,7 +110,9 @@ def test_a_rater_who_did_three_rows_has_three_rows_say():
     )
     table["annotator"] = np.array(list("xyz"))[table.pop("judge").index % 3]
     table.loc[[0, 10, 300], "annotator"] = "w"
-    np.testing.assert_allclose(jb.leaderboard(fit(table, None))["mean"], [0.3, 0.2], atol=0.01)
+    board = jb.leaderboard(fit(table, None))
+    np.testing.assert_allclose(board["mean"], [0.3, 0.2], atol=0.01)
+    np.testing.assert_allclose(board["sd"], np.sqrt([0.21 / 300, 0.16 / 300]), rtol=0.08)
 
 
 def test_a_panel_member_with_a_taste_is_imputed_by_system():
@@ -313,6 +315,33 @@ def test_same_calibration_is_rogan_and_gladens_with_its_tipping_point():
     gamed = pd.concat([table, rows("new", "human", np.zeros(40))])
     with pytest.warns(jb.JudgeBudgetWarning, match="contradict same_calibration"):
         fit(gamed, same_calibration=True)
+
+
+@pytest.mark.parametrize("judged_as, verdict", [(0, "fail"), (1, "undecided")])
+def test_a_corrected_score_off_the_scale_refutes_same_calibration(judged_as, verdict):
+    rng = np.random.default_rng(0)
+    passed = rng.random(600) < 0.7
+    parts = [rows("old", "mini", judged(rng, passed, 0.8, 0.7)), rows("old", "human", passed)]
+    parts += [rows("new", "mini", np.full(600, judged_as))]
+    with pytest.warns(jb.JudgeBudgetWarning, match="same_calibration does not hold: it puts 'new'"):
+        posterior = fit(pd.concat(parts), same_calibration=True)
+    result = jb.compare_systems(posterior, "new", "old")
+    assert result.lower < result.difference < result.upper
+    for gated in (jb.gate(posterior, "new", "old", 0.05), jb.gate(posterior, "new", at_least=0.5)):
+        assert gated.verdict == verdict
+        assert "does not hold" in gated.to_markdown()
+
+
+def test_a_small_category_that_passes_by_luck_does_not_refute_same_calibration():
+    rng, category = np.random.default_rng(0), np.arange(1000) < 12
+    passed = rng.random(1000) < 0.9
+    said = {name: judged(rng, passed, 0.9, 0.8) | category for name in ("new", "old")}
+    parts = [rows(name, "mini", scores, category=category) for name, scores in said.items()]
+    table = pd.concat([*parts, rows("old", "human", passed, category=category)])
+    gated = jb.gate(fit(table, same_calibration=True), "new", "old", 0.1, by="category")
+    assert gated.verdict == "pass"
+    assert not any("does not hold" in sentence for sentence in gated.assumptions)
+    assert not gated.checks["blocks"].any()
 
 
 def test_a_siblings_changed_answers_carry_its_whole_gap_in_the_judges_eyes():

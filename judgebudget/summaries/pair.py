@@ -77,7 +77,8 @@ class Pair:
         # Pseudo-prompts guard a pass. A slice can only veto, and has Jeffreys' own.
         count = discordant_count(effective) if prompts.all() else PSEUDO_COUNT
         gains, losses = rng.gamma(count, size=(2, len(estimate.draws)))
-        draws = np.subtract(*estimate.draws.T)
+        misfit = self.fit.data.misfit(estimate, self.names)
+        draws = np.subtract(*(estimand.bounded(estimate.draws) if misfit else estimate.draws).T)
         draws += self.discordant_step(estimate) * (gains - losses) / effective
         width = np.inf if estimand.scale is None else np.ptp(estimand.scale)
         new, old = estimand.bounded(estimate.mean).tolist()
@@ -89,6 +90,8 @@ class Pair:
             prompts=estimate.typical.shape[-1],
             dof=estimate.bootstrap.dof,
             labels_sd=float(np.diff(estimate.on_grid).std()),
+            notes=(misfit,) if misfit else (),
+            hold=misfit,
         )
 
     def overall(
@@ -104,12 +107,19 @@ class Pair:
         holes = allowed.too_many(missing, prompts, "have a score for only one system, or failed")
         return replace(
             found,
-            notes=(*accepted, *self._holes(), *failure_notes, *judge_notes, *drift_notes),
+            notes=(
+                *found.notes,
+                *accepted,
+                *self._holes(),
+                *failure_notes,
+                *judge_notes,
+                *drift_notes,
+            ),
             worst=worst,
             missing=missing,
             prompts=prompts,
             obstacle=obstacle,
-            hold=doubt or holes or drift,
+            hold=doubt or holes or drift or found.hold,
             on_judges=not given and rests_on_judges(self.fit, self.rows, found.labels_sd),
         )
 

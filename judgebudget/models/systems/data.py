@@ -1,7 +1,7 @@
 """What a fit is about: the model of the labels, and apart from it what is asked of them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,13 +13,13 @@ from judgebudget.data.discrepancies import Discrepancy
 from judgebudget.data.repeats import Repeats
 from judgebudget.estimand.bootstrap import Bootstrap
 from judgebudget.estimand.estimand import Estimand
-from judgebudget.estimand.estimator import Estimator, Predictions
+from judgebudget.estimand.estimator import Estimate, Estimator, Predictions
 from judgebudget.models.base import Draws
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.label_model import LabelModel
 from judgebudget.models.systems.predictions import LabelPredictions
-from judgebudget.models.systems.same_calibration import CorrectedJudges
+from judgebudget.models.systems.same_calibration import CorrectedJudges, off_the_scale
 from judgebudget.models.term import Term
 from judgebudget.posterior.write import labels
 
@@ -66,6 +66,10 @@ class SystemData:
     def corrects_judges(self) -> bool:
         """Whether `same_calibration` has judges to correct, and labels to do it with."""
         return self.same_calibration and self.model.anchored and bool(len(self.model.judges))
+
+    def misfit(self, estimate: Estimate, systems: Sequence[str]) -> str | None:
+        """Say so if the estimate of these systems refutes `same_calibration`."""
+        return off_the_scale(self.model, estimate, systems) if self.corrects_judges else None
 
     @cached_property
     def judges_scale(self) -> tuple[float, float] | None:

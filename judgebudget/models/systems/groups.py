@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from judgebudget.errors import warn
 from judgebudget.estimand.bootstrap import Resampling
 from judgebudget.models.base import Draws
 from judgebudget.models.systems import label_units, texts
@@ -33,6 +34,8 @@ def derived(
     estimate = data.estimator(data.predictions(parameters), shortcut).estimate(
         rng, resampling=resampling
     )
+    if misfit := data.misfit(estimate, data.grid.systems.tolist()):
+        warn(misfit)
     scores = data.estimand.bounded(estimate.draws)
     error = scores - estimate.on_grid
     z = (error - error.mean(axis=0)) / (error.std(axis=0) + 1e-300)

@@ -5,17 +5,25 @@ labelled systems. So ȳ + (g - ḡ) / response is unbiased for any system's labe
 judge, the response is sensitivity + specificity - 1: Rogan and Gladen's (1978) correction.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from judgebudget.errors import listing
 from judgebudget.estimand.bootstrap import blocks
+from judgebudget.estimand.estimator import Estimate
 from judgebudget.models.systems.label_model import LabelModel
 from judgebudget.models.systems.predictions import LabelPredictions
 
 # A draw's response counts as at least this correlation, so that dividing by it stays finite.
 _LEAST_CORRELATION = 0.02
+# A system that is truly at an end of the scale has this share of its draws beyond it once in 100.
+_SURELY_BEYOND = 0.99
+# A run of passes shows no spread, yet may have missed five failures by that same chance, each of
+# which a middling judge's correction doubles.
+_BY_LUCK = 10
 
 
 class JudgeIndex:
@@ -70,3 +78,17 @@ class CorrectedJudges:
     def expected_sums(self, weights: sparse.csr_array) -> np.ndarray:
         """Return weighted sums of each draw's labels, [draw, sum], for [sum, answer]."""
         return self._level * weights.sum(axis=1) + self._gain * (weights @ self.index)
+
+
+def off_the_scale(model: LabelModel, estimate: Estimate, systems: Sequence[str]) -> str | None:
+    """Name a system whose corrected score no labels could give."""
+    (low, high), scores = model.grade_ends or (-np.inf, np.inf), estimate.draws
+    luck = _BY_LUCK * (high - low) / estimate.bootstrap.effective
+    beyond = np.maximum((scores < low - luck).mean(axis=0), (scores > high + luck).mean(axis=0))
+    if beyond[worst := int(beyond.argmax())] < _SURELY_BEYOND:
+        return None
+    return (
+        f"same_calibration does not hold: it puts {listing([systems[worst]])} at "
+        f"{scores[:, worst].mean():.3g}, off the scale, so that score and its interval are wrong. "
+        "Label some of its answers, and fit without it."
+    )

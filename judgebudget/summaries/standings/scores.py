@@ -108,21 +108,26 @@ class ScoreStandings(Standings):
         doubt, accepted = unaccepted(fit, (new, old), allowed.accept)
         return replace(
             found,
-            notes=tuple(accepted),
+            notes=(*found.notes, *accepted),
             missing=missing,
             prompts=prompts,
-            hold=doubt or allowed.too_many(missing, prompts, "have no score, or failed"),
+            hold=doubt
+            or allowed.too_many(missing, prompts, "have no score, or failed")
+            or found.hold,
             on_judges=not self.edited and rests_on_judges(fit, [row], found.labels_sd),
         )
 
     def _score(self, row: int, prompts: np.ndarray) -> Difference:
         estimate = self.fit.estimator.estimate(np.random.default_rng(0), [row], prompts, DRAWS)
         bounded = self.fit.data.estimand.bounded
+        misfit = self.fit.data.misfit(estimate, [self.fit.grid.systems[row]])
         return Difference(
             *(bounded(estimate.draws[:, 0]), float(bounded(estimate.mean[0])), np.nan, self.sign),
             prompts=estimate.typical.shape[-1],
             dof=estimate.bootstrap.dof,
             labels_sd=float(estimate.on_grid.std()),
+            notes=(misfit,) if misfit else (),
+            hold=misfit,
         )
 
     def sensitivity(self, found: Difference, margin: float, confidence: float) -> list[str]:
