@@ -117,7 +117,7 @@ def _stop_seed(world, seed):
     return [{"right": is_best(scores, best), "calls": campaign.spent, "all calls": scores.size}]
 
 
-def stopping(seeds=25):
+def stopping(seeds=15):
     """How often TopK is right when it stops at 0.95."""
     runs = over(_stop_seed, [{"world": w, "seed": s} for w in MARKS for s in range(seeds)])
     return mean_and_se(runs, ["world"], ["right", "calls", "all calls"]).drop(
@@ -212,7 +212,7 @@ def _mixed_seed(judge, seed):
     ]
 
 
-def people_and_a_judge(seeds=10):
+def people_and_a_judge(seeds=8):
     """nq301, with a person at 100 times the judge's price and the money for 200 labels."""
     runs = over(
         _mixed_seed, [{"judge": j, "seed": s} for j in ("GPT-4", "useless") for s in range(seeds)]
@@ -251,7 +251,7 @@ def _changed_seed(difference, seed):
     ]
 
 
-def deciding_a_change(seeds=60):
+def deciding_a_change(seeds=50):
     """Decide at a margin of 0.01, where nine in ten answers are shared."""
     cases = [{"difference": d, "seed": s} for d in (-0.04, 0) for s in range(seeds // 10)]
     at_the_margin = [{"difference": -0.01, "seed": s} for s in range(seeds)]

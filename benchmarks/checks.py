@@ -123,7 +123,7 @@ def _sound_seed(data, seed):
     ]
 
 
-def false_alarms(seeds=30):
+def false_alarms(seeds=20):
     """The share of sound fits on which a check warns or fails."""
     runs = over(_sound_seed, [{"data": name, "seed": s} for name in SOUND for s in range(seeds)])
     return (
@@ -140,7 +140,7 @@ def _fault_seed(fault, check, seed):
     return [{"caught": _speaks(FAULTS[fault, check], seed)[check]}]
 
 
-def catches(seeds=20):
+def catches(seeds=10):
     """The share of fits with a planted fault on which its check speaks."""
     runs = over(
         _fault_seed, [{"fault": f, "check": c, "seed": s} for f, c in FAULTS for s in range(seeds)]

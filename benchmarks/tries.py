@@ -73,7 +73,7 @@ def _covered(repeats, seed):
     ]
 
 
-def functions_of_tries(seeds=60):
+def functions_of_tries(seeds=50):
     """Coverage with 60 of 400 prompts labelled, and the routes' agreement on one smaller table."""
     runs = over(_covered, [{"repeats": kind, "seed": s} for kind in KINDS for s in range(seeds)])
     table = runs.drop(columns="seed").groupby("repeats", sort=False).mean().reset_index()
