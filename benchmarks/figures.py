@@ -112,6 +112,8 @@ def draw():
 
 
 def cell(value, se=np.nan):
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, str) or np.isnan(value):
         return value.replace("_", " ") if isinstance(value, str) else ""
     if not np.isnan(se):
