@@ -124,6 +124,11 @@ def test_advice_is_within_reach(worse, better, margin):
     assert "one rerun of old" in reason
 
 
+def test_out_of_reach_says_what_it_supposes():
+    reason = gated(both(changed(41, 32)), 0.02).reason
+    assert "if the estimate holds, a verdict is out of reach" in reason
+
+
 def test_reruns_are_asked_for_only_where_they_help():
     chance = np.where(SIX[0] < 0.7, 0.91, 0.09)
     noisy = [run(f"v{k}", SIX[k] < chance) for k in (1, 2, 3)]

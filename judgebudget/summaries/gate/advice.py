@@ -42,8 +42,8 @@ def what_would_decide(
             f"the estimate is so near the limit that no size of run would do, so {advice}"
         ], None
     said = (
-        f"{sizes[0].limit} are the limit, and a verdict is out of reach, even with {REACH} times "
-        "as many"
+        f"{sizes[0].limit} are the limit, and {next(iter(rooms))}, a verdict is out of reach, "
+        f"even with {REACH} times as many"
     )
     return [said, *_rerun(fit, old, sizes[0])], sizes[0]
 
