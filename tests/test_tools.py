@@ -219,3 +219,13 @@ def test_an_error_names_the_real_cause(tmp_path, monkeypatch, name, content, cau
     (tmp_path / name).write_bytes(content)
     with pytest.raises(jb.JudgeBudgetError, match=cause):
         jb.read_scores(tmp_path / name)
+
+
+def test_two_raters_of_the_same_answers_are_no_repeated_run(tmp_path):
+    files = [tmp_path / f"labels-{rater}.csv" for rater in ("ann", "bo")]
+    for file, rater in zip(files, ("ann", "bo")):
+        file.write_text(f"prompt,judge,score,rater,answer_code\nq1,human,1,{rater},{'a' * 16}\n")
+    labels = jb.read_systems(files)
+    assert (list(labels["rater"]), labels.attrs["notes"]) == (["ann", "bo"], [])
+    with pytest.warns(jb.JudgeBudgetWarning, match="repeats of one system"):
+        jb.read_systems([files[0], files[0]])

@@ -319,7 +319,7 @@ def _unmatched(frame: pd.DataFrame) -> list[str]:
 
 
 def _held_twice(frame: pd.DataFrame, file: np.ndarray) -> pd.DataFrame:
-    """Return the handles that one judge scored in several files, with the column `file`."""
-    keys = frame.filter(["judge", "criterion", "system", "prompt"])
+    """Return the handles that one judge or rater scored in several files, each with its `file`."""
+    keys = frame.filter(["judge", "rater", "criterion", "system", "prompt"])
     once_a_file = keys.assign(file=file).drop_duplicates()
     return once_a_file[once_a_file.duplicated(list(keys), keep=False)]
