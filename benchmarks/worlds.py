@@ -187,3 +187,51 @@ class PairWorld:
 
     def recall(self, chosen):
         return len(set(chosen) & set(np.argsort(-self.truth)[: len(chosen)])) / len(chosen)
+
+
+# What three cheap judges add to quality: the sd of an error that they share, that of an error of
+# their own, and whether a good judge is there too.
+PANEL_WORLDS = {
+    "a shared error": (1.25, 0, True),
+    "a shared error, no good judge": (1.25, 0, False),
+    "errors of their own": (0, 0.6, True),
+    "no error": (0, 0, True),
+}
+
+
+def panel_views(rng, world, n=30):
+    """Return each judge's lasting view of n items; that of `human` is the true quality."""
+    shared_sd, own_sd, has_good_judge = PANEL_WORLDS[world]
+    quality, shared = rng.normal(0, 1.25, n), rng.normal(0, shared_sd, n)
+    views = {f"cheap {j}": quality + shared + rng.normal(0, own_sd, n) for j in range(3)}
+    if has_good_judge:
+        views["good"] = quality
+    return pd.DataFrame(views | {"human": quality}, [f"i{k:03}" for k in range(n)])
+
+
+def panel_votes(rng, views, by_judge=600, by_people=100):
+    """Return verdicts on random pairs."""
+    tables = []
+    for judge, view in views.items():
+        count = by_people if judge == "human" else by_judge
+        first = rng.integers(len(view), size=count)
+        second = (first + rng.integers(1, len(view), size=count)) % len(view)
+        won = rng.logistic(size=count) < view.to_numpy()[first] - view.to_numpy()[second]
+        shown = {"first": view.index[first], "second": view.index[second]}
+        tables.append(pd.DataFrame(shown | {"judge": judge, "p_first": 1.0 * won}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def panel_scores(rng, views, calls=2, labelled=60, labels=2, grades=False):
+    """Return noisy scores around 5, or as grades of 1 to 5, and the people's long-run means."""
+    tables = []
+    for judge, view in views.items():
+        view = view[:labelled].repeat(labels) if judge == "human" else view.repeat(calls)
+        score = rng.normal(view, 0.7)
+        score = np.round(3 + 0.7 * score).clip(1, 5) if grades else 5 + score
+        tables.append(pd.DataFrame({"item": view.index, "judge": judge, "score": score}))
+    truth = 5 + views["human"]
+    if grades:
+        cuts = (np.arange(1.5, 5) - 3) / 0.7
+        truth = 1 + sum(ndtr((views["human"] - cut) / 0.7) for cut in cuts)
+    return pd.concat(tables, ignore_index=True), truth

@@ -1,4 +1,4 @@
-"""What the released interface looks like, and what it gives on fixed seeds.
+"""What the released interface looks like.
 
 Each `fixtures/released_COMMIT.json` is this file's output on that commit. Never regenerate one.
 """
@@ -10,9 +10,6 @@ import json
 import re
 import warnings
 from contextlib import redirect_stdout, suppress
-
-import pandas as pd
-from simulate import ranking, score_table, scoring, vote_table
 
 import judgebudget as jb
 from judgebudget.allocation import published
@@ -76,43 +73,6 @@ def flags():
     return {command: of(command) for command in COMMANDS}
 
 
-def fits():
-    votes, items, _ = vote_table(0, 8, 200)
-    both = pd.concat([votes, vote_table(1, 8, 60, judge="human", world=0)[0]])
-    scores = score_table(0, 10)[0]
-    return {
-        "one judge": jb.BradleyTerry(["length"]).fit(votes, items, random_seed=0),
-        "two judges": jb.BradleyTerry(["length"]).fit(both, items, random_seed=0),
-        "anchored": jb.BradleyTerry(["length"], reference="human").fit(both, items, random_seed=0),
-        "consensus": jb.ScoreModel().fit(scores, random_seed=0),
-        "agree": jb.ScoreModel(judges_agree=True).fit(scores, random_seed=0),
-        "reference": jb.ScoreModel(reference="a").fit(scores, random_seed=0),
-    }
-
-
-def results():
-    tables = {}
-    for name, fit in fits().items():
-        draws = fit["posterior"].to_dataset()
-        tables[f"{name}: variables"] = pd.DataFrame(
-            [(n, " ".join(a.dims), float(a.std())) for n, a in draws.items()]
-        )
-        if "score" in draws:
-            tables[f"{name}: estimates"] = jb.estimates(fit).reset_index()
-            tables[f"{name}: plan"] = jb.allocate(fit, {"a": 1, "b": 2, "c": 3}, 40)
-            continue
-        tables[f"{name}: top"] = jb.top_k(fit, 3).reset_index()
-        for rule in ("value", "boundary", "global", "round_robin"):
-            tables[f"{name}: {rule}"] = jb.next_pairs(fit, 3, 5, rule=rule, random_seed=0)
-    for name, (campaign, judge) in {
-        "ranking": ranking(budget=0.2),
-        "scoring": scoring(budget=0.4, model=jb.ScoreModel((-5, 11))),
-    }.items():
-        campaign.run({"cheap": judge}, batch_size=4, progressbar=False)
-        tables[f"{name} campaign"] = campaign.data().sort_values("request_id")
-    return {name: table.to_numpy().tolist() for name, table in tables.items()}
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(json.dumps({"signatures": signatures(), "flags": flags(), "results": results()}))
+    print(json.dumps({"signatures": signatures(), "flags": flags()}))

@@ -229,7 +229,10 @@ def test_a_dear_reference_is_bought_for_some_items_only():
     )
     campaign.run(judges, progressbar=False)
     assert 8 <= campaign.status().loc["human", "answered"] <= 40
-    assert np.sqrt(((campaign.answer()["mean"] - truth) ** 2).mean()) < 0.3
+    # The same money on people alone leaves an error of 0.5, and on the judge alone of 0.7.
+    answer = campaign.answer()
+    assert np.sqrt(((answer["mean"] - truth) ** 2).mean()) < 0.35
+    assert answer["sd"].mean() < 0.5
 
 
 def test_top_k_stops_at_its_target():

@@ -50,9 +50,12 @@ def test_without_covariates_it_matches_choix():
 
 
 def test_density_and_derivatives_match_pymc():
-    """With a reference, a second judge and ties, so that every term is present."""
+    """With a reference, two other judges and ties, so that every term is present."""
     cheap, items, _ = vote_table(2, 5, 30)
-    votes = pd.concat([cheap, vote_table(3, 5, 15, judge="human", world=2)[0]], ignore_index=True)
+    others = [
+        vote_table(3 + s, 5, 15, judge=j, world=2)[0] for s, j in enumerate(["dear", "human"])
+    ]
+    votes = pd.concat([cheap, *others], ignore_index=True)
     votes = votes.assign(
         winner=votes["winner"].mask(votes.index % 7 == 0, "tie"), weight=1 + votes.index % 3 / 2
     )
@@ -62,20 +65,27 @@ def test_density_and_derivatives_match_pymc():
     graph, data = model.build(votes, items), model.prepare(model.tidy(votes), items, ())
     regression = Regression(data, model.all_priors(data))
     spread, at, logp = 0.3, regression.index, graph.compile_logp(mode="FAST_COMPILE")
-    regression.set_scales(np.log([spread, 0.7, 1]))
+    coefs, log_sharpness = np.array([0.6, 0.4, -0.8]), np.log([0.7, 1.2, 1])
+    regression.set_scales(np.r_[np.log([spread] * 3), coefs, log_sharpness])
 
     def pymc_density(z):
-        quirk = z[at["quirk"][0]]
+        shared, quirks = z[at["shared_view"]], z[at["quirk"]]
+        residual = z[at["quality"]] - coefs @ np.vstack([shared, quirks])
+        deviations = dict(zip(["quirk_z_0", "quirk_z_1", "residual_z"], [*quirks, residual]))
         point = graph.initial_point() | {
-            "quality_base_free": z[at["quality"]],
+            "shared_view_base_free": shared,
             "quality_coef": z[at["quality_coef"]],
             "bias_coef_free": z[at["bias_coef"]],
             "position_bias": z[at["position_bias"]],
-            "sharpness_free_log__": np.log([0.7, 1]),
-            "quirk_spread_free_log__": np.log([spread, 1]),
-            "quirk_z_0_zerosum__": quirk @ to_free / spread,
+            "sharpness_free_log__": log_sharpness,
+            "quirk_spread_free_log__": np.log([spread, spread, 1]),
+            "residual_spread_log__": np.log(spread),
+            "shared_coef": coefs[0],
+            "judge_coef_free": np.r_[coefs[1:], 0],
         }
-        return logp(point) - 0.5 * quirk.sum() ** 2 / 5 / spread**2
+        point |= {f"{name}_zerosum__": d @ to_free / spread for name, d in deviations.items()}
+        # The graph's deviations sum to zero, and Laplace's have a mean that no verdict sees.
+        return logp(point) - sum(d.sum() ** 2 for d in deviations.values()) / 10 / spread**2
 
     to_free = (
         graph.rvs_to_transforms[graph["quirk_z_0"]]
@@ -91,9 +101,10 @@ def test_density_and_derivatives_match_pymc():
         assert (2 * here - up - down) / 1e-6 == pytest.approx(d @ curvature @ d, rel=1e-4)
 
 
-def test_the_scales_gradient_is_that_of_the_laplace_marginal():
-    votes = pd.concat([vote_table(s, 6, 80, judge=j, world=0)[0] for s, j in enumerate("ab")])
-    model = jb.BradleyTerry()
+@pytest.mark.parametrize("reference", [None, "c"])
+def test_the_scales_gradient_is_that_of_the_laplace_marginal(reference):
+    votes = pd.concat([vote_table(s, 6, 80, judge=j, world=0)[0] for s, j in enumerate("abc")])
+    model = jb.BradleyTerry(reference=reference)
     data = model.prepare(model.tidy(votes), None, ())
     regression = Regression(data, model.all_priors(data))
 
@@ -101,11 +112,12 @@ def test_the_scales_gradient_is_that_of_the_laplace_marginal():
         regression.set_scales(scales)
         z, factor, _ = regression.newton(np.zeros(regression.size), 1e-20)
         prior = sum(density(scales[part])[0].sum() for part, density in regression.scales.values())
-        volume = 0.5 * np.log(regression.precision).sum() - np.log(np.diag(factor)).sum()
-        return regression.value(z) + volume + prior, z, np.linalg.inv(factor @ factor.T)
+        volume = np.log(regression.prior.precision).sum() / 2 - np.log(np.diag(factor.lower)).sum()
+        return regression.value(z) + volume + prior, z, factor.covariance()
 
-    scales = np.array([0.2, -1, -0.5, 0.3, -0.1])
-    numeric = [(at(scales + step)[0] - at(scales - step)[0]) / 2e-5 for step in 1e-5 * np.eye(5)]
+    scales = np.random.default_rng(0).normal(-0.2, 0.4, regression.n_scales)
+    steps = 1e-5 * np.eye(len(scales))
+    numeric = [(at(scales + step)[0] - at(scales - step)[0]) / 2e-5 for step in steps]
     np.testing.assert_allclose(
         regression.scale_step(*at(scales)[1:], scales)[0], numeric, atol=1e-5
     )
@@ -232,8 +244,10 @@ def test_sharpness_is_recovered():
     votes = pd.DataFrame(
         {"first": a, "second": b, "judge": judge, "p_first": 1.0 * (rng.random(8000) < p)}
     )
-    posterior = jb.BradleyTerry(reference="0").fit(votes, random_seed=0)
-    np.testing.assert_allclose(mean_of(posterior, "sharpness"), [1, 2], atol=0.2)
+    soft, sharp = mean_of(jb.BradleyTerry().fit(votes, random_seed=0), "sharpness")
+    assert sharp / soft == pytest.approx(2, abs=0.2)
+    regressed = jb.BradleyTerry(reference="0").fit(votes, random_seed=0)
+    assert mean_of(regressed, "shared_coef") == pytest.approx(0.5, abs=0.05)
 
 
 def test_verdicts_that_never_change_count_once():
@@ -305,7 +319,7 @@ def test_the_quick_start_of_a_large_fit_changes_no_answer(size, monkeypatch):
     votes, items, _ = vote_table(0, 600, size)
     model = jb.BradleyTerry(["length"])
     quick = model.fit(votes, items, draws=10)["laplace"]
-    monkeypatch.setattr("judgebudget.models.comparisons.start._LARGE", np.inf)
+    monkeypatch.setattr("judgebudget.models.comparisons.start.LARGE", np.inf)
     plain = model.fit(votes, items, draws=10)["laplace"]
     assert quick.attrs["converged"]
     assert abs((quick["quality_mean"] - plain["quality_mean"]) / plain["quality_sd"]).max() < 0.03

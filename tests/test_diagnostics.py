@@ -23,7 +23,7 @@ def scored(table, **settings):
 
 def test_sound_fits_are_quiet():
     votes = pd.concat([vote_table(s, size=2000, judge=j, world=0)[0] for s, j in enumerate("ab")])
-    chains = dict.fromkeys(["r_hat", "ess", "divergences", "energy"], "n/a")
+    chains = dict.fromkeys(["r_hat", "ess", "divergences", "energy", "reference_fit"], "n/a")
     for posterior, other in (
         (ranked(votes), {}),
         (

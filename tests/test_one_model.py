@@ -17,8 +17,9 @@ def anchored_forms():
     """Two forms of each of four items, whose length a reference likes too."""
     votes, items, _ = vote_table(0, 8, 400, sway=1.5)
     people = vote_table(1, 8, 400, sway=1.5, judge="human", world=0)[0]
+    second = vote_table(2, 8, 400, sway=0.5, judge="dear", world=0)[0]
     model = jb.BradleyTerry(["length"], reference="human")
-    return model, pd.concat([votes, people]), items.assign(form_of=list("aabbccdd"))
+    return model, pd.concat([votes, second, people]), items.assign(form_of=list("aabbccdd"))
 
 
 def by_hand(fit, first, second, judge):
@@ -33,7 +34,8 @@ def by_hand(fit, first, second, judge):
             draws.sel(item_id=item),
             x.sel(form=form) - x[data["form_item"] == item].mean(),
         )
-        real = at_item["quality"] + at_item["quality_coef"] * within
+        seen = at_item["quality" if judge == "human" else "shared_view"]
+        real = seen + at_item["quality_coef"] * within
         return (
             at_item["sharpness"] * real + at_item["quirk"] + at_item["bias_coef"] * x.sel(form=form)
         ).values
@@ -49,7 +51,7 @@ def test_acquisition_predicts_what_the_model_predicts():
         return seen.setdefault(judge, candidates.logits(judge))
 
     jb.next_pairs(fit, 1, rule=spy)
-    for j, judge in enumerate(["cheap", "human"]):
+    for j, judge in enumerate(["cheap", "dear", "human"]):
         expected = [[by_hand(fit, a, b, judge).mean() for b in names(8)] for a in names(8)]
         np.testing.assert_allclose(expit(seen[j]), expit(expected), atol=0.02)
 
@@ -58,6 +60,7 @@ def test_the_comparison_graph_has_every_term():
     model, votes, items = anchored_forms()
     graph = model.build(votes, items, merge=False)
     wanted = ["quality", "quality_coef", "quirk", "bias_coef", "position_bias", "sharpness"]
+    wanted.append("shared_view")
     logp = pm.logp(graph["p_first"], graph.rvs_to_values[graph["p_first"]])
     *values, logp = pm.draw(
         [*map(graph.__getitem__, wanted), logp], random_seed=0, mode="FAST_COMPILE"
@@ -73,7 +76,8 @@ def test_the_comparison_graph_has_every_term():
 @pytest.mark.parametrize("meaning", [{"judges_agree": True}, {"reference": "a"}])
 def test_the_normal_score_graph_has_every_term(meaning):
     table = pd.DataFrame({"item": "x", "judge": list("aab"), "score": [3, 3, 5]})
-    graph = jb.ScoreModel((0, 100), **meaning).build(table)
+    model = jb.ScoreModel((0, 100), **meaning)
+    graph = model.build(table)
     logps = {rv.name: pm.logp(rv, graph.rvs_to_values[rv]) for rv in graph.observed_RVs}
     wanted = {rv.name: rv for rv in graph.unobserved_RVs} | logps
     v = dict(zip(wanted, pm.draw(list(wanted.values()), random_seed=0, mode="FAST_COMPILE")))
@@ -81,8 +85,17 @@ def test_the_normal_score_graph_has_every_term(meaning):
     noise = v["noise_level"] * np.exp(log_noise + v["cell_noise_spread"] * v["cell_noise_z"][0])
     step = np.array([10, 10])
     rounding = step**2 / 12 if "judges_agree" in meaning else step**2 / 24 * [0, 1]
-    mean = 3 + v["judge_offset"] + v.get("judge_slope", 1) * (v["shared_score"] - 3)
-    sd = np.sqrt(v.get("disagreement", 0) ** 2 + rounding + noise**2 / [2, 1])
+    mean = np.full(2, v["shared_score"][0])
+    variance = v.get("disagreement", 0) ** 2 + rounding + noise**2 / [2, 1]
+    if "reference" in meaning:
+        # Judge b's deviation d is normal given its score, and the reference is regressed on it.
+        own, unit = v["disagreement"][1] ** 2, model.prepare(model.tidy(table), None, ()).units
+        d_mean, d_variance = own / variance[1] * (5 - mean[1]), own * (1 - own / variance[1])
+        u, weight = (mean[1] - v["score_center"]) / v["score_spread"], v["judge_coef"][1] / unit[1]
+        view = v["shared_coef"] * u + weight * d_mean
+        mean[0] = v["score_center"] + v["shared_offset"][0] + unit[0] * view
+        variance[0] += (unit[0] * weight) ** 2 * d_variance
+    sd = np.sqrt(variance)
     np.testing.assert_allclose(v["cell_mean"], stats.norm.logpdf([3, 5], mean, sd))
     squares = stats.gamma.logpdf(step[0] ** 2 / 8, 0.5, scale=2 * noise[0] ** 2)
     np.testing.assert_allclose(v["cell_squares"], squares)

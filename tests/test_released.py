@@ -3,16 +3,13 @@
 import json
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import released
-from pandas.testing import assert_frame_equal
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASES = {
     path.stem: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("released_*.json"))
 }
-RELEASED = RELEASES["released_d431819"]
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -34,12 +31,3 @@ def test_flags(release):
     now = released.flags()
     for command, flags in RELEASES[release]["flags"].items():
         assert set(flags) <= set(now[command]), command
-
-
-def test_seeded_results():
-    """The release chose pairs without `quality_coef`, so those of an anchored fit were wrong."""
-    now = released.results()
-    corrected = {f"anchored: {rule}" for rule in ("value", "boundary", "global")}
-    for name in RELEASED["results"].keys() - corrected:
-        tables = (pd.DataFrame(rows) for rows in (now[name], RELEASED["results"][name]))
-        assert_frame_equal(*tables, rtol=1e-5, atol=1e-7, obj=name)

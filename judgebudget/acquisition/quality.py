@@ -33,13 +33,19 @@ def normal_draws(
 class QualityPosterior:
     """The model's terms as one normal, and the forms that can be shown.
 
-    `item_index` is each form's item, and `x` its standardised covariates.
+    `item_index` is each form's item, `x` its standardised covariates, and `is_reference` is
+    [judge].
     """
 
     terms: Gaussian
     item_index: np.ndarray
     x: np.ndarray
-    n_judges: int
+    is_reference: np.ndarray
+
+    @property
+    def n_judges(self) -> int:
+        """The number of judges."""
+        return len(self.is_reference)
 
     @property
     def quality(self) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +71,7 @@ class QualityPosterior:
         rows = n + np.arange(len(judge))
         linear[np.arange(n), items] = 1
         scaled, offset = np.zeros(len(judge)), np.zeros(len(linear))
-        for entry in predictor.entries(at, judge, sides, x, 1 - shown, item_x):
+        for entry in predictor.entries(at, judge, sides, x, 1 - shown, item_x, self.is_reference):
             columns, values = at[entry.variable][entry.at], entry.values
             if entry.scaled:
                 values = values * np.exp(log)
@@ -73,10 +79,24 @@ class QualityPosterior:
             linear[rows, columns] = values
         if "log_sharpness" in at:  # The product with the sharpness is taken to first order.
             linear[rows, at["log_sharpness"][judge]], offset[rows] = scaled, -log * scaled
+        if "judge_coef" in at:
+            quirks = at["quirk"][:, items]
+            linear[np.arange(n), quirks] = self._benefit_of_doubt()[:, None]
+            offset[:n] = -self._benefit_of_doubt() @ mean[quirks]
         cov, used = self.terms.cov, np.flatnonzero(linear.any(axis=0))
         if len(used) < 0.8 * len(mean):
             linear, mean, cov = linear[:, used], mean[used], cov[np.ix_(used, used)]
         return linear @ mean + offset, linear @ cov @ linear.T
+
+    def _benefit_of_doubt(self) -> np.ndarray:
+        """Return what moves each `judge_coef` from its mean to its root mean square, [judge].
+
+        What a judge's quirks can tell of quality goes with the square of their coefficient. At its
+        mean of zero, a judge who has not been tried would never seem worth a verdict.
+        """
+        at = self.terms.index["judge_coef"]
+        mean, variance = self.terms.mean[at], self.terms.cov[at, at]
+        return np.where(mean < 0, -1, 1) * np.sqrt(mean**2 + variance) - mean
 
     def recall(self, k: int, rng: np.random.Generator, count: int = 1000) -> float:
         """Return the expected recall of the top k."""
@@ -127,6 +147,8 @@ def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.In
     for name in names:
         array = flat(variable(posterior, name, *predictor.DIMS[name]))
         values |= {"log_sharpness": np.log(array)} if name == "sharpness" else {name: array}
+    if native and "judge_coef" in draws:
+        values["judge_coef"] = flat(variable(posterior, "judge_coef", "judge"))
     shapes = {name: a.shape[1:] for name, a in values.items()}
     laplace = group(posterior, "laplace")
     size = sum(a[0].size for a in values.values())
@@ -134,4 +156,7 @@ def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.In
         terms = Gaussian(shapes, laplace["mean"].to_numpy(), laplace["cov"].to_numpy())
     else:
         terms = Gaussian.from_draws(values)
-    return QualityPosterior(terms, item_index, x, len(judges)), forms, judges
+    is_reference = np.zeros(len(judges), bool)
+    if native:
+        is_reference = judges.isin(ids(data, "judge")[data["trusted"].to_numpy()])
+    return QualityPosterior(terms, item_index, x, is_reference), forms, judges

@@ -38,13 +38,16 @@ def greedy(
     def best_steps(items: np.ndarray, stride: float) -> tuple[np.ndarray, ...]:
         made, price = calls[items], costs[items]
         precision = theory.parts(made, items)[1][:, None]
-        held = theory.noise[items] / (theory.bias_variance[items] + theory.slope**2 / precision)
+        slope = theory.coefficients(items)[0]
+        held = theory.noise[items] / (theory.bias_variance[items] + slope**2 / precision)
         step = np.maximum(1, np.floor(stride * np.maximum(held, made + theory.calls[items])))
         step = np.minimum(step, np.minimum(np.floor(left / price), capacity[items] - made))
         variance, drop = theory.drops(made, step, items)
-        if bonus is not None:
-            drop = drop + bonus[items] * (made == 0) * (step > 0)
         fall = -np.expm1(power * np.log1p(-np.minimum(drop / variance, 1 - 1e-12)))
+        if (
+            bonus is not None
+        ):  # It is spread over other items, so it may exceed this one's variance.
+            fall = fall + power * bonus[items] * (made == 0) * (step > 0) / variance
         rate = fall / (np.maximum(step, 1) * price)
         if patient or power > 8:
             sliver = theory.drops(made, 1e-9 if patient else step, items)[1]

@@ -35,28 +35,6 @@ def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
     return matrix
 
 
-def calibration_bonus(theory: ScoreVariance) -> np.ndarray | None:
-    """Return what a judge's first call on an item is worth to all the other items.
-
-    The variance of its offset falls as one over the number of items that it has scored. That
-    matters for a reference, and for a member of a panel who has scored hardly any.
-    """
-    seen = np.count_nonzero(theory.calls, axis=0)
-    judges = np.flatnonzero((theory.weight == 1) | ((theory.weight > 0) & (seen < 5)))
-    if not len(judges):
-        return None
-    bonus = np.zeros(theory.calls.shape)
-    for judge in judges:
-        new = np.flatnonzero(theory.calls[:, judge] == 0)
-        # An order that has nothing to do with the table's, in case that is sorted by quality.
-        new = new[np.argsort(new * 0.6180339887498949 % 1)]
-        count = seen[judge] + 1.0 + np.arange(len(new))
-        residual = np.median(theory.variance() + theory.noise[:, judge])
-        share = theory.weight[judge] ** 2 * len(new)
-        bonus[new, judge] = 2 * residual * share / (count * (count + 1))
-    return bonus if bonus.any() else None
-
-
 def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
     """Return the calls, by item and judge, that leave the least loss."""
     capacity = np.where(np.isnan(costs), 0, np.inf)
@@ -64,7 +42,7 @@ def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float)
     if budget / costs.min() > 1e15:
         raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
     budget *= SLACK
-    if (bonus := calibration_bonus(theory)) is not None:
+    if (bonus := theory.calibration_bonus()) is not None:
         return greedy(theory, costs, budget, p, capacity, bonus=bonus)
     plans = [greedy(theory, costs, budget, p, capacity, patient=way) for way in (True, False)]
     if (calls := exact(theory, costs, budget, p, capacity)) is not None:

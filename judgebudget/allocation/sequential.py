@@ -3,8 +3,8 @@
 import numpy as np
 
 from judgebudget.allocation.greedy import greedy
-from judgebudget.allocation.plan import SLACK, calibration_bonus
-from judgebudget.allocation.variance import ScorePosterior
+from judgebudget.allocation.plan import SLACK
+from judgebudget.allocation.variance import ReferenceVariance, ScorePosterior
 
 # In sds of a cell's log noise; tuned in the paper and tiered worlds, on seeds not reported.
 _OPTIMISM = 0.9
@@ -60,6 +60,10 @@ def posterior_round(
     little known gets the benefit of the doubt, the more so the more money comes `later`. That only
     decides between an item's judges; it does not make the item look easier than others.
     """
+    p, budget = min(p, _LARGEST_P), budget * SLACK
+    if state.linearised is not None:
+        regression = state.with_reference().after(out)
+        return _regression_first(regression, costs, budget, later, p, capacity)
     mean, sd = state.log_noise()
     if state.weight.any():
         # Judges who disagree are all needed, each in proportion to its expected noise sd.
@@ -72,5 +76,31 @@ def posterior_round(
         favourite = noise.argmin(axis=1, keepdims=True)
         noise += np.take_along_axis(mean - noise, favourite, axis=1)
     theory = state.at_noise(np.exp(noise)).after(out)
-    bonus = calibration_bonus(theory)
-    return greedy(theory, costs, budget * SLACK, min(p, _LARGEST_P), capacity, bonus=bonus)
+    return greedy(theory, costs, budget, p, capacity, bonus=theory.calibration_bonus())
+
+
+def _regression_first(
+    theory: ReferenceVariance,
+    costs: np.ndarray,
+    budget: float,
+    later: float,
+    p: float,
+    capacity: np.ndarray,
+) -> np.ndarray:
+    """Plan all the money, and begin with the calls that teach the regression on the judges.
+
+    Those are the labels, and the judges' calls on labelled items. Which judge is worth buying for
+    the other items depends on them.
+    """
+    bonus = theory.calibration_bonus()
+    teaching = np.minimum(
+        greedy(theory, costs, budget + later, p, capacity, bonus=bonus), bonus > 0
+    )
+    # A second call shows how much of a judge's deviation is lasting, so it goes with the first.
+    times = np.where(theory.is_reference, 1, np.clip(capacity, 1, 2)).astype(int)
+    calls = times * greedy(theory, costs * times, budget, p, teaching, bonus=bonus)
+    if calls.any() and (calls < teaching).any():
+        return calls
+    theory, left = theory.after(calls), max(0.0, budget - (calls * costs).sum())
+    bonus = theory.calibration_bonus()
+    return calls + greedy(theory, costs, left, p, capacity - calls, bonus=bonus)

@@ -1,13 +1,14 @@
 """What is known of each item, and what further calls would add to it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.read import flat, group, ids, summarise, variable
+from judgebudget.models.scores.views import Linearised
+from judgebudget.posterior.read import arrays, flat, group, ids, summarise, variable
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,20 @@ class ScoreVariance:
     def _cell_precision(self, calls: np.ndarray, items: Any) -> np.ndarray:
         return calls / (calls * self.bias_variance[items] + self.noise[items])
 
+    def coefficients(self, items: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return some items' `slope` and `weight`, and the shared score's own weight."""
+        return self.slope, self.weight, 1
+
     def parts(self, extra: Any, items: Any = slice(None)) -> tuple[np.ndarray, ...]:
         """Return the cells' precisions after `extra` calls, and the three parts of the variance."""
         cell = self._cell_precision(self.calls[items] + extra, items)
         gained = cell - self._cell_precision(self.calls[items], items)
         bias_share = self.bias_variance[items] * cell
-        precision = self.precision[items] + gained @ self.slope**2
-        lever = 1 - bias_share @ (self.weight * self.slope)
-        return (
-            cell,
-            precision,
-            lever,
-            (self.bias_variance[items] * (1 - bias_share)) @ self.weight**2,
-        )
+        slope, weight, shared_weight = self.coefficients(items)
+        precision = self.precision[items] + np.vecdot(gained, slope**2)
+        lever = shared_weight - np.vecdot(bias_share, weight * slope)
+        rest = np.vecdot(self.bias_variance[items] * (1 - bias_share), weight**2)
+        return cell, precision, lever, rest
 
     def variance(self, extra: Any = 0, items: Any = slice(None)) -> np.ndarray:
         """Return each score's variance after `extra` calls."""
@@ -59,13 +61,90 @@ class ScoreVariance:
         # A rank-one update: the covariance of the score with the judge's long-run mean, squared,
         # over the variance of the new calls' mean.
         free = 1 - bias_variance * cell
-        covariance = free * (self.weight * bias_variance + self.slope * lever / precision)
-        spread = free * (bias_variance + free * self.slope**2 / precision)
+        slope, weight, _ = self.coefficients(items)
+        covariance = free * (weight * bias_variance + slope * lever / precision)
+        spread = free * (bias_variance + free * slope**2 / precision)
         return rest + lever**2 / precision, covariance**2 * step / (step * spread + noise)
 
-    def after(self, extra: np.ndarray) -> "ScoreVariance":
+    def after(self, extra: np.ndarray) -> Self:
         """Return the knowledge that `extra` calls, such as those still out, will give."""
         return replace(self, precision=self.parts(extra)[1], calls=self.calls + extra)
+
+    def calibration_bonus(self) -> np.ndarray | None:
+        """Return what a judge's first call on an item is worth to all the other items.
+
+        The variance of its offset falls as one over the number of items that it has scored. That
+        matters for a member of a panel who has scored hardly any.
+        """
+        seen = np.count_nonzero(self.calls, axis=0)
+        bonus = np.zeros(self.calls.shape)
+        for judge in np.flatnonzero((self.weight > 0) & (seen < 5)):
+            new = scattered(np.flatnonzero(self.calls[:, judge] == 0))
+            count = seen[judge] + 1.0 + np.arange(len(new))
+            residual = np.median(self.variance() + self.noise[:, judge])
+            share = self.weight[judge] ** 2 * len(new)
+            bonus[new, judge] = 2 * residual * share / (count * (count + 1))
+        return bonus if bonus.any() else None
+
+
+def scattered(items: np.ndarray) -> np.ndarray:
+    """Return positions in an order that has nothing to do with the table's, which may be sorted."""
+    return items[np.argsort(items * 0.6180339887498949 % 1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceVariance(ScoreVariance):
+    """The same where the score is a reference's, regressed on the other judges' views.
+
+    `slope` and `weight` are then [item, judge], and the shared score has a weight of its own,
+    [item]. The judges' calls leave some variance, and the reference's calls measure the score.
+    """
+
+    shared_weight: np.ndarray
+    is_reference: np.ndarray
+
+    def _cell_precision(self, calls: np.ndarray, items: Any) -> np.ndarray:
+        return super()._cell_precision(calls, items) * ~self.is_reference
+
+    def _of_labels(self, extra: Any, items: Any) -> np.ndarray:
+        """Return the precision that the reference's own calls give."""
+        return ((self.calls[items] + extra) / self.noise[items]) @ self.is_reference
+
+    def coefficients(self, items: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return some items' `slope` and `weight`, and the shared score's own weight."""
+        return self.slope[items], self.weight[items], self.shared_weight[items]
+
+    def variance(self, extra: Any = 0, items: Any = slice(None)) -> np.ndarray:
+        """Return each score's variance after `extra` calls."""
+        return 1 / (1 / super().variance(extra, items) + self._of_labels(extra, items))
+
+    def drops(self, extra: np.ndarray, step: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the variance after `extra` calls, and its drop if one judge makes `step` more."""
+        unlabelled, drop = super().drops(extra, step, items)
+        variance = 1 / (1 / unlabelled + self._of_labels(extra, items)[:, None])
+        by_judge = drop / (unlabelled * np.maximum(unlabelled - drop, 1e-12 * unlabelled))
+        gained = np.where(self.is_reference, step / self.noise[items], by_judge)
+        return variance, variance**2 * gained / (1 + variance * gained)
+
+    def calibration_bonus(self) -> np.ndarray:
+        """Return what a first call on an item teaches the regression, for all unlabelled items.
+
+        A coefficient that is fitted to n labels adds about 1 / n of a label's residual variance to
+        every prediction. A new label cuts that for two, the level and the slope on what the judges
+        say, and it goes where they have been asked. A judge's call on a labelled item cuts it for
+        that judge's own coefficient.
+        """
+        seen = self.calls > 0
+        labelled = seen[:, self.is_reference][:, 0]
+        residual = np.mean(super().variance() + self.noise @ self.is_reference)
+        at_stake = residual * np.count_nonzero(~labelled)
+        bonus = np.zeros(seen.shape)
+        for judge, is_reference in enumerate(self.is_reference):
+            new = scattered(np.flatnonzero(~seen[:, judge] & (labelled != is_reference)))
+            new = new[np.argsort(-seen[new].sum(axis=1), kind="stable")]
+            count = np.count_nonzero(seen[:, judge] & labelled) + 1.0 + np.arange(len(new))
+            bonus[new, judge] = at_stake * (2 if is_reference else 1) / (count * (count + 1))
+        return bonus
 
 
 @dataclass(frozen=True)
@@ -82,6 +161,7 @@ class ScorePosterior:
     weight: np.ndarray
     spread: float | None
     concentration: np.ndarray | None = None
+    linearised: Linearised | None = None
 
     @classmethod
     def read(cls, posterior: Any, var_name: str, noise_var_name: str) -> "ScorePosterior":
@@ -120,6 +200,10 @@ class ScorePosterior:
             slope = np.median(flat(draws["judge_slope"]), axis=0)
         ordinal = spread and "concentration" in draws
         size = np.median(flat(draws["concentration"]), axis=0) if ordinal else None
+        linearised = None
+        if stored := group(posterior, "linearised"):
+            stored = stored.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
+            linearised = Linearised(**arrays(stored))
         return cls(
             summary.index,
             judges,
@@ -131,6 +215,7 @@ class ScorePosterior:
             weight,
             spread,
             size,
+            linearised,
         )
 
     def log_noise(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,6 +225,8 @@ class ScorePosterior:
 
     def at_noise(self, noise: np.ndarray | None = None) -> ScoreVariance:
         """Return the knowledge at these noise variances; by default, at the typical ones."""
+        if self.linearised is not None:
+            return self._with_common(self.with_reference(noise))
         noise = np.exp(self.log_noise()[0]) if noise is None else noise
         state = ScoreVariance(
             1 / self.variance, self.calls, noise, self.bias_variance, self.slope, self.weight
@@ -155,5 +242,27 @@ class ScorePosterior:
                 state, precision=lever**2 / np.maximum(self.variance - rest, self.variance / 20)
             )
         cells = self.calls / (self.calls * self.bias_variance + noise)
-        state = replace(state, precision=self.spread**-2 + cells @ self.slope**2)
+        return self._with_common(replace(state, precision=self.spread**-2 + cells @ self.slope**2))
+
+    def _with_common(self, state: ScoreVariance) -> ScoreVariance:
+        """Put down to the shared parameters what the theory leaves of the actual variances."""
         return replace(state, common=max(0.0, float(np.median(self.variance - state.variance()))))
+
+    def with_reference(self, noise: np.ndarray | None = None) -> ReferenceVariance:
+        """Return the knowledge under a regression. Its shared score has a typical judge's units."""
+        model = self.linearised
+        assert model is not None
+        if noise is None:  # A sure item has next to none, and would decide a mean of logarithms.
+            noise = np.mean(self.noise_sd**2, axis=0, dtype=float)
+        is_reference, unit = self.weight == 1, np.sqrt(np.mean(model.slope**2))
+        cells = self.calls / (self.calls * model.own_variance + noise) * ~is_reference
+        return ReferenceVariance(
+            (1 + np.vecdot(cells, model.slope**2)) / unit**2,
+            self.calls,
+            noise,
+            model.own_variance,
+            model.slope / unit,
+            model.weight,
+            shared_weight=model.shared_weight / unit,
+            is_reference=is_reference,
+        )

@@ -34,8 +34,8 @@ def audit_judges(
     Parameters
     ----------
     posterior : DataTree
-        A fit of `SystemModel` with a reference, or one of `BradleyTerry` in which the reference and
-        the judges gave verdicts on the same battles.
+        A fit of any of the three models, with a reference. For `BradleyTerry`, the figures on
+        single verdicts need a column prompt, which says which of them are on the same battle.
     criterion : str, optional
         Needed if the fit has several.
     costs : mapping, optional
@@ -54,6 +54,8 @@ def audit_judges(
     audit = job_of(posterior).checks.audit(posterior)
     if costs is None:
         return audit
+    if audit.ranking.empty:
+        raise JudgeBudgetError("costs needs a column prompt, to set verdicts beside the labels.")
     references, table = names(settings(posterior)["reference"]), audit.ranking
     known = [*references, *audit.judges.index]
     price = pd.Series(

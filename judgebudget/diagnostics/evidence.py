@@ -19,7 +19,7 @@ def _log_prior(context: FitContext) -> xr.DataArray:
     for name, prior in context.model.all_priors(context.data).items():
         if name not in context.draws:  # A fit of an earlier format lacks the newer terms.
             continue
-        values = context.draws[name].to_numpy()
+        values = context.draws.get(f"{name}_free", context.draws[name]).to_numpy()
         density = Density(name, prior, values.shape[2:])
         values = values.reshape(*values.shape[:2], -1)
         if name in POSITIVE:  # Zero stands where the reference has no such term.

@@ -13,6 +13,9 @@ from judgebudget.display import style
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.posterior.read import flat, ids, variable
 
+# The judges who add most are shown; with more, the figures in the cells could not be read.
+_MOST_IN_PANEL = 10
+
 
 def draw_biases(
     table: pd.DataFrame, unit: str, ci_prob: float = 0.9, *, ax: Axes | None = None
@@ -59,6 +62,45 @@ def draw_agreement(judges: pd.DataFrame, raters_kappa: float, *, ax: Axes | None
         ax.axvline(raters_kappa, color=style.ORANGE, ls="--", lw=1, label="kappa between raters")
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
     ax.set_xlabel(("0" if "bias" in words else "1") + " is perfect; with the likely range")
+    return ax
+
+
+def draw_panel(
+    correlation: pd.DataFrame,
+    independent_judges: float,
+    contributions: pd.DataFrame,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the correlation of the judges' errors, with what each explains alone and adds."""
+    count = len(contributions.dropna())
+    contributions = contributions[:_MOST_IN_PANEL]
+    values = correlation.to_numpy()[:_MOST_IN_PANEL, :_MOST_IN_PANEL].copy()
+    np.fill_diagonal(values, np.nan)
+    ax = style.axes(ax)
+    ax.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
+    for row, column in np.argwhere(~np.isnan(values)):
+        value = values[row, column]
+        color = "white" if abs(value) > 0.6 else "black"
+        ax.text(column, row, f"{value:z.2f}", ha="center", va="center", color=color, fontsize=8)
+    at = np.arange(len(values))
+    names = [style.label(name, 24) for name in contributions.index]
+    ax.set_xticks(at, names, rotation=35, ha="right", rotation_mode="anchor", fontsize=9)
+    ax.set_yticks(at, names, fontsize=9)
+    shares = [
+        "too few calls" if np.isnan(alone) else f"{alone:.0%} alone, adds {adds:.0%}"
+        for alone, adds in contributions[["alone", "adds"]].to_numpy()
+    ]
+    beside = ax.secondary_yaxis("right")
+    beside.set_yticks(at, shares, fontsize=9)
+    beside.set_ylabel("share of the reference's variance explained", fontsize=9)
+    for part in (ax, beside):
+        part.spines[:].set_visible(False)
+        part.tick_params(length=0)
+    ax.set_title(
+        f"Correlation of errors\n{count} judges are worth {independent_judges:.1f} independent",
+        fontsize=10,
+    )
     return ax
 
 

@@ -1,7 +1,7 @@
 """An audit of judges as a part of a page."""
 
 from judgebudget.display.blocks import Section
-from judgebudget.display.judge_plots import draw_agreement
+from judgebudget.display.judge_plots import draw_agreement, draw_panel
 from judgebudget.jobs.audit_words import examples, ranking_table, sentences
 from judgebudget.jobs.audits import JudgeAudit
 
@@ -12,6 +12,9 @@ def describe(section: Section, audit: JudgeAudit) -> None:
         section.text(text)
     if (ranking := ranking_table(audit)) is not None:
         section.table(ranking)
+    if len(audit.contributions.dropna()) > 1:
+        panel = audit.error_correlation, audit.independent_judges, audit.contributions
+        section.figure("How the judges' errors correlate", draw_panel, *panel)
     if audit.judges["bias"].notna().any():
         mark = audit.raters["kappa"].mean() if len(audit.raters) else float("nan")
         caption = "How well each judge agrees with the reference"

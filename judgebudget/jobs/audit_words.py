@@ -23,23 +23,37 @@ def _range(row: pd.Series, name: str, form: str) -> str:
 
 def sentences(audit: JudgeAudit) -> list[str]:
     """Return a paragraph on each judge, and one on the raters."""
-    found = [
-        _of_judge(printable(name), row, audit)
-        for name, row in audit.judges[:_MOST_JUDGES].iterrows()
-    ]
+    judges = audit.judges[:_MOST_JUDGES]
+    of_judges = [_of_judge(printable(name), row) for name, row in judges.iterrows()]
+    return [*_choice(audit), *_of_panel(audit), *of_judges, *_of_raters(audit), *audit.notes]
+
+
+def _of_raters(audit: JudgeAudit) -> list[str]:
+    if audit.raters.columns.empty:  # The fit keeps no single ratings.
+        return []
     if audit.raters.empty:
-        found.append("Few or no answers had two raters, so it is not known how well people agree.")
-    elif (raters := audit.raters.dropna(subset="kappa")).empty:
-        found.append(f"Two raters' scores correlate by {audit.raters['correlation'].mean():.2f}.")
-    else:
-        agree, kappa = (raters["answers"] @ raters[["agreement", "kappa"]]) / raters[
-            "answers"
-        ].sum()
-        found.append(
-            f"Two raters agree with each other {agree:.0%} of the time, with a kappa of "
-            f"{kappa:.2f}. That is the mark for a judge to reach."
-        )
-    return [*_choice(audit), *found, *audit.notes]
+        return ["Few or no answers had two raters, so it is not known how well people agree."]
+    raters = audit.raters.dropna(subset="kappa")
+    if raters.empty:
+        return [f"Two raters' scores correlate by {audit.raters['correlation'].mean():.2f}."]
+    agree, kappa = raters["answers"] @ raters[["agreement", "kappa"]] / raters["answers"].sum()
+    return [
+        f"Two raters agree with each other {agree:.0%} of the time, with a kappa of "
+        f"{kappa:.2f}. That is the mark for a judge to reach."
+    ]
+
+
+def _of_panel(audit: JudgeAudit) -> list[str]:
+    """Say how far the judges err together, and who adds most."""
+    table = audit.contributions.dropna()
+    if len(table) < 2:
+        return []
+    return [
+        "Judges who make the same mistakes add little to each other. Going by their errors, these "
+        f"{len(table)} are worth {audit.independent_judges:.1f} independent ones. "
+        f"{printable(table.index[0])} adds most: without it, the others would explain "
+        f"{100 * table['adds'].iloc[0]:.0f} points less of how the reference tells items apart."
+    ]
 
 
 def _choice(audit: JudgeAudit) -> list[str]:
@@ -98,8 +112,8 @@ def examples(audit: JudgeAudit) -> list[Example]:
     worst = worst.iloc[worst.groupby("judge").cumcount().argsort(kind="stable")].fillna("")
     return [
         Example(
-            f"{row['prompt']}: people gave {row['label']:.3g}, and {row['judge']} "
-            f"{row['score']:.3g}",
+            f"{row.get('prompt', row.get('item'))}: people gave {row['label']:.3g}, "
+            f"and {row['judge']} {row['score']:.3g}",
             {heading: row[name] for name, heading in _HEADINGS.items() if row.get(name)},
             [
                 (f"People gave {row['label']:.3g}", "", row.get("note", "")),
@@ -110,13 +124,14 @@ def examples(audit: JudgeAudit) -> list[Example]:
     ]
 
 
-def _of_judge(name: str, row: pd.Series, audit: JudgeAudit) -> str:
+def _of_judge(name: str, row: pd.Series) -> str:
     if pd.isna(row["bias"]):
         return f"{name} has scored nothing that has a label."
-    if audit.systems.empty:
-        said = [f"{name} shares {row['labels']:,.0f} battles with the reference."]
-        if "agreement" in row:
-            said.append(f"They give the same verdict on {row['agreement']:.0%} of them.")
+    if "agreement" in row:
+        said = [
+            f"{name} shares {row['labels']:,.0f} battles with the reference.",
+            f"They give the same verdict on {row['agreement']:.0%} of them.",
+        ]
     else:
         higher, lower = row["bias_lower"] > 0, row["bias_upper"] < 0
         lean = "higher than" if higher else "lower than" if lower else "about like"

@@ -1,4 +1,4 @@
-"""The one shape of an audit of judges, for scores of answers and for verdicts on pairs."""
+"""The one shape of an audit of judges, for scores and for verdicts on pairs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ from judgebudget.summaries.agreement import FIGURES
 
 # The disagreements that are listed for each judge.
 MOST_DISAGREEMENTS = 20
+# The draws and items over which a panel is described, which give a correlation to about 0.02.
+PANEL_DRAWS, PANEL_ITEMS = 100, 5_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class JudgeAudit:
     systems : DataFrame
         For each system: labels, their plain mean, the `unpooled` estimate (which corrects the
         judges by this system's labels alone) with its standard error, the `pooled` one of the
-        leaderboard, and whether they `conflict`. This and `gaps` are empty for pairs.
+        leaderboard, and whether they `conflict`. This and `gaps` are empty for items and pairs.
     warning : str or None
         Names the systems in conflict.
     confusion : DataFrame
@@ -49,6 +51,14 @@ class JudgeAudit:
         labels that both scored, 90% intervals, and whether it is shown to be `behind`. With costs:
         its `price`; the `run_cost` of its `calls` here; the `relative_cost` of a given precision,
         where labels alone cost 1; and whether it is shown that it `saves`.
+    error_correlation : DataFrame
+        For items and pairs, judge by judge: the correlation of what is left of their views once
+        each is regressed on the reference's. Errors include the noise of the calls made so far.
+    independent_judges : float
+        How many judges with independent errors the panel is worth; NaN for systems.
+    contributions : DataFrame
+        For each judge, shares of the variance of the reference's view: what it explains `alone`,
+        and what it `adds` to all the others, with a 90% interval.
     best : str or None
         The judge that is shown to be closest to people, of two or more.
     cheapest : str or None
@@ -64,6 +74,9 @@ class JudgeAudit:
     raters: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: tuple[str, ...] = ()
     ranking: pd.DataFrame = field(default_factory=pd.DataFrame)
+    error_correlation: pd.DataFrame = field(default_factory=pd.DataFrame)
+    independent_judges: float = np.nan
+    contributions: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def best(self) -> str | None:
@@ -122,6 +135,12 @@ class JudgeAudit:
     def __repr__(self) -> str:
         parts = [self.headline, self.raters, self.gaps[self.gaps["clear"]], self.systems]
         tables = [table.round(3).to_string() for table in parts if len(table)]
+        if len(self.contributions) > 1:
+            tables += [
+                self.contributions.round(3).to_string(),
+                f"Their errors' correlation:\n{self.error_correlation.round(2).to_string()}",
+                f"They are worth {self.independent_judges:.1f} independent judges.",
+            ]
         return "\n\n".join([*tables, *self.notes, self.warning or ""]).strip()
 
 

@@ -1,5 +1,6 @@
 """The one shape that every check's result has, and a check that several jobs share."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +31,11 @@ def graded(found: str, advice: str, warn: Any, fail: Any = False) -> Finding:
     return Finding("fail" if fail else "warn", f"{found} {advice}")
 
 
-def odd_judges(views: np.ndarray, judges: pd.Index) -> Finding:
-    """Name judges who look random or reversed, from views: [item, judge], NaN for none."""
+def odd_judges(views: np.ndarray, judges: pd.Index, spared: Collection[str] = ()) -> Finding:
+    """Name judges who look random or reversed, from views: [item, judge], NaN for none.
+
+    Those who are `spared`, as for siding with a reference, are never named.
+    """
     frame = pd.DataFrame(views, columns=judges)
     shared = (known := frame.notna().astype(float)).T @ known
     # Fisher's z of each pair of judges, whose standard error is 1 / sqrt(items - 3).
@@ -42,7 +46,7 @@ def odd_judges(views: np.ndarray, judges: pd.Index) -> Finding:
         return Finding("n/a", "This needs two judges with enough data on six items.")
     notes, median = [], fisher.median()
     root = np.sqrt(shared.where(fisher.notna()).median() - 3)
-    for judge in median.dropna().index:
+    for judge in median.dropna().index.difference(list(spared), sort=False):
         rest = fisher.drop(index=judge, columns=judge).stack().dropna()
         # With three judges or more, the odd one is the one whose removal leaves agreement.
         usual = rest.median() if len(rest) else np.nan

@@ -322,6 +322,10 @@ class Model[Data: Reduced](ABC):
         """Compute those variables."""
         return {}
 
+    def keeps_free_variables(self, data: Data) -> bool:
+        """Tell whether NUTS stores the graph's free variables that `variables` does not name."""
+        return False
+
     def sampler_defaults(self, data: Data) -> dict[str, Any]:
         """Return the options of NUTS."""
         return {"draws": 1000, "tune": 1000}
@@ -335,6 +339,14 @@ class Model[Data: Reduced](ABC):
     def with_term(self, data: Data, table: pd.DataFrame, term: TermFunction | None) -> Data:
         """Return the data with a `Term` on the rows of its tidy table."""
         raise JudgeBudgetError(f"{type(self).__name__} takes no term.")
+
+    def items_of_term(self, data: Data) -> tuple[str, np.ndarray] | None:
+        """Return the answer's name and each observation's items, for a check on a term."""
+        return None
+
+    def term_unit(self, data: Data, draws: xr.Dataset) -> Any:
+        """Return what one unit of the linear predictor is in the answer, [chain, draw, 1]."""
+        return 1
 
     def profile(self, data: Data, moments: xr.Dataset) -> Profile | None:
         """Return the density that the Laplace fit takes as normal, for a check on that."""

@@ -97,7 +97,8 @@ def priors(posterior: xr.DataTree, *, criterion: str | None = None) -> dict[str,
     """
     context = FitContext(posterior := one_criterion(posterior, criterion))
     data = context.data
-    if posterior.attrs["judgebudget_format"] < 3:
+    current_since = 4 if getattr(data, "regressed", False) else 3
+    if posterior.attrs["judgebudget_format"] < current_since:
         raise JudgeBudgetError("An earlier release made this fit, with other defaults: fit again.")
     foreign = {name: None for name, prior in settings(posterior)["priors"].items() if not prior}
     return context.model.all_priors(data) | foreign

@@ -49,6 +49,8 @@ def _from_graph(
         later = [name for name in later if name not in graph.named_vars]
     stock = model.stock_graph(data).named_vars if _is_custom(model, data) else graph.named_vars
     added = [rv.name for rv in graph.unobserved_RVs if rv.name not in stock]
+    if model.keeps_free_variables(data):  # A prior may bring variables of its own.
+        added += [rv.name for rv in graph.free_RVs if rv.name not in (*dims, *added)]
     if lacking := [name for name in dims if name not in (*graph.named_vars, *later)]:
         raise JudgeBudgetError(f"The graph lacks {listing(lacking)}, which a posterior needs.")
     values = draw([name for name in (*dims, *added) if name not in later])
@@ -153,6 +155,19 @@ def adopted(model: Any, data: Any, draws: Any, rng: np.random.Generator) -> Grou
     return groups
 
 
+def _add_item_effects(model: Any, data: Any, posterior: xr.Dataset) -> list[str]:
+    """Where a term is about the items, add the answer with it, and return what to say of that."""
+    if (layout := model.items_of_term(data)) is None:
+        return []
+    name, items = layout
+    effects = user_term.item_effects(posterior["term"], items, posterior.sizes["item_id"])
+    if effects is None:
+        return []
+    posterior[f"{name}_with_term"] = posterior[name] + model.term_unit(data, posterior) * effects
+    posterior[name].attrs["caution"] = user_term.caution(name)
+    return [user_term.caution(name)]
+
+
 def finished(
     model: Any,
     data: Any,
@@ -172,7 +187,7 @@ def finished(
         groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
     stated = model.assumptions(data)
     if data.term is not None:
-        stated.append(user_term.STATED)
+        stated += [user_term.STATED, *_add_item_effects(model, data, groups["posterior"])]
     return assemble(
         groups,
         method=method,

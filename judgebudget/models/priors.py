@@ -35,7 +35,7 @@ FEWEST_TO_POOL = 4
 POSITIVE = {
     *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread", "judge_slope"),
     *("disagreement", "discrimination", "concentration"),
-    *("quality_spread", "quirk_spread", "sharpness"),
+    *("quality_spread", "quirk_spread", "sharpness", "residual_spread"),
     *("tries_spread", "tries_sd_ratio"),
     *("prompt_spread", "noise_variance", "prompt_sd_ratio", "taste_spread", "taste_spread_probit"),
     *(
@@ -221,11 +221,16 @@ def _is(prior: Any, distribution: str) -> bool:
     return isinstance(prior, Prior) and prior.distribution == distribution
 
 
+def is_zero_sum(prior: Any) -> bool:
+    """Tell whether effects with this prior, once centred, are PyMC's ZeroSumNormal."""
+    return _is(prior, "Normal") and all(map(np.isscalar, prior.parameters.values()))
+
+
 def create_centred(name: str, prior: Any, dim: str) -> Any:
     """Add effects that sum to zero over `dim`."""
     import pymc as pm
 
-    if _is(prior, "Normal") and all(map(np.isscalar, prior.parameters.values())):
+    if is_zero_sum(prior):
         sigma = _covered(name, prior, _ON_REALS, ())["sigma"][0]
         return pm.ZeroSumNormal(name, sigma=sigma, dims=dim)
     free = create(f"{name}_free", prior, (dim,))

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from judgebudget.errors import JudgeBudgetError
 
@@ -14,6 +17,38 @@ STATED = (
     "The model has a term of the analyst's own. The answer is that for a term of zero, and so are "
     "plans for further calls, which cannot know what the term will be there."
 )
+# A term is about the items if an effect for each item explains this share of it.
+_ABOUT_ITEMS = 0.9
+
+
+def item_effects(term: xr.DataArray, items: np.ndarray, n_items: int) -> np.ndarray | None:
+    """Return the effects of the items that a term comes to, [chain, draw, item], if it does.
+
+    `items` holds each observation's item, [1, observation], or the first and the second one, whose
+    effect is subtracted, [2, observation]. Effects are fitted by least squares in each draw.
+    """
+    count = items.shape[1]
+    signs = np.repeat([1.0, -1.0][: len(items)], count)
+    rows = np.tile(np.arange(count), len(items))
+    design = sparse.csc_array((signs, (rows, items.ravel())), (count, n_items))
+    values = term.to_numpy().reshape(-1, count).T
+    # The small ridge centres each group of items that only met one another.
+    effects = splu((design.T @ design + 1e-6 * sparse.eye_array(n_items)).tocsc()).solve(
+        design.T @ values
+    )
+    unexplained = ((values - design @ effects) ** 2).sum()
+    if unexplained >= (1 - _ABOUT_ITEMS) * ((values - values.mean(axis=0)) ** 2).sum():
+        return None
+    return effects.T.reshape(*term.shape[:2], n_items)
+
+
+def caution(answer: str) -> str:
+    """Say that the answer lacks what the term gives each item."""
+    return (
+        f"Your term gives each item an effect, which {answer!r} leaves out as a bias. If that "
+        "effect is part of an item's merit, as its family's may be, use "
+        f"var_name='{answer}_with_term'."
+    )
 
 
 class Term(NamedTuple):

@@ -6,7 +6,7 @@ from judgebudget.display.spending_plots import plot_allocation, plot_progress
 from judgebudget.plots.answers import plot_estimates, plot_rank_probabilities
 from judgebudget.plots.checks import plot_calibration, plot_fit_comparison
 from judgebudget.plots.history import plot_trend
-from judgebudget.plots.judges import plot_biases
+from judgebudget.plots.judges import plot_biases, plot_panel
 
 __all__ = [
     "plot_allocation",
@@ -16,6 +16,7 @@ __all__ = [
     "plot_fit_comparison",
     "plot_leaderboard",
     "plot_noise",
+    "plot_panel",
     "plot_progress",
     "plot_rank_probabilities",
     "plot_trend",

@@ -10,7 +10,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from judgebudget.data.checks import one_of, probability
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.posterior.write import FORMAT_VERSION
 
 SAMPLE_DIMS = ("chain", "draw")
@@ -21,6 +21,11 @@ _AUXILIARY = (
     "cluster_weight",
     "pseudo_weight",
     "variance_ratio",
+    "item_noise_z",
+    "cell_noise_z",
+    "disagreement_z",
+    "reference_z",
+    "score_z",
 )
 # Stored moments are stale once the draws are this many Monte Carlo errors away from them.
 _ERRORS = 5
@@ -130,6 +135,8 @@ def describe(draws: np.ndarray, index: pd.Index, ci_prob: float) -> pd.DataFrame
 def summarise(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
     """Describe each item, from the exact moments where there are any."""
     array = variable(posterior, name, "item_id")
+    if caution := array.attrs.get("caution"):
+        warn(caution)
     if moments := exact_moments(posterior, name):
         mean, sd = moments
         half = sd * ndtri((1 + probability(ci_prob, "ci_prob")) / 2)

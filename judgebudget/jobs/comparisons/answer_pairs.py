@@ -32,7 +32,7 @@ def normal_posterior(model: Any, data: ComparisonData, out: np.ndarray) -> Quali
     """Fit quickly, and keep the items that are `out` away from the top."""
     terms, design = model.gaussian(data), data.design
     terms.mean[np.flatnonzero(out)] -= _OUT
-    return QualityPosterior(terms, design.item_index, design.x, len(design.judges))
+    return QualityPosterior(terms, design.item_index, design.x, data.trusted)
 
 
 class AnswerPairPlanner(AnswerPlanner):

@@ -1,5 +1,7 @@
 """Checks on a fit to comparisons."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,6 +13,13 @@ from judgebudget.jobs.comparisons.audit import audit_bias
 from judgebudget.jobs.comparisons.judge_audit import audit as audit
 from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
 from judgebudget.jobs.protocol import Plan
+from judgebudget.jobs.reference_checks import (
+    FEWEST_CALLS,
+    NO_REFERENCE,
+    WEIGHED,
+    ReferenceCalls,
+    predicted_or_not,
+)
 from judgebudget.models.comparisons import identification
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.models.fitted import MOST_ROWS, FitContext, evenly
@@ -110,6 +119,8 @@ def bias_identification(context: FitContext) -> Finding:
 
 def judge_agreement(context: FitContext) -> Finding:
     """Check whether judges differ on items by more than their noise explains."""
+    if context.data.regressed:
+        return WEIGHED
     if "quirk_spread" not in context.draws:
         return Finding("n/a", "The model has one judge, or no quirks.")
     spread = flat(context.draws["quirk_spread"])
@@ -148,6 +159,32 @@ def decision_changes(
     return text, bool(gap > allowed or regret > allowed)
 
 
+def _reference_calls(context: FitContext) -> ReferenceCalls | None:
+    """Predict the reference's verdicts from the other judges' views; None if it has too few."""
+    data, rng = context.data, np.random.default_rng(0)
+    chosen = np.flatnonzero(data.trusted[data.rows.judge] & (data.rows.weight > 0))
+    if not data.regressed or data.rows.count[chosen].sum() < FEWEST_CALLS:
+        return None
+    chosen = chosen[evenly(len(chosen), MOST_ROWS)]
+    draws = {name: a.reshape(-1, *a.shape[2:]) for name, a in context.thinned().items()}
+    views = {}
+    for j in np.flatnonzero(~data.trusted):
+        as_judge = replace(data, rows=replace(data.rows, judge=np.full_like(data.rows.judge, j)))
+        views[data.design.judges[j]] = expit(as_judge.logits(draws, chosen)).mean(axis=0)
+    if "residual_spread" in draws:  # The draws of the residual have seen the verdicts.
+        draws["quality"] = rng.normal(data.regression(draws), draws["residual_spread"][:, None])
+    rows, p = data.rows.take(chosen), expit(data.logits(draws, chosen))
+    count = rows.count.astype(int)
+    replicates = rng.binomial(count, p) / count
+    return ReferenceCalls(rows.share, p.mean(axis=0), replicates, pd.DataFrame(views))
+
+
+def reference_fit(context: FitContext) -> Finding:
+    """Check the reference's own verdicts against what the fit predicts of them."""
+    calls = _reference_calls(context)
+    return NO_REFERENCE if calls is None else predicted_or_not(calls)
+
+
 def judge_signal(context: FitContext) -> Finding:
     """Check each judge's share of wins for each item against the other judges'."""
     design, rows = context.data.design, context.data.rows
@@ -155,8 +192,10 @@ def judge_signal(context: FitContext) -> Finding:
     for side, won in ((rows.first, rows.wins), (rows.second, rows.weight - rows.wins)):
         np.add.at(wins, (design.item_index[side], rows.judge), won)
         np.add.at(games, (design.item_index[side], rows.judge), rows.weight)
+    calls = _reference_calls(context)
+    spared = [*context.model.references, *(calls.allies() if calls else ())]
     # A share of fewer games is mostly chance.
-    return odd_judges(wins / np.where(games >= 10, games, np.nan), design.judges)
+    return odd_judges(wins / np.where(games >= 10, games, np.nan), design.judges, spared)
 
 
-CHECKS = (bias_identification, judge_agreement, judge_signal)
+CHECKS = (bias_identification, judge_agreement, judge_signal, reference_fit)

@@ -1,15 +1,19 @@
 """How the judges' verdicts agree with the reference's, battle by battle."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import expit
 
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import audits
 from judgebudget.models.comparisons import battles, record
-from judgebudget.models.fitted import FitContext
-from judgebudget.posterior.read import group
+from judgebudget.models.fitted import FitContext, evenly
+from judgebudget.posterior.read import flat, group
 from judgebudget.summaries import agreement, judge_ranking
+from judgebudget.summaries.panel import PanelSummary, summarise_panel
 
 _OUTCOMES = agreement.Classes(np.array([0, 0.5, 1]), passes=False)
 _DECISIVE = agreement.Classes(np.array([0.0, 1.0]), passes=True)
@@ -18,16 +22,45 @@ _NOTE = (
     "A win is one of the system whose name sorts first. Sensitivity and specificity leave out the "
     "battles that either side called a tie."
 )
+_NO_BATTLES = (
+    "To see each judge's verdicts beside the reference's, add a column prompt that says which of "
+    "them are on the same battle."
+)
 
 
 def audit(posterior: xr.DataTree) -> audits.JudgeAudit:
-    """Audit the judges on the battles that they share with the reference."""
+    """Audit the judges as a panel, and battle by battle where the verdicts allow it."""
     context, stored = FitContext(posterior), group(posterior, "verdicts")
-    if "prompt_code" not in stored or context.model is None or not context.data.trusted.any():
-        raise JudgeBudgetError(
-            "An audit of judges on pairs needs a reference, and a column prompt that says which "
-            "verdicts are on the same battle."
-        )
+    if context.model is None or not context.data.regressed:
+        raise JudgeBudgetError("An audit of judges on pairs needs a reference, and another judge.")
+    if "prompt_code" in stored:
+        by_battle = _by_battle(context, stored)
+    else:
+        tables = audits.judges_table({}), audits.no_gaps(), pd.DataFrame()
+        by_battle = audits.JudgeAudit(*tables, None, notes=(_NO_BATTLES,))
+    return replace(by_battle, **_panel(context)._asdict())
+
+
+def _panel(context: FitContext) -> PanelSummary:
+    """Set each judge's view of the items, less its biases, beside their quality."""
+    data, draws = context.data, context.draws
+    some = evenly(draws.sizes["chain"] * draws.sizes["draw"], audits.PANEL_DRAWS)
+    # Up to format 3 of the posterior, every judge saw quality itself.
+    view = draws.get("shared_view", draws["quality"]) * draws["sharpness"] + draws.get("quirk", 0)
+    views = flat(view.transpose("chain", "draw", "item_id", "judge"))[some]
+    # A verdict tells p (1 - p) about each of its two items.
+    p = expit(data.logits({name: a.mean(axis=(0, 1)) for name, a in context.thinned().items()}))
+    information = np.bincount(
+        data.rows.judge, 2 * data.rows.weight * p * (1 - p), len(data.trusted)
+    )
+    views[..., information == 0] = np.nan
+    noise, others = views.shape[1] / np.maximum(information, 1e-9), ~data.trusted
+    quality = flat(draws["quality"])[some]
+    return summarise_panel(views[..., others], quality, noise[others], data.design.judges[others])
+
+
+def _by_battle(context: FitContext, stored: xr.Dataset) -> audits.JudgeAudit:
+    """Audit the judges on the battles that they share with the reference."""
     design, (verdicts, columns) = context.data.design, record.restored(stored)
     a, b = (design.items[design.item_index[side]] for side in (verdicts.first, verdicts.second))
     swap = np.asarray(a > b)

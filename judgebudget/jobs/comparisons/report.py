@@ -48,7 +48,7 @@ def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     head_to_head = _tally(answer, posterior, rates.index)
     _answer(answer, posterior, rates, table["p_top_k"], k, audit)
     _next(following, posterior, k, costs, table["p_top_k"])
-    with suppress(JudgeBudgetError):  # There may be no reference on the same battles.
+    with suppress(JudgeBudgetError):  # There may be no reference.
         audit_section.describe(judges, judge_audit.audit(posterior))
     _judges(judges, posterior, k, audit)
     judges.text("For the analyst: each item's quality, in logits.", "note")
@@ -185,9 +185,12 @@ def _judges(judges: Section, posterior: xr.DataTree, k: int, audit: BiasAudit | 
     )
     if "sharpness" in (draws := group(posterior, "posterior")):
         judges.text(
-            "Sharpness scales a judge's view of quality; its quirks are its own opinions, "
-            "in logits.",
+            "Sharpness scales a judge's view of what all judges share; its quirks are its own "
+            "opinions, in logits.",
             "note",
         )
-        by_judge = draws[[name for name in ("sharpness", "quirk_spread") if name in draws]]
+        if "judge_coef" in draws:
+            judges.text("Its coefficient is how much of those the reference shares.", "note")
+        names = ("sharpness", "quirk_spread", "judge_coef")
+        by_judge = draws[[name for name in names if name in draws]]
         judges.table(by_judge.median(("chain", "draw")).to_dataframe())

@@ -7,11 +7,19 @@ import xarray as xr
 from judgebudget.allocation.plan import best_plan, cost_matrix
 from judgebudget.allocation.variance import ScorePosterior
 from judgebudget.data.checks import positive
-from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.jobs.audits import JudgeAudit
+from judgebudget.errors import listing
 from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
 from judgebudget.jobs.protocol import Plan
+from judgebudget.jobs.reference_checks import (
+    FEWEST_CALLS,
+    NO_REFERENCE,
+    WEIGHED,
+    ReferenceCalls,
+    predicted_or_not,
+)
+from judgebudget.jobs.scores.judge_audit import audit as audit
 from judgebudget.models.fitted import FitContext, evenly
+from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.model import correction
 from judgebudget.models.scores.normal.data import NormalScores
 from judgebudget.models.scores.ordinal.levels import why_not_normal
@@ -124,11 +132,32 @@ def bias_identification(context: FitContext) -> Finding:
     return Finding("warn", correction(data.cells.covariates))
 
 
-def audit(posterior: xr.DataTree) -> JudgeAudit:
-    """Refuse, since this job has no labels of answers."""
-    raise JudgeBudgetError(
-        "An audit of judges needs a fit of SystemModel or BradleyTerry with a reference."
+def _reference_calls(context: FitContext) -> ReferenceCalls | None:
+    """Predict the reference's cells from the other judges' calls; None if it has too few."""
+    data, draws, rng = context.data, context.thinned(), np.random.default_rng(0)
+    if len(data.labelled) < FEWEST_CALLS:
+        return None
+    is_label = np.flatnonzero(data.trusted[data.observed.column])
+    labels = data.observed.take(is_label[evenly(len(is_label), _MOST_CELLS)])
+    if "reference_view" in draws:  # Its draws have seen the labels.
+        mean, variance = data.reference_view(draws, labels.item)
+        draws["reference_view"] = draws["reference_view"].copy()
+        draws["reference_view"][..., labels.item] = rng.normal(mean, np.sqrt(variance))
+    mean, _, replicates = (
+        a.reshape(-1, len(labels.item)) for a in data.predict(draws, labels, rng)
     )
+    views = pd.DataFrame(_means(data.cells)[labels.item], columns=data.cells.judges)
+    return ReferenceCalls(labels.mean, mean.mean(axis=0), replicates, views.loc[:, ~data.trusted])
+
+
+def _means(cells: Cells) -> np.ndarray:
+    return np.where(cells.calls > 0, cells.means, np.nan)
+
+
+def reference_fit(context: FitContext) -> Finding:
+    """Check the reference's own scores against what the fit predicts of them."""
+    calls = _reference_calls(context)
+    return NO_REFERENCE if calls is None else predicted_or_not(calls)
 
 
 def evidence(context: FitContext) -> Evidence:
@@ -142,6 +171,8 @@ def judge_agreement(context: FitContext) -> Finding:
     cells = context.data.cells
     if len(cells.judges) == 1:
         return Finding("n/a", "There is one judge.")
+    if context.data.regressed:
+        return WEIGHED
     repeated = cells.calls > 1
     usable = repeated.sum(axis=1) > 1
     if usable.sum() < 5:
@@ -200,8 +231,16 @@ def decision_changes(
 
 def judge_signal(context: FitContext) -> Finding:
     """Check each judge's mean scores against the other judges'."""
-    cells = context.data.cells
-    return odd_judges(np.where(cells.calls > 0, cells.means, np.nan), cells.judges)
+    cells, calls = context.data.cells, _reference_calls(context)
+    spared = [*context.model.references, *(calls.allies() if calls else ())]
+    return odd_judges(_means(cells), cells.judges, spared)
 
 
-CHECKS = (bias_identification, judge_agreement, judge_signal, plain_means, likelihood)
+CHECKS = (
+    bias_identification,
+    judge_agreement,
+    judge_signal,
+    reference_fit,
+    plain_means,
+    likelihood,
+)

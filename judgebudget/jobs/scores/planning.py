@@ -69,7 +69,7 @@ class ScorePlanner(Planner):
         if not (have - pending).any():
             return _proposal(sequential.opening_round(costs, size, have, capacity, step.rng), step)
         state = self._fit(answered, step.rng)
-        caution = None
+        caution, in_all = None, step.free
         if (target := self.policy.target_error) is not None:
             counted = self.active & ~step.failures.refused[step.available].all(axis=0)
             error = expected_error(state.variance[counted], self.policy.p)
@@ -88,8 +88,10 @@ class ScorePlanner(Planner):
             # Error falls about as the root of the spend; go half of the way, to avoid overshooting.
             share = max(((error / target) ** 2 - 1) / 2, 0.03)
             size = min(size, max(share * (have * costs).sum(), costs.max()))
+            if state.linearised is not None:  # No labels are bought for money that will be kept.
+                in_all = min(in_all, size + 2 * share * (have * costs).sum())
         calls = sequential.posterior_round(
-            state, pending, costs, size, step.free - size, self.policy.p, capacity
+            state, pending, costs, size, in_all - size, self.policy.p, capacity
         )
         return replace(_proposal(calls, step), caution=caution)
 
@@ -155,9 +157,8 @@ class ScorePlanner(Planner):
         draws, moments = model.approximate(data, 200 if data.cells.calls.size < 1e5 else 50, rng)
         constant, dims = data.to_dataset(), model.variables(data)
         posterior = sampled({name: draws[name][None] for name in dims}, dims, constant)
-        tree = xr.DataTree.from_dict(
-            {"posterior": posterior, "laplace": moments, "constant_data": constant}
-        )
+        groups = {"posterior": posterior, "laplace": moments, "constant_data": constant}
+        tree = xr.DataTree.from_dict(groups | model.fitted_groups(data, posterior, True))
         return ScorePosterior.read(tree, "score", "noise_sd")
 
     def _counts(self, rows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What a report on scores says: the answer, what to ask next, and the judges."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,11 @@ from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_biases, plot_noise
 from judgebudget.display.leaderboard_plots import plot_leaderboard
 from judgebudget.display.spending_plots import plot_allocation, plot_progress
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.jobs import audit_section
 from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.scores.checks import biases
+from judgebudget.jobs.scores.judge_audit import audit
 from judgebudget.posterior.read import assumptions, flat, group, ids, variable
 from judgebudget.summaries.scores import estimates, judge_summary
 
@@ -73,6 +77,8 @@ def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
             )
         following.figure("The error that further budgets would leave", plot_progress, outlook)
 
+    with suppress(JudgeBudgetError):  # There may be no reference.
+        audit_section.describe(judges, audit(posterior))
     judges.text(
         "Noise is the spread of one call. Disagreement is a judge's lasting opinion of "
         "an item, which repeats do not remove."

@@ -1,6 +1,6 @@
 """The rows, together with the terms that the model has for them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -25,6 +25,12 @@ DEFAULT_PRIORS = {
     "position_bias": Prior("Normal", mu=0, sigma=1),
     "sharpness": Prior("LogNormal", mu=0, sigma=0.4),
     "quirk_spread": Prior("LogNormal", mu=np.log(0.25), sigma=0.7),
+    # What judges share is mostly quality, but one time in twenty it may run against quality.
+    "shared_coef": Prior("Normal", mu=0.8, sigma=0.5),
+    # A judge's own opinion is presumed idle, and two sds away from being all quality.
+    "judge_coef": Prior("Normal", mu=0, sigma=0.5),
+    # Half the usual spread of qualities, with a tail for judges who see none of it.
+    "residual_spread": Prior("HalfStudentT", nu=3, sigma=0.6),
 }
 
 
@@ -56,10 +62,16 @@ class ComparisonData:
         """Whether a reference lets part of a covariate's effect be real quality."""
         return bool(self.trusted.any() and self.design.covariates)
 
+    @property
+    def regressed(self) -> bool:
+        """Whether quality is a reference's view, and is regressed on other judges' views."""
+        return bool(self.trusted.any() and not self.trusted.all())
+
     @cached_property
     def terms(self) -> Dims:
         """The variables of the linear predictor, with their dims."""
         absent = {
+            "shared_view": not self.regressed,
             "quality_coef": not self.anchored,
             "quirk": not self.quirks,
             "bias_coef": not self.design.covariates,
@@ -68,19 +80,35 @@ class ComparisonData:
         }
         return {name: dims for name, dims in predictor.DIMS.items() if not absent.get(name)}
 
-    def entries(self, rows: Rows) -> list[predictor.Entry]:
-        """Return the design matrix of some rows."""
+    def entries(self, rows: Rows, terms: Collection[str]) -> list[predictor.Entry]:
+        """Return the design matrix of some rows and terms."""
         item, ones = self.design.item_index, np.ones(len(rows.first))
         sides = [(item[rows.first], ones), (item[rows.second], -ones)]
-        return predictor.entries(
-            self.terms, rows.judge, sides, rows.difference, rows.order_known, self.design.item_x
-        )
+        shown = rows.judge, sides, rows.difference, rows.order_known
+        return predictor.entries(terms, *shown, self.design.item_x, self.trusted)
 
     def logits(self, variables: Mapping[Any, Any], which: Any = slice(None)) -> Any:
         """Return the logit of each row, or of some, with the user's term if there is one."""
         rows = self.rows.take(which)
         term = variables["term"][..., which] if "term" in variables else 0
-        return predictor.logits(self.entries(rows), rows.judge, variables) + term
+        # Up to format 3 of the posterior, every judge saw quality itself.
+        variables = {"shared_view": variables["quality"], **variables}
+        return predictor.logits(self.entries(rows, self.terms), rows.judge, variables) + term
+
+    def real_effects(self, variables: Mapping[Any, Any]) -> Any:
+        """Return the part of quality and of the shared view that is covariates', [..., item]."""
+        if not self.anchored:
+            return 0
+        item_x = self.design.item_x
+        return variables["quality_coef"] @ (item_x - item_x.mean(axis=0)).T
+
+    def regression(self, variables: Mapping[Any, Any]) -> Any:
+        """Return what the other judges' views lead one to expect of quality, [..., item]."""
+        real = self.real_effects(variables)
+        expected = real + variables["shared_coef"][..., None] * (variables["shared_view"] - real)
+        if self.quirks:
+            expected += (variables["judge_coef"][..., None] * variables["quirk"]).sum(-2)
+        return expected
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         """Return the shape of an array with these dims."""

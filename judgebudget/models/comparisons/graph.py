@@ -11,7 +11,9 @@ from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.priors import create, create_centred, create_except
 
 
-def build(data: ComparisonData, priors: Mapping[str, Any], informed: np.ndarray) -> pm.Model:
+def build(
+    data: ComparisonData, priors: Mapping[str, Any], informed: Mapping[str, np.ndarray]
+) -> pm.Model:
     """Return the model, which observes the first form's share of the wins in each row.
 
     `informed` changes only the parametrisation. An effect that the data pin down samples well as it
@@ -25,15 +27,8 @@ def build(data: ComparisonData, priors: Mapping[str, Any], informed: np.ndarray)
         "row": np.arange(len(rows.first)),
     }
     with pm.Model(coords=coords) as model:
-        name = "quality_base" if data.anchored else "quality"
-        quality = _quality(name, priors, informed[0] > 0.5)
-        sharpness = _sharpness(data, priors)
-        if data.anchored:
-            coef = create("quality_coef", priors["quality_coef"], ("covariate",))
-            real = (design.item_x - design.item_x.mean(axis=0)) @ coef
-            quality = pm.Deterministic("quality", quality + real, dims="item_id")
-        if data.quirks:
-            _quirks(data, priors, sharpness[:, None] * quality, informed[1:] > 0.5)
+        dense = {name: share > 0.5 for name, share in informed.items()}
+        _views(data, priors, dense)
         if design.covariates:
             create_except("bias_coef", priors["bias_coef"], ("judge", "covariate"), trusted, 0.0)
         if data.position:
@@ -53,6 +48,33 @@ def build(data: ComparisonData, priors: Mapping[str, Any], informed: np.ndarray)
     return model
 
 
+def _views(
+    data: ComparisonData, priors: Mapping[str, Any], dense: Mapping[str, np.ndarray]
+) -> None:
+    """Add what the judges share, their quirks, and with a reference the regression of quality."""
+    name = "shared_view" if data.regressed else "quality"
+    base_name = f"{name}_base" if data.anchored else name
+    shared = _shared(base_name, priors, all(dense["quality_spread"]))
+    sharpness = _sharpness(data, priors)
+    if data.anchored:
+        coef = create("quality_coef", priors["quality_coef"], ("covariate",))
+        real = (data.design.item_x - data.design.item_x.mean(axis=0)) @ coef
+        shared = pm.Deterministic(name, shared + real, dims="item_id")
+    if data.quirks:
+        _quirks(data, priors, sharpness[:, None] * shared, dense["quirk_spread"])
+    if not data.regressed:
+        return
+    create("shared_coef", priors["shared_coef"])
+    if data.quirks:
+        create_except("judge_coef", priors["judge_coef"], ("judge",), data.trusted, 0.0)
+    expected = data.regression(pm.modelcontext(None).named_vars)
+    spread = create("residual_spread", priors["residual_spread"])
+    residual = _deviation(
+        "reference_view", "residual_z", expected, spread, all(dense["residual_spread"])
+    )
+    pm.Deterministic("quality", expected + residual, dims="item_id")
+
+
 def _logp(share: Any, logit: Any, weight: Any) -> Any:
     """Return the binomial log likelihood, for wins that need not be whole."""
     return weight * (share * logit - pt.softplus(logit))
@@ -63,7 +85,7 @@ def _random(logit: Any, weight: Any, rng: Any = None, size: Any = None) -> Any:
     return rng.binomial(calls, 0.5 + 0.5 * np.tanh(logit / 2), size) / calls
 
 
-def _quality(name: str, priors: Mapping[str, Any], dense: bool) -> Any:
+def _shared(name: str, priors: Mapping[str, Any], dense: bool) -> Any:
     if "quality" in priors:
         return create_centred(name, priors["quality"], "item_id")
     spread = create("quality_spread", priors["quality_spread"])
@@ -75,13 +97,22 @@ def _quality(name: str, priors: Mapping[str, Any], dense: bool) -> Any:
 
 
 def _sharpness(data: ComparisonData, priors: Mapping[str, Any]) -> Any:
-    """Add sharpnesses, relative to the reference's or else to their geometric mean."""
+    """Add sharpnesses, whose geometric mean is 1. The reference's is 1 too."""
     if "sharpness" not in data.terms:
         return pt.ones(1)
-    if data.trusted.any():
-        return create_except("sharpness", priors["sharpness"], ("judge",), data.trusted, 1.0)
-    log = pt.log(create("sharpness_free", priors["sharpness"], ("judge",)))
-    return pm.Deterministic("sharpness", pt.exp(log - log.mean()), dims="judge")
+    if "sharpness" not in priors:
+        return pm.Deterministic("sharpness", pt.ones(len(data.trusted)), dims="judge")
+    log, panel = pt.log(create("sharpness_free", priors["sharpness"], ("judge",))), ~data.trusted
+    centred = panel * (log - log[np.flatnonzero(panel)].mean())
+    return pm.Deterministic("sharpness", pt.exp(centred), dims="judge")
+
+
+def _deviation(view_name: str, z_name: str, expected: Any, spread: Any, dense: bool) -> Any:
+    """Return normal deviations from `expected` that sum to zero, [item]."""
+    if not dense:
+        return spread * pm.ZeroSumNormal(z_name, dims="item_id")
+    view = pm.Normal(view_name, expected, spread, dims="item_id")
+    return view - view.mean() - expected
 
 
 def _quirks(
@@ -92,9 +123,6 @@ def _quirks(
     for j, trusted in enumerate(data.trusted):
         if trusted:
             quirks.append(pt.zeros(len(data.design.items)))
-        elif dense[j]:
-            view = pm.Normal(f"view_{j}", expected[j], spread[j], dims="item_id")
-            quirks.append(view - view.mean() - expected[j])
         else:
-            quirks.append(spread[j] * pm.ZeroSumNormal(f"quirk_z_{j}", dims="item_id"))
+            quirks.append(_deviation(f"view_{j}", f"quirk_z_{j}", expected[j], spread[j], dense[j]))
     return pm.Deterministic("quirk", pt.stack(quirks), dims=("judge", "item_id"))

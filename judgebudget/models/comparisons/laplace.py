@@ -1,7 +1,8 @@
 """The Laplace fit of the comparison model.
 
-Given the scales (the spread of qualities, each judge's sharpness and spread of quirks) the model is
-a logistic regression with normal priors, and Newton's method finds its mode and exact curvature.
+Given the scales (the spreads, each judge's sharpness, and with a reference the coefficients of
+quality on the judges' views) the model is a logistic regression with normal priors, and Newton's
+method finds its mode and exact curvature.
 The scales are set at the mode of the resulting marginal posterior, since a joint mode would trade
 qualities against sharpness. Their uncertainty is carried into the covariance to first order, with
 the average information (Gilmour, Thompson and Cullis, 1995) as their curvature.
@@ -12,11 +13,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from judgebudget.models.base import Draws
 from judgebudget.models.comparisons.data import ComparisonData
-from judgebudget.models.comparisons.regression import Regression
+from judgebudget.models.comparisons.regression import Factor, Regression, ScaleStep
+from judgebudget.models.comparisons.sites import Sites
 from judgebudget.models.comparisons.start import starting_point
 from judgebudget.posterior import Gaussian
 
@@ -27,7 +28,7 @@ class Fit:
 
     regression: Regression
     z: np.ndarray
-    factor: np.ndarray
+    factor: Factor
     cov: np.ndarray
     scales: np.ndarray
     scale_root: np.ndarray
@@ -39,9 +40,10 @@ class Fit:
         """Map z and the scales, each along its last axis, linearly to the model's terms."""
         regression, data = self.regression, self.regression.data
         terms = {name: z.take(at, axis=-1) for name, at in regression.index.items()}
-        if data.anchored:
-            terms["quality"] += terms["quality_coef"] @ data.design.item_x.T
-        terms["quality"] -= terms["quality"].mean(axis=-1, keepdims=True)
+        for name in terms.keys() & {"quality", "shared_view"}:
+            if data.anchored:
+                terms[name] += terms["quality_coef"] @ data.design.item_x.T
+            terms[name] -= terms[name].mean(axis=-1, keepdims=True)
         if data.quirks:
             quirk = terms["quirk"]
             terms["quirk"] = np.zeros(z.shape[:-1] + data.shape(data.terms["quirk"]))
@@ -50,7 +52,16 @@ class Fit:
             terms["bias_coef"][..., data.trusted, :] = 0
         if "sharpness" in data.terms:
             terms["log_sharpness"] = scales @ regression.to_sharpness.T
+        if "judge_coef" in regression.scales:
+            terms["judge_coef"] = self._by_judge("judge_coef", scales)
         return terms
+
+    def _by_judge(self, name: str, scales: np.ndarray) -> np.ndarray:
+        """Return a scale that each judge has, [..., judge], with zero for the reference."""
+        regression = self.regression
+        values = np.zeros((*scales.shape[:-1], len(regression.data.trusted)))
+        values[..., regression.quirky] = scales[..., regression.scales[name][0]]
+        return values
 
     def gaussian(self) -> Gaussian:
         """Return the joint normal of the model's terms, with sharpness as its logarithm."""
@@ -70,83 +81,139 @@ class Fit:
         if len(self.scales):
             through = joined(self.scale_root.T @ self.response, self.scale_root.T)
             cov += through.T @ through
+        if self.regression.data.regressed:
+            n_items = len(variance := self.product_variance())
+            of_level = (variance[:, None] + variance - variance.mean()) / n_items
+            cov[:n_items, :n_items] += np.diag(variance) - of_level
         return Gaussian({name: values.shape for name, values in terms.items()}, mean, cov)
 
-    def informed(self) -> np.ndarray:
-        """Return the share of prior variance that data remove: of quality, then of each quirk."""
-        regression = self.regression
-        share = np.zeros(1 + len(regression.data.trusted))
-        for slot, block in zip([0, *(1 + regression.quirky)], regression.blocks):
-            share[slot] = 1 - np.median(self.cov[block, block] * regression.precision[block])
-        return share
+    def product_variance(self) -> np.ndarray:
+        """Return what uncertain coefficients times uncertain views add to each quality's variance.
 
-    def deviations(self, normal: np.ndarray) -> np.ndarray:
-        """Turn standard normal rows into deviations of z from its mode, at fixed scales."""
-        return solve_triangular(self.factor, normal.T, lower=True, trans="T", check_finite=False).T
+        That is of second order, so `response` misses it. The reference's own verdicts on an item
+        remove as much of it as they remove of the residual.
+        """
+        prior, root = self.regression.prior, self.scale_root[self.regression.coefs]
+        at = prior.predictors
+        # Each item's views are taken from their level over all items, which no verdict shows.
+        with_level = np.array([self.cov[view].mean(axis=0)[at] for view in at])
+        views = self.cov[at[:, None], at[None]] - 2 * with_level
+        views += with_level.mean(axis=-1, keepdims=True)
+        left = (prior.variances(self.cov) * prior.precision)[prior.outcome]
+        return left**2 * np.einsum("pq,pqi->i", root @ root.T, views).clip(0)
+
+    def informed(self) -> dict[str, np.ndarray]:
+        """Return the share of prior variance that the data remove, under each spread's name."""
+        regression, prior = self.regression, self.regression.prior
+        left = prior.variances(self.cov) * prior.precision
+        share = np.array([1 - np.median(left[block]) for block in regression.blocks])
+        shares = {name: share[at] for name, (at, _) in regression.scales.items()}
+        if "quirk_spread" in shares:
+            shares["quirk_spread"] = self._by_judge("quirk_spread", share)
+        return shares
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
         """Return mirrored draws of every variable of the posterior."""
         half = (count + 1) // 2
         moved = rng.standard_normal((half, len(self.scales))) @ self.scale_root.T
-        away = self.deviations(rng.standard_normal((half, len(self.z)))) + moved @ self.response
+        away = self.factor.deviations(rng.standard_normal((half, len(self.z))))
+        away = away + moved @ self.response
+        if self.regression.data.regressed:
+            quality = self.regression.index["quality"]
+            away[:, quality] += rng.normal(
+                0, np.sqrt(self.product_variance()), (half, len(quality))
+            )
         moved = np.vstack([moved, -moved])[:count]
         z = self.z + np.vstack([away, -away])[:count]
-        draws = self.terms(z, self.scales + moved)
-        scales = np.exp(self.scales + moved)
-        regression = self.regression
+        scales = self.scales + moved
+        draws = self.terms(z, scales)
         if "log_sharpness" in draws:
             draws["sharpness"] = np.exp(draws.pop("log_sharpness"))
-        if "quality_spread" in regression.scales:
-            draws["quality_spread"] = scales[:, 0]
-        if "quirk" in draws:
-            draws["quirk_spread"] = np.zeros(draws["sharpness"].shape)
-            draws["quirk_spread"][:, regression.quirky] = scales[
-                :, regression.scales["quirk_spread"][0]
-            ]
+        for name, (at, _) in self.regression.scales.items():
+            if name in ("quality_spread", "residual_spread"):
+                draws[name] = np.exp(scales[:, at.start])
+            elif name == "shared_coef":
+                draws[name] = scales[:, at.start]
+            elif name == "quirk_spread":
+                draws[name] = self._by_judge(name, np.exp(scales))
         return draws
 
 
-def fit(data: ComparisonData, priors: Mapping[str, Any], tolerance: float = 1e-3) -> Fit:
-    """Alternate between the mode of z and a step in the scales, until both have settled.
+class _ScaleSearch:
+    """Newton steps in the scales, which are halved whenever one has overshot."""
 
-    `tolerance` bounds the squared length of the last steps, in posterior sds.
-    """
+    def __init__(self, size: int) -> None:
+        self.step, self.gain, self.damping = np.zeros(size), 0.0, 1.0
+        self.root = np.empty((0, 0))
+
+    def advance(self, derivatives: ScaleStep) -> None:
+        """Set the next `step`, its squared length `gain`, and a `root` of the covariance."""
+        gradient = derivatives.gradient
+        curvature, axes = np.linalg.eigh(derivatives.curvature)
+        self.root = axes / np.sqrt(np.maximum(curvature, 0.5))
+        if gradient @ self.step < -0.5 * self.gain:
+            self.damping /= 2
+        step = self.damping * self.root @ (self.root.T @ gradient)
+        self.step = step / max(1.0, np.abs(step).max())
+        self.gain = gradient @ self.step
+
+
+def fit(data: ComparisonData, priors: Mapping[str, Any], tolerance: float = 1e-3) -> Fit:
+    """Fit the model. `tolerance` bounds the squared length of the last steps, in posterior sds."""
     regression = Regression(data, priors)
+    if data.regressed:
+        return _by_sites(regression, tolerance)
+    # Under the user's own prior on quality the fit stays at the mode, so a flat one gives the MLE.
+    return _at_mode(regression, tolerance, correct_skew="quality" not in priors)
+
+
+def _at_mode(regression: Regression, tolerance: float, correct_skew: bool) -> Fit:
+    """Alternate between the mode of z and a step in the scales, until both have settled."""
     z, scales = starting_point(regression)
-    root = np.empty((0, 0))
+    search, settled = _ScaleSearch(len(scales)), not len(scales)
     response = np.empty((0, regression.size))
     skew_correction = np.zeros(regression.size)
-    step, gain, damping, settled = 0 * scales, 0.0, 1.0, not len(scales)
     for iteration in range(1, 61):  # noqa: B007
         regression.set_scales(scales)
         z, factor, converged = regression.newton(z, 1e-8 if settled else max(tolerance, 0.5))
-        cov = _inverse(factor)
+        cov = factor.covariance()
         if not len(scales):
             break
-        gradient, curvature, response, skew_correction = regression.scale_step(z, cov, scales)
-        spread, axes = np.linalg.eigh(curvature)
-        root = axes / np.sqrt(np.maximum(spread, 0.5))
-        if gradient @ step < -0.5 * gain:
-            damping /= 2
-        step = damping * root @ (root.T @ gradient)
-        step /= max(1.0, np.abs(step).max())
-        gain = gradient @ step
-        if gain < tolerance:
+        derivatives = regression.scale_step(z, cov, scales)
+        response, skew_correction = derivatives.response, derivatives.skew_correction
+        search.advance(derivatives)
+        if search.gain < tolerance:
             settled = True
             break
-        scales, z = scales + step, z + step @ response
+        scales, z = scales + search.step, z + search.step @ response
         # A change of the scales by under 2% is too small to be worth a new curvature.
-        if damping == 1 and np.abs(step).max() < 0.02:
+        if search.damping == 1 and np.abs(search.step).max() < 0.02:
             settled = True
             break
-    # Under the user's own prior on quality the fit stays at the mode, so a flat one gives the MLE.
-    if "quality" not in priors:
+    if correct_skew:
         z = z + skew_correction
-    return Fit(regression, z, factor, cov, scales, root, response, converged and settled, iteration)
+    converged = converged and settled
+    return Fit(regression, z, factor, cov, scales, search.root, response, converged, iteration)
 
 
-def _inverse(factor: np.ndarray) -> np.ndarray:
-    lower = lapack.dpotri(factor, lower=True)[0].T
-    cov = lower + lower.T
-    cov.flat[:: len(cov) + 1] /= 2
-    return cov
+def _by_sites(regression: Regression, tolerance: float) -> Fit:
+    """Alternate between matching the sites and a step in the scales, until both have settled."""
+    z, scales = starting_point(regression)
+    regression.set_scales(scales)
+    z = regression.newton(z, 1.0)[0]
+    sites = Sites.tangent(regression.rows, regression.logits(z))
+    search = _ScaleSearch(len(scales))
+    for iteration in range(1, 201):  # noqa: B007
+        gradient, curvature = regression.derivatives(z, sites)
+        factor = regression.factorised(curvature)
+        z, cov = z + factor.solve(gradient), factor.covariance()
+        derivatives = regression.scale_step(z, cov, scales, sites)
+        search.advance(derivatives)
+        logits = regression.logits(z)
+        sites, moved = sites.matched(regression.rows, logits, derivatives.logit_variance)
+        if converged := max(search.gain, moved**2) < 5 * tolerance:
+            break
+        scales = scales + search.step
+        regression.set_scales(scales)
+    response = derivatives.response
+    return Fit(regression, z, factor, cov, scales, search.root, response, converged, iteration)

@@ -36,10 +36,12 @@ if TYPE_CHECKING:
 _TOLERANCE = Tolerance(shift=0.5, log_ratio=0.2)
 _OWN_PRIOR_TOLERANCE = Tolerance(shift=0.3, log_ratio=0.2)
 
-# A few items cannot show how far a judge's quirks spread, and one of them may flatter it by a
-# logit.
-_UNPOOLED = {"quirk_spread": Prior("LogNormal", mu=0, sigma=0.25)}
-# Each quirk is a row of a dense Hessian; above this many, a fit takes several seconds.
+# Beside a reference, a lone good judge differs from the rest by as much as qualities do.
+_REGRESSED = {"quirk_spread": Prior("HalfStudentT", nu=3, sigma=0.5)}
+# A few items cannot show how far the judges are off, and one of them may flatter them by a logit.
+_UNPOOLED = {"residual_spread": Prior("LogNormal", mu=0, sigma=0.25)}
+# Each quirk is a row of a dense Hessian; above this many, a fit takes several seconds. With a
+# reference they are always there, since the good judge would otherwise be outvoted.
 _QUIRKS_BY_DEFAULT = 3_000
 
 
@@ -59,14 +61,16 @@ class BradleyTerry(Model[ComparisonData]):
     position : bool
         Give each judge a bias for the first slot, in rows whose order is known.
     reference : str, optional
-        A trusted judge, whose view is what is ranked. Its verdicts decide how much of each
-        covariate's effect is real quality.
+        A trusted judge, whose view is what is ranked. It is regressed on what the other judges
+        share and on each one's quirks, so judges who err together cannot outvote it. Its verdicts
+        also decide how much of each covariate's effect is real quality.
     priors : mapping, optional
         A `Prior` for any of quality, quality_spread, quality_coef, bias_coef, position_bias,
-        sharpness and quirk_spread. One on quality replaces the learned spread.
+        sharpness and quirk_spread, and with a reference shared_coef, judge_coef and
+        residual_spread. One on quality replaces the learned spread.
     quirks : bool, optional
         With several judges, give each its own shrunken opinion of each item. The default is to do
-        so up to 3,000 such terms.
+        so: always with a reference, and otherwise up to 3,000 such terms.
     deterministic : bool or collection of str, optional
         Judges whose verdict on a question never changes, so that repeats count once. The default
         is to recognise them from their repeats.
@@ -105,6 +109,9 @@ class BradleyTerry(Model[ComparisonData]):
             "position_bias": not self.position,
             "quirk_spread": self.quirks is False,
             "quality_spread": "quality" in (self.priors or ()),
+            "shared_coef": self.reference is None,
+            "judge_coef": self.reference is None or self.quirks is False,
+            "residual_spread": self.reference is None,
         }
         known = [name for name in ("quality", *DEFAULT_PRIORS) if not absent.get(name)]
         self._normalise(known, "position", "quirks", "group_prompts")
@@ -152,16 +159,19 @@ class BradleyTerry(Model[ComparisonData]):
         n_items, n_judges = len(design.items), len(design.judges)
         if n_items < 2:
             raise JudgeBudgetError("A ranking needs at least two items.")
-        quirks = n_judges > 1 and (
-            n_items * n_judges <= _QUIRKS_BY_DEFAULT if self.quirks is None else self.quirks
-        )
-        size = n_items + n_judges * (n_items * quirks + len(design.covariates) + 1)
-        within_limit("comparison parameters", size, "Set quirks=False, or merge judges.")
+        trusted = np.array([judge == self.reference for judge in design.judges.tolist()])
+        quirks = self.quirks
+        if quirks is None:
+            quirks = any(trusted) or n_items * n_judges <= _QUIRKS_BY_DEFAULT
+        n_others = int((~trusted).sum())
+        quirks = bool(quirks and n_others > 1)
+        terms_by_item = 1 + n_others * quirks + (0 < n_others < n_judges)
+        size = n_items * terms_by_item + n_judges * (len(design.covariates) + 1)
+        within_limit("comparison parameters", size, "Rank a shortlist, or use fewer judges.")
         if (dispersion := battles.dispersion(verdicts, design)) is not None:
             verdicts = replace(verdicts, discount=1 / dispersion)
         rows, fixed, _ = merge(verdicts, design, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
-        trusted = np.array([judge == self.reference for judge in design.judges.tolist()])
         by_judge = trusted, fixed, np.zeros(n_judges, int)
         flags = bool(position), quirks, verdicts.prompt is not None
         data = ComparisonData(design, rows, *by_judge, *flags, verdicts=verdicts)
@@ -212,18 +222,29 @@ class BradleyTerry(Model[ComparisonData]):
 
     def all_priors(self, data: ComparisonData) -> dict[str, Any]:
         """Return the priors in force."""
-        is_unpooled = data.trusted.any() and len(data.design.items) < FEWEST_TO_POOL
-        priors = DEFAULT_PRIORS | (_UNPOOLED if is_unpooled else {}) | dict(self.priors or {})
-        present = {*data.terms, *self._spreads(data)}
+        priors = dict(DEFAULT_PRIORS)
+        if data.regressed:
+            priors |= _REGRESSED
+            if len(data.design.items) < FEWEST_TO_POOL:
+                priors |= _UNPOOLED
+        present = {*self.variables(data)}
+        if np.count_nonzero(~data.trusted) < 2:  # Sharpness is relative to the other judges'.
+            present.discard("sharpness")
+        priors |= self.priors or {}
         return {name: prior for name, prior in priors.items() if name in present}
-
-    def _spreads(self, data: ComparisonData) -> dict[str, tuple[str, ...]]:
-        spreads: dict[str, tuple[str, ...]] = {"quirk_spread": ("judge",)} if data.quirks else {}
-        return spreads if "quality" in (self.priors or ()) else {"quality_spread": ()} | spreads
 
     def variables(self, data: ComparisonData) -> Dims:
         """Return the posterior's variables and their dims."""
-        return {**data.terms, **self._spreads(data)}
+        dims = dict(data.terms)
+        if "quality" not in (self.priors or ()):
+            dims["quality_spread"] = ()
+        if data.quirks:
+            dims["quirk_spread"] = ("judge",)
+        if data.regressed:
+            dims |= {"shared_coef": (), "residual_spread": ()}
+        if data.regressed and data.quirks:
+            dims["judge_coef"] = ("judge",)
+        return dims
 
     def graph(self, data: ComparisonData) -> "pm.Model":
         """Build the PyMC model."""
@@ -284,6 +305,10 @@ class BradleyTerry(Model[ComparisonData]):
         rows, _, row = self._apart(data)
         return replace(data, rows=rows, term=Term(term, plain(table), row, "row"))
 
+    def items_of_term(self, data: ComparisonData) -> tuple[str, np.ndarray]:
+        """Return the answer's name, and the first and second item of each row, [2, row]."""
+        return "quality", data.design.item_index[[data.rows.first, data.rows.second]]
+
     def observations(self, data: ComparisonData) -> ComparisonData:
         """Give each verdict a row, but one in all to a deterministic judge's repeats."""
         return replace(data, rows=self._apart(data).rows)
@@ -305,6 +330,12 @@ class BradleyTerry(Model[ComparisonData]):
         unmodelled = "A bias that is not modelled stays in it."
         if data.trusted.any():
             stated = [f"Quality is the view of {self.reference!r}."]
+            if data.regressed:
+                count = data.rows.count[data.trusted[data.rows.judge]].sum()
+                stated[0] += (
+                    f" Its {count:,.0f} verdicts decide how far each other judge is believed, "
+                    "also on the items that it has not seen."
+                )
             if self.covariates:
                 stated[0] += (
                     f" That judge is assumed to have no bias for {listing(self.covariates)}."
@@ -316,8 +347,10 @@ class BradleyTerry(Model[ComparisonData]):
         stated += filter(None, [identification.unidentified(data), identification.never_met(data)])
         if self.covariates and not data.anchored and not identification.unidentified(data):
             stated.append(identification.unsupported(data))
-        if len(judges) > 1 and not data.quirks:
+        if np.count_nonzero(~data.trusted) > 1 and not data.quirks:
             stated.append("Judges have no quirks: they differ only in bias and sharpness.")
+        if data.regressed and "quality" in (self.priors or ()):
+            stated.append("The prior on quality is that of the view which the other judges share.")
         if self.position and not data.position:
             stated.append("The order shown is unknown, so no position bias is estimated.")
         if data.deterministic.any():

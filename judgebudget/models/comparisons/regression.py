@@ -4,33 +4,44 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import expit
 
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.inference.cholesky import BlockCholesky, Cholesky
 from judgebudget.models.comparisons.data import ComparisonData
+from judgebudget.models.comparisons.latent_prior import LatentPrior
+from judgebudget.models.comparisons.rows import components
+from judgebudget.models.comparisons.sites import Sites
 from judgebudget.models.priors import Density, normal_moments
 from judgebudget.posterior.gaussian import layout
 
 # Pairs of entries handled at once, which bounds the memory of the Hessian's sum.
 _CHUNK = 2_000_000
+# Below this many parameters a dense factorisation takes milliseconds, and needs no help.
+LARGE = 500
+
+type Factor = Cholesky | BlockCholesky
 
 
 class ScaleStep(NamedTuple):
-    """The marginal posterior's gradient and curvature in the log scales.
+    """The marginal posterior's gradient and curvature in the hyperparameters.
 
     `response` is dz/dscales, [scale, z]. `skew_correction` is the gap from the mode of z to its
-    mean, to first order in the skewness.
+    mean, to first order in the skewness. `logit_variance` is [row], at fixed scales.
     """
 
     gradient: np.ndarray
     curvature: np.ndarray
     response: np.ndarray
     skew_correction: np.ndarray
+    logit_variance: np.ndarray
 
 
 class Regression:
-    """The logistic regression in z, at given log scales.
+    """The logistic regression in z, at given hyperparameters.
+
+    Those are called `scales`: the logarithms of the spreads and sharpnesses, and with a reference
+    the coefficients of quality on the judges' views.
 
     Each row of the design has the same few non-zero entries, so it is held as their `columns` and
     `values`, both [entry, row]. The first `n_scaled` entries are multiplied by the sharpness.
@@ -48,59 +59,102 @@ class Regression:
         self.size = sum(at.size for at in self.index.values())
         self._lay_out()
 
-        self.center, self.precision = np.zeros(self.size), np.ones(self.size)
-        for name in self.index.keys() & priors.keys():
-            at = self.index[name].ravel()
-            self.center[at], self.precision[at] = normal_moments(name, priors[name], shapes[name])
+        self.prior = self._latent_prior(priors)
+        self.independent = self._independent_blocks()
 
-        # Scales: first one for each block of z whose spread is learned, then the sharpnesses.
-        self.blocks = [self.index["quality"]] * ("quality_spread" in priors)
+        # Scales: first one for each block of z whose spread is learned, then all the others.
+        shared = self.index["shared_view" if data.regressed else "quality"]
+        self.blocks = [shared] if "quality_spread" in priors else []
         self.blocks += list(self.index.get("quirk", ()))
-        every = np.arange(n_judges)
-        kept = {"quality_spread": np.zeros(1, int), "quirk_spread": self.quirky, "sharpness": every}
+        if data.regressed:
+            self.blocks.append(self.index["quality"])
+        by_judge = {
+            "quirk_spread": self.quirky,
+            "judge_coef": self.quirky,
+            "sharpness": np.arange(n_judges),
+        }
         self.scales: dict[str, tuple[slice, Density]] = {}
         self.n_scales = 0
-        for name in (name for name in kept if name in priors):
-            density = Density(name, priors[name], () if name == "quality_spread" else n_judges)
-            density.given = {key: value[kept[name]] for key, value in density.given.items()}
-            self.scales[name] = slice(self.n_scales, self.n_scales + len(kept[name])), density
-            self.n_scales += len(kept[name])
+        spreads = ("quality_spread", "quirk_spread", "residual_spread")
+        for name in (*spreads, "shared_coef", "judge_coef", "sharpness"):
+            if name not in priors:
+                continue
+            kept = by_judge.get(name, np.zeros(1, int))
+            density = Density(name, priors[name], n_judges if name in by_judge else ())
+            density.given = {key: value[kept] for key, value in density.given.items()}
+            self.scales[name] = slice(self.n_scales, self.n_scales + len(kept)), density
+            self.n_scales += len(kept)
+        self.coefs = len(self.blocks) + np.arange(len(self.prior.coef))
         self.to_sharpness = np.zeros((n_judges, self.n_scales))
         if "sharpness" in priors:
-            self.to_sharpness[:, -n_judges:] = (
-                np.diag(1.0 * ~data.trusted)
-                if data.trusted.any()
-                else np.eye(n_judges) - 1 / n_judges
-            )
+            panel = 1.0 * ~data.trusted
+            self.to_sharpness[:, -n_judges:] = np.diag(panel) - np.outer(panel, panel) / panel.sum()
         self.values = self.unscaled.copy()
+
+    def _latent_prior(self, priors: Mapping[str, Any]) -> LatentPrior:
+        """Return the prior of z, with the means and precisions that no scale sets."""
+        at = dict(self.index)
+        predictors = np.empty((0, len(at["quality"])), int)
+        if self.data.regressed:
+            predictors = np.vstack([at["shared_view"], *at.get("quirk", ())])
+            at["quality"] = at["shared_view"]  # The user's prior on quality is the shared view's.
+        prior = LatentPrior(self.size, self.index["quality"], predictors)
+        for name in at.keys() & priors.keys():
+            moments = normal_moments(name, priors[name], at[name].shape)
+            prior.center[at[name].ravel()], prior.precision[at[name].ravel()] = moments
+        return prior
+
+    def _independent_blocks(self) -> list[np.ndarray]:
+        """Return the positions in z of small groups of items that met no other item.
+
+        There are none unless such groups hold most of a large z. The largest group is left out.
+        """
+        if self.size < LARGE:
+            return []
+        by_item = np.vstack(
+            [at for name, at in self.index.items() if "item_id" in self.data.terms[name]]
+        )
+        group = components(self.rows, self.data.design)
+        sizes = np.bincount(group) * len(by_item)
+        small = np.flatnonzero((sizes < LARGE) & (np.arange(len(sizes)) != sizes.argmax()))
+        if sizes[small].sum() < self.size / 2:
+            return []
+        return [by_item[:, group == number].ravel() for number in small]
 
     def _lay_out(self) -> None:
         """Turn the predictor's entries into positions in z.
 
-        z holds quality less the covariates' share of it, and nothing for the reference's quirks.
+        z holds quality and the shared view less the covariates' share of them, and nothing for the
+        reference's quirks.
         """
         data, at = self.data, dict(self.index)
         if data.quirks:
             slot = np.searchsorted(self.quirky, np.arange(len(data.trusted)))
             at["quirk"] = at["quirk"][np.minimum(slot, len(self.quirky) - 1)]
-        entries = data.entries(self.rows)
+        # A row has quality or the shared view, never both, so one entry serves for the two.
+        terms = data.terms.keys() - {"shared_view"}
+        entries = data.entries(self.rows, terms)
         self.n_scaled = sum(entry.scaled for entry in entries)
         self.columns = np.array([at[entry.variable][entry.at] for entry in entries])
         self.unscaled = np.array([entry.values for entry in entries])
         variable = np.array([entry.variable for entry in entries])
-        for entry in (entry for entry in entries if data.anchored and entry.variable == "quality"):
-            self.unscaled[variable == "quality_coef"] += (
-                data.design.item_x[entry.at].T * entry.values
-            )
+        if data.regressed:
+            gap = at["shared_view"][0] - at["quality"][0]
+            self.columns[variable == "quality"] += gap * ~data.trusted[self.rows.judge]
+        for entry in entries:
+            if data.anchored and entry.variable == "quality":
+                item_x = data.design.item_x[entry.at]
+                self.unscaled[variable == "quality_coef"] += item_x.T * entry.values
         if data.trusted.any():
             self.unscaled[np.isin(variable, ["quirk", "bias_coef"])] *= ~data.trusted[
                 self.rows.judge
             ]
 
     def set_scales(self, scales: np.ndarray) -> None:
-        """Fix the log scales."""
+        """Fix the hyperparameters."""
         for block, scale in zip(self.blocks, scales):
-            self.precision[block] = np.exp(-2 * scale)
+            self.prior.precision[block] = np.exp(-2 * scale)
+        self.prior.coef = scales[self.coefs]
         if "sharpness" in self.scales:
             sharpness = np.exp(self.to_sharpness @ scales)[self.rows.judge]
             self.values[: self.n_scaled] = self.unscaled[: self.n_scaled] * sharpness
@@ -125,30 +179,53 @@ class Regression:
         """Return the log density up to a constant."""
         logits = self.logits(z)
         softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-        prior = 0.5 * self.precision @ (z - self.center) ** 2
-        return float(self.rows.wins @ logits - self.rows.weight @ softplus - prior)
+        return float(self.rows.wins @ logits - self.rows.weight @ softplus) + self.prior.value(z)
 
-    def derivatives(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _by_row(self, z: np.ndarray, sites: Sites | None) -> tuple[np.ndarray, ...]:
+        """Return each row's first derivative in its logit, and the next two negated.
+
+        They are those of the sites, if there are any, and else of the likelihood.
+        """
+        logits = self.logits(z)
+        if sites is not None:
+            return sites.shift - sites.precision * logits, sites.precision, np.zeros(len(logits))
+        p = expit(logits)
+        weight = self.rows.weight * p * (1 - p)
+        return self.rows.wins - self.rows.weight * p, weight, weight * (1 - 2 * p)
+
+    def derivatives(
+        self, z: np.ndarray, sites: Sites | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradient and the negative Hessian."""
-        p = expit(self.logits(z))
-        gradient = self.gather(self.rows.wins - self.rows.weight * p)
-        weighted = self.values * (self.rows.weight * p * (1 - p))
+        residual, weight, _ = self._by_row(z, sites)
+        gradient = self.gather(residual)
+        weighted = self.values * weight
         curvature = np.zeros(self.size**2)
         for chunk, at in self._pairs():
             np.add.at(
                 curvature, at.ravel(), (weighted[:, None, chunk] * self.values[:, chunk]).ravel()
             )
-        curvature[:: self.size + 1] += self.precision
-        return gradient - self.precision * (z - self.center), curvature.reshape(self.size, -1)
+        row, column, of_prior = self.prior.curvature()
+        np.add.at(curvature, row * self.size + column, of_prior)
+        return gradient + self.prior.gradient(z), curvature.reshape(self.size, -1)
 
-    def newton(self, z: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray, bool]:
+    def factorised(self, curvature: np.ndarray) -> Factor:
+        """Return the Cholesky factor of a negative Hessian."""
+        try:
+            if self.independent:
+                return BlockCholesky(curvature, self.independent)
+            return Cholesky(curvature)
+        except np.linalg.LinAlgError:
+            raise JudgeBudgetError(
+                "The data leave a term with a flat prior undetermined."
+            ) from None
+
+    def newton(self, z: np.ndarray, tolerance: float) -> tuple[np.ndarray, Factor, bool]:
         """Return the mode and the Cholesky factor of the curvature within `tolerance` of it."""
         for _ in range(100):
             gradient, curvature = self.derivatives(z)
-            factor, info = lapack.dpotrf(curvature.T, lower=True, overwrite_a=True)
-            if info:
-                raise JudgeBudgetError("The data leave a term with a flat prior undetermined.")
-            step = lapack.dpotrs(factor, gradient, lower=True)[0]
+            factor = self.factorised(curvature)
+            step = factor.solve(gradient)
             if gradient @ step < tolerance:
                 return z + step, factor, True
             z = z + self.uphill(z, step)
@@ -162,32 +239,45 @@ class Regression:
                 step = step / 2
         return step
 
-    def scale_step(self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray) -> ScaleStep:
+    def scale_step(
+        self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray, sites: Sites | None = None
+    ) -> ScaleStep:
         """Differentiate the marginal, log p(y, z) - log det(curvature) / 2, in the scales."""
         rows, scaled = self.rows, slice(self.n_scaled)
-        p = expit(self.logits(z))
-        residual = rows.wins - rows.weight * p
-        weight = rows.weight * p * (1 - p)
+        residual, weight, third = self._by_row(z, sites)
         parts = [
             np.einsum("klr,lr->kr", cov.ravel()[at], self.values[:, c]) for c, at in self._pairs()
         ]
         leverage = np.hstack(parts) * self.values
         # How the log determinant changes with each row's logit, through its weight.
-        skew = -0.5 * weight * (1 - 2 * p) * leverage.sum(axis=0)
+        logit_variance = leverage.sum(axis=0)
+        skew = -0.5 * third * logit_variance
 
         gradient = np.zeros(self.n_scales)
         shift = np.zeros((self.n_scales, self.size))
-        effect = np.zeros((self.n_scales, len(p)))
+        effect = np.zeros((self.n_scales, len(weight)))
+        prior = self.prior
+        innovations, variances = prior.innovations(z), prior.variances(cov)
         for i, block in enumerate(self.blocks):
-            shift[i, block] = z[block]
-            effect[i] = self.logits(shift[i])
-            second_moment = z[block] ** 2 + cov[block, block]
-            gradient[i] = (second_moment * self.precision[block] - 1).sum()
-        shift *= 2 * self.precision
+            of_block = np.zeros(self.size)
+            of_block[block] = innovations[block]
+            effect[i] = self.logits(prior.terms(of_block))
+            shift[i] = prior.chain_rule(2 * prior.precision * of_block)
+            second_moment = innovations[block] ** 2 + variances[block]
+            gradient[i] = (second_moment * prior.precision[block] - 1).sum()
+        unexplained, precision = innovations[prior.outcome], prior.precision[prior.outcome]
+        covariances = prior.residual_covariance(cov)[1:]
+        for i, predictor, covariance in zip(self.coefs.tolist(), prior.predictors, covariances):
+            in_quality = np.zeros(self.size)
+            in_quality[prior.outcome] = z[predictor]
+            effect[i] = self.logits(in_quality)
+            shift[i] = prior.chain_rule(prior.precision * in_quality)
+            shift[i, predictor] += precision * unexplained
+            gradient[i] = precision @ (unexplained * z[predictor] + covariance)
         if "sharpness" in self.scales:
             term_logits = self.logits(z, scaled)
             by_row = (residual + skew) * term_logits - weight * leverage[scaled].sum(axis=0)
-            for i in range(len(self.blocks), self.n_scales):
+            for i in range(self.scales["sharpness"][0].start, self.n_scales):
                 share = self.to_sharpness[rows.judge, i]
                 effect[i], gradient[i] = share * term_logits, share @ by_row
                 shift[i] = self.gather(share * residual, scaled) - self.gather(weight * effect[i])
@@ -204,4 +294,4 @@ class Regression:
             _, slope, bend = density(scales[at])
             gradient[at] += slope
             curvature[at, at] += np.diag(np.maximum(-bend, 0.5))
-        return ScaleStep(gradient, curvature, response, skew_correction)
+        return ScaleStep(gradient, curvature, response, skew_correction, logit_variance)

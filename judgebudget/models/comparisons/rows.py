@@ -170,13 +170,18 @@ def prompt_discount(
     return 1 / (1 + correlation / 2 * sharing), correlation
 
 
-def separate_groups(rows: Rows, design: ItemDesign) -> list[list[str]]:
-    """Return the groups of compared items that never met each other, largest first."""
+def components(rows: Rows, design: ItemDesign) -> np.ndarray:
+    """Give one number to the items that verdicts connect, [item]."""
     used = rows.weight > 0
     a = design.item_index[rows.first[used]]
     b = design.item_index[rows.second[used]]
     n = len(design.items)
-    label = connected_components(coo_array((np.ones(len(a)), (a, b)), (n, n)), directed=False)[1]
-    compared = np.bincount(a, minlength=n) + np.bincount(b, minlength=n) > 0
+    return connected_components(coo_array((np.ones(len(a)), (a, b)), (n, n)), directed=False)[1]
+
+
+def separate_groups(rows: Rows, design: ItemDesign) -> list[list[str]]:
+    """Return the groups of compared items that never met each other, largest first."""
+    label, used = components(rows, design), rows.weight > 0
+    compared = design.item_index[np.concatenate([rows.first[used], rows.second[used]])]
     groups = [design.items[label == value].tolist() for value in np.unique(label[compared])]
     return sorted(groups, key=len, reverse=True)

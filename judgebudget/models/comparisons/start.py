@@ -5,23 +5,24 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, cg
 from scipy.special import expit
 
-from judgebudget.models.comparisons.regression import Regression
+from judgebudget.models.comparisons.regression import LARGE, Regression
 
-# Below this many parameters, a dense Newton step is cheaper than conjugate gradients.
-_LARGE = 500
+# Typical values under the default priors; the other scales start at 1, and coefficients at 0.
+_FIRST_GUESS = {"quirk_spread": np.log(0.25), "residual_spread": np.log(0.6), "shared_coef": 0.8}
 
 
 def starting_point(regression: Regression) -> tuple[np.ndarray, np.ndarray]:
-    """Return z and the log scales to start from.
+    """Return z and the hyperparameters to start from.
 
     In a large problem a dense factorisation costs more than everything else, so this first gets
     near the mode by conjugate gradients, with the spread of qualities from MacKay's (1992) update.
     """
-    z = regression.center.copy()
+    prior = regression.prior
+    z = prior.center.copy()
     scales = np.zeros(regression.n_scales)
-    if "quirk_spread" in regression.scales:
-        scales[regression.scales["quirk_spread"][0]] = np.log(0.25)
-    if regression.size < _LARGE:
+    for name in _FIRST_GUESS.keys() & regression.scales.keys():
+        scales[regression.scales[name][0]] = _FIRST_GUESS[name]
+    if regression.size < LARGE:
         return z, scales
 
     rows = regression.rows
@@ -34,18 +35,20 @@ def starting_point(regression: Regression) -> tuple[np.ndarray, np.ndarray]:
     operator = aslinearoperator(design)
     for _ in range(10):
         regression.set_scales(scales)
-        p, prior = expit(design @ z), regression.precision
+        p = expit(design @ z)
         weight = rows.weight * p * (1 - p)
-        gradient = design.T @ (rows.wins - rows.weight * p) - prior * (z - regression.center)
+        gradient = design.T @ (rows.wins - rows.weight * p) + prior.gradient(z)
         information = squares @ weight + 1e-9
         curvature = operator.T @ aslinearoperator(sparse.diags_array(weight)) @ operator
-        curvature += aslinearoperator(sparse.diags_array(prior))
-        scaling = sparse.diags_array(1 / (information + prior))
+        row, column, values = prior.curvature()
+        of_prior = sparse.csr_array((values, (row, column)))
+        curvature += aslinearoperator(of_prior)
+        scaling = sparse.diags_array(1 / (information + of_prior.diagonal()))
         step = cg(curvature, gradient, rtol=0.03, maxiter=20, M=scaling)[0]
         z = z + regression.uphill(z, step)
         if "quality_spread" in regression.scales:
             qualities = regression.blocks[0]
-            learned = (information / (information + prior))[qualities].sum()
+            learned = (information / (information + prior.precision))[qualities].sum()
             scales[0] = 0.5 * np.log((z[qualities] @ z[qualities] + 1) / (learned + 1))
         if gradient @ step < 5:
             break

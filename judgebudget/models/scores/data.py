@@ -1,7 +1,7 @@
 """What the two likelihoods of the score model share, and what each must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,9 +11,18 @@ import xarray as xr
 
 from judgebudget.models.base import Draws
 from judgebudget.models.priors import Prior
+from judgebudget.models.scores import views
 from judgebudget.models.scores.cells import Cells
+from judgebudget.models.scores.direction import directions
 from judgebudget.models.term import Term
 from judgebudget.posterior.write import Dims
+
+# Above this many cells, the plain random numbers behind each cell and item are not stored.
+_MOST_CELLS_IN_FULL = 50_000
+# Numbers in each draw that are worked on at once, which keeps arrays to some tens of MB.
+_CHUNK = 4_000
+# With fewer items than this, a judge's own scores cannot be set beside the reference's.
+_FEWEST_ITEMS = 3
 
 
 class Observed(NamedTuple):
@@ -68,6 +77,84 @@ class ScoreData(ABC):
         """Marks the reference, if there are other judges to calibrate against it."""
         return np.asarray(self.cells.judges == self.reference) & self.disagree
 
+    @property
+    def regressed(self) -> bool:
+        """Whether `score` is a reference's, and is regressed on other judges' views."""
+        return bool(self.trusted.any())
+
+    @property
+    def regression_dims(self) -> Dims:
+        """The coefficients of that regression, with their dims."""
+        return views.DIMS if self.regressed else {}
+
+    @cached_property
+    def labelled(self) -> np.ndarray:
+        """The positions of the items that such a reference scored."""
+        return np.flatnonzero(self.cells.calls[:, self.trusted].any(axis=1))
+
+    @cached_property
+    def direction(self) -> np.ndarray:
+        """1 for each judge, or beside a reference -1 for one whose scale is reversed."""
+        if not self.regressed:
+            return np.ones(len(self.trusted))
+        return directions(self.cells, self.trusted)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """The sd of each judge's cell means, pooled with one cell a fifth of the scale away."""
+        means = np.ma.array(self.cells.means, mask=self.cells.calls == 0)
+        squares = ((means - means.mean(axis=0)) ** 2).filled(0).sum(axis=0)
+        return np.sqrt((squares + (self.width / 5) ** 2) / np.maximum(means.count(axis=0), 1))
+
+    @property
+    def stored_in_full(self) -> bool:
+        """Whether the posterior keeps every free variable of the graph."""
+        return self.cells.calls.size <= _MOST_CELLS_IN_FULL
+
+    def item_chunks(self, depth: int) -> Iterator[np.ndarray]:
+        """Yield the items' positions, as many at a time as suit arrays of [item, judge, depth]."""
+        n_items, n_judges = self.cells.calls.shape
+        size = max(1, _CHUNK // (n_judges * depth))
+        for start in range(0, n_items, size):
+            yield np.arange(start, min(start + size, n_items))
+
+    def term_by_cell(self, variables: Mapping[Any, Any], items: np.ndarray) -> Any:
+        """Return the user's term as [..., item, judge], with zero where there is no call."""
+        if "term" not in variables:
+            return 0
+        seen = self.cells.calls > 0
+        position = (seen.cumsum() - 1).reshape(seen.shape)
+        return variables["term"][..., position[items]] * seen[items]
+
+    def against_reference(
+        self, score: Any, otherwise: Mapping[str, Any], xp: Any = np
+    ) -> dict[str, Any]:
+        """Set each judge's scores beside `score`, on the items that the judge scored.
+
+        Return its mean gap, its regression slope, and for passes its sensitivity and specificity,
+        each [..., judge]. The reference, and a judge with hardly any items, keep the value that
+        `otherwise` has under that name.
+        """
+        seen = 1.0 * (self.cells.calls > 0)
+        count = np.maximum(seen.sum(axis=0), 1)
+        given = seen * (self.cells.means - self.cells.scale[0]) / self.width
+        score = (score - self.cells.scale[0]) / self.width
+        given_mean, score_mean = given.sum(axis=0) / count, score @ seen / count
+        both = score @ given / count
+        score_variance = score**2 @ seen / count - score_mean**2
+        counted = {
+            "judge_offset": self.width * (given_mean - score_mean),
+            "judge_slope": (both - given_mean * score_mean) / (score_variance + 1e-12),
+            "sensitivity": both / (score_mean + 1e-12),
+            "specificity": (1 - given_mean - score_mean + both) / (1 - score_mean + 1e-12),
+        }
+        can_count = (count >= _FEWEST_ITEMS) & ~self.trusted
+        return {
+            name: xp.where(can_count, value, otherwise[name])
+            for name, value in counted.items()
+            if name in otherwise
+        }
+
     @cached_property
     def weights(self) -> np.ndarray:
         """The weight of each judge's long-run mean in `score`."""
@@ -93,6 +180,10 @@ class ScoreData(ABC):
         """Return what one sd of a covariate adds in a judge's eyes, [..., judge, covariate]."""
         real = variables["quality_coef"][..., None, :] if self.anchored else 0
         return variables["bias_coef"] + real
+
+    def real_effects(self, variables: Mapping[Any, Any], items: np.ndarray) -> Any:
+        """Return what some items' covariates add in the reference's eyes, [..., item]."""
+        return variables["quality_coef"] @ self.cells.x[items].T if self.anchored else 0
 
     @cached_property
     def twin(self) -> np.ndarray:
@@ -126,13 +217,13 @@ class ScoreData(ABC):
         """The posterior's variables, with their dims."""
 
     @abstractmethod
+    def constrained(self, priors: Mapping[str, Any]) -> list[str]:
+        """Name the variables that the graph makes from a free one of their name with "_free"."""
+
+    @abstractmethod
     def default_priors(self) -> dict[str, Prior]:
         """Return a prior for each shared variable."""
 
     @abstractmethod
     def predict(self, draws: Draws, cells: Observed, rng: np.random.Generator) -> Prediction:
         """Predict some cells' means under each draw."""
-
-    @abstractmethod
-    def log_likelihood(self, draws: Draws) -> np.ndarray:
-        """Return the log likelihood of each observed cell, [..., cell]."""

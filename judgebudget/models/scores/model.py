@@ -20,13 +20,18 @@ from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import Draws, Model
 from judgebudget.models.scales import stray_caution
+from judgebudget.models.scores import pointwise, views
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
+from judgebudget.models.scores.direction import clear_correlations
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.scores.normal.laplace import NormalMarginal
+from judgebudget.models.scores.normal.reference import NormalReference
 from judgebudget.models.scores.ordinal import levels
 from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores
 from judgebudget.models.scores.ordinal.laplace import OrdinalMarginal
+from judgebudget.models.scores.ordinal.reference import OrdinalReference
+from judgebudget.models.scores.reference_fit import Reference, ReferenceMarginal
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import Dims, sampled
@@ -36,6 +41,8 @@ if TYPE_CHECKING:
 
 # The shared parameters reach a score only through its pooling, so much misfit does no harm.
 _TOLERANCE = Tolerance(shift=1.2, log_ratio=0.7)
+# Enough draws to place each item on the scale, to a seventh of its sd.
+_LINEARISED_DRAWS = 50
 
 
 @dataclass(frozen=True)
@@ -53,13 +60,14 @@ class ScoreModel(Model[ScoreData]):
         Assume that all judges have the same long-run mean for an item, as Lee et al.
         (arXiv 2605.23362) do.
     reference : str, optional
-        A trusted judge. ``score`` is then that judge's long-run mean, and the others get an offset
-        and a slope against it.
+        A trusted judge. ``score`` is then that judge's long-run mean. It is regressed on what the
+        other judges share and on each one's own deviation, so they cannot outvote it.
     priors : mapping, optional
         A `Prior` for any of score_center, score_spread, judge_offset, judge_slope, disagreement,
         noise_level, judge_noise, item_noise_spread and cell_noise_spread, in the scores' units.
         Those belong to the normal likelihood; the ordinal has level_logit, discrimination and
-        concentration. Both have bias_coef and quality_coef.
+        concentration. Both have bias_coef and quality_coef, and with a reference shared_coef and
+        judge_coef.
     likelihood : {"auto", "ordinal", "normal"}
         "auto" is ordinal for up to 21 evenly spaced grades, and for scores that pile up at an end
         of the scale or whose noise changes with them. A prior that only one likelihood has chooses
@@ -96,7 +104,7 @@ class ScoreModel(Model[ScoreData]):
         one_of(self.likelihood, "likelihood", ("auto", "ordinal", "normal"))
         by_likelihood = {
             "normal": [*shared_variables(self.judges_agree, self.reference is not None)],
-            "ordinal": [*PRIORS],
+            "ordinal": [*PRIORS] if self.reference is None else [*PRIORS, "residual_spread"],
         }
         known = (
             by_likelihood[self._settled]
@@ -105,6 +113,8 @@ class ScoreModel(Model[ScoreData]):
         )
         if self.covariates:
             known += ["bias_coef"] if self.reference is None else ["bias_coef", "quality_coef"]
+        if self.reference is not None:
+            known += views.PRIORS
         self._normalise(known, "judges_agree")
 
     @property
@@ -122,6 +132,10 @@ class ScoreModel(Model[ScoreData]):
         # Low-rank adaptation is far slower with a variable for each item, and can strand a chain.
         tune = 800 if isinstance(data, OrdinalScores) else 600
         return {"draws": 4000, "tune": tune, "target_accept": 0.9}
+
+    def keeps_free_variables(self, data: ScoreData) -> bool:
+        """Keep them all, unless the fit is large."""
+        return data.stored_in_full
 
     def derived_names(self, data: ScoreData) -> Iterable[str]:
         """Name the ordinal model's summaries."""
@@ -143,6 +157,11 @@ class ScoreModel(Model[ScoreData]):
         judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
         self.check_size(len(item_ids), len(judge_ids))
         indexing.warn_if_criteria(table, "Keep one, or use SystemModel, which fits them apart.")
+        if "weight" in table and (pd.to_numeric(table["weight"], errors="coerce") != 1).any():
+            raise JudgeBudgetError(
+                "ScoreModel counts every score once, and cannot use the column 'weight'. Repeat a "
+                "row for each call that it stands for, or drop the column."
+            )
         # A column of systems, or of models, may have been read as the items.
         columns = {*table.columns, *(() if items is None else items.columns)}
         if "prompt" in columns and ({"system", "model"} & columns or _varies(table, "prompt")):
@@ -199,7 +218,7 @@ class ScoreModel(Model[ScoreData]):
         if (self._settled or by_data) == "normal":
             return NormalScores(cells, self.judges_agree, self.reference)
         if size:
-            values, position = np.linspace(0, 1, size), np.round(unit * (size - 1))
+            values, position = np.linspace(0, 1, size), levels.grid_positions(unit, size)
         else:
             values = levels.split_levels(unit, cells)
             position = np.interp(unit, values, np.arange(len(values)))
@@ -229,7 +248,11 @@ class ScoreModel(Model[ScoreData]):
 
     def variables(self, data: ScoreData) -> Dims:
         """Return the posterior's variables and their dims."""
-        return data.variables
+        dims = dict(data.variables)
+        constrained = data.constrained(self.all_priors(data))
+        if data.unbiased.any():
+            constrained += [name for name in ("bias_coef", "judge_coef") if name in dims]
+        return dims | {f"{name}_free": dims[name] for name in constrained}
 
     def graph(self, data: ScoreData) -> "pm.Model":
         """Build the PyMC model."""
@@ -243,10 +266,9 @@ class ScoreModel(Model[ScoreData]):
 
     def marginal(self, data: ScoreData) -> Any:
         """Return the shared variables' posterior, with `mode`, `value` and `approximate`."""
-        if isinstance(data, OrdinalScores):
-            return OrdinalMarginal(data, self.all_priors(data))
-        assert isinstance(data, NormalScores)
-        return NormalMarginal(data, self.all_priors(data))
+        kind: Any = OrdinalMarginal if isinstance(data, OrdinalScores) else NormalMarginal
+        marginal = kind(data, self.all_priors(data))
+        return ReferenceMarginal(marginal, reference_of(data)) if data.regressed else marginal
 
     def approximate(
         self, data: ScoreData, draws: int, rng: np.random.Generator
@@ -254,10 +276,27 @@ class ScoreModel(Model[ScoreData]):
         """Return nested Laplace draws, and the exact moments."""
         return self.marginal(data).approximate(draws, rng)
 
-    def profile(self, data: ScoreData, moments: xr.Dataset) -> Profile:
+    def fitted_groups(
+        self, data: ScoreData, draws: xr.Dataset, stock: bool
+    ) -> dict[str, xr.Dataset]:
+        """With a reference, return the model as a linear one for each item, for plans."""
+        if not data.regressed:
+            return {}
+        stride = 1 + draws.sizes["chain"] * draws.sizes["draw"] // _LINEARISED_DRAWS
+        some = {name: values[::stride] for name, values in _joined_chains(draws).items()}
+        coefs = views.coefficients(_joined_chains(draws[list(views.DIMS)])).mean(axis=0)
+        parts = reference_of(data).linearised(some, coefs)._asdict()
+        dims = ("item_id", "judge")
+        linearised = {name: (dims[: values.ndim], values) for name, values in parts.items()}
+        return {"linearised": xr.Dataset(linearised, {dim: draws[dim] for dim in dims})}
+
+    def profile(self, data: ScoreData, moments: xr.Dataset) -> Profile | None:
         """Return the shared parameters' density; the items are integrated, not approximated."""
+        # Up to format 3 of the posterior, a fit with a reference had other parameters.
+        if data.regressed and "shared_coef" not in moments["parameter_name"]:
+            return None
         marginal = self.marginal(data)
-        if "nodes" in moments.attrs:
+        if "nodes" in moments.attrs and not data.regressed:
             marginal.use_nodes(moments.attrs["nodes"])
         mean = moments["mean"].to_numpy()
         cov = moments["cov"].to_numpy()
@@ -281,6 +320,17 @@ class ScoreModel(Model[ScoreData]):
             data, term=Term(term, plain(table), position[item, judge * (not pooled)], "cell")
         )
 
+    def items_of_term(self, data: ScoreData) -> tuple[str, np.ndarray]:
+        """Return the answer's name, and the item of each cell, [1, cell]."""
+        return "score", data.observed.item[None]
+
+    def term_unit(self, data: ScoreData, draws: xr.Dataset) -> Any:
+        """Return the scores' slope on the linear predictor, which for grades is a latent z."""
+        if not isinstance(data, OrdinalScores):
+            return 1
+        z, expected = draws.get("reference_view", draws["latent"]), draws["shared_score"]
+        return (xr.cov(z, expected, "item_id") / z.var("item_id", ddof=1)).to_numpy()[..., None]
+
     def pointwise(
         self, data: ScoreData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
@@ -289,15 +339,16 @@ class ScoreModel(Model[ScoreData]):
         size = 2 * len(cells.item) * draws.sizes["chain"] * draws.sizes["draw"]
         within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
         seen = xr.Dataset({"cell_mean": ("cell", cells.mean)}, {"cell": np.arange(len(cells.item))})
-        groups = {
-            "log_likelihood": data.log_likelihood(values),
-            "posterior_predictive": data.predict(values, cells, rng).replicate,
+        by_cell = pointwise.log_likelihood(data, _joined_chains(draws))
+        replicate = data.predict(values, cells, rng).replicate
+        # A probability of counts cannot be set beside a density of means, so the names differ.
+        name = "cell_counts" if isinstance(data, OrdinalScores) else "cell_mean"
+        dims = dict.fromkeys((name, "cell_mean"), ("cell",))
+        return {
+            "log_likelihood": sampled({name: by_cell.reshape(replicate.shape)}, dims, seen),
+            "posterior_predictive": sampled({"cell_mean": replicate}, dims, seen),
+            "observed_data": seen,
         }
-        dims = {"cell_mean": ("cell",)}
-        stored = {
-            name: sampled({"cell_mean": values}, dims, seen) for name, values in groups.items()
-        }
-        return stored | {"observed_data": seen}
 
     def assumptions(self, data: ScoreData) -> list[str]:
         """State what `score` means."""
@@ -315,6 +366,12 @@ class ScoreModel(Model[ScoreData]):
                 f"A score is the long-run mean of {self.reference!r}. The other judges are "
                 f"calibrated on the {count:,} items that it scored, assumed to be like the rest."
             ]
+            against = clear_correlations(data.cells)[data.trusted][0] < 0
+            if against.any():
+                stated.append(
+                    f"The scores of {listing(judges[against])} fall as those of "
+                    f"{self.reference!r} rise, and are read that way."
+                )
         else:
             stated = [
                 f"A score is the consensus of {listing(judges)}: the mean of their long-run means. "
@@ -339,14 +396,31 @@ class ScoreModel(Model[ScoreData]):
             reason = "a prior of that one was given"
         elif not isinstance(data, OrdinalScores):
             reason = "the scores are continuous, and their noise does not follow them"
+        elif data.split and against_normal:
+            reason = against_normal
         elif data.split:
-            reason = str(against_normal)
+            reason = (
+                f"nearly all scores are on {len(data.levels)} evenly spaced levels; "
+                "each of the others is shared between the two nearest"
+            )
         else:
             reason = f"the scores are on {len(data.levels)} evenly spaced levels"
         stated = f"The likelihood is {name}, because {reason}."
         if name == "normal" and against_normal:
             stated += f" But {against_normal}, so it pulls the noisy items towards the others."
         return stated
+
+
+def reference_of(data: ScoreData) -> Reference:
+    """Return what the data's likelihood says of a regressed reference."""
+    if isinstance(data, OrdinalScores):
+        return OrdinalReference(data)
+    assert isinstance(data, NormalScores)
+    return NormalReference(data)
+
+
+def _joined_chains(draws: xr.Dataset) -> Draws:
+    return {name: a.reshape(-1, *a.shape[2:]) for name, a in arrays(draws).items()}
 
 
 def correction(covariates: Sequence[str]) -> str:

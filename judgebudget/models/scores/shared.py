@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from judgebudget.inference.newton import Derivatives
-from judgebudget.models.priors import Density
+from judgebudget.models.base import Draws
+from judgebudget.models.priors import POSITIVE, Density
 from judgebudget.posterior.gaussian import layout
 
 
@@ -17,6 +18,18 @@ class SharedPosterior:
         self.shapes, self.index = shapes, layout(shapes)
         self.size = sum(at.size for at in self.index.values())
         self.priors = {name: Density(name, priors[name], shape) for name, shape in shapes.items()}
+
+    def free_variables(self, points: np.ndarray, unbiased: np.ndarray) -> Draws:
+        """Name the variables at each row of points, and keep a copy of each as ``name_free``.
+
+        The reference, which is `unbiased`, then loses the coefficients that it does not have.
+        """
+        draws = {name: points[:, at] for name, at in self.index.items()}
+        draws = {name: np.exp(v) if name in POSITIVE else v for name, v in draws.items()}
+        draws |= {f"{name}_free": values.copy() for name, values in draws.items()}
+        for name in draws.keys() & {"bias_coef", "judge_coef"}:
+            draws[name][:, unbiased] = 0
+        return draws
 
     def prior(self, x: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Return the log prior up to a constant, its gradient, and its Hessian's diagonal."""

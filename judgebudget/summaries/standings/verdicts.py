@@ -132,9 +132,10 @@ def _refitted(context: FitContext, verdicts: Verdicts) -> xr.DataTree | None:
     if shown.sum() < 2:
         return None
     data = context.model.reduce(design, verdicts)
-    if not data.trusted[verdicts.judge].any():
-        data = replace(data, trusted=np.zeros(len(design.judges), bool))
-    quality = context.model.approximate(data, DRAWS, np.random.default_rng(0))[0]["quality"]
+    variables = context.model.approximate(data, DRAWS, np.random.default_rng(0))[0]
+    quality = variables["quality"]
+    if data.regressed and not data.trusted[verdicts.judge].any():
+        quality = variables["shared_view"] - data.real_effects(variables)
     draws = {"quality": (("chain", "draw", "item_id"), quality[None][..., shown])}
     groups = {
         "posterior": xr.Dataset(draws, {"item_id": labels(design.items[shown])}),

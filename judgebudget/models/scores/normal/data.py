@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from judgebudget.models.base import Draws
-from judgebudget.models.priors import Prior
+from judgebudget.models.priors import Prior, is_zero_sum
+from judgebudget.models.scores import views
 from judgebudget.models.scores.data import Observed, Prediction, ScoreData
 from judgebudget.posterior.write import Dims
 
@@ -23,6 +24,19 @@ def shared_variables(agree: bool, reference: bool) -> dict[str, tuple[str, ...]]
     return dict.fromkeys([*scalars, "cell_noise_spread"], ()) | dict.fromkeys(by_judge, ("judge",))
 
 
+class Panel(NamedTuple):
+    """Some items' cells, with gap = loading * u + an error of this precision, [..., item, judge].
+
+    u is the standardised shared score. The precision is zero for an empty cell and for the
+    reference's. `disagreement` is the variance of the lasting part of the error.
+    """
+
+    gap: Any
+    loading: Any
+    precision: Any
+    disagreement: Any
+
+
 @dataclass(frozen=True)
 class NormalScores(ScoreData):
     """Everything that the PyMC model and the Laplace fit both start from."""
@@ -30,7 +44,8 @@ class NormalScores(ScoreData):
     @property
     def shared(self) -> Dims:
         """The variables that take a prior, with their dims."""
-        return shared_variables(not self.disagree, bool(self.trusted.any())) | self.covariate_dims()
+        of_likelihood = shared_variables(not self.disagree, self.regressed)
+        return {**of_likelihood, **self.covariate_dims(), **self.regression_dims}
 
     @property
     def variables(self) -> Dims:
@@ -40,7 +55,24 @@ class NormalScores(ScoreData):
             "noise_sd": ("item_id", "judge"),
             "judge_offset": ("judge",),
         }
-        return {**first, **self.shared, "shared_score": ("item_id",)}
+        dims = {**first, **self.shared, "shared_score": ("item_id",)}
+        if self.regressed:
+            dims |= dict.fromkeys(("shared_offset", "shared_slope"), ("judge",))
+        if self.stored_in_full:
+            dims |= {"item_noise_z": ("item_id",), "cell_noise_z": ("item_id", "judge")}
+        if self.stored_in_full and self.disagree:
+            dims["disagreement_z"] = ("item_id",)
+        return dims
+
+    def constrained(self, priors: Mapping[str, Any]) -> list[str]:
+        """Name the variables that the graph makes from a free one of their name with "_free"."""
+        centred = ["judge_noise"] if len(self.trusted) > 1 else []
+        if self.disagree and not self.regressed:
+            centred.append("judge_offset")
+        names = [name for name in centred if not is_zero_sum(priors[name])]
+        if self.regressed:
+            names += ["judge_offset", "judge_slope"]
+        return names
 
     @cached_property
     def observed(self) -> Observed:
@@ -96,6 +128,14 @@ class NormalScores(ScoreData):
         spread = cells.squares / np.maximum(cells.calls - 1, 1) / cells.step**2
         return cells.step**2 / 12 * np.exp(-12 * spread) * (cells.calls > 0)
 
+    @cached_property
+    def rounding_among_judges(self) -> np.ndarray:
+        """The same, but so large for a regressed reference that its means tell the judges nothing.
+
+        The spread of its repeats still tells of its noise, and of each item's difficulty.
+        """
+        return self.rounding + (1e4 * self.width) ** 2 * self.trusted
+
     def to_dataset(self) -> xr.Dataset:
         """Store the rounding too, which a plan needs."""
         return super().to_dataset().assign(rounding=(("item_id", "judge"), self.rounding))
@@ -105,18 +145,84 @@ class NormalScores(ScoreData):
         mean, sd, _ = self.cell_distribution(draws, cells)
         return Prediction(mean, sd, rng.normal(mean, sd))
 
-    def log_likelihood(self, draws: Draws) -> np.ndarray:
-        """Return the log density of each cell's mean and sum of squares."""
+    def log_likelihood_of_squares(self, draws: Draws) -> np.ndarray:
+        """Return the log density of each cell's sum of squares, [..., cell]."""
         from scipy import stats
 
-        item, judge, calls, observed, _ = self.observed
-        mean, sd, noise = self.cell_distribution(draws, self.observed)
-        result = stats.norm.logpdf(observed, mean, sd)
+        item, judge, calls, _, _ = self.observed
+        variance = draws["noise_sd"][..., item, judge].astype(float) ** 2
+        result = -draws.get("term_squares", 0) / (2 * variance)
         repeated = calls > 1
-        squares = self.spread[item, judge][repeated]
-        scale = 2 * noise[..., repeated] ** 2
-        result[..., repeated] += stats.gamma.logpdf(squares, (calls[repeated] - 1) / 2, scale=scale)
-        return result - draws.get("term_squares", 0) / (2 * noise**2)
+        squares, shape = self.spread[item, judge][repeated], (calls[repeated] - 1) / 2
+        result[..., repeated] += stats.gamma.logpdf(
+            squares, shape, scale=2 * variance[..., repeated]
+        )
+        return result
+
+    def panel(self, variables: Mapping[Any, Any], items: np.ndarray) -> Panel:
+        """Return some items' cells. The variables are PyTensor's, or arrays of draws."""
+        cells = self.cells
+
+        def by_judge(name: str, absent: Any) -> Any:
+            return variables[name][..., None, :] if name in variables else absent
+
+        offset = variables["shared_offset" if self.regressed else "judge_offset"][..., None, :]
+        expected = variables["score_center"][..., None, None] + offset
+        if cells.covariates:
+            expected = expected + cells.x[items] @ self.covariate_effects(variables).mT
+        disagreement = by_judge("disagreement", 0.0) ** 2
+        calls = cells.calls[items] * ~self.trusted
+        noise = variables["noise_sd"][..., items, :].astype("float64") ** 2
+        return Panel(
+            cells.means[items] - expected - self.term_by_cell(variables, items),
+            by_judge("shared_slope", 1.0) * variables["score_spread"][..., None, None],
+            calls / (calls * (disagreement + self.rounding[items]) + noise),
+            disagreement,
+        )
+
+    def reference_view(self, variables: Mapping[Any, Any], items: np.ndarray) -> tuple[Any, Any]:
+        """Return the regression's mean and variance, given the shared score, each [..., item].
+
+        It is in sds of the reference's scores. Each judge's deviation is integrated out.
+        """
+        gap, loading, precision, disagreement = self.panel(variables, items)
+        centred = variables["shared_score"][..., items] - variables["score_center"][..., None]
+        u = centred / variables["score_spread"][..., None]
+        coef = variables["judge_coef"][..., None, :] / self.units
+        share = disagreement * precision
+        mean = (coef * share * (gap - loading * u[..., None])).sum(-1)
+        variance = (coef**2 * disagreement * (1 - share)).sum(-1)
+        return variables["shared_coef"][..., None] * u + mean, variance
+
+    def reference_mean(self, variables: Mapping[Any, Any], items: np.ndarray) -> tuple[Any, Any]:
+        """Return the mean and variance of the reference's long-run mean, before its own calls."""
+        column = int(self.trusted.argmax())
+        mean, variance = self.reference_view(variables, items)
+        level = variables["score_center"] + variables["shared_offset"][..., column]
+        return (
+            level[..., None] + self.units[column] * mean + self.real_effects(variables, items),
+            self.units[column] ** 2 * variance + variables["disagreement"][..., [column]] ** 2,
+        )
+
+    def reference_score(self, variables: Mapping[Any, Any], items: np.ndarray) -> tuple[Any, Any]:
+        """Return the same after its own calls."""
+        column = int(self.trusted.argmax())
+        mean, variance = self.reference_mean(variables, items)
+        calls, noise = self.cells.calls[items, column], variables["noise_sd"][..., items, column]
+        share = calls * variance / (calls * (variance + self.rounding[items, column]) + noise**2)
+        label = self.cells.means[items, column]
+        if "term" in variables:
+            label = label - self.term_by_cell(variables, items)[..., column]
+        return mean + share * (label - mean), variance * (1 - share)
+
+    def summarise(self, variables: Mapping[Any, Any], xp: Any = np) -> dict[str, Any]:
+        """Return each judge's offset and slope against a regressed reference."""
+        offset = variables["shared_offset"]
+        by_model = {
+            "judge_offset": offset - (offset @ self.weights)[..., None],
+            "judge_slope": variables["shared_slope"],
+        }
+        return self.against_reference(variables["score"], by_model, xp)
 
     def cell_distribution(
         self, variables: Mapping[Any, Any], cells: Observed
@@ -130,16 +236,26 @@ class NormalScores(ScoreData):
         def by_judge(name: str, absent: float) -> Any:
             return variables[name][..., judge] if name in variables else absent
 
-        latent = variables["shared_score"][..., item] - self.pivot
-        noise = variables["noise_sd"][..., item, judge].astype("float64")
-        bias_variance = by_judge("disagreement", 0.0) ** 2 + self.rounding[item, judge]
-        mean = self.pivot + by_judge("judge_offset", 0.0) + by_judge("judge_slope", 1.0) * latent
+        # Up to format 3 of the posterior, a reference was one more judge of the shared score.
+        regressed = "shared_coef" in variables
+        pivot = variables["score_center"][..., None] if regressed else self.pivot
+        offset = by_judge("shared_offset" if regressed else "judge_offset", 0.0)
+        slope = by_judge("shared_slope" if regressed else "judge_slope", 1.0)
+        mean = pivot + offset + slope * (variables["shared_score"][..., item] - pivot)
+        if self.cells.covariates:
+            effects = self.covariate_effects(variables)[..., judge, :]
+            mean = mean + (effects * self.cells.x[item]).sum(-1)
+        lasting = by_judge("disagreement", 0.0) ** 2
+        if regressed and (is_label := self.trusted[judge]).any():
+            # Each of the reference's cells takes its item's place among those that it scored.
+            at = (is_label.cumsum() - 1).clip(0)
+            label_mean, label_variance = self.reference_mean(variables, item[is_label])
+            mean = mean * ~is_label + label_mean[..., at] * is_label
+            lasting = lasting * ~is_label + label_variance[..., at] * is_label
         if "term" in variables:
             mean = mean + variables["term"][..., cells.position]
-        if self.cells.covariates:
-            mean = mean + (
-                self.covariate_effects(variables)[..., judge, :] * self.cells.x[item]
-            ).sum(-1)
+        noise = variables["noise_sd"][..., item, judge].astype("float64")
+        bias_variance = lasting + self.rounding[item, judge]
         return mean, (bias_variance + noise**2 / self.cells.calls[item, judge]) ** 0.5, noise
 
     def default_priors(self) -> dict[str, Prior]:
@@ -157,28 +273,31 @@ class NormalScores(ScoreData):
             "cell_noise_spread": Prior("LogNormal", mu=np.log(0.35), sigma=0.4),
             "quality_coef": Prior("Normal", mu=0, sigma=width / 8),
             "bias_coef": Prior("Normal", mu=0, sigma=width / 8),
+            **views.PRIORS,
         }
 
     def rough_estimates(self) -> dict[str, Any]:
         """Return moment estimates, each with one imagined observation, to start a search from."""
-        cells, seen = self.cells, self.cells.calls > 0
+        cells, seen = self.cells, (self.cells.calls > 0) & ~self.trusted
+        weights = ~self.trusted / np.count_nonzero(~self.trusted)
 
         def average(values: np.ndarray, weight: np.ndarray, axis: Any, guess: Any) -> Any:
             return ((values * weight).sum(axis=axis) + guess) / (weight.sum(axis=axis) + 1)
 
         center = average(cells.means, seen, None, self.pivot)
         offset = average(cells.means - center, seen, 0, 0) * self.disagree
-        level = ((cells.means - offset) * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
-        spread = np.sqrt(average((level - center) ** 2, seen.any(axis=1), 0, self.width**2 / 25))
+        centred = (cells.means - offset - center) * self.direction
+        level = (centred * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
+        spread = np.sqrt(average(level**2, seen.any(axis=1), 0, self.width**2 / 25))
         shared = seen & (seen.sum(axis=1, keepdims=True) > 1)
-        misfit = average((cells.means - offset - level[:, None]) ** 2, shared, 0, spread**2 / 4)
+        misfit = average((centred - level[:, None]) ** 2, shared, 0, spread**2 / 4)
         variance = np.log(self.spread / np.maximum(cells.calls - 1, 1) + 1e-300)
         log_noise = average(variance, np.clip(cells.calls - 1, 0, 5), 0, np.log(misfit)) / 2
         sampling = np.exp(2 * log_noise) * average(1 / np.maximum(cells.calls, 1), seen, 0, 1)
         return {
-            "score_center": center + offset @ self.weights,
+            "score_center": center + offset @ weights,
             "score_spread": spread,
-            "judge_offset": (offset - offset @ self.weights) * ~self.trusted,
+            "judge_offset": offset - offset @ weights,
             "disagreement": np.sqrt(np.maximum(misfit - sampling, misfit / 10)),
             "noise_level": np.exp(log_noise.mean()),
             "judge_noise": log_noise - log_noise.mean(),

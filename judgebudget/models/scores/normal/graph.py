@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from judgebudget.models.priors import create, create_centred, create_coefficients, create_except
-from judgebudget.models.scores.normal.data import NormalScores
+from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.term import Term
 
 
@@ -27,7 +27,9 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
     }
     with pm.Model(coords=coords) as model:
         center, spread, level, item_spread, cell_spread = (
-            create(name, priors[name]) for name, dims in data.shared.items() if not dims
+            create(name, priors[name])
+            for name in shared_variables(True, False)
+            if name != "judge_noise"
         )
         latent = pm.Normal("shared_score", center, spread, dims="item_id")
         log_noise = (
@@ -53,6 +55,9 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
                 dims="repeated_cell",
             )
 
+        if data.regressed:
+            _reference_scores(data, model.named_vars)
+            return model
         # Each cell's own disagreement is integrated out of the likelihood, where it would make a
         # funnel, and is drawn back here given the cell's mean.
         score = latent
@@ -94,8 +99,24 @@ def _judges(data: NormalScores, priors: Mapping[str, Any]) -> None:
         pm.Deterministic("judge_offset", pt.zeros(len(data.cells.judges)), dims=dims)
         return
     create("disagreement", priors["disagreement"], dims)
-    if data.trusted.any():
-        create_except("judge_offset", priors["judge_offset"], dims, data.trusted, 0.0)
-        create_except("judge_slope", priors["judge_slope"], dims, data.trusted, 1.0)
-    else:
+    if not data.regressed:
         create_centred("judge_offset", priors["judge_offset"], "judge")
+        return
+    # Over the judges other than the reference, offsets sum to zero and slopes multiply to one.
+    panel = np.flatnonzero(~data.trusted)
+    offset = create("judge_offset_free", priors["judge_offset"], dims)
+    pm.Deterministic("shared_offset", offset - ~data.trusted * offset[panel].mean(), dims=dims)
+    slope = create("judge_slope_free", priors["judge_slope"], dims)
+    slope = data.direction * slope / pt.exp(pt.log(abs(slope[panel])).mean())
+    pm.Deterministic("shared_slope", pt.where(data.trusted, 1.0, slope), dims=dims)
+    create("shared_coef", priors["shared_coef"])
+    create_except("judge_coef", priors["judge_coef"], dims, data.trusted, 0.0)
+
+
+def _reference_scores(data: NormalScores, variables: Mapping[str, Any]) -> None:
+    """Add the reference's long-run means, drawn back given its cells, and the judges against it."""
+    mean, variance = data.reference_score(variables, np.arange(len(data.cells.items)))
+    z = pm.Normal("disagreement_z", dims="item_id")
+    pm.Deterministic("score", mean + pt.sqrt(variance) * z, dims="item_id")
+    for name, value in data.summarise(variables, pt).items():
+        pm.Deterministic(name, value, dims="judge")

@@ -83,6 +83,7 @@ class ItemBlock:
     mean: np.ndarray
     spread: np.ndarray
     rounding: np.ndarray
+    direction: np.ndarray
     x: np.ndarray
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -97,9 +98,8 @@ def blocks(data: NormalScores, items: np.ndarray) -> Iterator[ItemBlock]:
     for start in range(0, len(items), size):
         in_block = items[start : start + size]
         item, judge = np.nonzero(cells.calls[in_block])
-        arrays = (
-            a[in_block[item], judge] for a in (cells.calls, cells.means, data.spread, data.rounding)
-        )
+        by_cell = (cells.calls, cells.means, data.spread, data.rounding_among_judges)
+        arrays = [*(a[in_block[item], judge] for a in by_cell), data.direction[judge]]
         starts = np.searchsorted(item, np.arange(len(in_block)))
         yield ItemBlock(in_block, starts, item, judge, *arrays, x=cells.x[in_block[item]])  # type: ignore[misc]
 
@@ -113,7 +113,7 @@ class ItemNodes:
     def __init__(self, block: ItemBlock, shared: Shared, pivot: float) -> None:
         self.block, self.shared, self.pivot = block, shared, pivot
         item, judge = block.item, block.judge
-        self.slope = np.exp(shared.log_slope)[judge]
+        self.slope = block.direction * np.exp(shared.log_slope)[judge]
         self.disagreement = np.exp(2 * shared.log_disagreement)[judge]
         self.target = (
             block.mean - pivot - shared.offset[judge] - (shared.coef[judge] * block.x).sum(axis=1)

@@ -7,6 +7,7 @@
 A cell's long-run mean is pi_kj · levels. Levels run from 0 to 1 here, and are the last axis.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,11 @@ class Moments(NamedTuple):
     noise: Any
 
 
+def stretch(sd: Any) -> Any:
+    """Return how many times flatter a logistic curve is, once averaged over Normal(0, sd)."""
+    return (1 + _FLATTENING * sd**2) ** 0.5
+
+
 def cut_points(level_logit: Any, discrimination: Any, xp: Any = np) -> Any:
     """Return cut points, [..., level - 1], with which a judge gives about softmax(level_logit).
 
@@ -36,8 +42,7 @@ def cut_points(level_logit: Any, discrimination: Any, xp: Any = np) -> Any:
     odds = xp.exp(level_logit)
     below = xp.cumsum(odds, axis=-1)
     above = xp.cumsum(odds[..., ::-1], axis=-1)[..., ::-1]
-    stretch = xp.sqrt(1 + _FLATTENING * discrimination[..., None] ** 2)
-    return stretch * xp.log(below[..., :-1] / above[..., 1:])
+    return stretch(discrimination[..., None]) * xp.log(below[..., :-1] / above[..., 1:])
 
 
 def cumulative(cuts: Any, predictor: Any, xp: Any = np) -> Any:
@@ -51,6 +56,17 @@ def shares(below: Any, xp: Any = np) -> Any:
     upper = xp.concatenate([below, zero + 1], axis=-1)
     lower = xp.concatenate([zero, below], axis=-1)
     return upper - lower + FLOOR
+
+
+def level_moments(cuts: Any, predictor: Any, levels: np.ndarray, xp: Any = np) -> tuple[Any, Any]:
+    """Return the mean of the level and of its square, without an array of all the shares."""
+    values = levels.tolist()
+    first, second = (values[0] + values[-1]) / 2, (values[0] ** 2 + values[-1] ** 2) / 2
+    for c, (low, high) in enumerate(pairwise(values)):
+        # P(level > c) is a half plus half of this.
+        lean = xp.tanh((predictor - cuts[..., c]) / 2)
+        first, second = first + lean * ((high - low) / 2), second + lean * ((high**2 - low**2) / 2)
+    return first, second
 
 
 def rising(start: Any, count: Any, gammaln: Any, xp: Any = np) -> Any:
@@ -71,9 +87,15 @@ def log_likelihood(prior: Any, counts: Any, gammaln: Any, xp: Any = np) -> Any:
 
 def moments(dirichlet: Any, levels: np.ndarray) -> Moments:
     """Return the moments of a cell whose shares have this Dirichlet distribution."""
-    total = dirichlet @ np.ones(len(levels))
-    mean = dirichlet @ levels / total
-    spread = abs(dirichlet @ levels**2 / total - mean**2) + FLOOR**2
+    return moments_of_sums(
+        dirichlet @ np.ones(len(levels)), dirichlet @ levels, dirichlet @ levels**2
+    )
+
+
+def moments_of_sums(total: Any, first: Any, second: Any) -> Moments:
+    """Return the same, from the Dirichlet's sums of 1, of the levels and of their squares."""
+    mean = first / total
+    spread = abs(second / total - mean**2) + FLOOR**2
     return Moments(mean, spread / (total + 1), spread * total / (total + 1))
 
 
@@ -110,7 +132,7 @@ def population(
         "score_center": center[..., 0],
         "score_spread": xp.sqrt(centred**2 @ _MASS)[..., 0],
         "judge_offset": cell.mean @ _MASS - center,
-        "judge_slope": (cell.mean * centred) @ _MASS / (centred**2 @ _MASS),
+        "judge_slope": (cell.mean * centred) @ _MASS / (centred**2 @ _MASS + 1e-300),
         "disagreement": xp.sqrt(cell.variance @ _MASS),
         "noise_level": xp.exp(by_judge.mean(-1)),
         "judge_noise": by_judge - by_judge.mean(-1, keepdims=True),

@@ -8,9 +8,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.models.priors import create, create_coefficients
+from judgebudget.models.priors import create, create_coefficients, create_except
 from judgebudget.models.scores.ordinal import formulas
-from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores, replicate_counts
+from judgebudget.models.scores.ordinal.data import (
+    PRIORS,
+    REFERENCE_DISCRIMINATION,
+    OrdinalScores,
+    replicate_counts,
+)
 from judgebudget.models.term import Term
 
 
@@ -27,10 +32,17 @@ def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
     }
     with pm.Model(coords=coords) as model:
         for name in PRIORS:
-            create(name, priors[name], data.shared[name])
+            if name == "discrimination" and data.regressed:
+                fixed = data.trusted, REFERENCE_DISCRIMINATION
+                create_except(name, priors[name], data.shared[name], *fixed)
+            else:
+                create(name, priors[name], data.shared[name])
         create_coefficients(data.shared, priors, data.column_unbiased)
-        latent = pm.Normal("latent", dims="item_id")
-        z = latent[seen.item] + (_term(data.term) if data.term else 0)
+        pm.Normal("latent", dims="item_id")
+        term = _term(data.term) if data.term else 0
+        if data.regressed:
+            _regression(data, priors, model.named_vars)
+        z = data.latent(model.named_vars, seen.item, seen.column) + term
         pm.Deterministic("linear_predictor", z, dims="cell")
         counts = pm.CustomDist(
             "cell_counts",
@@ -47,6 +59,18 @@ def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
         for name, value in data.summarise(model.named_vars, pt).items():
             pm.Deterministic(name, value, dims=data.summaries[name] or None)
     return model
+
+
+def _regression(
+    data: OrdinalScores, priors: Mapping[str, Any], variables: Mapping[str, Any]
+) -> None:
+    """Add the reference's view. Its residual, and what the calls leave unknown, are one normal."""
+    for name in ("shared_coef", "residual_spread"):
+        create(name, priors[name])
+    create_except("judge_coef", priors["judge_coef"], ("judge",), data.trusted, 0.0)
+    mean, variance = data.reference_view(variables, np.arange(len(data.cells.items)), pt)
+    z = pm.Normal("reference_z", dims="item_id")
+    pm.Deterministic("reference_view", mean + pt.sqrt(variance) * z, dims="item_id")
 
 
 def _term(term: Term) -> Any:
@@ -92,7 +116,7 @@ def _scores(data: OrdinalScores, variables: Mapping[str, Any]) -> None:
     item, column = (a.ravel() for a in np.indices(counts.shape[:2]))
 
     def prior_at(covariates_of: np.ndarray | None, shift: Any = 0) -> Any:
-        z = variables["latent"][item] + shift
+        z = data.latent(variables, item, column) + shift
         return data.dirichlet(variables, z, covariates_of, column, pt).reshape(counts.shape)
 
     seen, term = data.observed, 0

@@ -6,19 +6,24 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from scipy.linalg import block_diag
+from scipy.special import betainc, ndtri
 
 from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
-from judgebudget.models.priors import POSITIVE
 from judgebudget.models.scores.ordinal import formulas
-from judgebudget.models.scores.ordinal.data import OrdinalScores
-from judgebudget.models.scores.ordinal.quadrature import Judges, PatternBlock, PatternNodes, blocks
+from judgebudget.models.scores.ordinal.data import REFERENCE_DISCRIMINATION, OrdinalScores
+from judgebudget.models.scores.ordinal.quadrature import (
+    FIRST_NODES,
+    Judges,
+    PatternBlock,
+    PatternNodes,
+    blocks,
+    nodes,
+)
 from judgebudget.models.scores.shared import SharedPosterior
 from judgebudget.posterior.gaussian import Gaussian
 from judgebudget.posterior.write import labels
 
-# The grid covers this many sds of z. It is halved until it is as fine as the items' posteriors.
-_REACH, _NODES, _MOST_NODES = 4.8, 33, 257
 # Draws share this many values of the judges' parameters: about a second's work, within bounds.
 _WORK, _FEWEST_POINTS, _MOST_POINTS = 1.5e7, 20, 250
 # This many items put the search within a step or two of the mode for all of them.
@@ -35,12 +40,41 @@ def _differentiated(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[n
     return slopes
 
 
+def chain_rule(
+    derivatives: Derivatives,
+    natural: Callable[[np.ndarray], np.ndarray],
+    free: np.ndarray,
+    linear: np.ndarray,
+) -> Derivatives:
+    """Turn derivatives in ``natural(free)`` into ones in x, where free = linear @ x.
+
+    `free` is [column, parameter].
+    """
+    value, gradient, hessian = derivatives
+    first = _differentiated(natural)
+    jacobian = block_diag(*first(free).transpose(1, 2, 0)) @ linear
+    bend = np.einsum("abjq,jq->jab", _differentiated(first)(free), gradient.reshape(len(free), -1))
+    hessian = jacobian.T @ hessian @ jacobian + linear.T @ block_diag(*bend) @ linear
+    return float(value), gradient @ jacobian, hessian
+
+
+def draw_scores(
+    data: OrdinalScores, a: np.ndarray, b: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, Any]:
+    """Draw from Beta(a, b), with the standard normal behind it in the graph, if that is stored."""
+    score = rng.beta(a, b)
+    if not data.stored_in_full:
+        return score, 0
+    # A Beta with little weight puts much of its mass closer to an end than a float can be.
+    return score, ndtri(betainc(a, b, score.clip(1e-300, 1 - 1e-15)).clip(1e-12, 1 - 1e-12))
+
+
 class OrdinalMarginal(SharedPosterior):
     """The posterior of the shared parameters, with every item integrated out."""
 
     def __init__(self, data: OrdinalScores, priors: Mapping[str, Any]) -> None:
         self.data = data
-        self.use_nodes(_NODES)
+        self.use_nodes(FIRST_NODES)
         n_items, n_columns, self.n_levels = data.column_counts.shape
         sizes: dict[str, int] = {"level": self.n_levels, "covariate": len(data.cells.covariates)}
         shapes = {
@@ -58,11 +92,12 @@ class OrdinalMarginal(SharedPosterior):
         self.linear = np.zeros((rows.size, self.size))
         self.linear[rows[:, : positions.shape[1]], positions] = 1
         self.link_coefficients(self.linear, rows[:, positions.shape[1] :], data.column_unbiased)
+        self.reach = np.ones(self.size)
         self.blocks = list(blocks(data, np.arange(n_items)))
 
     def use_nodes(self, count: int) -> None:
         """Set the size of the grid over z."""
-        self.z = np.linspace(-_REACH, _REACH, count)
+        self.z = nodes(count)
 
     def _by_column(self, x: np.ndarray) -> np.ndarray:
         return (self.linear @ x).reshape(self.data.column_counts.shape[1], -1)
@@ -72,6 +107,8 @@ class OrdinalMarginal(SharedPosterior):
         logit, log_slope, log_size, coef = np.split(free, self.n_levels + np.arange(3), axis=-1)
         slope = np.exp(log_slope)
         cuts = formulas.cut_points(logit, slope[..., 0])
+        if self.data.regressed:
+            slope = slope * self.data.direction[:, None]
         return np.concatenate([cuts, slope, slope * coef, log_size], axis=-1)
 
     def judges(self, x: np.ndarray) -> Judges:
@@ -92,18 +129,12 @@ class OrdinalMarginal(SharedPosterior):
         """Return the log density up to a constant, its gradient and its Hessian."""
         judges, free = self.judges(x), self._by_column(x)
         parts = [PatternNodes(block, judges, self.z).derivatives() for block in only or self.blocks]
-        value, gradient, hessian = (np.sum(part, axis=0) for part in zip(*parts))
-        first = _differentiated(self._natural)
-        jacobian = block_diag(*first(free).transpose(1, 2, 0)) @ self.linear
-        bend = np.einsum(
-            "abjq,jq->jab", _differentiated(first)(free), gradient.reshape(len(free), -1)
-        )
-        hessian = jacobian.T @ hessian @ jacobian + self.linear.T @ block_diag(*bend) @ self.linear
-        return self.with_prior(x, float(value), gradient @ jacobian, hessian)
+        total: Any = [np.sum(part, axis=0) for part in zip(*parts)]
+        return self.with_prior(x, *chain_rule(total, self._natural, free, self.linear))
 
     def mode(self) -> Mode:
         """Find the mode, starting from each judge's shares of the levels, and refine the grid."""
-        x, reach = np.zeros(self.size), np.ones(self.size)
+        x, reach = np.zeros(self.size), self.reach
         logit = np.log(self.data.column_counts.sum(axis=0) + 0.5)
         x[self.index["level_logit"]] = logit - logit.mean(axis=1, keepdims=True)
         x[self.index["discrimination"]] = x[self.index["concentration"]] = 1
@@ -113,9 +144,7 @@ class OrdinalMarginal(SharedPosterior):
             x = maximise(lambda x: self(x, some), x, reach).x if some else x
         while True:
             mode = maximise(self, x, reach)
-            weight = PatternNodes(self.blocks[0], self.judges(mode.x), self.z).weight
-            sd = np.sqrt(np.abs(weight @ self.z**2 - (weight @ self.z) ** 2))
-            if np.quantile(sd, 0.1) > 0.8 * (self.z[1] - self.z[0]) or len(self.z) >= _MOST_NODES:
+            if PatternNodes(self.blocks[0], self.judges(mode.x), self.z).is_fine_enough:
                 return mode
             x = mode.x
             self.use_nodes(2 * len(self.z) - 1)
@@ -132,20 +161,51 @@ class OrdinalMarginal(SharedPosterior):
         away = np.sqrt(max(half, self.size)) * left @ right @ np.linalg.cholesky(mode.cov).T
         return mode.x + np.vstack([away, -away])
 
+    def named(self, points: np.ndarray) -> Draws:
+        """Return the shared variables at each row of points."""
+        draws = self.free_variables(points, self.data.column_unbiased)
+        if self.data.regressed:
+            draws["discrimination"][:, self.data.trusted] = REFERENCE_DISCRIMINATION
+        return draws
+
+    def _redraw_reference(
+        self, points: np.ndarray, mode: Mode, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Give each row its own draw of the reference's parameters, which need no quadrature."""
+        index, trusted = self.index, self.data.trusted
+        at = np.r_[index["shared_coef"], index["judge_coef"], index["concentration"][trusted]]
+        at = np.r_[at, index["level_logit"][trusted].ravel()]
+        precision = np.linalg.inv(mode.cov)[at]
+        cov = np.linalg.inv(precision[:, at])
+        z = rng.standard_normal(((len(points) + 1) // 2, len(at)))
+        # This step leads to their mean, given the other parameters.
+        points[:, at] -= (points - mode.x) @ precision.T @ cov
+        points[:, at] += np.vstack([z, -z])[: len(points)] @ np.linalg.cholesky(cov).T
+        return points
+
     def approximate(self, n_draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
-        """Draw the shared parameters from their normal, then each item given them."""
-        data, mode = self.data, self.mode()
-        points = self._points(mode, n_draws, rng)
+        """Return draws, and the exact moments."""
+        return self.sample(self.mode(), n_draws, rng)
+
+    def sample(
+        self, mode: Mode, n_draws: int, rng: np.random.Generator
+    ) -> tuple[Draws, xr.Dataset]:
+        """Draw the shared parameters from their normal, then each item given them.
+
+        A regressed reference's scores, and all that follows from them, are left to its own fit.
+        """
+        data, points = self.data, self._points(mode, n_draws, rng)
         n_items, n_columns, _ = data.column_counts.shape
         point_of = np.arange(n_draws) * len(points) // n_draws
-        draws = {name: points[:, at] for name, at in self.index.items()}
-        draws = {name: np.exp(v) if name in POSITIVE else v for name, v in draws.items()}
-        if "bias_coef" in draws:
-            draws["bias_coef"][:, data.column_unbiased] = 0
-        draws = {name: values[point_of] for name, values in (draws | data.summarise(draws)).items()}
+        if data.regressed:
+            draws = self.named(self._redraw_reference(points[point_of], mode, rng))
+            draws["reference_z"] = rng.standard_normal((n_draws, n_items), np.float32)
+        else:
+            draws = self.named(points)
+            draws = {name: v[point_of] for name, v in (draws | data.summarise(draws)).items()}
 
-        score = np.empty((n_draws, n_items))
-        latent, shared = np.empty((2, n_draws, n_items), np.float32)
+        score = np.zeros((n_draws, n_items))
+        latent, shared, behind_score = np.empty((3, n_draws, n_items), np.float32)
         noise = np.empty((n_draws, n_items, n_columns), np.float32)
         first, second = np.zeros((2, n_items))
         edges = np.searchsorted(point_of, np.arange(len(points) + 1))
@@ -161,9 +221,9 @@ class OrdinalMarginal(SharedPosterior):
                 ]
                 picked = _pick(grid.weight, block.pattern, stop - start, rng)
                 node = picked % len(self.z)
-                score[at] = rng.beta(
-                    *(a.ravel()[picked] for a in formulas.beta_parameters(mean, variance))
-                )
+                if not data.regressed:
+                    beta = [a.ravel()[picked] for a in formulas.beta_parameters(mean, variance)]
+                    score[at], behind_score[at] = draw_scores(data, beta[0], beta[1], rng)
                 latent[at], shared[at] = self.z[node], expected.ravel()[picked]
                 noise[at] = (
                     cell_noise[block.cell]
@@ -176,6 +236,7 @@ class OrdinalMarginal(SharedPosterior):
             "score": data.on_scale(score),
             "shared_score": data.on_scale(shared),
             "latent": latent,
+            "score_z": behind_score,
         }
 
         mean = np.clip(first / len(points), 0, 1)

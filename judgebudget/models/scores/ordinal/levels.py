@@ -6,6 +6,11 @@ from judgebudget.models.scores.cells import Cells
 
 # 0 to 100 in fives. Finer grades behave like continuous scores.
 MOST_LEVELS = 21
+# One score in this many may lie between the grades, as a slip or a mean does, and so may one in a
+# smaller table of at least the second figure. It is split between its neighbours.
+_STRAY_EVERY, _FEWEST_WITH_A_STRAY = 100, 20
+# Thirds, for one, are written with two decimals.
+_ON_A_GRADE = 0.011
 # A continuous score is split between two of at most this many levels, which keeps its mean. More
 # cost time, and hardly lower the error.
 _SPLIT_LEVELS = 10
@@ -20,17 +25,26 @@ _FOLLOWS, _CLEAR = 0.3, 4
 
 
 def grid_size(unit: np.ndarray, width: float) -> int | None:
-    """Return the number of evenly spaced grades that hold all scores, given from 0 to 1."""
+    """Return the fewest evenly spaced grades that hold nearly all scores, given from 0 to 1."""
     # Six places make one value of a grade that was stored in both single and double precision.
-    values = np.unique(unit.round(6))
+    values, counts = np.unique(unit.round(6), return_counts=True)
+    most_strays = max(len(unit) // _STRAY_EVERY, len(unit) >= _FEWEST_WITH_A_STRAY)
     # On a scale of whole numbers, a grade exists even if nobody has given it.
     each = int(width) if float(width).is_integer() and width < MOST_LEVELS else 1
     for steps in range(each, MOST_LEVELS, each):
         grades = np.round(values * steps)
-        # Thirds, for one, are written with two decimals. But scores that differ must stay apart.
-        if (np.abs(values * steps - grades) < 0.011).all() and np.diff(grades).all():
+        on_grade = np.abs(values * steps - grades) < _ON_A_GRADE
+        # Scores that differ must stay apart.
+        if counts[~on_grade].sum() <= most_strays and np.diff(grades[on_grade]).all():
             return steps + 1
     return None
+
+
+def grid_positions(unit: np.ndarray, size: int) -> np.ndarray:
+    """Return each score's grade among `size` even ones, or for a stray its place between two."""
+    position = unit * (size - 1)
+    grade = position.round()
+    return np.where(np.abs(position - grade) < _ON_A_GRADE + 1e-4, grade, position)
 
 
 def why_not_normal(cells: Cells) -> str | None:

@@ -13,10 +13,13 @@ from scipy.linalg import block_diag
 from scipy.special import digamma, gammaln
 
 from judgebudget.inference.newton import Derivatives
+from judgebudget.models.base import Draws
 from judgebudget.models.scores.data import distinct_rows
 from judgebudget.models.scores.ordinal import formulas
 from judgebudget.models.scores.ordinal.data import OrdinalScores
 
+# The grid covers this many sds of z. It is halved until it is as fine as the items' posteriors.
+_REACH, FIRST_NODES, _MOST_NODES = 4.8, 33, 257
 # Nodes with less of an item's posterior than this are left out of the derivatives.
 _NEGLIGIBLE = 1e-7
 # Cells times levels in a block, which keeps its arrays to some tens of MB.
@@ -56,7 +59,7 @@ def blocks(data: OrdinalScores, items: np.ndarray) -> Iterator[PatternBlock]:
     for start in range(0, len(twins), step):
         in_block = twins[start : start + step]
         inside = slice(*np.searchsorted(pattern, [start, start + step]))
-        counts = data.column_counts[in_block].reshape(-1, n_levels)
+        counts = data.counts_among_judges[in_block].reshape(-1, n_levels)
         column = np.tile(np.arange(n_columns), len(in_block))
         x = data.cells.x[in_block].repeat(n_columns, axis=0)
         first, cell = distinct_rows(np.column_stack([column, counts, x]))
@@ -86,10 +89,8 @@ class PatternNodes:
     def __init__(self, block: PatternBlock, judges: Judges, z: np.ndarray) -> None:
         self.block, self.judges, self.z = block, judges, z
         self.concentration = np.exp(judges.log_concentration)[block.column]
-        slopes = judges.slopes[block.column]
         if block.x.size:
-            predictor = slopes[:, :1] * z + (slopes[:, 1:] * block.x).sum(axis=1, keepdims=True)
-            self.below = formulas.cumulative(judges.cuts[block.column, None], predictor)
+            self.below = formulas.cumulative(judges.cuts[block.column, None], self.predictor())
             shares = formulas.shares(self.below)
         else:
             self.below, shares = (a[block.column] for a in self.at_average())
@@ -102,12 +103,29 @@ class PatternNodes:
         by_level = formulas.rising(given, block.counts[cell, level, None], gammaln)
         by_cell = _summing(cell, len(calls)) @ by_level
         by_cell -= formulas.rising(self.concentration, calls, gammaln)[:, None]
+        self.by_cell = by_cell
         joint = by_cell[block.cell].sum(axis=1) - z**2 / 2 + np.log(z[1] - z[0])
         top = joint.max(axis=1, keepdims=True)
         self.weight = np.exp(joint - top)
         mass = self.weight.sum(axis=1, keepdims=True)
         self.weight /= mass
         self.value = float(block.size @ (top + np.log(mass))[:, 0])
+        self.log_weight = joint - top - np.log(mass)
+
+    def predictor(self) -> np.ndarray:
+        """Return what is taken from the cut points, [cell, node]."""
+        slopes = self.judges.slopes[self.block.column]
+        return slopes[:, :1] * self.z + (slopes[:, 1:] * self.block.x).sum(axis=1, keepdims=True)
+
+    def lever(self, cell: np.ndarray, node: np.ndarray) -> np.ndarray:
+        """Return its gradient in the slopes, for some pairs of a cell and a node."""
+        return np.column_stack([self.z[node], self.block.x[cell]])
+
+    @property
+    def is_fine_enough(self) -> bool:
+        """Whether the nodes are about as close as the sds of the items that are best known."""
+        sd = np.sqrt(np.abs(self.weight @ self.z**2 - (self.weight @ self.z) ** 2))
+        return np.quantile(sd, 0.1) > 0.8 * (self.z[1] - self.z[0]) or len(self.z) >= _MOST_NODES
 
     def at_average(self) -> tuple[np.ndarray, np.ndarray]:
         """Return cumulative and single shares at average covariates, [column, node, level]."""
@@ -154,7 +172,7 @@ class PatternNodes:
         d_ua = d_u - density * np.diff(prior * second)
         d_aa = d_a + (prior**2 * second).sum(axis=1) - size**2 * second_total
         row_sum = d_uu + np.pad(d_next, ((0, 0), (0, 1))) + np.pad(d_next, ((0, 0), (1, 0)))
-        lever = -np.column_stack([self.z[node], block.x[cell]])
+        lever = -self.lever(cell, node)
         score = np.column_stack([d_u, d_u.sum(axis=1, keepdims=True) * lever, d_a])
 
         hessians, n_cuts = [], d_u.shape[1]
@@ -173,6 +191,30 @@ class PatternNodes:
             upper[-1, -1] = mass[in_column] @ d_aa[in_column]
             hessians.append(np.triu(upper) + np.triu(upper, 1).T)
         return score, hessians
+
+
+def nodes(count: int) -> np.ndarray:
+    """Return a grid over z."""
+    return np.linspace(-_REACH, _REACH, count)
+
+
+def at_draws(
+    data: OrdinalScores, variables: Draws, some: list[PatternBlock]
+) -> Iterator[tuple[slice, PatternNodes]]:
+    """Yield each block's posterior, once for each run of draws with the same judges' terms."""
+    slope = data.slopes(variables)[..., None]
+    if data.cells.covariates:
+        slope = np.concatenate([slope, slope * data.covariate_effects(variables)], axis=-1)
+    fields = data.cuts(variables), slope, np.log(variables["concentration"])
+    among_judges = np.delete(fields[2], np.flatnonzero(data.trusted), axis=1)
+    starts = np.flatnonzero(np.diff(among_judges, axis=0, prepend=np.nan).any(axis=1))
+    z = nodes(FIRST_NODES)
+    while not PatternNodes(some[0], Judges(*(field[0] for field in fields)), z).is_fine_enough:
+        z = nodes(2 * len(z) - 1)
+    for start, stop in zip(starts, [*starts[1:], len(slope)]):
+        judges = Judges(*(field[start] for field in fields))
+        for block in some:
+            yield slice(start, stop), PatternNodes(block, judges, z)
 
 
 def _summing(group: np.ndarray, size: int, weight: np.ndarray | None = None) -> sparse.csr_array:
