@@ -231,6 +231,7 @@ def _top_seed(data, budget, plan, seed):
         prices, k, good = {"gpt-3.5-turbo-instruct": 1, "gpt-4": 10, "human": 200}, 10, "gpt-4"
         model = jb.BradleyTerry(reference="human", deterministic=False)
         truth = jb.top_k(model.fit(votes[votes["judge"] == "human"], random_seed=0), k).index
+        votes = votes[votes["first"].isin(truth) & votes["second"].isin(truth)]
     else:
         views = worlds.panel_views(rng, "a shared error")
         votes = worlds.panel_votes(rng, views, 8000, 8000)

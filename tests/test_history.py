@@ -135,7 +135,7 @@ def test_latest_and_baseline_serve_a_fit_and_every_command(history, capsys):
     assert set(jb.read_systems(history, versions=["latest"])["system"]) == {"v3"}
     assert gate("evals", "--new", "latest", "--old", "baseline")["new"] == "v3"
     assert [main([command, "evals"]) for command in ("leaderboard", "audit", "record")] == [0] * 3
-    assert "mini scores about like the reference" in capsys.readouterr().out
+    assert "mini scores about as high as the reference" in capsys.readouterr().out
 
 
 def test_equal_texts_with_new_scores_are_judged_again_and_no_new_try(history):

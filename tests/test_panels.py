@@ -450,3 +450,19 @@ def test_stored_fits_with_a_reference_open_whole(name, version, tmp_path):
     assert "n/a" not in checks(fit).loc[["predictive", "reference_fit"], "status"].tolist()
     assert len(jb.audit_judges(fit).contributions) == 3
     assert "independent" in jb.write_report(fit, tmp_path / "report.html").read_text()
+
+
+def test_several_judges_never_widen_a_gap_between_two_systems():
+    rng = np.random.default_rng(0)
+    votes = pd.concat(
+        pd.DataFrame(
+            {"first": "a", "second": "b", "judge": j, "p_first": 1.0 * (rng.random(n) < p)}
+        )
+        for j, n, p in (("x", 2000, 0.6), ("y", 2000, 0.5), ("z", 2000, 0.55), ("human", 300, 0.55))
+    )
+    model = jb.BradleyTerry(reference="human", position=False)
+    helped, alone = (
+        jb.top_k(model.fit(table, random_seed=0), 1)["sd"].mean()
+        for table in (votes, votes.query("judge == 'human'"))
+    )
+    assert helped < 1.05 * alone

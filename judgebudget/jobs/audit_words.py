@@ -134,7 +134,7 @@ def _of_judge(name: str, row: pd.Series) -> str:
         ]
     else:
         higher, lower = row["bias_lower"] > 0, row["bias_upper"] < 0
-        lean = "higher than" if higher else "lower than" if lower else "about like"
+        lean = "higher than" if higher else "lower than" if lower else "about as high as"
         said = [
             f"{name} scores {lean} the reference: on {row['labels']:,.0f} labels "
             f"the gap is {_range(row, 'bias', '+z.2f')}."

@@ -100,6 +100,7 @@ class Fit:
         views = self.cov[at[:, None], at[None]] - 2 * with_level
         views += with_level.mean(axis=-1, keepdims=True)
         left = (prior.variances(self.cov) * prior.precision)[prior.outcome]
+        left = (left * len(left) - 1) / (len(left) - 1)  # The residuals' level is left whole.
         return left**2 * np.einsum("pq,pqi->i", root @ root.T, views).clip(0)
 
     def informed(self) -> dict[str, np.ndarray]:
