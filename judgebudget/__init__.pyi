@@ -42,6 +42,7 @@ from .models.fitted import priors as priors
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
 from .report import write_report as write_report
 from .summaries.comparison import compare_systems as compare_systems
+from .summaries.direction import with_direction as with_direction
 from .summaries.gate.rule import gate as gate
 from .summaries.leaderboard import leaderboard as leaderboard
 from .summaries.rankings import (

@@ -4,6 +4,8 @@ import os
 import warnings
 from collections.abc import Iterable
 
+from judgebudget.masking import masked
+
 
 class JudgeBudgetError(ValueError):
     """Input that cannot be used. The message names the cause and what to do."""
@@ -31,11 +33,11 @@ class FailedBatchWarning(JudgeBudgetWarning):
 
 def warn(message: str, kind: type[Warning] = JudgeBudgetWarning) -> None:
     """Issue a `JudgeBudgetWarning` that points at the caller's own line."""
-    warnings.warn(message, kind, skip_file_prefixes=(os.path.dirname(__file__),))
+    warnings.warn(masked(message), kind, skip_file_prefixes=(os.path.dirname(__file__),))
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote names for a message, cutting long names and long lists."""
     names = list(names)
-    shown = ", ".join(repr(str(name)[:80]) for name in names[:most])
+    shown = ", ".join(repr(masked(str(name))[:80]) for name in names[:most])
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")

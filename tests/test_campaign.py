@@ -149,7 +149,10 @@ def test_ledgers_of_format_1_open_whole_and_go_on(tmp_path):
     campaign = jb.Campaign.open(tmp_path / "comparisons_v1.db")
     assert (campaign.spent, campaign.reserved, len(campaign.data())) == (0.035, 0.02, 12)
     assert campaign.calls()["raw"].tolist() == ["Verdict: A", "Verdict: tie", "?"]
-    assert (campaign.policy, campaign.model) == (jb.TopK(2), jb.BradleyTerry(["length"]))
+    assert (campaign.policy, campaign.model) == (
+        jb.TopK(2),
+        jb.BradleyTerry(["length"], reference=None),
+    )
     assert (campaign.tell(campaign.pending().assign(winner="tie")), len(campaign.ask(3))) == (2, 3)
     campaign = jb.Campaign.open(tmp_path / "scores_v1.db")
     assert campaign.answer()["calls"].sum() == 30

@@ -159,7 +159,7 @@ def test_decide_is_not_fooled_by_easy_prompts_or_refusals():
     refused = start(answers=pd.concat([old, new]), policy=jb.Decide("new", "old"), budget=3)
     assert "better" not in refused.run({"mini": refusing}, batch_size=16, progressbar=False).reason
     result = jb.compare_systems(refused.fit(random_seed=0), "new", "old")
-    assert (result.verdict, "Calls failed on" in " ".join(result.assumptions)) == (
+    assert (result.verdict, "Calls failed or are missing on" in " ".join(result.assumptions)) == (
         "undecided",
         True,
     )

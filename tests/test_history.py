@@ -131,7 +131,9 @@ def test_latest_and_baseline_serve_a_fit_and_every_command(history, capsys):
     posterior = jb.load_posterior("fit.nc")
     expected = (LUCK[3] < 0.8).mean() - (LUCK[1] < 0.8).mean()
     assert jb.compare_systems(posterior, "latest", "baseline").difference == pytest.approx(expected)
-    assert "labels are not used" in " ".join(jb.gate(posterior, "latest", "baseline").assumptions)
+    assert "this is the judges' view" in " ".join(
+        jb.gate(posterior, "latest", "baseline").assumptions
+    )
     assert set(jb.read_systems(history, versions=["latest"])["system"]) == {"v3"}
     assert gate("evals", "--new", "latest", "--old", "baseline")["new"] == "v3"
     assert [main([command, "evals"]) for command in ("leaderboard", "audit", "record")] == [0] * 3

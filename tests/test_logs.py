@@ -116,7 +116,7 @@ def test_another_grader_is_another_judge(tmp_path):
 
 def test_promptfoo_neither_blames_nor_credits_what_it_did_not_judge():
     table = jb.read_systems(run("promptfoo", "unjudged"))
-    assert (len(table), table.attrs["failed"]) == (4, {"promptfoo": 1})
+    assert (table["score"].count(), table.attrs["failed"]) == (4, {"promptfoo": 1})
     assert "1 results in unjudged.json.gz have no assertion" in said(table)
 
 

@@ -118,7 +118,7 @@ def test_a_subclass_works_in_checks_and_campaigns(tmp_path):
     assert jb.diagnose(fit).set_index("check").loc["predictive", "status"] == "ok"
     campaign, judge = ranking(tmp_path / "run.db", model=Tagged(tag="mine"), budget=0.1)
     campaign.run({"cheap": judge}, progressbar=False)
-    assert jb.Campaign.open(tmp_path / "run.db").model == Tagged(tag="mine")
+    assert jb.Campaign.open(tmp_path / "run.db").model == Tagged(reference=None, tag="mine")
 
 
 def test_an_overridden_graph_is_never_ignored():

@@ -7,6 +7,8 @@ import pytest
 import released
 
 FIXTURES = Path(__file__).parent / "fixtures"
+# CHANGELOG.md has the upgrade step for each.
+NEW_DEFAULTS = ("reference", "max_missing")
 RELEASES = {
     path.stem: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("released_*.json"))
 }
@@ -19,7 +21,8 @@ def test_names_and_arguments(release):
         by_name = {argument[0]: argument for argument in now[name]}
         for position, (argument, kind, default) in enumerate(before):
             assert by_name[argument][1] == kind, (name, argument)
-            assert "_empty" in default or by_name[argument][2] == default, (name, argument)
+            is_free = "_empty" in default or argument in NEW_DEFAULTS
+            assert is_free or by_name[argument][2] == default, (name, argument)
             if kind == "POSITIONAL_OR_KEYWORD":
                 assert now[name][position][0] == argument, name
         added = by_name.keys() - {argument[0] for argument in before}

@@ -250,12 +250,6 @@ def test_each_criterion_has_its_own_control():
     assert labels.agg(list).to_dict() == {"safe": [1] * 10, "tone": [4] * 10}
 
 
-def test_people_who_are_averaged_with_the_judges_are_named():
-    table = pd.concat([run("v", LUCK < 0.7), run("v", LUCK[:30] < 0.7, judge="human")])
-    with pytest.warns(jb.JudgeBudgetWarning, match="'human' is averaged with the other judges"):
-        fit(table)
-
-
 def test_an_empty_sheet_is_called_empty_and_a_workbook_is_real(capsys):
     files = save(old=run("v1", LUCK < 0.7, text="=1+1"), new=run("v2", LUCK < 0.7))
     gate(*files, "--next-csv", "sheet.xlsx")

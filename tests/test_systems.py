@@ -341,8 +341,8 @@ def test_verdicts_on_several_criteria_are_not_pooled_in_silence(tmp_path, capsys
     votes = votes_of(*[("x", "y", "first"), ("y", "x", "second")] * 20)
     flipped = votes.assign(first=votes["second"], second=votes["first"], criterion="short")
     pd.concat([votes.assign(criterion="right"), flipped]).to_csv(path := tmp_path / "votes.csv")
-    assert main(["compare", str(path), "x", "y"]) == 4
-    assert "several values of 'criterion'" in capsys.readouterr().err
+    assert main(["compare", str(path), "x", "y"]) == 1
+    assert "Say which criterion" in capsys.readouterr().err
     assert main(["compare", str(path), "x", "y", "--criterion", "short"]) == 3
 
 

@@ -71,7 +71,9 @@ SAMPLES = {
 def test_conformance(title, data, tmp_path):
     """Nothing that a file names is lost, and it goes all the way to a leaderboard."""
     make, *expected = SAMPLES[title]
-    table = jb.read_systems(source := make(data, tmp_path))
+    whole = jb.read_systems(source := make(data, tmp_path))
+    table = whole.dropna(subset="score")
+    assert len(whole) - len(table) == expected[-1]
     counts = [
         table[name].nunique() if name in table else 0
         for name in ("system", "prompt", "judge", "criterion")
@@ -88,7 +90,9 @@ def test_conformance(title, data, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*counted as failed")
 def test_promptfoos_repeats_are_not_new_prompts():
     table = jb.read_systems(TOOLS / "promptfoo_repeat.jsonl", criterion="overall")
-    assert table.groupby(["system", "prompt"]).size().to_dict() == dict.fromkeys(
+    assert table.dropna(subset="score").groupby(
+        ["system", "prompt"]
+    ).size().to_dict() == dict.fromkeys(
         [("new", "0"), ("new", "2"), ("new", "4"), ("old", "0"), ("old", "2")], 2
     )
 
@@ -125,7 +129,7 @@ def test_logs_and_labels_join_with_a_count_of_what_did_not(tmp_path, capsys):
     label_studio(tmp_path / "people.json", [*rows, ("s0", "typo", "Yes")])
     with pytest.warns(jb.JudgeBudgetWarning, match="1 of 31 scores by 'human' match no other"):
         joined = jb.read_systems(tmp_path)
-    assert (len(joined), joined.attrs["unmatched"]) == (len(table) + 1, {"human": 1})
+    assert (joined["score"].count(), joined.attrs["unmatched"]) == (len(table) + 1, {"human": 1})
     files = [str(tmp_path / name) for name in ("judges.csv", "people.json")]
     assert main(["compare", *files, "s0", "s1", "--reference", "human"]) in (0, 3, 4)
     assert "prompt 'typo'" in " ".join(capsys.readouterr().out.split())

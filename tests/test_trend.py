@@ -169,7 +169,8 @@ def test_each_criterion_has_its_direction_threshold_and_margin(history):
             for name, score in scores.items()
         ]
         history.record(pd.concat(parts), f"v{n}")
-    assert not watch(history).alarms
+    with pytest.raises(jb.JudgeBudgetError, match="'toxicity' is usually better"):
+        watch(history)
     model = jb.SystemModel(lower_is_better=["toxicity"], threshold={"toxicity": 0.5})
     found = jb.trend(history, {"*": 0.05, "cost": 0.5}, model=model, measures=["cost"])
     assert set(found.details["criterion"]) == {"toxicity", "cost"}

@@ -11,6 +11,7 @@ import pandas as pd
 from judgebudget.data import answers, instruments
 from judgebudget.data.export import within_a_cell
 from judgebudget.errors import listing, warn
+from judgebudget.masking import masked
 from judgebudget.models.systems.data import SystemData
 from judgebudget.summaries.agreement import Classes
 from judgebudget.summaries.system_fit import SystemFit
@@ -117,7 +118,11 @@ def label_studio_tasks(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str
             instruments.ASKED: asked.scale,
         }
         rows = rows.assign(**{name + ending: text for name, text in fields.items() if text})
-    return json.dumps([{"data": row} for row in rows.to_dict("records")], indent=1) + "\n"
+    # Label Studio's list of tasks shows every field of `data`.
+    tasks = [
+        {"meta": {"system": row.pop("system")}, "data": row} for row in rows.to_dict("records")
+    ]
+    return masked(json.dumps(tasks, indent=1, ensure_ascii=False)) + "\n"
 
 
 def label_studio_config(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str:

@@ -17,6 +17,7 @@ from judgebudget.data.systems import tidy_answers
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import JOBS
 from judgebudget.models import indexing, restore
+from judgebudget.models.base import HUMAN_IF_ANY
 from judgebudget.planning import money
 from judgebudget.planning.planner import Planner
 from judgebudget.planning.policies import POLICIES
@@ -140,7 +141,7 @@ def start(
     """Write a new campaign to a ledger in memory, and check that it can take its first step."""
     earlier_judges = (settings["earlier"] or {}).get("judge", ())
     settings = settings | {
-        "judges": indexing.judge_ids(earlier_judges, limits.prices, model.reference).tolist(),
+        "judges": indexing.judge_ids(earlier_judges, limits.prices, model.references).tolist(),
         "costs": limits.prices,
         "max_calls": limits.max_calls,
         "random_seed": int(generator(random_seed).integers(2**63)),
@@ -175,6 +176,7 @@ def rebuild(
     retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
     kind = planner_class(model, policy, ledger.get("shown") or "items")
     judges = pd.Index(ledger.get("judges"))
+    model = model.for_judges(judges)
     seed = ledger.get("random_seed")
     return kind(model, policy, items, judges, earlier, retired, seed, also_shown(ledger))
 
@@ -191,6 +193,16 @@ def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any])
 def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
     """Refuse a model or earlier data other than the ledger's."""
     # Both are rebuilt, since a ledger lacks the settings that were added after it was written.
-    refuse_changes("the model", restore(ledger.get("model")).settings(), settings["model"])
+    model, judges = restore(ledger.get("model")), ledger.get("judges")
+    stored, now = model.for_judges(judges).settings(), restore(settings["model"])
+    if (
+        now.reference == HUMAN_IF_ANY and stored["reference"] is None
+    ):  # It had none, and keeps none.
+        judges = ()
+    refuse_changes(
+        "the model",
+        stored,
+        settings["model"] | {"reference": now.for_judges(judges).settings()["reference"]},
+    )
     stored, now = ledger.get("earlier") or {}, settings["earlier"] or {}
     refuse_changes("the earlier data", stored, {n: now.get(n) for n in stored} if stored else now)

@@ -8,7 +8,13 @@ from typing import Any, NoReturn
 
 from judgebudget import __version__
 from judgebudget.jobs import JOBS
-from judgebudget.jobs.systems.options import add_map, add_question, named_number
+from judgebudget.jobs.systems.options import (
+    add_map,
+    add_question,
+    named_margin,
+    named_number,
+    number_or_share,
+)
 
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
@@ -50,8 +56,9 @@ def table_options(command: argparse.ArgumentParser) -> None:
         **MANY,
     )
     add("--covariates", metavar="NAME", help="what judges may favour, such as length", **MANY)
-    trusted = "the trusted judge whose view is to be estimated; repeat it for several raters"
+    trusted = "the judge whose view is wanted (default: human); repeat it for several raters"
     add("--reference", action="append", default=[], metavar="JUDGE", help=trusted)
+    add("--no-reference", action="store_true", help="take the mean of all judges, human too")
     pairs("--costs", metavar="JUDGE=PRICE", help="the price of a call")
     add("--method", choices=["laplace", "nuts"], default="laplace")
     add("--seed", type=int, default=0, help="the random seed (default: 0)")
@@ -123,7 +130,7 @@ def _system_commands(command: Callable[..., Any]) -> None:
     add = compare.add_argument
     add("new", metavar="NEW")
     add("old", metavar="OLD")
-    add("--margin", type=float, default=0.0, help="a loss that is acceptable, such as 0.02")
+    add("--margin", type=number_or_share, default=0.0, help="an acceptable loss: 0.02, or 10%%")
     add("--confidence", type=float, default=0.95, help="default: 0.95")
     table_options(compare)
 
@@ -136,10 +143,8 @@ def _system_commands(command: Callable[..., Any]) -> None:
     )
     table_options(audit)
     for deciding in (gate, compare):
-        holes = "the share of prompts that may lack a score (default: 0.05)"
-        deciding.add_argument(
-            "--max-missing", type=float, default=0.05, metavar="SHARE", help=holes
-        )
+        holes = "the share of prompts that may lack a score, and not count at their worst"
+        deciding.add_argument("--max-missing", type=float, metavar="SHARE", help=holes)
         doubted = "allow a pass although a log's own figure for this metric differs, or is lacking"
         deciding.add_argument("--accept", metavar="NAME", help=doubted, **MANY)
     for subparser in (gate, board, compare, audit):
@@ -152,7 +157,8 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     add("--new", metavar="SYSTEM", help="the system in question")
     add("--old", metavar="SYSTEM", help="the system to hold it against")
     limits = partial(add, type=named_number, metavar="[CRITERION=]NUMBER", **MANY)
-    limits("--margin", help="a loss that is acceptable, such as 0.02 cost=0.001 (default: 0)")
+    margin = "a loss that is acceptable, such as 0.02 cost=10%% (default: 0)"
+    limits("--margin", type=named_margin, help=margin)
     limits("--at-least", help="a floor for the new system's score")
     limits("--at-most", help="a ceiling for it")
     add("--by", choices=["category"], help="let a category that is clearly worse fail the gate")
@@ -165,6 +171,8 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     file = partial(add, type=Path, metavar="FILE")
     file("--markdown", help="write a comment for the pull request; - for standard output")
     file("--json", help="write the result as JSON; - for standard output")
+    add("--contexts", action="store_true", help="include the prompts' contexts in the JSON")
+    add("--no-texts", action="store_true", help="put no question, answer or reason in any output")
     file("--junit", help="write JUnit XML")
     file("--report", metavar="FILE.html", help="write a page about the change")
     file("--save", metavar="FILE.nc", help="save the posterior")
@@ -209,6 +217,7 @@ def _history_commands(command: Callable[..., Any]) -> None:
     add("--withdraw", metavar="NAME", help="take back a version, or a record by its id", **MANY)
     add("--commit", help="default: that of the CI job, or of the checkout")
     add("--no-texts", action="store_true", help="keep only ids, scores and codes")
+    add("--keep", metavar="COLUMN", help="keep these further columns among the texts", **MANY)
     add("--judge", metavar="NAME", help="in a wide table, the judges' columns", **MANY)
     _reading_options(record)
     add_map(record)
@@ -216,7 +225,7 @@ def _history_commands(command: Callable[..., Any]) -> None:
     summary = "hold a history's versions against its baseline; exits with 3 on an alarm"
     add = (trend := command("trend", summary, folder, "cli.history")).add_argument
     margin = "a loss that is acceptable, such as 0.02 (default: 0)"
-    add("--margin", type=named_number, metavar="[CRITERION=]NUMBER", help=margin, **MANY)
+    add("--margin", type=named_margin, metavar="[CRITERION=]NUMBER", help=margin, **MANY)
     file = partial(add, type=Path, metavar="FILE")
     file("--markdown", help="write a summary; - for standard output")
     file("--json", help="write the result as JSON; - for standard output")

@@ -26,7 +26,7 @@ def audit(options: Namespace) -> int:
     floors, costs = flags.by_criterion(options.at_least), flags.mapping(options.costs)
     if floors and options.judge:  # The one judge is chosen, and the labels stay.
         options.judge = list(dict.fromkeys([*options.judge, *(options.reference or [PEOPLE])]))
-    posterior = sources.source(options, ["comparisons", "systems"], for_gate=True).posterior
+    posterior = sources.source(options, ["comparisons", "systems"]).posterior
     posterior = one_criterion(posterior, options.criterion) if options.criterion else posterior
     fits, audits = criteria(posterior) or {"": posterior}, {}
     for name, fit in fits.items():

@@ -80,6 +80,12 @@ def _ledger(path: Path, given: dict[str, Any]) -> Path:
     return path.parent / str(given.get("ledger", f"{path.stem}.db"))
 
 
+def files(path: Path) -> list[Path]:
+    """Return the files that a campaign.toml names."""
+    given = _load(path)
+    return [path.parent / str(given[name]) for name in (*_SHOWN, "data") if name in given]
+
+
 def _keys(table: Any, where: str, known: Any, required: Any = ()) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise JudgeBudgetError(f"{where} must be a table.")
@@ -107,6 +113,8 @@ def _model_and_policy(table: Any, job: str, shown: str) -> tuple[Any, Any]:
         raise JudgeBudgetError(f"[{job}] does not take {shown!r}.")
     known = dict.fromkeys(name for kind in (planning.model, *policies) for name in _names(kind))
     _keys(table, f"[{job}]", known, planning.required)
+    if table.get("reference") is False:  # TOML has no None.
+        table = table | {"reference": None}
     policy_keys = {key: value for key, value in table.items() if key not in _names(planning.model)}
     # The policy that knows most of the keys; MinError, which needs none, comes first.
     policy = max(policies, key=lambda kind: len(policy_keys.keys() & _names(kind)))

@@ -10,7 +10,9 @@ from judgebudget.cli import labelling, outputs, sources
 from judgebudget.display import terminal
 from judgebudget.jobs import flags
 from judgebudget.posterior.read import one_criterion
+from judgebudget.posterior.write import without_texts
 from judgebudget.summaries.gate.result import GateResult
+from judgebudget.summaries.versions import for_a_verdict
 
 EXIT = {"pass": 0, "fail": 3, "undecided": 4}
 _QUESTION = ("new", "old", "by", "confidence", "max_missing", "accept")
@@ -24,12 +26,17 @@ def gate(options: Namespace) -> int:
     limits: dict[str, Any] = {
         n: flags.by_criterion(getattr(options, n)) for n in ("margin", "at_least", "at_most")
     }
-    source = sources.source(options, ["comparisons", "systems"], for_gate=True)
+    source = sources.source(options, ["comparisons", "systems"])
     posterior = (
         one_criterion(source.posterior, options.criterion)
         if options.criterion
         else source.posterior
     )
+    posterior = for_a_verdict(posterior, options.new, options.old)
+    if options.no_texts:
+        if options.contexts or labelling.count(options):
+            raise jb.JudgeBudgetError("--no-texts leaves no context, and no answer to label.")
+        posterior = without_texts(posterior)
     question = {
         name: getattr(options, name)
         for name in (*_QUESTION, "allow_undecided", "advisory", "candidates")
@@ -47,7 +54,7 @@ def gate(options: Namespace) -> int:
         write_change(result, posterior, options.report)
     # A reader who closes the pipe early must not turn a failed gate into a pass.
     with suppress(BrokenPipeError):
-        outputs.write_texts(result, texts)
+        outputs.write_texts(result, texts, contexts=options.contexts)
         if rows is not None and options.plan_csv:
             terminal.export(rows, options.plan_csv)
         with redirect_stdout(sys.stderr if "-" in map(str, files) else sys.stdout):

@@ -25,6 +25,7 @@ def record(options: Namespace) -> None:
     how = {
         "commit": options.commit,
         "texts": not options.no_texts,
+        "keep": options.keep,
         "failed": options.failed,
         "columns": flags.mapping(options.column),
         "encoding": options.encoding,

@@ -12,6 +12,7 @@ from judgebudget.data import answers, sources as data_sources
 from judgebudget.data.answers import CODE, PEOPLE
 from judgebudget.data.checks import OTHERS, generator, whole
 from judgebudget.data.columns import Schema
+from judgebudget.data.criteria import by_name, direction, unknown_direction
 from judgebudget.data.files import open_table
 from judgebudget.data.questions import filled
 from judgebudget.data.records.files import is_history
@@ -21,7 +22,6 @@ from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError, NotATableError
 from judgebudget.jobs import flags
 from judgebudget.jobs.systems import label_files
-from judgebudget.models.systems.preparation import direction
 from judgebudget.posterior.read import one_criterion
 
 
@@ -32,7 +32,7 @@ def label(options: Namespace) -> None:
         sheet = label_files.write(options, _at_random(tables, options))
     else:
         # The scale is what people are asked for, which the judges need not share.
-        source = sources.source(Namespace(**vars(options) | {"scale": None}), ["systems"], True)
+        source = sources.source(Namespace(**vars(options) | {"scale": None}), ["systems"])
         fit = source.posterior
         fit = one_criterion(fit, options.criterion) if options.criterion else fit
         sheet = labelling.to_label(options, fit, labelling.A_WEEK)
@@ -84,7 +84,16 @@ def _at_random(tables: list[Table], options: Namespace) -> sheets.Asked:
     order = np.lexsort((turn, rows.groupby("prompt").cumcount() // 2))
     names = [name for name in label_files.rubrics(options) if name != OTHERS]
     names = names or [options.criterion or ""]
-    lower, known = flags.direction(options), list(filter(None, names))
-    criteria = [sheets.Criterion(n, (0, 1), True, bool(direction(lower, n, known))) for n in names]
+    criteria = [sheets.Criterion(n, (0, 1), True, _is_lower(options, n, names)) for n in names]
     chosen = rows.iloc[order[: whole(options.next, "-n")]].reset_index(drop=True)
     return sheets.Asked(chosen, criteria)
+
+
+def _is_lower(options: Namespace, name: str, names: list[str]) -> bool:
+    """Tell whether lower is better. Where people give grades, that cannot be left open."""
+    lower = direction(flags.direction(options), name, list(filter(None, names)))
+    if lower is None:
+        lower, undirected = by_name([name])
+        if undirected and options.scale:
+            raise JudgeBudgetError(unknown_direction(undirected))
+    return lower

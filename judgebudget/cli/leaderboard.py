@@ -51,11 +51,12 @@ def compare(options: Namespace) -> int:
     )
     new, old = printable(options.new), printable(options.old)
     margin = options.margin
-    open_question = f"within {margin:g} of" if margin else "better or worse than"
+    written = margin if isinstance(margin, str) else f"{margin:g}"
+    open_question = f"within {written} of" if margin else "better or worse than"
     claim = {
         "better": f"{new} is better than {old}",
-        "no_worse": f"{new} is no worse than {old}, within a margin of {margin:g}",
-        "worse": f"{new} is worse than {old}, by more than the margin of {margin:g}",
+        "no_worse": f"{new} is no worse than {old}, within a margin of {written}",
+        "worse": f"{new} is worse than {old}, by more than the margin of {written}",
         "undecided": f"the data do not yet say whether {new} is {open_question} {old}",
     }[result.verdict]
     # A reader who closes the pipe early must not turn a failed gate into a pass.

@@ -13,27 +13,67 @@ import xarray as xr
 
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
+from judgebudget.data.records.files import is_in_a_history
 from judgebudget.data.sources import files_of
 from judgebudget.display import terminal
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, NotATableError, listing
 from judgebudget.jobs import flags
 
 
 def check(options: Namespace, *outputs: Any) -> None:
     """Refuse, before a long fit, to write over the input or into a folder that is not there."""
-    inputs = {
-        path.resolve()
-        for path in (*files_of(flags.files(options)), getattr(options, "items", None))
-        if path
-    }
+    rubrics = [
+        Path(name)
+        for given in getattr(options, "rubric", ())
+        for name in (given, given.partition("=")[2])
+    ]
+    inputs = [*files_of(flags.files(options)), getattr(options, "items", None), *rubrics]
+    inputs += [
+        path for given in inputs if given and given.suffix == ".toml" for path in _named_in(given)
+    ]
+    inputs = [path for path in inputs if path and path.exists()]
     wanted = [path.resolve() for path in outputs if path and str(path) != "-"]
     if twice := {path.name for path in wanted if wanted.count(path) > 1}:
         raise JudgeBudgetError(f"{listing(twice)} is named for two outputs.")
     for path in filter(None, outputs):
-        if path.resolve() in inputs:
+        if path.exists() and any(map(path.samefile, inputs)):
             raise JudgeBudgetError(f"{path} is an input; write to another file.")
+        if is_in_a_history(path):
+            raise JudgeBudgetError(f"{path} is among a history's records; write to another file.")
+        if path.is_file() and _holds_labels(path):
+            raise JudgeBudgetError(f"{path} exists, and may hold labels; write to another file.")
         if not path.parent.is_dir():
             raise JudgeBudgetError(f"Cannot write {path}: there is no folder {path.parent}.")
+
+
+def _named_in(config: Path) -> list[Path]:
+    """Return the files that a campaign.toml reads."""
+    from judgebudget.cli.config import files
+
+    return files(config) if config.is_file() else []
+
+
+def _holds_labels(path: Path) -> bool:
+    """Tell whether a file is a ledger, or has scores or verdicts that someone gave."""
+    with path.open("rb") as file:
+        if file.read(6) == b"SQLite":
+            return True
+    for kind, column in (
+        ("systems", "score"),
+        ("scores", "score"),
+        ("comparisons", "winner"),
+        ("requests", "winner"),
+        ("requests", "score"),
+    ):
+        try:
+            table = open_table(path, Schema(kind))
+        except NotATableError:
+            continue
+        except JudgeBudgetError:  # A table that cannot be read is none that a command wrote.
+            return path.suffix.lower() in (".csv", ".tsv", ".xlsx")
+        if column in table and table.labels(column).notna().any():
+            return True
+    return False
 
 
 def refuse_filled_sheet(path: Path | None) -> None:
@@ -41,7 +81,10 @@ def refuse_filled_sheet(path: Path | None) -> None:
     if path is None or not path.is_file():
         return
     with contextlib.suppress(ValueError, TypeError, LookupError):
-        if all(task.keys() == {"data"} for task in json.loads(path.read_bytes())):
+        if all(
+            "data" in task and task.keys() <= {"data", "meta"}
+            for task in json.loads(path.read_bytes())
+        ):
             return  # Tasks for Label Studio, whose export has their annotations too.
     for kind, column in (("systems", "score"), ("requests", "winner")):
         with contextlib.suppress(JudgeBudgetError):
@@ -70,9 +113,13 @@ def write(
         terminal.export(plan, options.plan_csv)
 
 
-def write_texts(result: Any, paths: Mapping[str, Path | None]) -> None:
+def write_texts(result: Any, paths: Mapping[str, Path | None], **of_json: Any) -> None:
     """Write a result in each form, such as "json", that has a path. Standard output comes last."""
-    texts = {path: getattr(result, f"to_{form}")() for form, path in paths.items() if path}
+    texts = {
+        path: getattr(result, f"to_{form}")(**of_json if form == "json" else {})
+        for form, path in paths.items()
+        if path
+    }
     for path in sorted(texts, key=lambda path: str(path) == "-"):
         if str(path) == "-":
             print(texts[path], end="")

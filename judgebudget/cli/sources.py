@@ -20,17 +20,15 @@ from judgebudget.cli.messages import say
 from judgebudget.data.answers import PEOPLE
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
-from judgebudget.data.readers import of_criterion
 from judgebudget.data.records.files import is_history
-from judgebudget.data.records.source import ALIASES
 from judgebudget.data.sources import files_of
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.jobs import JOBS, flags, job_of
 from judgebudget.jobs.protocol import Job
 from judgebudget.models.base import Model
-from judgebudget.models.systems.preparation import direction
-from judgebudget.posterior.read import criteria, group, load_posterior, settings
-from judgebudget.posterior.write import leave_out, side_by_side
+from judgebudget.posterior.read import criteria, load_posterior, settings
+from judgebudget.posterior.write import leave_out
+from judgebudget.summaries.direction import with_direction
 
 if TYPE_CHECKING:
     from judgebudget.campaign import Campaign
@@ -50,7 +48,7 @@ class Source(NamedTuple):
     campaign: "Campaign | None" = None
 
 
-def source(options: Namespace, jobs: list[str], for_gate: bool = False) -> Source:
+def source(options: Namespace, jobs: list[str]) -> Source:
     """Get a posterior from a saved one, a campaign, or tables for the first job that takes them."""
     given = options.file if isinstance(options.file, list) else [options.file]
     kinds = {path: kind(path) for path in given}
@@ -62,16 +60,15 @@ def source(options: Namespace, jobs: list[str], for_gate: bool = False) -> Sourc
             "and a campaign only tables. Give the tables that it was fitted to instead."
         )
     if not stored:
-        found = _from_tables(options, jobs, for_gate)
+        found = _from_tables(options, jobs)
     elif kinds[stored[0]] == "posterior":
         found = _saved(stored[0], options)
     else:
-        found = _from_campaign(stored[0], others, for_gate)
+        found = _from_campaign(stored[0], others)
     job = job_of(next(iter(criteria(found.posterior).values()), found.posterior))
     foreign = {flag for other in JOBS.values() for flag in _flags_of(other)} - {*_flags_of(job)}
     _say_unused(options, sorted(foreign - {*_FOR_ANY_FIT}), f"a fit of {job.name}")
-    _redirect(found.posterior, options)
-    return found
+    return found._replace(posterior=_directed(found.posterior, options))
 
 
 def kind(path: Path) -> str | None:
@@ -101,28 +98,15 @@ def _say_unused(options: Namespace, names: Iterable[str], what: str) -> None:
         )
 
 
-def _redirect(posterior: xr.DataTree, options: Namespace) -> None:
-    """Give a fit the direction that the flags ask for. No draw depends on it."""
+def _directed(posterior: xr.DataTree, options: Namespace) -> xr.DataTree:
+    """Give a fit the direction that the flags ask for, unless it was made with that."""
     if not hasattr(options, "lower_is_better") or (wanted := flags.direction(options)) is None:
-        return
-    name = group(posterior, "constant_data").attrs.get("criterion") or options.criterion or ""
-    fits = criteria(posterior) or {name: posterior}
-    for name, fit in fits.items():
-        # Under --criterion, the flags may name criteria that were left out.
-        known = (
-            wanted if options.criterion and isinstance(wanted, dict) else list(filter(None, fits))
-        )
-        lower = direction(wanted, name, known)
-        if "threshold" in group(fit, "constant_data").attrs:  # More passes are always better.
-            continue
-        if lower is None or lower == bool(group(fit, "fitted").attrs.get("lower_is_better")):
-            continue
-        fit["fitted"] = group(fit, "fitted").assign_attrs(lower_is_better=int(lower))
-        fit["constant_data"].attrs["lower_is_better"] = int(lower)
-        stated = [
-            text for text in json.loads(fit.attrs["assumptions"]) if text != "Lower is better."
-        ]
-        fit.attrs["assumptions"] = json.dumps(stated + ["Lower is better."] * lower)
+        return posterior
+    if settings(posterior).get("lower_is_better") == wanted:
+        return posterior
+    if options.criterion and isinstance(wanted, dict) and not criteria(posterior):
+        wanted = wanted.get(options.criterion)  # The flags may name criteria that were left out.
+    return with_direction(posterior, wanted)
 
 
 def _saved(path: Path, options: Namespace) -> Source:
@@ -155,7 +139,7 @@ def _with_defaults(job: Job, options: Namespace) -> Namespace:
     return Namespace(**vars(parser.parse_args([])) | vars(options))
 
 
-def _from_campaign(path: Path, options: Namespace, for_gate: bool) -> Source:
+def _from_campaign(path: Path, options: Namespace) -> Source:
     from judgebudget.cli.config import behind, open_campaign
 
     campaign = open_campaign(path)
@@ -165,8 +149,6 @@ def _from_campaign(path: Path, options: Namespace, for_gate: bool) -> Source:
     if options.file:
         whole = Namespace(**vars(_with_defaults(job, options)) | {"judge": []})
         more = job.terminal.read(whole)[0]
-        if for_gate and model.reference is None and (more["judge"] == PEOPLE).any():
-            model = replace(model, reference=PEOPLE)
     unused = ["items"] if options.file else [name for name in _READING if name != "judge"]
     _say_unused(options, unused, "a campaign")
     stale = behind(path, campaign)
@@ -183,22 +165,19 @@ def _from_campaign(path: Path, options: Namespace, for_gate: bool) -> Source:
     return Source(refit(options.method), refit, campaign)
 
 
-def _from_tables(options: Namespace, jobs: list[str], for_gate: bool) -> Source:
+def _from_tables(options: Namespace, jobs: list[str]) -> Source:
     job = next((JOBS[name] for name in jobs[:-1] if _takes(JOBS[name], options)), JOBS[jobs[-1]])
     wanted = job.terminal.settings(options)
     if "scale" in wanted and getattr(options, "next_page", None):  # It is that of people's labels.
         wanted.setdefault("reference", PEOPLE)
     job.terminal.MODEL(**wanted)  # A bad flag is refused before a long read.
     table, items = job.terminal.read(Namespace(**vars(options), versions=versions.wanted(options)))
-    table = versions.for_a_verdict(table, options)
-    judges = set(table["judge"].unique()) if for_gate or ALIASES in table.attrs else set()
-    if PEOPLE in judges and len(judges) > 1 and "reference" not in wanted:
-        wanted["reference"] = PEOPLE
     # Labels may be still to come, so a gate's command need not change when they arrive.
-    awaited = [PEOPLE] * (
-        wanted.get("reference") == PEOPLE and bool(for_gate or getattr(options, "next_page", None))
+    may_wait = options.command in ("gate", "compare", "label") or getattr(
+        options, "next_page", None
     )
-    fit = partial(_fit, job.terminal.MODEL(**wanted), table, items, options.seed, awaited, for_gate)
+    awaited = [PEOPLE] if wanted.get("reference") == PEOPLE and may_wait else []
+    fit = partial(_fit, job.terminal.MODEL(**wanted), table, items, options.seed, awaited)
     return Source(fit(options.method), fit)
 
 
@@ -220,23 +199,11 @@ def _fit(
     items: Any,
     seed: int,
     judges: list[str],
-    apart: bool,
     method: str,
 ) -> xr.DataTree:
-    """Fit a model, with a word of warning if it will take a while. Criteria may be kept `apart`."""
+    """Fit a model, with a word of warning if it will take a while."""
     if method == "nuts" or len(table) > _MANY_ROWS:
         slow = "; compiling can take a minute" if method == "nuts" else ""
         say("fitting", f"{len(table):,} rows by {method}{slow}")
-    fit = partial(
-        model.fit, items=items, method=method, random_seed=seed, progressbar=sys.stderr.isatty()
-    )
-    names = sorted(table["criterion"].dropna().unique()) if apart and "criterion" in table else []
-    if len(names) > 1 and not model.fits_criteria_apart:
-        judges = [*judges, *table["judge"].unique()]
-        return side_by_side(
-            {
-                str(n): fit(of_criterion(table.astype({"criterion": "str"}), str(n)), judges=judges)
-                for n in names
-            }
-        )
-    return fit(table, judges=judges)
+    bar = sys.stderr.isatty()
+    return model.fit(table, items, method=method, random_seed=seed, judges=judges, progressbar=bar)

@@ -8,6 +8,7 @@ import hashlib
 import math
 import unicodedata
 from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from judgebudget.data.questions import filled
 PEOPLE, NO_SYSTEM = "human", "(labels)"
 # A sheet's code for an answer. A run that keeps no texts has the same code under the second name.
 CODE, KEY = "answer_code", "answer_key"
+# The code of the question and the text alone, for runs that do not record the context.
+BARE_CODE = "text_code"
 _CONTENT = ("prompt_text", "text", "context")
 _CELL = ["system", "prompt"]
 # A text that answers this share of the prompts, and at least so many, is a stock phrase such as
@@ -37,6 +40,49 @@ def codes(answers: pd.DataFrame) -> pd.Series:
         found.append("a" + hashlib.sha256("\0".join(plain).encode()).hexdigest()[:15])
     stored = filled(answers, KEY)
     return stored.mask(stored == "", pd.Series(found, answers.index, "str"))
+
+
+def _in_form(rows: pd.DataFrame, form: Literal["NFC", "NFD"]) -> pd.DataFrame:
+    """Return the prompts' ids, and the texts in one Unicode normal form."""
+    texts = {name: filled(rows, name).str.normalize(form) for name in _CONTENT}
+    return pd.DataFrame(texts | {"prompt": rows["prompt"]})
+
+
+def bare_codes(rows: pd.DataFrame) -> pd.Series:
+    """Return each label's code without its context; NaN if it has neither that nor a text."""
+    bare = codes(_in_form(rows, "NFC").assign(context="")).where(filled(rows, "text") != "")
+    stored = filled(rows, BARE_CODE)
+    return stored.mask(stored == "", bare)
+
+
+def present_codes(labels: pd.DataFrame, runs: pd.DataFrame) -> pd.Series:
+    """Return the labels' codes as these runs have them; "" for a label that has none.
+
+    A run may hold the texts in another Unicode form, or lack the context that people were shown.
+    """
+    given, own = filled(labels, CODE).str.strip().str.lower(), codes(runs)
+    is_lost = (given != "") & ~given.isin(own)
+    if not is_lost.any():
+        return given
+    known, has_text = dict(zip(own, own)), filled(runs, "text") != ""
+    for form in ("NFC", "NFD"):
+        known = dict(zip(codes(_in_form(runs[has_text], form)), own[has_text])) | known
+    by_bare_code = bare_codes(labels[is_lost]).map(known)
+    return given.map(known).astype("str").fillna(by_bare_code.astype("str")).fillna(given)
+
+
+def indentation(texts: pd.Series) -> pd.Series:
+    """Return how each text's later lines are indented, which in code is part of what it says."""
+
+    def widths(text: str) -> str:
+        lines = unescape(text).strip()[: LONGEST_CELL // 2].splitlines()
+        return " ".join(
+            f"{len(line) - len(words)}{words[0]}"
+            for line in lines
+            if (words := line.lstrip()) and words != line
+        )
+
+    return texts.map({text: widths(text) for text in texts.unique()}).astype("str")
 
 
 def stock_phrases(text: np.ndarray, prompt: np.ndarray) -> np.ndarray:
@@ -187,7 +233,7 @@ def loosely(texts: pd.Series) -> pd.Series:
 def _matches(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.Series:
     """Return the row of `answers` for each label that has one. Of copies, its own handle's wins."""
     wanted = pd.DataFrame({n: filled(labels, n) for n in (*_CELL, "trial", *_CONTENT, CODE)})
-    wanted = wanted.assign(label=labels.index, code=wanted[CODE].str.strip().str.lower())
+    wanted = wanted.assign(label=labels.index, code=present_codes(labels, answers))
     answers = answers.assign(answer=answers.index)
     coded, parts = wanted["code"] != "", []
     if coded.any():
@@ -205,7 +251,11 @@ def _matches(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.Series:
 def _by_text(wanted: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     """Pair labels with the answers that have their text, their question, and any context."""
     wanted, answers = (
-        table.assign(id=loosely(table["prompt"]), **{n: loosely(table[n]) for n in _CONTENT})
+        table.assign(
+            id=loosely(table["prompt"]),
+            indent=indentation(table["text"]),
+            **{name: loosely(table[name]) for name in _CONTENT},
+        )
         for table in (wanted, answers)
     )
     # A sheet may show another run's wording of the prompt, or its id in place of a text.
@@ -218,7 +268,8 @@ def _by_text(wanted: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
         (wanted[~has_wording], answers, "id"),
     )
     pairs = pd.concat(
-        left.merge(right, on=[key, "text"], suffixes=("", "_now")) for left, right, key in joins
+        left.merge(right, on=[key, "text", "indent"], suffixes=("", "_now"))
+        for left, right, key in joins
     )
     unsaid = (pairs["context"] == "") | (pairs["context_now"] == "")
     return pairs[unsaid | (pairs["context"] == pairs["context_now"])]

@@ -8,6 +8,8 @@ from typing import IO
 
 import pandas as pd
 
+from judgebudget.masking import masked
+
 # A spreadsheet's cell holds 32,767 UTF-16 units, and what is longer spills into the next rows.
 LONGEST_CELL = 32_000
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
@@ -71,8 +73,8 @@ def is_json_lines(path: Path) -> bool:
 
 
 def printable(text: object, width: int = 60) -> str:
-    """Return text on one line, with no control characters, cut in the middle if it is long."""
-    text = "".join(c if c.isprintable() else " " for c in str(text))
+    """Return text on one line, with no keys or control characters, and cut if it is long."""
+    text = "".join(c if c.isprintable() else " " for c in masked(str(text)))
     tail = width // 3
     return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 

@@ -10,7 +10,9 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +23,7 @@ import pyarrow as pa
 
 from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import ONE_TO_A_ROW, Schema
+from judgebudget.data.criteria import may_be_bad
 from judgebudget.data.formats import arena, convert_records, convert_table, inspect_ai, wide_format
 from judgebudget.data.table import Table
 from judgebudget.errors import JudgeBudgetError, NotATableError
@@ -29,6 +32,8 @@ type Source = str | os.PathLike[str] | pd.DataFrame | Sequence[Any] | Mapping[st
 
 # A title above the header is a few lines long; further down, data could pass for a header.
 _HEAD_LINES = 50
+# By these, the rows of JSON are counted before any is held in memory.
+_START_OF_A_ROW = {".json": b"{", ".jsonl": b"\n", ".ndjson": b"\n"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_SPACE = re.compile(r"\S")
 _UNREADABLE = (
@@ -78,6 +83,8 @@ def open_table(
         notes += schema.doubts(found, table.name)
         frame = _without_blanks(frame if names == found else frame.set_axis(names, axis=1))
         frame = frame.loc[:, frame.columns != ""] if "" in names else frame
+    if "criterion" not in frame and may_be_bad(name := str(schema.mapping.get("score", ""))):
+        frame = frame.assign(criterion=name)  # The name is all that tells which way it runs.
     return replace(table, frame=frame, decimal=decimal, notes=notes)
 
 
@@ -113,10 +120,8 @@ def _open_file(path: Path, schema: Schema, encoding: str) -> Table:
     try:
         within_limit("bytes in a file", path.stat().st_size)
         with opener(path, "rb") as binary:
-            if opener is not open:  # Inflate it once without keeping it, to see how large it is.
-                while binary.read(1 << 24):
-                    within_limit("bytes in a file", binary.tell())
-                binary.seek(0)
+            if opener is not open or suffix in _START_OF_A_ROW:
+                _refuse_oversized(binary, _START_OF_A_ROW.get(suffix))
             if suffix == ".eval":
                 return _records([_archive(binary, path)], schema, path)
             if suffix in (".parquet", ".pq"):
@@ -127,7 +132,7 @@ def _open_file(path: Path, schema: Schema, encoding: str) -> Table:
                 raise JudgeBudgetError(f"Cannot read {path.name}: save it as .xlsx, CSV or JSON.")
             codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
             text = io.TextIOWrapper(binary, encoding=codec, newline="")
-            if suffix in (".json", ".jsonl", ".ndjson"):
+            if suffix in _START_OF_A_ROW:
                 return _json(text.read(), schema, path)
             return _delimited(text, schema, path.name)
     except JudgeBudgetError:
@@ -140,6 +145,16 @@ def _open_file(path: Path, schema: Schema, encoding: str) -> Table:
     except (*_UNREADABLE, LookupError, RecursionError) as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise JudgeBudgetError(f"Cannot read {path}: {reason}") from error
+
+
+def _refuse_oversized(binary: IO[bytes], start_of_a_row: bytes | None) -> None:
+    """Read a file through without keeping it, to see how large it is once it is inflated."""
+    rows = 0
+    while block := binary.read(1 << 24):
+        within_limit("bytes in a file", binary.tell())
+        rows += block.count(start_of_a_row) if start_of_a_row else 0
+        within_limit("rows", rows)
+    binary.seek(0)
 
 
 def _archive(binary: IO[bytes], path: Path) -> Any:
@@ -228,20 +243,23 @@ def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
 
 
 def _excel(binary: IO[bytes], schema: Schema, name: str) -> Table:
+    from openpyxl import load_workbook
+
     within_limit(
         "bytes in a file", sum(entry.file_size for entry in zipfile.ZipFile(binary).infolist())
     )
-    sheets = pd.read_excel(
-        binary, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
+    with closing(load_workbook(binary, read_only=True, data_only=True, keep_links=False)) as book:
+        sheets = {sheet.title: _filled_cells(sheet) for sheet in book.worksheets}
+
+    def rank(title: str, row: int) -> tuple[bool, int, int]:
+        return _header_rank(list(sheets[title][row].values()), schema)
+
     headers = {
-        title: max(range(min(len(s), _HEAD_LINES)), key=lambda i: _header_rank(s.iloc[i], schema))
-        for title, s in sheets.items()
-        if len(s)
+        title: max(islice(rows, _HEAD_LINES), key=partial(rank, title))
+        for title, rows in sheets.items()
+        if rows
     }
-    usable = [
-        title for title, i in headers.items() if _header_rank(sheets[title].iloc[i], schema)[0]
-    ]
+    usable = [title for title, row in headers.items() if rank(title, row)[0]]
     if len(usable) > 1:
         raise JudgeBudgetError(
             f"{name} has {schema.kind} on several sheets ({', '.join(usable)}). Pass the one you "
@@ -250,9 +268,26 @@ def _excel(binary: IO[bytes], schema: Schema, name: str) -> Table:
     if not headers:
         return Table(pd.DataFrame(), name)
     title = (usable or list(headers))[0]
-    sheet, row = sheets[title], headers[title]
-    frame = sheet.iloc[row + 1 :].map(str).astype("str").reset_index(drop=True)
-    return Table(frame.set_axis(list(sheet.iloc[row]), axis=1), name, row + 2)
+    header = sheets[title][headers[title]]
+    within_limit("columns", len(header), ONE_TO_A_ROW)
+    first = headers[title] + 1
+    below = {row - first: cells for row, cells in sheets[title].items() if row >= first}
+    values = [[cells.get(column, "") for column in header] for cells in below.values()]
+    return Table(pd.DataFrame(values, list(below), list(header.values()), "str"), name, first)
+
+
+def _filled_cells(sheet: Any) -> dict[int, dict[int, str]]:
+    """Return a sheet's texts by row and column. A stray cell far away then takes no room."""
+
+    def text(value: object) -> str:
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+    sheet.reset_dimensions()
+    rows = {}
+    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        if cells := {at: text(value) for at, value in enumerate(values) if value is not None}:
+            rows[number] = cells
+    return rows
 
 
 def _parquet(binary: IO[bytes], name: str) -> Table:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from judgebudget.data import sources
 from judgebudget.data.answers import CODE, PEOPLE
+from judgebudget.data.checks import one_of
 from judgebudget.data.columns import Schema, key
 from judgebudget.data.files import Source
 from judgebudget.data.questions import filled
@@ -21,6 +22,7 @@ from judgebudget.data.systems import tidy_systems
 from judgebudget.data.table import Table
 from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.masking import masked
 
 # Where continuous integration names the commit that it runs on.
 _COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA")
@@ -62,6 +64,7 @@ class History:
         *,
         commit: str | None = None,
         texts: bool = True,
+        keep: Collection[str] = (),
         **reading: Any,
     ) -> str:
         """Keep a run. Recording the same one again changes nothing.
@@ -77,6 +80,8 @@ class History:
             The default is that of the CI job, or of the git checkout that you are in.
         texts : bool
             Without them the record has only ids, scores, and codes by which labels still join.
+        keep : collection of str
+            Further columns to keep among the texts. Any other that holds words is left out.
         **reading
             `failed`, `columns`, `encoding`, `decimal`, `judges` and `values`, as in `read_systems`.
 
@@ -94,8 +99,8 @@ class History:
                 f"A run is of one system, and this has {listing(several[0]['system'].unique())}. "
                 "Record each by itself."
             )
-        runs = list(content.of_runs(parts, texts))
-        name = f"run-{files.checksum(runs[0].lines[0])[:8]}" if name is None else str(name)
+        runs = list(content.of_runs(parts, texts, _kept(keep, parts, texts)))
+        name = f"run-{files.checksum(runs[0].lines[0])[:8]}" if name is None else masked(str(name))
         kept = [self._add("run", name, commit, one) for one in runs]
         catalogue = Catalogue(self.folder)
         version = catalogue.first_judged.get(kept[0].id, kept[0]).name
@@ -107,7 +112,13 @@ class History:
         return version
 
     def add_labels(
-        self, labels: Source, *, commit: str | None = None, texts: bool = True, **reading: Any
+        self,
+        labels: Source,
+        *,
+        commit: str | None = None,
+        texts: bool = True,
+        keep: Collection[str] = (),
+        **reading: Any,
     ) -> int:
         """Keep people's labels. They join their answers by content, whenever those are recorded.
 
@@ -115,7 +126,7 @@ class History:
         ----------
         labels : path, DataFrame, or a list of them
             A filled sheet, a page's download, or any table with the columns prompt, text and score.
-        commit, texts, **reading
+        commit, texts, keep, **reading
             As in `record`.
 
         Returns
@@ -123,9 +134,10 @@ class History:
         int
             The number of labels.
         """
-        rows = pd.concat([rows for _, rows in _read(labels, _by_people, **reading)])
+        parts = _read(labels, _by_people, **reading)
+        rows = pd.concat([rows for _, rows in parts], ignore_index=True)
         runs = list(timeline.runs(Catalogue(self.folder)))
-        found = content.of_labels(rows.reset_index(drop=True), runs, texts)
+        found = content.of_labels(rows, runs, texts, _kept(keep, parts, texts))
         self._add("labels", "", commit, found)
         if (waiting := found.about["labels"] - found.about["placed"]) > 0:
             warn(
@@ -247,6 +259,14 @@ def _read(
     if any("prompt" not in rows for _, rows in parts):
         raise JudgeBudgetError("A history needs a column prompt: name it with columns= (--column).")
     return parts
+
+
+def _kept(keep: Collection[str], parts: list[tuple[Table, pd.DataFrame]], texts: bool) -> list[str]:
+    """Check the further columns that are to be kept."""
+    if keep and not texts:
+        raise JudgeBudgetError("keep= (--keep) names texts, and no texts are to be kept.")
+    columns = dict.fromkeys(name for _, rows in parts for name in rows)
+    return [one_of(name, "column", columns) for name in ([keep] if isinstance(keep, str) else keep)]
 
 
 def _as_it_is(table: Table) -> Table:

@@ -11,7 +11,7 @@ from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.instruments import refuse_opposite_directions
 from judgebudget.data.measures import with_measures
-from judgebudget.data.systems import by_scorer, tidy_systems, without_failed_calls
+from judgebudget.data.systems import by_scorer, tidy_systems
 from judgebudget.data.table import Table
 from judgebudget.data.text import item_covariate
 from judgebudget.data.tidy import plain, tidy_comparisons, tidy_items, tidy_scores
@@ -98,8 +98,7 @@ def read_systems(
     Returns
     -------
     DataFrame
-        Failed calls are left out. ``attrs["failed"]`` counts them by judge, and
-        ``attrs["failed_calls"]`` lists them for a fit.
+        A failed call is a row with no score, and ``attrs["failed"]`` counts them by judge.
     """
     tidy = partial(tidy_systems, failed=failed, judges=judges, values=values)
     schema, wanted = (
@@ -114,7 +113,7 @@ def read_systems(
     )
     frame = of_criterion(with_measures(frame, measures), criterion)
     refuse_opposite_directions(frame)
-    return without_failed_calls(frame)
+    return frame
 
 
 def of_criterion(frame: pd.DataFrame, criterion: str | None) -> pd.DataFrame:
@@ -124,7 +123,7 @@ def of_criterion(frame: pd.DataFrame, criterion: str | None) -> pd.DataFrame:
     named = frame.get("criterion", pd.Series(index=frame.index)).astype("str")
     known = list(named.dropna().unique())
     kept = named.isna() | (named == one_of(criterion, "criterion", known))
-    frame = frame[kept].drop(columns="criterion").reset_index(drop=True)
+    frame = frame[kept].assign(criterion=criterion).reset_index(drop=True)
     frame.attrs |= {"criterion": criterion, "criteria": known}
     return frame
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from judgebudget.data import answers, instruments, questions
+from judgebudget.data import answers, instruments, questions, raters
 from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.formats import answer_ids
 from judgebudget.data.formats.record import digest
 from judgebudget.data.records.files import is_history
-from judgebudget.data.records.source import ALIASES, HistorySource, comparable
+from judgebudget.data.records.source import ALIASES, LABELLED, HistorySource, comparable
 from judgebudget.data.runs import name_systems
 from judgebudget.data.systems import by_version
 from judgebudget.data.table import Table
@@ -147,7 +147,7 @@ def read(
     frame = parts[0] if is_alone else stacked([plain(part) for part in parts.values()])
     if history:
         frame = comparable(frame)
-        frame.attrs[ALIASES] = history.aliases
+        frame.attrs |= {ALIASES: history.aliases, LABELLED: history.catalogue.labelled(())}
     if empty:
         frame.attrs["set_aside"] = {answers.PEOPLE: 0} | frame.attrs.get("set_aside", {})
         notes += map(str, empty)
@@ -173,6 +173,7 @@ def _settled(
     items: pd.DataFrame | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Settle which question, try and answer each row is about. `file` is [row], in `tables`."""
+    frame, file = _each_label_once(frame, file)
     names, several = [table.name for table in tables], len(tables) > 1
     is_label, attrs = answers.labelled(frame, reference), frame.attrs
     frame.attrs = {}  # pandas would copy them at every step.
@@ -204,6 +205,20 @@ def _settled(
             attrs = attrs | {"set_aside": _added(attrs.get("set_aside", {}), aside)}
     frame.attrs = attrs
     return frame, notes + (_unmatched(frame) if several else [])
+
+
+def _each_label_once(frame: pd.DataFrame, file: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    """Leave out the rows of sheets and downloads that a newer one replaces."""
+    if answers.CODE not in frame:
+        return frame, file
+    is_coded = questions.filled(frame, answers.CODE) != ""
+    coded = frame[is_coded]
+    labels = raters.newest(coded, [questions.filled(coded, n) for n in (answers.CODE, "criterion")])
+    if "rater" in labels:
+        others = questions.filled(frame, "rater").mask(lambda name: is_coded | (name == ""))
+        frame = frame.assign(rater=others.fillna(labels["rater"]))
+    is_kept = (~is_coded | frame.index.isin(labels.index)).to_numpy()
+    return frame[is_kept].reset_index(drop=True), file[is_kept]
 
 
 def _added(*counts: Mapping[str, int]) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """Check tables of several systems' answers to the same prompts, and of their scores."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -9,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.data import discrepancies
-from judgebudget.data.answers import CODE, KEY, PEOPLE
+from judgebudget.data import discrepancies, raters
+from judgebudget.data.answers import BARE_CODE, CODE, KEY, PEOPLE
 from judgebudget.data.checks import one_of
 from judgebudget.data.columns import key, likely_score
 from judgebudget.data.export import unescape
 from judgebudget.data.instruments import ASKED, passes_and_fails
 from judgebudget.data.measures import MEASURED
+from judgebudget.data.questions import filled
 from judgebudget.data.table import Table, grade
 from judgebudget.data.tidy import (
     assemble,
@@ -34,6 +34,7 @@ _OF_REPEATS = re.compile("repeat|epoch|rater|annotat|worker|seed|run|trial|attem
 _NAMES = (
     *("category", "cluster", "criterion", "trial", "same_answer", "rater", "judge_version"),
     *("reducer", "content", "scorer", CODE, KEY, ASKED, discrepancies.COLUMN),
+    *(BARE_CODE, raters.PAGE, raters.BROWSER, raters.DOWNLOADED),
 )
 ONE_SYSTEM = "system"
 TEXTS = ("text", "prompt_text", "reference_answer")
@@ -55,7 +56,6 @@ def tidy_systems(
     """
     if CODE not in table:
         require_rows(table)
-    table = _with_failed_calls(table)
     if judges and "score" not in table and "judge" not in table:
         wide = [one_of(name, "column", table.frame) for name in judges]
         table = mapped(_rows_as_tries(table), wide, values)
@@ -85,7 +85,7 @@ def tidy_systems(
                 f"{listing([apart])}. If that is the system, say so with columns= (--column "
                 f"system={apart})."
             )
-        notes = _failed_systems(table, columns["system"], score)
+        notes = [] if CODE in table else _failed_systems(table, columns["system"], score)
         if apart:
             notes.append(
                 f"Rows of {table.name} that differ in {listing([apart])} are taken as repeats of "
@@ -93,7 +93,12 @@ def tidy_systems(
                 "columns= (--column)."
             )
         table = replace(table, notes=(*table.notes, *notes))
-    return assemble(table, columns, np.isnan(score), keep_failed=True)
+    return assemble(table, columns, np.isnan(score) & ~_is_downloaded(table), keep_failed=True)
+
+
+def _is_downloaded(table: Table) -> np.ndarray:
+    """Mark the rows of a page's download, in which an empty score takes a label back."""
+    return (filled(table.frame, raters.DOWNLOADED) != "").to_numpy()
 
 
 def _optional_columns(table: Table) -> dict[str, Any]:
@@ -130,14 +135,17 @@ def _filled_in(table: Table) -> Table:
     if not is_sheet or "failed" in table.frame.attrs:
         return table
     empty = table.labels("score").isna()
-    if empty.all():
+    is_downloaded = _is_downloaded(table)
+    if empty.all() and not is_downloaded.any():
         raise EmptySheetError(f"The sheet {table.name} is empty: nobody has filled in a score.")
     if CODE not in table:
         return table
     empty &= table.labels(CODE).notna()
     said = f"{empty.sum():,} of {len(empty):,} rows in {table.name} have no label."
     return replace(
-        table, frame=table.frame[~empty], notes=table.notes + (said,) * bool(empty.any())
+        table,
+        frame=table.frame[~empty | is_downloaded],
+        notes=table.notes + (said,) * bool(empty.any()),
     )
 
 
@@ -147,34 +155,6 @@ def _unescaped(ids: pd.Categorical) -> pd.Categorical:
         return ids
     codes, names = pd.factorize(ids.categories.map(unescape))
     return pd.Categorical.from_codes(np.append(codes, -1)[ids.codes], names)
-
-
-def without_failed_calls(frame: pd.DataFrame) -> pd.DataFrame:
-    """Move the rows with no score into ``attrs["failed_calls"]``, where a fit finds them again."""
-    if not (failed := frame["score"].isna()).any():
-        return frame
-    rows = frame[failed].drop(columns="score").astype(object)
-    records = json.dumps(rows.where(rows.notna(), None).to_dict("records"), default=str)
-    kept = frame[~failed].reset_index(drop=True)
-    kept.attrs = frame.attrs | {"failed_calls": records, "rows": len(kept)}
-    return kept
-
-
-def _with_failed_calls(table: Table) -> Table:
-    """Undo `without_failed_calls`, for the part of the table that the user has kept."""
-    frame = table.frame
-    if "failed_calls" not in frame.attrs:
-        return table
-    rows = pd.DataFrame(json.loads(frame.attrs["failed_calls"]))
-    if len(frame) != frame.attrs["rows"]:
-        for name in {"system", "prompt", "judge", "criterion"} & {*rows} & {*frame}:
-            rows = rows[rows[name].isin(frame[name].unique())]
-    whole = pd.concat([frame, rows.filter(frame.columns)], ignore_index=True)
-    whole.attrs = {
-        n: value for n, value in frame.attrs.items() if n not in ("failed_calls", "rows")
-    }
-    whole.attrs["failed"] = {}
-    return table.with_frame(whole)
 
 
 def _failed_systems(table: Table, system: pd.Categorical, score: np.ndarray) -> list[str]:

@@ -140,7 +140,7 @@ def assemble(
     """Add the user's other columns, and count the failed rows as they are left out."""
     others = {name: table.extra(name) for name in table.frame if name not in columns}
     frame = pd.DataFrame(columns | others, index=table.frame.index, copy=False)
-    counts = dict(table.frame.attrs.get("failed", {}))
+    counts = {} if keep_failed else dict(table.frame.attrs.get("failed", {}))
     if failed.any():
         if failed.all():
             raise JudgeBudgetError(f"Every row of {table.name} is a failed call.")

@@ -16,6 +16,15 @@ let state = { rater, at: 0, scores: {}, notes: {}, showsContext: true };
 let canStore = true;
 let drawnScreen = null;
 
+// A download tells two people who give no name apart by this.
+let browser = `b${Math.random().toString(36).slice(2, 10)}`;
+try {
+  browser = localStorage.getItem("judgebudget-browser") ?? browser;
+  localStorage.setItem("judgebudget-browser", browser);
+} catch {
+  canStore = false;
+}
+
 function load() {
   try {
     state = JSON.parse(localStorage.getItem(STORE)) ?? state;
@@ -161,6 +170,7 @@ const asText = (text) => (/^'*(\s*[=+\-@]|[\t\r])/.test(text) ? `'${text}` : tex
 
 function download() {
   if (canStore) change(() => {});
+  const now = new Date().toISOString();
   const rows = steps
     .filter((step) => state.scores[step.key] || state.notes[step.answer.answer_code])
     .map(({ answer, criterion, key }) => ({
@@ -173,9 +183,14 @@ function download() {
       reason: asText(state.notes[answer.answer_code] || (state.scores[key] === CANNOT_TELL ? CANNOT_TELL : "")),
       chance: answer.chance ?? "",
       answer_code: answer.answer_code,
+      text_code: answer.text_code ?? "",
+      page: `p${id}`,
+      browser_id: browser,
+      downloaded_at: now,
     }));
   const optional = ["rater", "criterion", "reason", "chance"].filter((name) => rows.some((row) => row[name] !== ""));
   const columns = ["prompt", "judge", "score", "score_scale", ...optional, "answer_code"];
+  columns.push("text_code", "page", "browser_id", "downloaded_at");
   const lines = [columns, ...rows.map((row) => columns.map((name) => `"${String(row[name]).replaceAll('"', '""')}"`))];
   const file = new Blob(["\ufeff", ...lines.map((cells) => `${cells.join(",")}\r\n`)], { type: "text/csv" });
   const name = ["labels", state.rater.replace(/[^\p{L}\p{N}]+/gu, ""), id.slice(0, 6)].filter(Boolean).join("-");

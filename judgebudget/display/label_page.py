@@ -5,6 +5,7 @@ It is blind: it holds the answers' texts and codes, and no system's name or judg
 
 import base64
 import hashlib
+import json
 import math
 from collections.abc import Mapping
 from importlib.resources import files
@@ -15,8 +16,9 @@ import pandas as pd
 from jinja2 import Environment
 
 from judgebudget.acquisition.sheets import TEXTS, Asked, Criterion
-from judgebudget.data.answers import CODE
+from judgebudget.data.answers import BARE_CODE, CODE, bare_codes
 from judgebudget.data.formats.record import digest
+from judgebudget.masking import masked
 
 # A scale of whole grades up to here gets a button for each.
 _HIGHEST_GRADE = 10
@@ -29,6 +31,7 @@ type Screen = list[dict[str, Any]]
 def screens(rows: pd.DataFrame, rng: np.random.Generator) -> list[Screen]:
     """Put two answers to one prompt on one screen, in random order."""
     shown = rows.filter(["prompt", "chance", CODE, *TEXTS]).drop_duplicates(CODE)
+    shown[BARE_CODE] = bare_codes(shown)
     shown = shown.iloc[rng.permutation(len(shown))].fillna("")
     pairs = shown.groupby(["prompt", shown.groupby("prompt").cumcount() // 2], sort=False)
     return [pair.to_dict("records") for _, pair in pairs]
@@ -78,6 +81,7 @@ def page(asked: Asked, shown: list[Screen], rubrics: Mapping[str, str], rater: s
         for one in asked.criteria
     ]
     content = {"criteria": criteria, "screens": shown, "rater": rater}
+    content = json.loads(masked(json.dumps(content, ensure_ascii=False)))
     folder = files("judgebudget.display")
     script = (folder / "label_page.js").read_text(encoding="utf-8")
     template = (folder / "label_page.html.jinja").read_text(encoding="utf-8")

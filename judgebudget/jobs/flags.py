@@ -60,7 +60,10 @@ def model_settings(options: Namespace, **of_job: Any) -> dict[str, Any]:
         "reference": references[0] if len(references) == 1 else references or None,
         "covariates": [name for given in options.covariates for name in given.split(",")] or None,
     }
-    return {name: value for name, value in (shared | of_job).items() if value is not None}
+    given = {name: value for name, value in (shared | of_job).items() if value is not None}
+    if options.no_reference and references:
+        raise JudgeBudgetError("--reference and --no-reference contradict each other.")
+    return given | {"reference": None} if options.no_reference else given
 
 
 def direction(options: Namespace) -> bool | dict[str, bool] | None:
@@ -77,7 +80,7 @@ def direction(options: Namespace) -> bool | dict[str, bool] | None:
     return dict.fromkeys(lower or (), True) | dict.fromkeys(higher or (), False) or None
 
 
-def by_criterion(pairs: list[tuple[str | None, float]] | None) -> dict[str, float] | None:
+def by_criterion(pairs: list[tuple[str | None, Any]] | None) -> dict[str, Any] | None:
     """Return the numbers of a flag that takes [CRITERION=]NUMBER, or None."""
     numbers = {OTHERS if name is None else name: value for name, value in pairs or ()}
     if len(numbers) < len(pairs or ()):

@@ -1,17 +1,19 @@
 """What all models share: `build`, `fit`, and their stored form."""
 
+import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from frozendict import frozendict
 
+from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import generator, one_of, whole
 from judgebudget.data.files import Source
 from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing
@@ -26,6 +28,15 @@ if TYPE_CHECKING:
     import pymc as pm
 
 type Draws = dict[str, np.ndarray]
+
+
+# The default reference: the judge "human", where there are other judges too.
+HUMAN_IF_ANY = "human, if any"
+
+
+def judges_of(table: pd.DataFrame) -> list[str]:
+    """Return a table's judges, with any whose labels were all set aside."""
+    return [*table["judge"].unique(), *table.attrs.get("set_aside", ())]
 
 
 class Reduced(Protocol):
@@ -55,12 +66,23 @@ class Model[Data: Reduced](ABC):
     fewest_draws: ClassVar[int] = 100
     laplace_numbers: ClassVar[int] = 20_000_000
     several_references: ClassVar[bool] = False
-    fits_criteria_apart: ClassVar[bool] = False
+    # Whether `for_judges` has settled the reference, and not the user.
+    reference_by_default: bool = False
 
     @property
     def references(self) -> tuple[str, ...]:
         """The judges who are the reference, if any."""
-        return () if self.reference is None else names(self.reference)
+        return () if self.reference in (None, HUMAN_IF_ANY) else names(self.reference)
+
+    def for_judges(self, judges: Iterable[str]) -> Self:
+        """Return the model with the default reference settled for these judges."""
+        if self.reference != HUMAN_IF_ANY:
+            return self
+        model, known = copy.copy(self), set(judges)
+        object.__setattr__(model, "reference", PEOPLE if known > {PEOPLE} else None)
+        object.__setattr__(model, "reference_by_default", True)
+        model.__post_init__()  # type: ignore[attr-defined]
+        return model
 
     def _normalise(self, known_priors: list[str], *flags: str) -> None:
         """Check and freeze the priors; make the reference text and these flags plain booleans."""
@@ -105,16 +127,17 @@ class Model[Data: Reduced](ABC):
         pymc.Model
         """
         judges = list(judges)
-        prepared = self._prepared(
-            *self._tables(data, items, judges), judges, term, term is not None
-        )
-        return self.graph(prepared if merge else self.observations(prepared))
+        model, table, known = self._tables(data, items, judges)
+        prepared = model._prepared(table, known, judges, term, term is not None)
+        return model.graph(prepared if merge else model.observations(prepared))
 
     def _tables(
         self, data: Source, items: Source | None, judges: Iterable[str]
-    ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    ) -> tuple[Self, pd.DataFrame, pd.DataFrame | None]:
+        """Return the model for these data, and the tidy tables."""
         table, known = self.read(data, items)
-        return pool_crowd(table, [*self.references, *judges]), known
+        model = self.for_judges([*judges_of(table), *judges])
+        return model, pool_crowd(table, [*model.references, *judges]), known
 
     def _prepared(
         self,
@@ -157,14 +180,14 @@ class Model[Data: Reduced](ABC):
         """
         judges = list(judges)
         start, variables = time.perf_counter(), group(draws, "posterior")
-        table, known = self._tables(data, items, judges)
-        prepared = self._prepared(table, known, judges, None, "term" in variables)
+        model, table, known = self._tables(data, items, judges)
+        prepared = model._prepared(table, known, judges, None, "term" in variables)
         rng = generator(random_seed)
-        groups = fitting.adopted(self, prepared, draws, rng)
+        groups = fitting.adopted(model, prepared, draws, rng)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         method = "laplace" if "laplace" in groups else "nuts"
         return fitting.finished(
-            self,
+            model,
             prepared,
             groups,
             wanted,
@@ -233,11 +256,11 @@ class Model[Data: Reduced](ABC):
         if draws is not None:
             whole(draws, "draws", 2)
         rng, start = generator(random_seed), time.perf_counter()
-        table, known = self._tables(data, items, judges)
+        model, table, known = self._tables(data, items, judges)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
-        if parts := self.criteria(table):
+        if parts := model.criteria(table):
             fit_one: Any = partial(
-                self.fit,
+                model.fit,
                 items=known,
                 method=method,
                 random_seed=rng,
@@ -249,28 +272,28 @@ class Model[Data: Reduced](ABC):
                 **wanted | sampler,
             )
             return side_by_side({name: fit_one(part) for name, part in parts.items()})
-        prepared = self._prepared(table, known, judges, term, term is not None)
+        prepared = model._prepared(table, known, judges, term, term is not None)
 
         def graph() -> "pm.Model":
-            if not self.overrides("build", "graph"):
-                return self.sampled_graph(prepared)
-            if not self.overrides("build"):
-                return self.graph(prepared)
-            return self.build(data, items, judges=judges, **({"term": term} if term else {}))  # type: ignore[arg-type]
+            if not model.overrides("build", "graph"):
+                return model.sampled_graph(prepared)
+            if not model.overrides("build"):
+                return model.graph(prepared)
+            return model.build(data, items, judges=judges, **({"term": term} if term else {}))  # type: ignore[arg-type]
 
         if method == "laplace" and sampler:
             raise JudgeBudgetError(f"{listing(sampler)} is no option of method='laplace'.")
         if method == "laplace":
-            groups = fitting.by_laplace(self, prepared, graph, draws, rng)
+            groups = fitting.by_laplace(model, prepared, graph, draws, rng)
         else:
             groups = fitting.by_nuts(
-                self, prepared, graph, draws, rng, {"progress_bar": progressbar, **sampler}
+                model, prepared, graph, draws, rng, {"progress_bar": progressbar, **sampler}
             )
         notes = list(table.attrs.get("notes", ()))
-        if self.overrides("graph", "build"):
+        if model.overrides("graph", "build"):
             notes.append(fitting.OVERRIDDEN)
         return fitting.finished(
-            self, prepared, groups, wanted, method, random_seed, rng, start, notes
+            model, prepared, groups, wanted, method, random_seed, rng, start, notes
         )
 
     def sampled_graph(self, data: Data) -> "pm.Model":

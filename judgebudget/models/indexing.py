@@ -66,14 +66,6 @@ def warn_if_alike(what: str, ids: pd.Index) -> None:
         )
 
 
-def warn_if_criteria(table: pd.DataFrame, advice: str) -> None:
-    """Warn that a model which knows no criteria is given several."""
-    if "criterion" in table and table["criterion"].nunique() > 1:
-        warn(
-            f"The rows mix several values of 'criterion', and are taken as repeats of one. {advice}"
-        )
-
-
 def pool_crowd(table: pd.DataFrame, kept: Iterable[Any]) -> pd.DataFrame:
     """Take many judges who each judged little as the one judge "crowd", and say so."""
     known = table["judge"].cat.categories

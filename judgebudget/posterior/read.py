@@ -62,6 +62,8 @@ def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
             "Name yours with var_name=."
         )
     array = dataset[name]
+    if "criterion" in array.dims and "criterion" not in dims:
+        one_criterion(posterior, None)
     present = [dim for dim in array.dims if dim not in SAMPLE_DIMS]
     if len(present) != len(dims) or array.ndim != len(dims) + 2:
         raise JudgeBudgetError(

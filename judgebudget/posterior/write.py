@@ -104,3 +104,10 @@ def leave_out(posterior: xr.DataTree, ids: list[str], stated: list[str]) -> None
     if ids:
         posterior["posterior"].attrs["left_out"] = json.dumps(ids)
     posterior.attrs["assumptions"] = json.dumps(json.loads(posterior.attrs["assumptions"]) + stated)
+
+
+def without_texts(posterior: xr.DataTree) -> xr.DataTree:
+    """Return a fit without its questions, answers, contexts and reasons."""
+    return xr.DataTree.from_dict(
+        {path: node for path, node in posterior.to_dict().items() if not path.endswith("/texts")}
+    )

@@ -1,6 +1,7 @@
 """Put the sections together, and write the page."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from judgebudget.display.blocks import Section
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import job_of
 from judgebudget.jobs.protocol import Plan
+from judgebudget.masking import masked
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria
 
@@ -105,10 +107,17 @@ def write_page(
         title=title, sections=sections, coverage=f"{100 * ci_prob:.3g}"
     )
     try:
-        Path(path).write_text(page, encoding="utf-8")
+        Path(path).write_text(_without_keys(page), encoding="utf-8")
     except OSError as error:
         raise JudgeBudgetError(f"Cannot write {path}: {error.strerror}.") from error
     return Path(path)
+
+
+def _without_keys(page: str) -> str:
+    """Mask all but the embedded images, whose letters could look like a key by chance."""
+    parts = re.split(r'(src="data:image/[^"]*")', page)
+    parts[::2] = map(masked, parts[::2])
+    return "".join(parts)
 
 
 def _spend(campaign: Campaign) -> Section:

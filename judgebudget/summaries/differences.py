@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,21 +14,24 @@ from scipy.special import ndtri, stdtr
 DRAWS = 4000
 # A tail with more draws than this in it is known to within a seventh.
 _COUNTED = 50
+# A run that lacks a larger share of its prompts is broken, whatever they would have scored.
+_MOST_MISSING = 0.05
 ON_THE_JUDGES = "That rests more on the judges than on the labels, which are too few to show it."
 
 
 class Allowances(NamedTuple):
-    """The share of prompts that may lack a score, and the discrepancies that are accepted."""
+    """The share of prompts whose lack of a score is harmless, if any, and what else is accepted."""
 
-    max_missing: float = 0.05
+    max_missing: float | None = None
     accept: Collection[str] = ()
 
     def too_many(self, missing: int, prompts: int, what: str) -> str | None:
         """Say why there can be no pass, if more prompts are missing than may be."""
-        if missing <= self.max_missing * prompts:
+        most = _MOST_MISSING if self.max_missing is None else self.max_missing
+        if missing <= most * prompts:
             return None
         return (
-            f"{missing:,} of {prompts:,} prompts {what}, and at most {self.max_missing:.0%} may. "
+            f"{missing:,} of {prompts:,} prompts {what}, and at most {most:.0%} may. "
             "Finish the run, or raise max_missing (--max-missing)."
         )
 
@@ -38,10 +41,11 @@ class Difference:
     """Draws of new less old, and the point estimates of the two. For one score, `old` is NaN.
 
     `sign` is -1 where lower is better. `worst` are the draws with the new system's failed calls
-    scored at their worst, where a pass must survive that. `missing` of the `prompts` have a score
-    for only one system, or failed. An `obstacle` is a reason why there can be no verdict, and a
-    `hold` one why there can be no pass. `dof` are the degrees of freedom of the sampling error, and
-    `labels_sd` is the sd without it. `on_judges` says that labels alone would show far less.
+    and missing prompts scored at their worst, which a pass must survive; it `fails_more` if it has
+    clearly more than the old. `missing` of the `prompts` have a score for only one system, or
+    failed. An `obstacle` is a reason why there can be no verdict, and a `hold` one why there can be
+    no pass. `dof` are the degrees of freedom of the sampling error, and `labels_sd` is the sd
+    without it. `on_judges` says that labels alone would show far less.
     """
 
     draws: np.ndarray
@@ -50,6 +54,7 @@ class Difference:
     sign: int = 1
     notes: tuple[str, ...] = ()
     worst: np.ndarray | None = None
+    fails_more: bool = False
     missing: int = 0
     prompts: int = 0
     obstacle: str | None = None
@@ -104,6 +109,16 @@ class Check:
         needed = 1 - (1 - confidence) / candidates
         passes = self.p_within(cautious=True) >= round(needed, 12) and not self.found.hold
         return "pass" if passes else "undecided"
+
+    @property
+    def at_worst(self) -> "Check":
+        """The same check, with the new system's holes scored at their worst."""
+        worst = self.found.worst
+        return self if worst is None else replace(self, found=replace(self.found, draws=worst))
+
+    def fails_at_worst(self, confidence: float, n_checks: int) -> bool:
+        """Tell whether the new system's own holes may hide a loss that would fail."""
+        return self.found.fails_more and self.at_worst.status(confidence, n_checks) == "fail"
 
     def _room(self, values: np.ndarray) -> np.ndarray:
         if self.kind == "margin":

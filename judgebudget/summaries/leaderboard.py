@@ -73,6 +73,8 @@ def leaderboard(
         table.attrs["assumptions"] = assumptions(posterior)
         return table
     fit = standings(posterior)
+    if fit.undirected and len(fit.systems) > 1:
+        raise JudgeBudgetError(fit.undirected)
     if by == "criterion":
         raise JudgeBudgetError("This fit has only one criterion.")
     if by == "category":

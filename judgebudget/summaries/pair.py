@@ -17,6 +17,8 @@ from judgebudget.summaries.system_fit import SystemFit
 
 # Systems that share less than this part of the smaller one's prompts are compared unpaired.
 LEAST_OVERLAP = 0.2
+# A suite may grow: prompts that only the new system has are no holes while the old has this share.
+_OLD_SHARE = 0.8
 # The new system has clearly more failed calls if a sign test says so at this level.
 _MORE_FAILURES = 0.05
 # The same for copies that score differently. A judge who merely varies trips it once in a hundred.
@@ -91,6 +93,7 @@ class Pair:
             dof=estimate.bootstrap.dof,
             labels_sd=float(np.diff(estimate.on_grid).std()),
             notes=(misfit,) if misfit else (),
+            obstacle=self.fit.undirected,
             hold=misfit,
         )
 
@@ -100,11 +103,14 @@ class Pair:
         """Return the difference with all that limits it. An analyst's own draws may be `given`."""
         found = given or self.on_slice(np.ones(len(self.same), bool), rng)
         missing, prompts = int((self.answered & ~self.common).sum()), int(self.answered.sum())
-        worst, failure_notes = self._failures(found)
+        worst, fails_more, failure_notes = self._failures(found, allowed)
         obstacle, judge_notes = self._judges()
         drift, drift_notes = self._judged_again(found.sign, allowed.accept)
         doubt, accepted = unaccepted(self.fit, self.names, allowed.accept)
-        holes = allowed.too_many(missing, prompts, "have a score for only one system, or failed")
+        only_new = int((self.covered[0] & ~self.common).sum())
+        is_grown = self.common.sum() >= _OLD_SHARE * self.covered[0].sum()
+        blocking = missing - only_new if is_grown else missing
+        holes = allowed.too_many(blocking, prompts, "have a score for only one system, or failed")
         return replace(
             found,
             notes=(
@@ -116,9 +122,10 @@ class Pair:
                 *drift_notes,
             ),
             worst=worst,
+            fails_more=fails_more,
             missing=missing,
             prompts=prompts,
-            obstacle=obstacle,
+            obstacle=self.fit.undirected or obstacle,
             hold=doubt or holes or drift or found.hold,
             on_judges=not given and rests_on_judges(self.fit, self.rows, found.labels_sd),
         )
@@ -140,35 +147,33 @@ class Pair:
             f"difference is for the {common:,} that both have, and may not hold for the others."
         ]
 
-    def _failures(self, found: Difference) -> tuple[np.ndarray | None, list[str]]:
-        """Return the draws at the worst, if the new system clearly fails more, and say so."""
+    def _failures(
+        self, found: Difference, allowed: Allowances
+    ) -> tuple[np.ndarray | None, bool, list[str]]:
+        """Return the draws at the worst, whether the new system clearly fails more, and a note."""
         data, grid = self.fit.data, self.fit.grid
-        lost = data.failed & (data.scored | (data.failed_as is None))
-        if not lost.any():
-            return None, []
-        share = (np.bincount(grid.cell, lost) / np.bincount(grid.cell)).reshape(
-            len(grid.systems), -1
-        )
-        new, old = share[self.rows] * ~self.same
+        lost = self.fit.lost(self.rows, allowed.max_missing is None) * ~self.same
+        new, old = lost
         more, fewer = int((new > old).sum()), int((new < old).sum())
-        if bdtrc(more - 1, more + fewer, 0.5) >= _MORE_FAILURES:
-            return None, []
-        weight = grid.weight * (self.covered[0] | (new > 0))
+        fails_more = bool(more and bdtrc(more - 1, more + fewer, 0.5) < _MORE_FAILURES)
+        if allowed.max_missing is not None and not fails_more:
+            new = new * (self.covered[0] & (not grid.sampled))
+        weight = grid.weight * (self.covered[0] | (new > 0) if self.unpaired else self.covered[1])
+        if not new @ weight:
+            return None, False, []
         part = new @ weight / weight.sum()
         if grid.sampled:  # What has not been asked yet would fail as often.
-            asked = grid.by_cell(data.scored | data.failed)[self.rows[0]]
+            asked = grid.by_cell(data.scored | data.failed)[self.rows[0]] | (new > 0)
             part *= (weight @ ~self.same) / (weight @ (asked & ~self.same))
-        value = data.model.labels.value
-        low, high = data.model.ends or (value.min(), value.max())
-        old_there = np.average(
-            self.fit.estimator.values[self.rows[1]], weights=new * weight + 1e-300
+        old_there = np.average(self.fit.estimator.values[self.rows[1]], weights=new * weight)
+        worst = (1 - part) * found.draws + part * (self.fit.worst_score - old_there)
+        note = (
+            f"Calls failed or are missing on {np.count_nonzero(new):,} prompts for "
+            f"{listing(self.names[:1])}, and on {np.count_nonzero(old):,} for "
+            f"{listing(self.names[1:])}. Bad answers may be the ones that fail, so a pass must "
+            "hold with those scored at their worst."
         )
-        worst = (1 - part) * found.draws + part * ((low if found.sign > 0 else high) - old_there)
-        return worst, [
-            f"Calls failed on {np.count_nonzero(new):,} prompts for {listing(self.names[:1])}, and "
-            f"on {np.count_nonzero(old):,} for {listing(self.names[1:])}. Bad answers may be the "
-            "ones that fail, so a pass must hold with those scored at their worst."
-        ]
+        return worst, fails_more, [note]
 
     def _judges(self) -> tuple[str | None, list[str]]:
         """Name judges who scored only one of the two; it is an obstacle if nothing links them."""

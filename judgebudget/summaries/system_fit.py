@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import one_of, within_limit
+from judgebudget.data.criteria import unknown_direction
 from judgebudget.data.thresholds import GIVEN
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.estimand.estimator import Estimator
@@ -92,6 +94,11 @@ class SystemFit:
 
         return SystemFit(data, parameters, self.posterior)
 
+    @property
+    def undirected(self) -> str | None:
+        """Why it is not known which way is better, if it is not."""
+        return unknown_direction(self.data.undirected) if self.data.undirected else None
+
     def position(self, system: object) -> int:
         """Return where a system stands."""
         name, systems = str(system), self.grid.systems
@@ -129,6 +136,24 @@ class SystemFit:
         if grid.sampled or (data.model.anchored and not len(data.model.judges)):
             present = present | (grid.answered & ~data.failed)
         return grid.by_cell(present)
+
+    def lost(self, rows: list[int], with_absent: bool) -> np.ndarray:
+        """Return the share of these systems' tries that failed, [row, prompt].
+
+        `with_absent` adds the prompts that another of them has. People only ever label a sample.
+        """
+        model, share = self.data.model, self.data.failed_share[rows]
+        by_people = self.grid.judges[model.scoring].isin([PEOPLE, *model.reference]).all()
+        if by_people or not with_absent:
+            return share
+        return np.maximum(share, self.covered[rows].any(axis=0) & ~self.covered[rows])
+
+    @property
+    def worst_score(self) -> float:
+        """The bad end of the scale, or else the worst score that was given."""
+        value = self.data.model.labels.value
+        low, high = self.data.model.ends or (value.min(), value.max())
+        return high if self.data.lower_is_better else low
 
     def describe(self, slots: np.ndarray) -> pd.DataFrame:
         """Return the system, the prompt and any trial of these slots."""

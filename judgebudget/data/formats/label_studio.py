@@ -12,7 +12,8 @@ _KEPT = ("chance", "trial", "answer_code", "prompt_text", "text", "context")
 
 def _rows(task: Record, _: Path) -> Rows:
     """Every annotator is the judge "human", a control is a criterion, and a skip is a failure."""
-    data = task["data"]
+    meta = task.get("meta") or {}
+    data = task["data"] | ({"system": meta["system"]} if "system" in meta else {})
     found = Schema("system answers").find(data)
     if not {"system", "prompt"} <= found.keys():
         raise JudgeBudgetError(

@@ -1,12 +1,13 @@
 """What goes into a record: a run or some labels, as scores that are apart from their texts."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from judgebudget.data import answers, discrepancies
-from judgebudget.data.answers import CODE, KEY, PEOPLE
+from judgebudget.data import answers, discrepancies, raters
+from judgebudget.data.answers import BARE_CODE, CODE, KEY, PEOPLE
 from judgebudget.data.formats.record import digest
 from judgebudget.data.instruments import ASKED
 from judgebudget.data.questions import filled
@@ -14,15 +15,18 @@ from judgebudget.data.records import keys
 from judgebudget.data.records.files import as_line, checksum
 from judgebudget.data.systems import TEXTS
 from judgebudget.data.table import Table
-from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.masking import masked
 
 # The columns of words that are no texts, and so are always kept. So are all columns of numbers.
 _NAMES = (
     *("system", "prompt", "judge", "category", "cluster", "criterion", "trial", "task", "rater"),
     *("judge_version", "reducer", "content", "scorer", "same_answer", "repeat"),
-    *(CODE, KEY, ASKED, keys.TEXT_KEY, discrepancies.COLUMN),
+    *(CODE, BARE_CODE, KEY, ASKED, keys.TEXT_KEY, keys.INDENT_KEY, discrepancies.COLUMN),
+    *(raters.PAGE, raters.BROWSER, raters.DOWNLOADED),
 )
-_ALWAYS_TEXTS = (*TEXTS, "context", "reason")
+_TEXTS = (*TEXTS, "context", "reason")
+_SECRET = re.compile(r"(?i)key$|secret|passw|credential|(?<![a-z])pin$|token$")
 
 
 class Content(NamedTuple):
@@ -32,18 +36,27 @@ class Content(NamedTuple):
     about: dict[str, Any]
 
 
-def _lines(rows: pd.DataFrame, texts: bool) -> tuple[bytes, bytes]:
+def _lines(rows: pd.DataFrame, texts: bool, keep: Collection[str]) -> tuple[bytes, bytes]:
+    """Write the names and numbers, and apart from them any texts. Name what is left out."""
     rows = rows.dropna(axis=1, how="all")
-    is_text = [
-        name in _ALWAYS_TEXTS
-        or not (name in _NAMES or pd.to_numeric(cells.dropna(), errors="coerce").notna().all())
+    is_text = rows.columns.isin([*_TEXTS, *keep]) & ~rows.columns.isin(_NAMES)
+    is_number = [
+        pd.to_numeric(cells.dropna(), errors="coerce").notna().all() and not _SECRET.search(name)
         for name, cells in rows.items()
     ]
-    words = rows.loc[:, is_text]
-    return as_line(rows.drop(columns=words.columns)), as_line(words if texts else None)
+    is_plain = (rows.columns.isin(_NAMES) | is_number) & ~rows.columns.isin(_TEXTS)
+    if unused := [name for name in rows.columns[~(is_text | is_plain)] if name != "item"]:
+        warn(
+            f"The history leaves out {listing(unused, 30)}, which nothing uses. To keep a column, "
+            "name it with keep= (--keep)."
+        )
+    words = rows.loc[:, is_text & ~is_plain] if texts else None
+    return masked(as_line(rows.loc[:, is_plain]).decode()).encode(), as_line(words)
 
 
-def of_runs(parts: Sequence[tuple[Table, pd.DataFrame]], texts: bool) -> Iterator[Content]:
+def of_runs(
+    parts: Sequence[tuple[Table, pd.DataFrame]], texts: bool, keep: Collection[str]
+) -> Iterator[Content]:
     """Yield a record for each run. Files are one run until one repeats another's questions."""
     runs: list[list[tuple[Table, pd.DataFrame]]] = []
     asked: list[set[tuple[str, ...]]] = []
@@ -57,10 +70,10 @@ def of_runs(parts: Sequence[tuple[Table, pd.DataFrame]], texts: bool) -> Iterato
     for run in runs:
         rows = pd.concat([rows for _, rows in run], ignore_index=True).drop(columns="system")
         notes = [note for table, _ in run for note in table.notes]
-        yield _of_run(rows, texts, {"settings": run[0][0].settings, "notes": notes})
+        yield _of_run(rows, texts, keep, notes)
 
 
-def _of_run(rows: pd.DataFrame, texts: bool, declared: dict[str, Any]) -> Content:
+def _of_run(rows: pd.DataFrame, texts: bool, keep: Collection[str], notes: list[str]) -> Content:
     rows = keys.with_keys(rows.sort_values("prompt", kind="stable"))
     if "prompt_text" in rows and "content" not in rows:
         wording = filled(rows, "prompt_text").str.strip()
@@ -86,12 +99,15 @@ def _of_run(rows: pd.DataFrame, texts: bool, declared: dict[str, Any]) -> Conten
         "answers": same,
         "scores": checksum(as_line(scores.sort_values(list(scores)))),
     }
-    return Content(_lines(rows, texts), about | declared)
+    return Content(_lines(rows, texts, keep), about | {"notes": notes})
 
 
-def of_labels(rows: pd.DataFrame, runs: Sequence[pd.DataFrame], texts: bool) -> Content:
+def of_labels(
+    rows: pd.DataFrame, runs: Sequence[pd.DataFrame], texts: bool, keep: Collection[str]
+) -> Content:
     """Return a record of people's labels, having looked for their answers in these runs."""
-    rows = rows[rows["score"].notna()].assign(**{keys.TEXT_KEY: keys.text_keys})
+    rows = rows[rows["score"].notna() | (filled(rows, raters.DOWNLOADED) != "")]
+    rows = keys.with_text_keys(rows).assign(**{BARE_CODE: answers.bare_codes})
     by_id = (filled(rows, CODE) == "") & (rows[keys.TEXT_KEY] == "")
     versions = {run["system"].iloc[0] for run in runs}
     if len(unknown := rows["system"][by_id & ~rows["system"].isin(versions)]):
@@ -104,5 +120,9 @@ def of_labels(rows: pd.DataFrame, runs: Sequence[pd.DataFrame], texts: bool) -> 
     handles = {name: rows[name].where(by_id) for name in ("system", "trial") if name in rows}
     rows = rows.assign(**handles).drop(columns=["category", "cluster", "weight"], errors="ignore")
     found = keys.placed(rows.assign(record=0), runs) if runs else rows[:0]
-    about = {"labels": len(rows), "placed": len(found), "versions": sorted(set(found["system"]))}
-    return Content(_lines(rows, texts), about)
+    about = {
+        "labels": int(rows["score"].count()),
+        "placed": len(found),
+        "versions": sorted(set(found["system"])),
+    }
+    return Content(_lines(rows, texts, keep), about)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.masking import masked
 
 FORMAT = 1
 _SUBFOLDER, _ENDING = "records", ".record.jsonl"
@@ -66,6 +67,12 @@ def as_line(table: pd.DataFrame | None) -> bytes:
 def is_history(source: Any) -> bool:
     """Tell whether a source is a folder with records."""
     return isinstance(source, str | os.PathLike) and any(_paths(Path(source).expanduser()))
+
+
+def is_in_a_history(path: Path) -> bool:
+    """Tell whether a path is that of a record, or lies beside some."""
+    folder = path.resolve().parent
+    return path.name.endswith(_ENDING) or (folder.name == _SUBFOLDER and is_history(folder.parent))
 
 
 def check_folder(folder: Path) -> None:
@@ -133,7 +140,7 @@ def write(
         now = max(now, datetime.fromisoformat(_header(newest).time) + timedelta(microseconds=1))
     header: dict[str, Any] = {"kind": kind, "name": name, "time": now.isoformat(), "commit": commit}
     header |= {"sums": list(map(checksum, lines)), "bytes": sum(map(len, lines)) + 1}
-    header["about"] = json.loads(json.dumps(dict(about), default=str))
+    header = json.loads(masked(json.dumps(header | {"about": dict(about)}, default=str)))
     checked = {"judgebudget_history": FORMAT, "checksum": checksum(json.dumps(header).encode())}
     path = folder / _SUBFOLDER / f"{now:{_TIME}}-{kind}-{secrets.token_hex(4)}{_ENDING}"
     unfinished = path.with_name(f".{path.name}.part")

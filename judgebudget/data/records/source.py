@@ -16,6 +16,8 @@ from judgebudget.data.tidy import plain
 
 # In a table's attrs, the names that stand for versions. It is there if a history was read.
 ALIASES = "aliases"
+# And the versions that have labels, newest first.
+LABELLED = "labelled_versions"
 
 
 class HistorySource:
@@ -40,10 +42,8 @@ class HistorySource:
             for record, table in self.catalogue.tries(version):
                 has_texts = "text" in table
                 table = table.drop(columns=[keys.STOCK, *[KEY] * has_texts], errors="ignore")
-                notes, settings = tuple(record.about["notes"]), record.about["settings"] or {}
-                found.append(
-                    (version, Table(table, record.path.name, notes=notes, settings=settings))
-                )
+                notes = tuple(record.about["notes"])
+                found.append((version, Table(table, record.path.name, notes=notes, settings={})))
         return found
 
     def labels(self, parts: Sequence[pd.DataFrame]) -> Table | None:
@@ -60,7 +60,7 @@ class HistorySource:
 
 def comparable(frame: pd.DataFrame) -> pd.DataFrame:
     """Where some runs have only codes for their answers, give the runs with texts theirs too."""
-    frame = frame.drop(columns=keys.TEXT_KEY, errors="ignore")
+    frame = frame.drop(columns=[keys.TEXT_KEY, keys.INDENT_KEY], errors="ignore")
     if KEY not in frame or "text" not in frame:
         return frame
     is_known = (frame["text"].notna() | frame[KEY].notna()) & ~answers.labelled(frame, ())

@@ -9,7 +9,7 @@ import xarray as xr
 
 from judgebudget.allocation import published, sequential
 from judgebudget.allocation.planner import expected_error
-from judgebudget.allocation.variance import ScorePosterior
+from judgebudget.allocation.variance import ReferenceVariance, ScorePosterior
 from judgebudget.data import read_scores
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.models import ScoreModel, indexing
@@ -75,9 +75,15 @@ class ScorePlanner(Planner):
             error = expected_error(state.variance[counted], self.policy.p)
             if error <= target:
                 return Proposal(reason=f"the goal is met: the expected error is {error:.3g}")
-            least = expected_error(
-                state.at_noise().variance(capacity.clip(max=1e6))[counted], self.policy.p
-            )
+            planned = state.at_noise()
+            left = planned.variance(capacity.clip(max=1e6))
+            if (
+                isinstance(planned, ReferenceVariance)
+                and not capacity[:, planned.is_reference].any()
+            ):
+                # Only labels would remove the uncertainty of the regression itself.
+                left = left + (state.variance - planned.variance()).clip(0)
+            least = expected_error(left[counted], self.policy.p)
             if least > target and have.any(axis=1)[counted].all():
                 caution = (
                     f"More calls to these judges cannot reach an error of {target:g}: "

@@ -13,6 +13,17 @@ def named_number(text: str) -> tuple[str | None, float]:
         raise ArgumentTypeError(f"expected NUMBER or CRITERION=NUMBER, not {text!r}") from None
 
 
+def number_or_share(text: str) -> float | str:
+    """Read a number, and leave a percentage as it is."""
+    return text if text.endswith("%") else float(text)
+
+
+def named_margin(text: str) -> tuple[str | None, float | str]:
+    """Read the same as `named_number`, or a percentage."""
+    name, value = named_number(text.removesuffix("%"))
+    return name, f"{value}%" if text.endswith("%") else value
+
+
 def add_options(command: ArgumentParser) -> None:
     """Add the model's flags to a command."""
     add = command.add_argument

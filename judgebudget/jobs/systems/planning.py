@@ -16,6 +16,7 @@ from scipy.special import expit
 from judgebudget.allocation.systems import RULES, SystemCandidates, value_rule
 from judgebudget.data import read_systems
 from judgebudget.data.checks import one_of
+from judgebudget.data.criteria import direction
 from judgebudget.data.repeats import Repeats, reduce_tries
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs.protocol import Campaigns
@@ -25,7 +26,6 @@ from judgebudget.models import SystemModel, indexing
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.laplace import marginal_and_mode
-from judgebudget.models.systems.preparation import direction
 from judgebudget.models.systems.shared_answers import parted
 from judgebudget.models.systems.tables import lay_out
 from judgebudget.planning.answer_planner import FEWEST_TO_DECIDE, AnswerPlanner

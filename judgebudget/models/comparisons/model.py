@@ -13,12 +13,12 @@ from judgebudget.data import sources
 from judgebudget.data.checks import within_limit
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source
-from judgebudget.data.readers import warn_if_sorted
+from judgebudget.data.readers import of_criterion, warn_if_sorted
 from judgebudget.data.tidy import plain, tidy_comparisons
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance
 from judgebudget.models import indexing
-from judgebudget.models.base import Draws, Model
+from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model
 from judgebudget.models.comparisons import battles, identification, laplace, predictive, record
 from judgebudget.models.comparisons.data import DEFAULT_PRIORS, ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
@@ -92,7 +92,7 @@ class BradleyTerry(Model[ComparisonData]):
 
     covariates: Sequence[str] = ()
     position: bool = True
-    reference: str | None = None
+    reference: str | None = HUMAN_IF_ANY
     priors: Mapping[str, Any] | None = field(default=None, hash=False)
     quirks: bool | None = None
     deterministic: Collection[str] | bool | None = None
@@ -124,16 +124,20 @@ class BradleyTerry(Model[ComparisonData]):
         """Read and check the user's table."""
         return sources.read(data, Schema("comparisons"), tidy_comparisons)
 
+    def criteria(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Split a table of several criteria. Rows that name none belong to each."""
+        names = table["criterion"].dropna().astype(str).unique() if "criterion" in table else []
+        return {name: of_criterion(table, name) for name in sorted(names)} if len(names) > 1 else {}
+
     def prepare(
         self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]
     ) -> ComparisonData:
         """Reduce tidy comparisons to distinct rows, and warn of what they cannot tell."""
-        judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
+        judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.references)
         if isinstance(self.deterministic, tuple) and (
             odd := set(self.deterministic) - set(judge_ids)
         ):
             raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
-        indexing.warn_if_criteria(table, "Keep one (--criterion).")
         design, verdicts = encode(table, items, judge_ids, self.covariates)
         data = replace(
             self.reduce(design, verdicts),

@@ -18,7 +18,7 @@ from judgebudget.data.tidy import plain, tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
-from judgebudget.models.base import Draws, Model
+from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model
 from judgebudget.models.scales import stray_caution
 from judgebudget.models.scores import pointwise, views
 from judgebudget.models.scores.cells import Cells
@@ -89,7 +89,7 @@ class ScoreModel(Model[ScoreData]):
 
     scale: tuple[float, float] | None = None
     judges_agree: bool = False
-    reference: str | None = None
+    reference: str | None = HUMAN_IF_ANY
     priors: Mapping[str, Any] | None = field(default=None, hash=False)
     likelihood: str = "auto"
     covariates: Sequence[str] = ()
@@ -98,6 +98,8 @@ class ScoreModel(Model[ScoreData]):
     def __post_init__(self) -> None:
         if self.scale is not None:
             object.__setattr__(self, "scale", score_scale(self.scale))
+        if self.judges_agree and self.reference == HUMAN_IF_ANY:
+            object.__setattr__(self, "reference", None)
         if self.judges_agree and self.reference is not None:
             raise JudgeBudgetError("Judges who agree need no reference: choose one or the other.")
         object.__setattr__(self, "covariates", indexing.names(self.covariates or ()))
@@ -116,6 +118,10 @@ class ScoreModel(Model[ScoreData]):
         if self.reference is not None:
             known += views.PRIORS
         self._normalise(known, "judges_agree")
+
+    @property
+    def _reference(self) -> str | None:
+        return next(iter(self.references), None)
 
     @property
     def _settled(self) -> str | None:
@@ -154,9 +160,13 @@ class ScoreModel(Model[ScoreData]):
     ) -> ScoreData:
         """Reduce tidy scores to cells."""
         item_ids = indexing.item_ids(items, table["item"])
-        judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.reference)
+        judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self._reference)
         self.check_size(len(item_ids), len(judge_ids))
-        indexing.warn_if_criteria(table, "Keep one, or use SystemModel, which fits them apart.")
+        if "criterion" in table and table["criterion"].nunique() > 1:
+            raise JudgeBudgetError(
+                f"The rows mix the criteria {listing(table['criterion'].dropna().unique())}. Keep "
+                "one, or drop that column if they are repeats of one score."
+            )
         if "weight" in table and (pd.to_numeric(table["weight"], errors="coerce") != 1).any():
             raise JudgeBudgetError(
                 "ScoreModel counts every score once, and cannot use the column 'weight'. Repeat a "
@@ -216,7 +226,7 @@ class ScoreModel(Model[ScoreData]):
         size = levels.grid_size(unit, high - low)
         by_data = "ordinal" if size or levels.why_not_normal(cells) else "normal"
         if (self._settled or by_data) == "normal":
-            return NormalScores(cells, self.judges_agree, self.reference)
+            return NormalScores(cells, self.judges_agree, self._reference)
         if size:
             values, position = np.linspace(0, 1, size), levels.grid_positions(unit, size)
         else:
@@ -224,7 +234,7 @@ class ScoreModel(Model[ScoreData]):
             position = np.interp(unit, values, np.arange(len(values)))
         within_limit("counts of levels", cells.calls.size * len(values), "Use likelihood='normal'.")
         counts = levels.count_levels(cells, item, judge, position, len(values))
-        return OrdinalScores(cells, self.judges_agree, self.reference, counts, values)
+        return OrdinalScores(cells, self.judges_agree, self._reference, counts, values)
 
     @staticmethod
     def check_size(n_items: int, n_judges: int) -> None:
@@ -234,7 +244,7 @@ class ScoreModel(Model[ScoreData]):
 
     def from_dataset(self, dataset: xr.Dataset) -> ScoreData:
         """Read the arrays back from the group constant_data."""
-        shared = Cells.from_dataset(dataset), self.judges_agree, self.reference
+        shared = Cells.from_dataset(dataset), self.judges_agree, self._reference
         if "counts" in dataset:
             low, high = shared[0].scale
             values = (dataset["level"].to_numpy() - low) / (high - low)
@@ -360,24 +370,24 @@ class ScoreModel(Model[ScoreData]):
                 "All judges are assumed to have the same long-run mean for an item. "
                 "If they do not, the intervals are too narrow."
             ]
-        elif self.reference is not None:
+        elif self._reference is not None:
             count = int((data.cells.calls[:, data.trusted] > 0).sum())
             stated = [
-                f"A score is the long-run mean of {self.reference!r}. The other judges are "
+                f"A score is the long-run mean of {self._reference!r}. The other judges are "
                 f"calibrated on the {count:,} items that it scored, assumed to be like the rest."
             ]
             against = clear_correlations(data.cells)[data.trusted][0] < 0
             if against.any():
                 stated.append(
                     f"The scores of {listing(judges[against])} fall as those of "
-                    f"{self.reference!r} rise, and are read that way."
+                    f"{self._reference!r} rise, and are read that way."
                 )
         else:
             stated = [
                 f"A score is the consensus of {listing(judges)}: the mean of their long-run means. "
                 "A bias that they all share stays in it."
             ]
-        if self.covariates and self.reference is None:
+        if self.covariates and self._reference is None:
             stated.append(correction(self.covariates))
         stated.append(self._why(data))
         if self.scale is None:

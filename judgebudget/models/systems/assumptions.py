@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from judgebudget.data.answers import PEOPLE
 from judgebudget.errors import listing
 from judgebudget.estimand.bootstrap import Bootstrap
 from judgebudget.models.scales import stray_caution
@@ -104,11 +103,6 @@ def cautions(data: SystemData) -> list[str]:
         found.append(
             f"{listing(model.reference)} has given no label yet, "
             "so the scores are the other judges' own view, uncorrected."
-        )
-    if not model.reference and PEOPLE in grid.judges[model.scoring] and model.scoring.sum() > 1:
-        found.append(
-            f"{PEOPLE!r} is averaged with the other judges. To have people's labels correct them, "
-            f"give reference={PEOPLE!r} (--reference {PEOPLE})."
         )
     if data.same_calibration and not data.corrects_judges:
         found.append("same_calibration has no effect without judges, and a reference's labels.")

@@ -37,7 +37,8 @@ class SystemData:
     `discrepancies` pairs systems with what
     allows them no pass, and `set_aside` counts the labels that are of no present answer. With a
     `threshold`, the grid's scores are passes and fails. `aliases` stand for systems, as "latest"
-    does for a history's version.
+    does for a history's version, and only a history has `labelled_versions`. `undirected` is a name
+    such as toxicity, if nothing says which way it runs.
     """
 
     model: LabelModel
@@ -45,6 +46,7 @@ class SystemData:
     repeats: Repeats = Repeats()  # noqa: RUF009
     failed_as: float | None = None
     lower_is_better: bool = False
+    undirected: str = ""
     same_calibration: bool = False
     criterion: str = ""
     threshold: float | None = None
@@ -52,6 +54,8 @@ class SystemData:
     discrepancies: tuple[tuple[str, Discrepancy], ...] = ()
     set_aside: int = 0
     aliases: Mapping[str, str] = field(default_factory=dict)
+    labelled_versions: Sequence[str] | None = None
+    people_by_default: bool = False
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     texts: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -86,12 +90,9 @@ class SystemData:
         """Ask the same of the judges alone. Those who are reversed count only if all are."""
         model, grid = self.model, self.grid
         agrees = model.direction[: len(model.judges)] > 0
-        kept = grid.judges.isin(model.judges[agrees] if agrees.any() else model.judges)[:, None]
+        kept = grid.judges.isin(model.judges[agrees] if agrees.any() else model.judges)
         grid = replace(
-            grid,
-            calls=grid.calls * kept,
-            means=np.where(kept, grid.means, np.nan),
-            failed=grid.failed * kept,
+            grid.without_scores(np.outer(~kept, np.ones(len(grid.system), bool))),
             covariates=grid.covariates[:0],
             x=grid.x[:0],
             chance=np.full_like(grid.chance, np.nan),
@@ -122,6 +123,23 @@ class SystemData:
         for judge in np.flatnonzero(grid.failed.any(axis=1) & (others | ~others.any())):
             lost |= (grid.failed[judge] > 0) & ~grid.any_copy(grid.calls[judge] > 0)
         return lost & ~(self.model.anchored & self.model.seen[grid.identity])
+
+    @cached_property
+    def failed_share(self) -> np.ndarray:
+        """The share of the tries that failed and have no score, [system, prompt].
+
+        Without a column trial, a judge's calls on a slot are its tries. A campaign's are retries.
+        """
+        grid = self.grid
+        lost = 1.0 * (self.failed & (self.scored | (self.failed_as is None)))
+        if not (grid.sampled or grid.trials) and grid.failed.any():
+            judges = ~grid.judges.isin(self.model.reference)
+            failed, calls = grid.failed[judges], grid.calls[judges]
+            of_calls = (failed * (calls > 0) / (failed + calls).clip(1)).max(axis=0, initial=0)
+            is_labelled = self.model.anchored & self.model.seen[grid.identity]
+            lost = np.maximum(lost, of_calls * ~is_labelled)
+        share = np.bincount(grid.cell, lost) / np.bincount(grid.cell)
+        return share.reshape(len(grid.systems), -1)
 
     @cached_property
     def estimand(self) -> Estimand:
@@ -214,12 +232,16 @@ class SystemData:
         declared: dict[str, object] = {
             "repeats": str(self.repeats),
             "lower_is_better": int(self.lower_is_better),
+            "undirected": self.undirected,
             "criterion": self.criterion,
             "advisory": int(self.advisory),
             "discrepancies": json.dumps(self.discrepancies),
             "set_aside": self.set_aside,
             "aliases": json.dumps(self.aliases),
         }
+        if self.labelled_versions is not None:
+            declared["labelled_versions"] = json.dumps(self.labelled_versions)
+            declared["people_by_default"] = int(self.people_by_default)
         declared |= {"scale": list(self.model.given_scale)} if self.model.given_scale else {}
         declared |= {} if self.threshold is None else {"threshold": self.threshold}
         return dataset.assign_coords(more).assign_attrs(declared)

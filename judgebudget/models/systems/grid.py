@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from judgebudget.data.answers import PEOPLE
 from judgebudget.posterior.read import arrays, ids
 from judgebudget.posterior.write import labels
 
@@ -98,6 +99,42 @@ class Grid:
         return replace(
             self, calls=calls, means=means.reshape(shape), failed=failed, repeat_variance=variance
         )
+
+    def without_scores(self, marked: np.ndarray) -> "Grid":
+        """Return the grid without some of its calls, [judge, slot]."""
+        judge, slot = self.ratings[:, :2].astype(int).T
+        return replace(
+            self,
+            calls=self.calls * ~marked,
+            means=np.where(marked, np.nan, self.means),
+            failed=self.failed * ~marked,
+            ratings=self.ratings[~marked[judge, slot]],
+        )
+
+    def of_systems(self, kept: np.ndarray) -> "Grid":
+        """Return the grid of the marked systems. A label of a shared answer moves to a copy."""
+        slots = kept[self.system]
+        by_slot = {
+            field: getattr(self, field)[..., slots]
+            for field, (_, *dims) in _STORED.items()
+            if "slot" in dims
+        }
+        by_slot["system"] = (kept.cumsum() - 1).astype(np.int32)[by_slot["system"]]
+        copy = np.full(self.n_answers, -1)
+        copy[by_slot["identity"][::-1]] = np.arange(slots.sum())[::-1]
+        place = np.where(slots, slots.cumsum() - 1, copy[self.identity])
+        people = np.flatnonzero(self.judges == PEOPLE)
+        for judge in people:
+            moved = (place >= 0) & (self.calls[judge] > 0)
+            calls = np.bincount(place[moved], self.calls[judge, moved], slots.sum())
+            sums = np.bincount(place[moved], (self.calls * self.means)[judge, moved], slots.sum())
+            by_slot["calls"][judge] = calls
+            by_slot["means"][judge] = sums / np.where(calls, calls, np.nan)
+        ratings, slot = self.ratings.copy(), self.ratings[:, 1].astype(int)
+        ratings[:, 1] = place[slot]
+        ratings = ratings[slots[slot] | ((place[slot] >= 0) & np.isin(ratings[:, 0], people))]
+        by_slot["identity"] = pd.factorize(by_slot["identity"])[0]
+        return replace(self, systems=self.systems[kept], ratings=ratings, **by_slot)
 
     @cached_property
     def cell(self) -> np.ndarray:

@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data import discrepancies, instruments, sources, thresholds
+from judgebudget.data import criteria, discrepancies, instruments, sources, thresholds
 from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import finite, one_of, score_scale
 from judgebudget.data.columns import Schema
 from judgebudget.data.discrepancies import Discrepancy
 from judgebudget.data.files import Source, open_table
 from judgebudget.data.measures import MEASURED
-from judgebudget.data.records.source import ALIASES
+from judgebudget.data.records.source import ALIASES, LABELLED
 from judgebudget.data.repeats import Repeats
 from judgebudget.data.systems import by_scorer, by_version, joined, tidy_answers, tidy_systems
 from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
-from judgebudget.models.base import Draws, Model
+from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model, judges_of
 from judgebudget.models.priors import Prior
 from judgebudget.models.systems import (
     assumptions,
@@ -39,6 +39,7 @@ from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.label_model import LabelModel
 from judgebudget.models.systems.likelihoods import LIKELIHOODS
 from judgebudget.models.term import Term, TermFunction
+from judgebudget.posterior.read import ids
 from judgebudget.posterior.write import Dims
 
 if TYPE_CHECKING:
@@ -69,7 +70,8 @@ class SystemModel(Model[SystemData]):
     ----------
     reference : str or list of str, optional
         The judge whose mean score is wanted, usually people, or several raters who are that judge
-        together. The default is the mean of all judges.
+        together. The default is "human", if there is such a judge beside others. None asks for the
+        mean of all judges.
     scale : (float, float), optional
         The reference's lowest and highest score; other judges may use any scale. Scores that all
         lie between 0 and 1 are taken to have that scale.
@@ -83,7 +85,8 @@ class SystemModel(Model[SystemData]):
         taste_spread, selects the normal likelihood, and one that ends in _probit the Bernoulli.
     lower_is_better : bool, list of str or mapping, optional
         For all criteria, for those listed, or by criterion. The default is what a log declares,
-        and else that higher is better. Differences stay new less old.
+        and else that higher is better, but for a cost or a time. Under a name such as toxicity
+        there is no verdict until you say. Differences stay new less old.
     repeats : str, optional
         What a system's tries at a prompt count as: "mean", "pass@3" (any of three passes),
         "pass^5" (all of five do), "at least 2", "max", "median" or "mode". The default is what a
@@ -110,7 +113,7 @@ class SystemModel(Model[SystemData]):
     >>> table = jb.leaderboard(posterior)
     """
 
-    reference: str | Sequence[str] | None = None  # type: ignore[assignment]
+    reference: str | Sequence[str] | None = HUMAN_IF_ANY  # type: ignore[assignment]
     scale: tuple[float, float] | None = None
     covariates: Sequence[str] = ()
     prompts: str = "new"
@@ -126,7 +129,6 @@ class SystemModel(Model[SystemData]):
     laplace_draws: ClassVar = 4000
     fewest_draws: ClassVar = 500
     laplace_numbers: ClassVar = 12_000_000
-    fits_criteria_apart: ClassVar = True
     several_references: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -142,7 +144,9 @@ class SystemModel(Model[SystemData]):
             Repeats.parse(self.repeats)
         if self.failed_as is not None:
             put("failed_as", finite(self.failed_as, "failed_as"))
-        coefficients = _CALIBRATIONS if self.reference else ("bias_coef",) * bool(self.covariates)
+        coefficients = [*_CALIBRATIONS] if self.reference else []
+        if self.covariates and self.reference in (None, HUMAN_IF_ANY):
+            coefficients.append("bias_coef")
         shared = ["intercept", *coefficients, "shared_effect", "taste_spread", *_SPREADS]
         normal = [
             "prompt_spread",
@@ -167,7 +171,9 @@ class SystemModel(Model[SystemData]):
 
     def tidy(self, data: Source, answers: pd.DataFrame | None = None) -> pd.DataFrame:
         """Read and check the user's table. Failed calls stay in it, with no score."""
-        tidy = partial(tidy_systems, scale=self.scale, reference=self.references)
+        # Until the judges are known, the scale is taken to be people's. `read` sees to the rest.
+        scaled = (PEOPLE,) if self.reference == HUMAN_IF_ANY else self.references
+        tidy = partial(tidy_systems, scale=self.scale, reference=scaled)
         return sources.read(data, Schema("systems"), tidy, reference=self.references, items=answers)
 
     def read(self, data: Source, items: Source | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
@@ -176,11 +182,14 @@ class SystemModel(Model[SystemData]):
             None if items is None else tidy_answers(open_table(items, Schema("system answers")))
         )
         table = joined(self.tidy(data, answers), answers)
-        if ALIASES in table.attrs and not self.references:
-            table = preparation.without_kept_labels(table)
+        model = self.for_judges(judges_of(table))
+        if self.scale and model is not self and not model.references:
+            scores = table["score"][table["judge"] != MEASURED].dropna()
+            if not scores.between(*self.scale).all():
+                model.tidy(data, answers)  # This names the row that is off the scale.
         # With labels, a log's scorers all predict them. Without, their mean would be of unlike
         # things.
-        if "scorer" in table and not table["judge"].isin(self.references).any():
+        if "scorer" in table and not table["judge"].isin(model.references).any():
             table = by_scorer(table)
         instruments.refuse_opposite_directions(table)
         return table, answers
@@ -214,20 +223,15 @@ class SystemModel(Model[SystemData]):
     ) -> SystemData:
         """Lay tidy scores out by system and prompt."""
         criterion = indexing.criterion_of(table)
-        criteria = table.attrs.get("criteria", [criterion] if criterion else [])
-        lower = preparation.direction(self.lower_is_better, criterion, criteria)
-        settled = ["lower_is_better"] * (lower is not None) + ["scale"] * bool(self.scale)
-        if lower is None:
-            lower = bool(preparation.declared(table, "lower_is_better", "lower_is_better"))
-        repeats = Repeats.parse(
-            self.repeats or preparation.declared(table, "reducer", "repeats") or "mean"
-        )
+        named = table.attrs.get("criteria", [criterion] if criterion else [])
+        lower, undirected, threshold, repeats = criteria.settled(table, criterion, named, self)
+        is_directed = criteria.direction(self.lower_is_better, criterion, named) is not None
+        settled = ["lower_is_better"] * is_directed + ["scale"] * bool(self.scale)
         table, notes = by_version(table, self.references)
         is_label = table["judge"].isin([PEOPLE, *self.references])
         unlike: list[str] = []
         if self.scale is None:
             table, unlike = instruments.with_unlike_scales(table, table["system"].mask(is_label))
-        threshold = preparation.threshold_of(self.threshold, table, criterion, criteria)
         if threshold is not None:
             table, said = thresholds.as_passes(table, threshold, lower, is_label.to_numpy())
             notes, lower = notes + said, False
@@ -237,7 +241,7 @@ class SystemModel(Model[SystemData]):
         # A reference whose labels were all set aside is still the reference.
         set_aside = table.attrs.get("set_aside", {})
         awaited = [*judges, *(name for name in set_aside if name in self.references)]
-        known = indexing.judge_ids(indexing.used(table["judge"]), awaited, self.reference)
+        known = indexing.judge_ids(indexing.used(table["judge"]), awaited, self.references)
         grid, texts, assumed = preparation.lay_out(
             table,
             items,
@@ -253,12 +257,15 @@ class SystemModel(Model[SystemData]):
             instruments.asked_ends(table[table["judge"].isin(self.references)]),
             repeats=repeats,
             lower_is_better=lower,
+            undirected=undirected,
             criterion=criterion,
             threshold=threshold,
             advisory=bool("advisory" in table and table["advisory"].eq(1).any()),
             discrepancies=tuple(preparation.discrepancies_of(table, settled)),
             set_aside=sum(set_aside.values()),
             aliases=table.attrs.get(ALIASES, {}),
+            labelled_versions=table.attrs.get(LABELLED),
+            people_by_default=self.reference_by_default and bool(self.references),
             notes=(*notes, *turned, *unlike, *assumed),
             texts=texts,
         )
@@ -292,6 +299,7 @@ class SystemModel(Model[SystemData]):
             score_scale(attrs["scale"]) if "scale" in attrs else None,
             repeats=Repeats.parse(attrs["repeats"]),
             lower_is_better=bool(attrs["lower_is_better"]),
+            undirected=attrs.get("undirected", self._undirected(dataset)),
             criterion=str(attrs["criterion"]),
             threshold=attrs.get("threshold"),
             advisory=bool(attrs.get("advisory")),
@@ -301,7 +309,18 @@ class SystemModel(Model[SystemData]):
             ),
             set_aside=int(attrs.get("set_aside", 0)),
             aliases=json.loads(attrs.get("aliases", "{}")),
+            labelled_versions=json.loads(attrs.get("labelled_versions", "null")),
+            people_by_default=bool(attrs.get("people_by_default")),
         )
+
+    def _undirected(self, dataset: xr.Dataset) -> str:
+        """Return any name that leaves the direction open, in a fit that does not record that."""
+        name = str(dataset.attrs["criterion"])
+        if dataset.attrs["lower_is_better"] or isinstance(self.lower_is_better, bool):
+            return ""
+        if name in (self.lower_is_better or ()):
+            return ""
+        return next(filter(criteria.may_be_bad, [name] if name else ids(dataset, "judge")), "")
 
     def all_priors(self, data: SystemData) -> dict[str, Prior]:
         """Return the priors in force."""

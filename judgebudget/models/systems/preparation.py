@@ -9,28 +9,14 @@ import pandas as pd
 from frozendict import frozendict
 
 from judgebudget.data import discrepancies, questions
-from judgebudget.data.answers import PEOPLE
-from judgebudget.data.checks import OTHERS, finite
+from judgebudget.data.checks import finite
+from judgebudget.data.criteria import Direction
 from judgebudget.data.discrepancies import Discrepancy
-from judgebudget.data.measures import MEASURED
 from judgebudget.data.repeats import Repeats, reduce_tries
-from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.errors import JudgeBudgetError, warn
 from judgebudget.models import indexing
 from judgebudget.models.systems import shared_answers, tables, texts
 from judgebudget.models.systems.grid import Grid
-
-type Direction = bool | tuple[str, ...] | Mapping[str, bool] | None
-
-
-def declared(table: pd.DataFrame, column: str, setting: str) -> Any:
-    """Return the one value that the rows declare, or None."""
-    values: Any = table[column].dropna().unique() if column in table else ()
-    if len(values) > 1:
-        raise JudgeBudgetError(
-            f"The rows disagree on {column}: {listing(values)}. Say which holds with {setting}= "
-            f"(--{setting.replace('_', '-')})."
-        )
-    return values[0] if len(values) else None
 
 
 def checked_direction(setting: Any) -> Direction:
@@ -51,47 +37,6 @@ def checked_threshold(setting: Any) -> float | Mapping[str, float] | None:
     if isinstance(setting, Mapping):
         return frozendict({str(n): finite(value, "threshold") for n, value in setting.items()})
     return None if setting is None else finite(setting, "threshold")
-
-
-def threshold_of(
-    setting: Any, table: pd.DataFrame, criterion: str, known: Iterable[str]
-) -> float | None:
-    """Return this criterion's threshold, if it has one. A measure has one only by its name."""
-    if setting is None:
-        return None
-    named = setting if isinstance(setting, Mapping) else {OTHERS: setting}
-    _refuse_unknown("threshold", [name for name in named if name != OTHERS], known)
-    is_measure = (table["judge"] == MEASURED).all()
-    return named.get(criterion, None if is_measure else named.get(OTHERS))
-
-
-def _refuse_unknown(what: str, named: Iterable[str], known: Iterable[str]) -> None:
-    if unknown := [name for name in named if name not in known]:
-        raise JudgeBudgetError(
-            f"The {what} is set for {listing(unknown)}, which is no criterion here. "
-            + (f"Known: {listing(known, 20)}." if known else "With only one, give no name.")
-        )
-
-
-def direction(setting: Direction, criterion: str, known: Iterable[str]) -> bool | None:
-    """Tell whether a setting makes lower better for this criterion; None if it does not say."""
-    if setting is None or isinstance(setting, bool):
-        return setting
-    named = setting if isinstance(setting, Mapping) else dict.fromkeys(setting, True)
-    _refuse_unknown("direction", named, known)
-    return named.get(criterion)
-
-
-def without_kept_labels(table: pd.DataFrame) -> pd.DataFrame:
-    """Leave out a history's labels, which with no reference would be averaged with the judges."""
-    if not (is_label := table["judge"] == PEOPLE).any():
-        return table
-    warn(
-        said := f"The history's labels are not used. For people's view, give reference={PEOPLE!r}."
-    )
-    table = table[~is_label]
-    table.attrs["notes"] = [*table.attrs.get("notes", ()), said]
-    return table
 
 
 def lay_out(

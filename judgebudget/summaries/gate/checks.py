@@ -57,6 +57,11 @@ class GateCheck(NamedTuple):
         """Why the run is broken. A few labels do not mend what the judges alone would show."""
         return self.check.found.broken or (self.by_judges.found.broken if self.by_judges else None)
 
+    def fails_at_worst(self, confidence: float, n_checks: int) -> bool:
+        """Tell whether the new system's own holes may hide a clear loss, in either view."""
+        views = filter(None, (self.check, self.by_judges))
+        return any(check.fails_at_worst(confidence, n_checks) for check in views)
+
 
 def of_criterion(
     name: str, fit: Standings, limits: CriterionLimits, settings: GateSettings
@@ -102,7 +107,9 @@ def table(
     rows = pd.DataFrame([_row(one, settings, n_checks) for one in checks])
     rows["advisory"] = rows["criterion"].isin(advisory)
     is_open = rows["status"] == "undecided"
-    is_harmful = (rows["judges_status"] == "fail") | np.array([bool(one.broken) for one in checks])
+    is_harmful = (rows["judges_status"] == "fail") | np.array(
+        [bool(one.broken) or one.fails_at_worst(settings.confidence, n_checks) for one in checks]
+    )
     lacks_proof = (rows["slice"] == "") & (not settings.allow_undecided)
     # A pass on all prompts stands, though the judges alone would fail a category.
     has_passed = not (is_open & ~rows["advisory"] & (rows["slice"] == "")).any()
@@ -115,6 +122,7 @@ def _row(one: GateCheck, settings: GateSettings, n_checks: int) -> dict[str, Any
     lower, upper = _interval(check, settings)
     judges_lower, judges_upper = _interval(judges, settings) if judges else (np.nan, np.nan)
     is_margin = check.kind == "margin"
+    least, most = _interval(check.at_worst, settings)
     caught = _caught_loss(judges or check, settings.confidence, n_checks)
     levels = settings.confidence, n_checks, settings.candidates
     return {
@@ -128,7 +136,7 @@ def _row(one: GateCheck, settings: GateSettings, n_checks: int) -> dict[str, Any
         "difference": check.estimate if is_margin else np.nan,
         "lower": lower,
         "upper": upper,
-        "largest_loss": max(-lower if found.sign > 0 else upper, 0) if is_margin else np.nan,
+        "largest_loss": max(-least if found.sign > 0 else most, 0) if is_margin else np.nan,
         "p_within": check.p_within(),
         "lower_is_better": found.sign < 0,
         "prompts": found.prompts,

@@ -33,8 +33,9 @@ def decision(
     elif len(disliked):
         why = f"the judges see harm{where(disliked.iloc[0])}, and the labels have not ruled it out"
     elif settings.allow_undecided:
-        broken = next(filter(None, (checks[at].broken for at in blocking.index)))
-        return f"This change is blocked, since the judges' runs cannot be compared. {broken}"
+        if broken := next(filter(None, (checks[at].broken for at in blocking.index)), None):
+            return f"This change is blocked, since the judges' runs cannot be compared. {broken}"
+        why = "its failed calls or missing prompts could hide a clear loss"
     else:
         why = "this run cannot show that it is safe, though it shows no harm either"
     return f"This change is blocked: {why}."

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from judgebudget.data.export import printable
+from judgebudget.masking import masked
 from judgebudget.summaries.gate.views import Example
 
 # With these caps the tables stay under a third of GitHub's 65,536 characters.
@@ -51,6 +52,7 @@ def listed(assumptions: Sequence[str]) -> list[str]:
 
 def _whole(text: str, width: int) -> str:
     """Return a text with its line breaks, for a table's cell. One beyond the width says so."""
+    text = masked(text)
     cut = " [… the report has all of it]" * (len(text) > width)
     return "<br>".join(escape(line, len(line)) for line in (text[:width] + cut).splitlines())
 

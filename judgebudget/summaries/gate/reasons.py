@@ -93,8 +93,9 @@ def explain(
     row, check = table.loc[at], checks[at]
     if check.p_within() >= settings.to_pass:
         return (
-            f"{new} would pass{where(row)}, but not with its failed calls scored at their worst: "
-            "make them again, or say what they count as with failed_as (--failed-as)."
+            f"{new} would pass{where(row)}, but not with its failed calls scored at their worst, "
+            "and its missing prompts too: make them again, say what they count as with failed_as "
+            "(--failed-as), or allow missing prompts with max_missing (--max-missing)."
         ), None
     against = f" from {old}" if check.kind == "margin" else ""
     said = (

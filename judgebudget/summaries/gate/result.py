@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from judgebudget.data.export import printable
+from judgebudget.masking import masked
 from judgebudget.summaries.gate import markdown, reasons, views
 from judgebudget.summaries.power import SampleSize
 
@@ -122,24 +123,33 @@ class GateResult:
             self.checks, self.worse_prompts, self.better_prompts, self.old, self.coverage
         )
 
-    def to_json(self) -> str:
+    def to_json(self, contexts: bool = False) -> str:
         """Write the result in the layout of docs/gate.md.
+
+        Parameters
+        ----------
+        contexts : bool
+            Include the prompts' contexts, which often are private documents.
 
         Returns
         -------
         str
         """
+        worse, better = (
+            prompts.assign(context=None) if "context" in prompts and not contexts else prompts
+            for prompts in (self.worse_prompts[:_MOST_PROMPTS], self.better_prompts[:_MOST_PROMPTS])
+        )
         content = {
             "version": LAYOUT,
             **{n: getattr(self, n) for n in ("verdict", "reason", "new", "old", "confidence")},
             "checks": records(self.checks),
             "needs": self.needs and asdict(self.needs),
-            "worse_prompts": records(self.worse_prompts[:_MOST_PROMPTS]),
+            "worse_prompts": records(worse),
             "assumptions": self.assumptions,
             **{n: getattr(self, n) for n in ("blocks", "decision", "findings", "candidates")},
-            "better_prompts": records(self.better_prompts[:_MOST_PROMPTS]),
+            "better_prompts": records(better),
         }
-        return json.dumps(content, indent=2, allow_nan=False) + "\n"
+        return masked(json.dumps(content, indent=2, allow_nan=False)) + "\n"
 
     def to_junit(self) -> str:
         """Write JUnit XML, with a test case for each check.

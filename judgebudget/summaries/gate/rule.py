@@ -1,24 +1,24 @@
 """From checks to a verdict."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.checks import OTHERS, finite, not_negative, one_of, whole
+from judgebudget.data.checks import finite, one_of, whole
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models.indexing import names
 from judgebudget.posterior.read import criteria, group
+from judgebudget.posterior.write import without_texts
 from judgebudget.summaries.comparison import allowances, checked
 from judgebudget.summaries.differences import ON_THE_JUDGES
 from judgebudget.summaries.gate import checks, findings, reasons
 from judgebudget.summaries.gate.checks import CriterionLimits, GateSettings
 from judgebudget.summaries.gate.result import GateResult
+from judgebudget.summaries.margins import ByCriterion, Margin, for_each_criterion
 from judgebudget.summaries.standings import standings
 from judgebudget.summaries.standings.draws import Standings, resolved
-
-type ByCriterion = float | Mapping[str, float] | None
+from judgebudget.summaries.versions import for_a_verdict
 
 # The draws of a difference resolve a pass's error rate, shared among up to this many.
 _MOST_CANDIDATES = 100
@@ -34,11 +34,12 @@ def gate(
     at_most: ByCriterion = None,
     by: str | None = None,
     confidence: float = 0.95,
-    max_missing: float = 0.05,
+    max_missing: float | None = None,
     accept: Collection[str] = (),
     allow_undecided: bool = False,
     advisory: Collection[str] = (),
     candidates: int = 1,
+    texts: bool = True,
 ) -> GateResult:
     """Say whether a change may be merged: "pass", "fail" or "undecided".
 
@@ -55,17 +56,18 @@ def gate(
         The system in question. It may be left out if the fit has only one.
     old : str, optional
         The system to hold it against. Without it, only the bounds are checked.
-    margin : float or mapping, optional
-        A loss that you can accept, in the scores' units, for all criteria or by criterion. The key
-        "*" stands for those not named. The default is 0, which asks for a gain.
+    margin : float, str or mapping, optional
+        A loss that you can accept, for all criteria or by criterion; the key "*" stands for those
+        not named. It is in each criterion's own units, so a bare number serves no measure. "10%" is
+        a share of the old value. The default is 0, which asks for a gain.
     at_least, at_most : float or mapping, optional
         A floor and a ceiling for the new system's score.
     by : {"category"}, optional
         Check each category too.
     confidence : float
-    max_missing : float
-        There is no pass if a larger share of the prompts has a score for only one system, or
-        failed.
+    max_missing : float, optional
+        The share of the prompts whose lack of a score is harmless. By default a pass must survive
+        the new system's holes scored at their worst, and there is none with more than 5%.
     accept : collection of str
         Metrics that may pass although a log disagrees with its tool's own figure for them, or has
         no score for them.
@@ -77,6 +79,8 @@ def gate(
     candidates : int
         The new system is the best of this many that were tried on these prompts. They share the
         error rate of a pass (Bonferroni).
+    texts : bool
+        Without them, the result holds no question, answer, context or reason.
 
     Returns
     -------
@@ -88,6 +92,7 @@ def gate(
     >>> result = jb.gate(posterior, "new", "old", margin=0.02)
     >>> comment = result.to_markdown()
     """
+    posterior = for_a_verdict(posterior if texts else without_texts(posterior), new, old)
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = {n: standings(fit) for n, fit in (criteria(posterior) or {str(name): posterior}).items()}
     new, old = _systems(fits.values(), new, old)
@@ -105,7 +110,7 @@ def gate(
         new, old, sliced, float(confidence), allowed, stale, candidates, bool(allow_undecided)
     )
     doubted = {name for fit in fits.values() for name in fit.doubted}
-    limits = _limits([*fits, *doubted - {*fits}], settings, margin, at_least, at_most)
+    limits, of_limits = _limits(fits, doubted - {*fits}, settings, margin, at_least, at_most)
     unchecked = [name for name in fits if limits[name] == CriterionLimits()]
     # An accepted metric that one of the runs lacks cannot be checked.
     lacking = [n for n in allowed.accept if n in fits and {new, old} - {None, *fits[n].systems}]
@@ -131,6 +136,7 @@ def gate(
         if check.kind == "margin" and not part and not check.found.obstacle:
             notes[name] += fits[name].sensitivity(check.found, check.limit, settings.to_pass)
     stated = (
+        *of_limits,
         *[f"{listing(unchecked)} has no limit, and is not checked."] * bool(unchecked),
         *[f"{listing(lacking)} is accepted without scores, unchecked."] * bool(lacking),
         *[f"There is nothing to accept about {listing(idle)}."] * bool(idle),
@@ -157,14 +163,15 @@ def _systems(fits: Collection[Standings], new: object, old: object) -> tuple[str
 
 
 def _limits(
-    known: Iterable[str],
+    fits: Mapping[str, Standings],
+    unfitted: Collection[str],
     settings: GateSettings,
     margin: ByCriterion,
     at_least: ByCriterion,
     at_most: ByCriterion,
-) -> dict[str, CriterionLimits]:
-    """Give each criterion its own limits."""
-    known = list(known)
+) -> tuple[dict[str, CriterionLimits], list[str]]:
+    """Give each criterion its own limits, and say where a number does not serve."""
+    known, measures = [*fits, *unfitted], [name for name in fits if fits[name].is_measure]
     if settings.old is None and margin is not None and (isinstance(margin, Mapping) or margin):
         raise JudgeBudgetError("A margin needs an old system to be measured from (--old).")
     if settings.old is None and not any(bound not in (None, {}) for bound in (at_least, at_most)):
@@ -172,25 +179,16 @@ def _limits(
             "There is nothing to check: name the old system (--old), or give at_least or at_most."
         )
 
-    margins = for_each_criterion(margin, known, "margin", not_negative, 0.0)
-    floors = for_each_criterion(at_least, known, "at_least", finite)
-    ceilings = for_each_criterion(at_most, known, "at_most", finite)
-    return {
-        name: CriterionLimits(margins[name] if settings.old else None, floors[name], ceilings[name])
-        for name in known
-    }
-
-
-def for_each_criterion(
-    given: ByCriterion, known: Collection[str], what: str, check: Any, default: Any = None
-) -> dict[str, Any]:
-    """Return each criterion's value, from a number or a mapping, each through the `check`."""
-    given = given if isinstance(given, Mapping) else {} if given is None else {OTHERS: given}
-    if unknown := [name for name in given if name != OTHERS and name not in known]:
-        hint = f"Known: {listing(known, 20)}." if any(known) else "This fit names none."
-        raise JudgeBudgetError(f"{what} names the unknown criterion {listing(unknown)}. {hint}")
-    values = {name: check(value, what) for name, value in given.items()}
-    return {name: values.get(name, values.get(OTHERS, default)) for name in known}
+    margins, notes = for_each_criterion(margin, known, measures, "margin", Margin.parse)
+    floors, of_floors = for_each_criterion(at_least, known, measures, "at_least", finite)
+    ceilings, of_ceilings = for_each_criterion(at_most, known, measures, "at_most", finite)
+    limits = {}
+    for name, fit in fits.items():
+        size = None
+        if settings.old:
+            size = margins.get(name, Margin(0.0)).beside(fit.estimate.get(settings.old, 0.0))
+        limits[name] = CriterionLimits(size, floors.get(name), ceilings.get(name))
+    return limits, [*notes, *of_floors, *of_ceilings]
 
 
 def _advisory(fits: Mapping[str, Standings], named: Collection[str]) -> set[str]:

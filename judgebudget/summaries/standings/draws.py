@@ -30,6 +30,10 @@ class Standings:
     """
 
     advisory: bool = False
+    # A cost or the like, whose units are not the scores'.
+    is_measure: bool = False
+    # Why it is not known which way is better.
+    undirected: str | None = None
     aliases: Mapping[str, str] = frozendict()
     # Whether each system was run only once, so that run-to-run noise is unknown.
     run_once: bool = False

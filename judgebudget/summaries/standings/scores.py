@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.data.answers import set_aside_note
+from judgebudget.data.criteria import is_spending
+from judgebudget.data.measures import MEASURED
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.estimand.estimator import Estimate
 from judgebudget.models.systems.assumptions import change_of_scale
@@ -40,7 +42,10 @@ class ScoreStandings(Standings):
         super().__init__(fit.posterior)
         self.fit, data = fit, fit.data
         self.advisory, self.doubted = data.advisory, tuple(d.name for _, d in data.discrepancies)
-        self.aliases = data.aliases
+        self.aliases, self.undirected = data.aliases, fit.undirected
+        self.is_measure = (
+            is_spending(data.criterion) or MEASURED in fit.grid.judges[data.model.scoring]
+        )
         self.run_once = data.new_prompts and not data.grid.trials and data.grid.calls.max() < 2
         self.remarks = (
             *change_of_scale(data),
@@ -106,8 +111,13 @@ class ScoreStandings(Standings):
         else:
             found = self._score(row, fit.covered[row] if missing < prompts else weighted)
         doubt, accepted = unaccepted(fit, (new, old), allowed.accept)
+        lost = fit.lost([row, fit.position(old or new)], allowed.max_missing is None)[0]
+        if allowed.max_missing is not None:
+            lost = lost * fit.covered[row]
+        part = np.average(lost, weights=fit.grid.weight * expected + 1e-300)
         return replace(
             found,
+            worst=(1 - part) * found.draws + part * fit.worst_score if lost.any() else None,
             notes=(*found.notes, *accepted),
             missing=missing,
             prompts=prompts,

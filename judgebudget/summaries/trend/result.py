@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from judgebudget.data.export import printable
+from judgebudget.masking import masked
 from judgebudget.summaries.gate import markdown
 from judgebudget.summaries.gate.reasons import number
 from judgebudget.summaries.gate.result import records
@@ -152,4 +153,4 @@ class Trend:
         words = ("since", "reason", "baseline", "latest", "findings", "assumptions")
         content |= {name: getattr(self, name) for name in words}
         content |= {n: records(getattr(self, n)) for n in ("details", "versions", "windows")}
-        return json.dumps(content, indent=2, allow_nan=False) + "\n"
+        return masked(json.dumps(content, indent=2, allow_nan=False)) + "\n"

@@ -8,6 +8,7 @@ import pandas as pd
 
 from judgebudget.data import discrepancies, instruments, thresholds
 from judgebudget.data.answers import CODE, KEY, PEOPLE
+from judgebudget.data.criteria import settled, unknown_direction
 from judgebudget.data.measures import MEASURED, is_spent
 from judgebudget.data.questions import filled
 from judgebudget.data.records.keys import STOCK
@@ -15,7 +16,6 @@ from judgebudget.data.records.timeline import Timeline
 from judgebudget.data.repeats import Repeats, reduce_tries
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models.scales import usual_scale
-from judgebudget.models.systems import preparation
 from judgebudget.models.systems.labels import describe_labels
 from judgebudget.models.systems.model import SystemModel
 
@@ -88,16 +88,13 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: boo
     rows = rows[filled(rows, "criterion") == name]
     labels = labels[filled(labels, "criterion").isin([name, *[""] * is_only])]
     instruments.refuse_opposite_directions(rows)
-    lower = preparation.direction(model.lower_is_better, name, known)
-    if lower is None:
-        lower = bool(preparation.declared(rows, "lower_is_better", "lower_is_better"))
-    repeats = Repeats.parse(
-        model.repeats or preparation.declared(rows, "reducer", "repeats") or "mean"
-    )
+    lower, undirected, threshold, repeats = settled(rows, name, known, model)
+    if undirected:
+        raise JudgeBudgetError(unknown_direction(undirected))
     notes = [
         said.said for _, said in discrepancies.by_system(rows[rows["run"] == rows["run"].max()])
     ]
-    if (threshold := preparation.threshold_of(model.threshold, rows, name, known)) is not None:
+    if threshold is not None:
         labels = thresholds.as_passes(labels, threshold, lower, np.ones(len(labels), bool))[0]
         rows, said = thresholds.as_passes(rows, threshold, lower, np.zeros(len(rows), bool))
         notes, lower = notes + said, False

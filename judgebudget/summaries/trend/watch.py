@@ -1,13 +1,15 @@
 """`trend`: whether small losses have added up, and the judge still sees what people see."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import generator, not_negative, one_of
+from judgebudget.data.answers import PEOPLE
+from judgebudget.data.checks import generator, one_of
+from judgebudget.data.criteria import is_spending
 from judgebudget.data.measures import with_measures
 from judgebudget.data.records import timeline
 from judgebudget.data.records.catalogue import Catalogue
@@ -15,7 +17,8 @@ from judgebudget.data.systems import by_scorer
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.model import SystemModel
-from judgebudget.summaries.gate.rule import for_each_criterion, said_once
+from judgebudget.summaries.gate.rule import said_once
+from judgebudget.summaries.margins import ByCriterion, Margin, for_each_criterion
 from judgebudget.summaries.standings.draws import check_margin
 from judgebudget.summaries.trend import series
 from judgebudget.summaries.trend.criterion import Alarm, CriterionTrend
@@ -26,7 +29,7 @@ _HONOURED = ("lower_is_better", "threshold", "repeats", "failed_as", "likelihood
 
 def trend(
     history: str | os.PathLike[str],
-    margin: float | Mapping[str, float] = 0.0,
+    margin: ByCriterion = 0.0,
     *,
     model: SystemModel | None = None,
     criterion: str | None = None,
@@ -95,7 +98,9 @@ def criteria_of(
     others = [
         n for n, value in model.settings().items() if value != plain.get(n) and n not in _HONOURED
     ]
-    if others := [name for name in others if (name, model.reference) != ("reference", "human")]:
+    if model.reference in (None, PEOPLE):  # A trend shows the judges' view and people's.
+        others = [name for name in others if name != "reference"]
+    if others:
         raise JudgeBudgetError(f"A trend cannot honour the model's {listing(others)}.")
     names = series.criteria(past.scores[past.scores["system"] == past.versions[-1]])
     names = names if criterion is None else [one_of(criterion, "criterion", names)]
@@ -105,17 +110,23 @@ def criteria_of(
 def of_series(
     past: timeline.Timeline,
     criteria: list[series.Series],
-    margin: float | Mapping[str, float],
+    margin: ByCriterion,
     model: SystemModel | None,
     rng: np.random.Generator,
 ) -> Trend:
     """Return the trend of these criteria."""
-    margins = for_each_criterion(margin, series.criteria(past.scores), "margin", not_negative, 0.0)
+    measures = [one.criterion for one in criteria if one.is_measure or is_spending(one.criterion)]
+    known = series.criteria(past.scores)
+    margins, unserved = for_each_criterion(
+        margin, known, measures if len(criteria) > 1 else (), "margin", Margin.parse
+    )
     likelihood, trends = (model or SystemModel()).likelihood, []
     for one in criteria:
+        baseline = one.scores["score"][one.scores["version"] == one.baseline]
+        size = margins.get(one.criterion, Margin(0.0)).beside(np.nan_to_num(baseline.mean()))
         if (scale := usual_scale(one.scores["score"].to_numpy())) == (0, 1):
-            check_margin(margins[one.criterion], scale)
-        trends.append(CriterionTrend(one, margins[one.criterion], len(criteria), likelihood, rng))
+            check_margin(size, scale)
+        trends.append(CriterionTrend(one, size, len(criteria), likelihood, rng))
     alarms = [alarm for one in trends for alarm in one.alarms(past.pinned_at)]
     stated = said_once({one.series.criterion: one.assumptions() for one in trends})
     used = {one.criterion for one in criteria}
@@ -130,7 +141,12 @@ def of_series(
         pd.concat([one.versions() for one in trends], ignore_index=True),
         pd.concat([one.windows() for one in trends], ignore_index=True),
         tuple(dict.fromkeys(text for one in trends for text in one.findings())),
-        (*stated, *past.notes, *["Labels that name no criterion are not used."] * unnamed),
+        (
+            *unserved,
+            *stated,
+            *past.notes,
+            *["Labels that name no criterion are not used."] * unnamed,
+        ),
         past.baseline,
         past.versions[-1],
     )
