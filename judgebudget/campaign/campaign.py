@@ -19,13 +19,12 @@ from judgebudget.campaign.ledger import Ledger
 from judgebudget.campaign.outcomes import new_outcomes
 from judgebudget.campaign.running.runner import Runner, RunOptions, RunResult
 from judgebudget.campaign.running.workers import clear_crashed_runs
-from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import not_negative, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source, open_table
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.judges.protocol import Judge
-from judgebudget.models.base import HUMAN_IF_ANY, Model
+from judgebudget.models.base import Model
 from judgebudget.planning import money
 from judgebudget.planning.planner import Planner
 from judgebudget.planning.policies import Policy
@@ -674,8 +673,8 @@ class Campaign:
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )
         planner, model = self._issuer.planner, model or self.model
-        if data is not None and not model.references and PEOPLE not in planner.judges:
-            model = replace(model, reference=HUMAN_IF_ANY)  # type: ignore[type-var]
+        if data is not None and model is self.model:
+            model = settings.for_more_data(model, planner.judges)
         table = views.for_a_fit(
             self._issuer, recorded, None if data is None else model.tidy(data), only
         )

@@ -1,7 +1,8 @@
 """A campaign's settings as JSON values, and back."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from judgebudget.campaign.commitments import also_shown, changes
 from judgebudget.campaign.ledger import Ledger
+from judgebudget.data.answers import PEOPLE
 from judgebudget.data.checks import as_float, generator, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
@@ -181,6 +183,11 @@ def rebuild(
     return kind(model, policy, items, judges, earlier, retired, seed, also_shown(ledger))
 
 
+def for_more_data(model: Any, judges: Collection[str]) -> Any:
+    """Let people be the reference of a fit, if the campaign has neither them nor another."""
+    return model if model.references or PEOPLE in judges else replace(model, reference=HUMAN_IF_ANY)
+
+
 def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to go on if settings differ from those in the ledger, naming each difference."""
     if changed := changes(stored, now):
@@ -193,16 +200,10 @@ def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any])
 def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
     """Refuse a model or earlier data other than the ledger's."""
     # Both are rebuilt, since a ledger lacks the settings that were added after it was written.
-    model, judges = restore(ledger.get("model")), ledger.get("judges")
-    stored, now = model.for_judges(judges).settings(), restore(settings["model"])
-    if (
-        now.reference == HUMAN_IF_ANY and stored["reference"] is None
-    ):  # It had none, and keeps none.
-        judges = ()
-    refuse_changes(
-        "the model",
-        stored,
-        settings["model"] | {"reference": now.for_judges(judges).settings()["reference"]},
-    )
+    judges = ledger.get("judges")
+    stored, now = restore(ledger.get("model")).for_judges(judges), restore(settings["model"])
+    # One that had no reference keeps none under the default.
+    reference = now.for_judges(judges if stored.references else ()).settings()["reference"]
+    refuse_changes("the model", stored.settings(), settings["model"] | {"reference": reference})
     stored, now = ledger.get("earlier") or {}, settings["earlier"] or {}
     refuse_changes("the earlier data", stored, {n: now.get(n) for n in stored} if stored else now)

@@ -21,17 +21,8 @@ from judgebudget.jobs import flags
 
 
 def check(options: Namespace, *outputs: Any) -> None:
-    """Refuse, before a long fit, to write over the input or into a folder that is not there."""
-    rubrics = [
-        Path(name)
-        for given in getattr(options, "rubric", ())
-        for name in (given, given.partition("=")[2])
-    ]
-    inputs = [*files_of(flags.files(options)), getattr(options, "items", None), *rubrics]
-    inputs += [
-        path for given in inputs if given and given.suffix == ".toml" for path in _named_in(given)
-    ]
-    inputs = [path for path in inputs if path and path.exists()]
+    """Refuse, before a long fit, to write over an input or labels, or where no folder is."""
+    inputs = _inputs(options)
     wanted = [path.resolve() for path in outputs if path and str(path) != "-"]
     if twice := {path.name for path in wanted if wanted.count(path) > 1}:
         raise JudgeBudgetError(f"{listing(twice)} is named for two outputs.")
@@ -46,11 +37,17 @@ def check(options: Namespace, *outputs: Any) -> None:
             raise JudgeBudgetError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
-def _named_in(config: Path) -> list[Path]:
-    """Return the files that a campaign.toml reads."""
-    from judgebudget.cli.config import files
+def _inputs(options: Namespace) -> list[Path]:
+    """Return the files that a command reads: its own, its rubrics, and a campaign.toml's."""
+    paths = [*files_of(flags.files(options)), getattr(options, "items", None)]
+    for given in getattr(options, "rubric", ()):
+        paths += [Path(given), Path(given.partition("=")[2])]
+    paths = [path for path in paths if path and path.is_file()]
+    for config in [path for path in paths if path.suffix == ".toml"]:
+        from judgebudget.cli.config import files
 
-    return files(config) if config.is_file() else []
+        paths += filter(Path.is_file, files(config))
+    return paths
 
 
 def _holds_labels(path: Path) -> bool:

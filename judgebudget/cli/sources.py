@@ -60,15 +60,15 @@ def source(options: Namespace, jobs: list[str]) -> Source:
             "and a campaign only tables. Give the tables that it was fitted to instead."
         )
     if not stored:
-        found = _from_tables(options, jobs)
+        opened = _from_tables(options, jobs)
     elif kinds[stored[0]] == "posterior":
-        found = _saved(stored[0], options)
+        opened = _saved(stored[0], options)
     else:
-        found = _from_campaign(stored[0], others)
-    job = job_of(next(iter(criteria(found.posterior).values()), found.posterior))
+        opened = _from_campaign(stored[0], others)
+    job = job_of(next(iter(criteria(opened.posterior).values()), opened.posterior))
     foreign = {flag for other in JOBS.values() for flag in _flags_of(other)} - {*_flags_of(job)}
     _say_unused(options, sorted(foreign - {*_FOR_ANY_FIT}), f"a fit of {job.name}")
-    return found._replace(posterior=_directed(found.posterior, options))
+    return opened._replace(posterior=_directed(opened.posterior, options))
 
 
 def kind(path: Path) -> str | None:
@@ -100,13 +100,13 @@ def _say_unused(options: Namespace, names: Iterable[str], what: str) -> None:
 
 def _directed(posterior: xr.DataTree, options: Namespace) -> xr.DataTree:
     """Give a fit the direction that the flags ask for, unless it was made with that."""
-    if not hasattr(options, "lower_is_better") or (wanted := flags.direction(options)) is None:
+    if not hasattr(options, "lower_is_better") or (lower := flags.direction(options)) is None:
         return posterior
-    if settings(posterior).get("lower_is_better") == wanted:
+    if settings(posterior).get("lower_is_better") == lower:
         return posterior
-    if options.criterion and isinstance(wanted, dict) and not criteria(posterior):
-        wanted = wanted.get(options.criterion)  # The flags may name criteria that were left out.
-    return with_direction(posterior, wanted)
+    if options.criterion and isinstance(lower, dict) and not criteria(posterior):
+        lower = lower.get(options.criterion)  # The flags may name criteria that were left out.
+    return with_direction(posterior, lower)
 
 
 def _saved(path: Path, options: Namespace) -> Source:
@@ -140,11 +140,13 @@ def _with_defaults(job: Job, options: Namespace) -> Namespace:
 
 
 def _from_campaign(path: Path, options: Namespace) -> Source:
+    from judgebudget.campaign.settings import for_more_data
     from judgebudget.cli.config import behind, open_campaign
 
     campaign = open_campaign(path)
     job = JOBS[campaign.model.job]
-    model = replace(campaign.model, **_settings(job, options))
+    model = for_more_data(campaign.model, campaign.status().index)
+    model = replace(model, **_settings(job, options))
     more = None
     if options.file:
         whole = Namespace(**vars(_with_defaults(job, options)) | {"judge": []})

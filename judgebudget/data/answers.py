@@ -60,13 +60,13 @@ def present_codes(labels: pd.DataFrame, runs: pd.DataFrame) -> pd.Series:
 
     A run may hold the texts in another Unicode form, or lack the context that people were shown.
     """
-    given, own = filled(labels, CODE).str.strip().str.lower(), codes(runs)
-    is_lost = (given != "") & ~given.isin(own)
+    given, present = filled(labels, CODE).str.strip().str.lower(), codes(runs)
+    is_lost = (given != "") & ~given.isin(present)
     if not is_lost.any():
         return given
-    known, has_text = dict(zip(own, own)), filled(runs, "text") != ""
+    known, has_text = dict(zip(present, present)), filled(runs, "text") != ""
     for form in ("NFC", "NFD"):
-        known = dict(zip(codes(_in_form(runs[has_text], form)), own[has_text])) | known
+        known = dict(zip(codes(_in_form(runs[has_text], form)), present[has_text])) | known
     by_bare_code = bare_codes(labels[is_lost]).map(known)
     return given.map(known).astype("str").fillna(by_bare_code.astype("str")).fillna(given)
 
@@ -232,15 +232,15 @@ def loosely(texts: pd.Series) -> pd.Series:
 
 def _matches(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.Series:
     """Return the row of `answers` for each label that has one. Of copies, its own handle's wins."""
-    wanted = pd.DataFrame({n: filled(labels, n) for n in (*_CELL, "trial", *_CONTENT, CODE)})
-    wanted = wanted.assign(label=labels.index, code=present_codes(labels, answers))
+    sought = pd.DataFrame({n: filled(labels, n) for n in (*_CELL, "trial", *_CONTENT, CODE)})
+    sought = sought.assign(label=labels.index, code=present_codes(labels, answers))
     answers = answers.assign(answer=answers.index)
-    coded, parts = wanted["code"] != "", []
+    coded, parts = sought["code"] != "", []
     if coded.any():
         offered = answers.assign(code=codes(answers))
-        parts.append(wanted[coded].merge(offered, on="code", suffixes=("", "_now")))
+        parts.append(sought[coded].merge(offered, on="code", suffixes=("", "_now")))
     if not coded.all():
-        parts.append(_by_text(wanted[~coded], answers))
+        parts.append(_by_text(sought[~coded], answers))
     pairs = pd.concat(parts)
     order = ("prompt", "system", "trial")
     moved = {name: pairs[name] != pairs[f"{name}_now"] for name in order}

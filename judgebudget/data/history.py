@@ -137,14 +137,14 @@ class History:
         parts = _read(labels, _by_people, **reading)
         rows = pd.concat([rows for _, rows in parts], ignore_index=True)
         runs = list(timeline.runs(Catalogue(self.folder)))
-        found = content.of_labels(rows, runs, texts, _kept(keep, parts, texts))
-        self._add("labels", "", commit, found)
-        if (waiting := found.about["labels"] - found.about["placed"]) > 0:
+        record = content.of_labels(rows, runs, texts, _kept(keep, parts, texts))
+        self._add("labels", "", commit, record)
+        if (waiting := record.about["labels"] - record.about["placed"]) > 0:
             warn(
                 f"{waiting:,} labels are of answers that no recorded run has. They are kept, and "
                 "will count once one has."
             )
-        return int(found.about["labels"])
+        return int(record.about["labels"])
 
     def pin(self, name: str) -> None:
         """Make a version the baseline. Until then it is the first.

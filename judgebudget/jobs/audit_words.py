@@ -128,24 +128,24 @@ def _of_judge(name: str, row: pd.Series) -> str:
     if pd.isna(row["bias"]):
         return f"{name} has scored nothing that has a label."
     if "agreement" in row:
-        said = [
+        sentences = [
             f"{name} shares {row['labels']:,.0f} battles with the reference.",
             f"They give the same verdict on {row['agreement']:.0%} of them.",
         ]
     else:
         higher, lower = row["bias_lower"] > 0, row["bias_upper"] < 0
         lean = "higher than" if higher else "lower than" if lower else "about as high as"
-        said = [
+        sentences = [
             f"{name} scores {lean} the reference: on {row['labels']:,.0f} labels "
             f"the gap is {_range(row, 'bias', '+z.2f')}."
         ]
         if pd.notna(row["sensitivity"]):
-            said.append(f"It passes {_range(row, 'sensitivity', '.0%')} of the true passes.")
+            sentences.append(f"It passes {_range(row, 'sensitivity', '.0%')} of the true passes.")
         if pd.notna(row["specificity"]):
-            said.append(f"It catches {_range(row, 'specificity', '.0%')} of the true fails.")
+            sentences.append(f"It catches {_range(row, 'specificity', '.0%')} of the true fails.")
     if pd.notna(row["kappa"]):
-        said.append(f"Its agreement beyond chance (kappa) is {_range(row, 'kappa', 'z.2f')}.")
-    return " ".join([*said, f"With its help, a label is worth {row['worth']:.1f} plain ones."])
+        sentences.append(f"Its agreement beyond chance (kappa) is {_range(row, 'kappa', 'z.2f')}.")
+    return " ".join([*sentences, f"With its help, a label is worth {row['worth']:.1f} plain ones."])
 
 
 def prompt_sentence(table: pd.DataFrame) -> str:

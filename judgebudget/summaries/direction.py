@@ -26,11 +26,11 @@ def with_direction(posterior: xr.DataTree, lower_is_better: Any) -> xr.DataTree:
     -------
     DataTree
     """
-    posterior, wanted = posterior.copy(), checked_direction(lower_is_better)
+    posterior, setting = posterior.copy(), checked_direction(lower_is_better)
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = criteria(posterior) or {name: posterior}
     for name, fit in fits.items():
-        if (lower := direction(wanted, name, list(filter(None, fits)))) is None:
+        if (lower := direction(setting, name, list(filter(None, fits)))) is None:
             continue
         if "threshold" in group(fit, "constant_data").attrs:
             raise JudgeBudgetError("The direction has decided what is a pass, so fit again.")

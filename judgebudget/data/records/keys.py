@@ -52,18 +52,18 @@ def placed(labels: pd.DataFrame, runs: Sequence[pd.DataFrame]) -> pd.DataFrame:
     )
     parts = []
     for rows, keys in joins:
-        wanted = labels[rows].drop(columns=known.columns.difference([*keys, INDENT_KEY]))
-        offered = known[known[keys[-1]].isin(wanted[keys[-1]])]
+        sought = labels[rows].drop(columns=known.columns.difference([*keys, INDENT_KEY]))
+        offered = known[known[keys[-1]].isin(sought[keys[-1]])]
         if keys == handle:  # Such a label could be of any of several tries.
             offered = offered.assign(**{KEY: ""})
         offered = offered.drop_duplicates([*keys, INDENT_KEY])
-        pairs = wanted.merge(offered, on=keys, suffixes=("", "_now"))
+        pairs = sought.merge(offered, on=keys, suffixes=("", "_now"))
         # A record that was made without that code has nothing to hold against another.
         then, now = pairs.pop(INDENT_KEY), pairs.pop(f"{INDENT_KEY}_now")
         parts.append(pairs[(then == now) | (then == "") | (now == "") | (TEXT_KEY not in keys)])
-    found = pd.concat(parts).sort_values("order", kind="stable").drop_duplicates("order")
-    found = found.drop(columns=["order", TEXT_KEY]).reset_index(drop=True)
-    return _once(found.rename(columns={KEY: CODE}).assign(judge=PEOPLE))
+    joined = pd.concat(parts).sort_values("order", kind="stable").drop_duplicates("order")
+    joined = joined.drop(columns=["order", TEXT_KEY]).reset_index(drop=True)
+    return _once(joined.rename(columns={KEY: CODE}).assign(judge=PEOPLE))
 
 
 def _once(labels: pd.DataFrame) -> pd.DataFrame:

@@ -58,8 +58,8 @@ class Views(NamedTuple):
         mean = self.mean.mean(axis=0)
         through_u = self.slope * np.sqrt(self.shared_variance)[..., None]
         root = np.concatenate([through_u, self.mean - mean]).transpose(1, 2, 0)
-        own = self.own_variance.mean(axis=0)[..., None] * np.eye(mean.shape[1])
-        return Predictors(mean, root @ root.mT / len(self.mean) + own)
+        diagonal = self.own_variance.mean(axis=0)[..., None] * np.eye(mean.shape[1])
+        return Predictors(mean, root @ root.mT / len(self.mean) + diagonal)
 
 
 class GivenLabel(NamedTuple):

@@ -97,9 +97,9 @@ class OrdinalReference:
             given_u -= center[..., None]
             with_u = np.vecdot(given_u, (weight * given_u[:, 0])[:, None])
             variance = with_u[:, 0] + 1e-12
-            own = np.vecdot(given_u**2, weight[:, None]) - with_u**2 / variance[:, None]
-            own[:, 1:] += np.vecdot(cell.variance[block.cell], weight[:, None]) * scale**2
-            mean[at], own_variance[at] = center[block.pattern], own.clip(0)[block.pattern]
+            left = np.vecdot(given_u**2, weight[:, None]) - with_u**2 / variance[:, None]
+            left[:, 1:] += np.vecdot(cell.variance[block.cell], weight[:, None]) * scale**2
+            mean[at], own_variance[at] = center[block.pattern], left.clip(0)[block.pattern]
             slope[at] = (with_u / variance[:, None])[block.pattern]
             shared_variance[at] = variance[block.pattern]
         return Views(mean, slope, shared_variance, own_variance)
