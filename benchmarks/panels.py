@@ -291,7 +291,7 @@ def _methods_seed(data, seed):
     ]
 
 
-def panel_methods(seeds=4):
+def panel_methods(seeds=2):
     """Laplace against NUTS, on llmbar's scores with 200 labels and on simulated verdicts."""
     cases = [{"data": d, "seed": s} for d in ("llmbar", "a shared error") for s in range(seeds)]
     runs = over(_methods_seed, cases).drop(columns="seed")
