@@ -39,7 +39,7 @@ def check(options: Namespace, *outputs: Any) -> None:
 
 def _inputs(options: Namespace) -> list[Path]:
     """Return the files that a command reads: its own, its rubrics, and a campaign.toml's."""
-    paths = [*files_of(flags.files(options)), getattr(options, "items", None)]
+    paths: list[Any] = [*files_of(flags.files(options)), getattr(options, "items", None)]
     for given in getattr(options, "rubric", ()):
         paths += [Path(given), Path(given.partition("=")[2])]
     paths = [path for path in paths if path and path.is_file()]
