@@ -478,3 +478,16 @@ def test_rows_of_json_are_counted_before_they_are_parsed(name, monkeypatch):
     monkeypatch.setitem(LIMITS, "rows", 1000)
     with pytest.raises(jb.JudgeBudgetError, match="rows is above the limit"):
         jb.read_systems(name)
+
+
+def test_kept_labels_never_let_one_scorers_gain_hide_anothers_loss():
+    history = jb.History("history")
+    for name, rates in (("old", (0.9, 0.3)), ("new", (0.7, 0.9))):
+        parts = [
+            run(name, LUCK[0, :300] < rate, judge=scorer, scorer=scorer)
+            for scorer, rate in zip(("facts", "tone"), rates)
+        ]
+        history.record(pd.concat(parts), name)
+        if name == "old":
+            history.add_labels(parts[0][:40][["prompt", "text", "score"]])
+    assert gate("history", "--margin", 0.02)["status"] in (3, 4)

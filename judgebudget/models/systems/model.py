@@ -252,6 +252,8 @@ class SystemModel(Model[SystemData]):
             self.failed_as,
             self.same_calibration,
         )
+        # Labels that several scorers predict are never left out: their mean is of unlike things.
+        is_one_scorer = "scorer" not in table or table["scorer"].nunique() < 2
         data = self.with_meaning(
             grid,
             instruments.asked_ends(table[table["judge"].isin(self.references)]),
@@ -265,7 +267,7 @@ class SystemModel(Model[SystemData]):
             set_aside=sum(set_aside.values()),
             aliases=table.attrs.get(ALIASES, {}),
             labelled_versions=table.attrs.get(LABELLED),
-            people_by_default=self.reference_by_default and bool(self.references),
+            people_by_default=self.reference_by_default and bool(self.references) and is_one_scorer,
             notes=(*notes, *turned, *unlike, *assumed),
             texts=texts,
         )
