@@ -141,12 +141,10 @@ def _filled_in(table: Table) -> Table:
     if CODE not in table:
         return table
     empty &= table.labels(CODE).notna()
-    said = f"{empty.sum():,} of {len(empty):,} rows in {table.name} have no label."
-    return replace(
-        table,
-        frame=table.frame[~empty | is_downloaded],
-        notes=table.notes + (said,) * bool(empty.any()),
-    )
+    if not empty.any():
+        return table
+    note = f"{empty.sum():,} of {len(empty):,} rows in {table.name} have no label."
+    return replace(table, frame=table.frame[~empty | is_downloaded], notes=(*table.notes, note))
 
 
 def _unescaped(ids: pd.Categorical) -> pd.Categorical:

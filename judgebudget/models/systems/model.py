@@ -225,8 +225,9 @@ class SystemModel(Model[SystemData]):
         criterion = indexing.criterion_of(table)
         named = table.attrs.get("criteria", [criterion] if criterion else [])
         lower, undirected, threshold, repeats = criteria.settled(table, criterion, named, self)
-        is_directed = criteria.direction(self.lower_is_better, criterion, named) is not None
-        settled = ["lower_is_better"] * is_directed + ["scale"] * bool(self.scale)
+        settled = ["scale"] if self.scale else []
+        if criteria.direction(self.lower_is_better, criterion, named) is not None:
+            settled.append("lower_is_better")
         table, notes = by_version(table, self.references)
         is_label = table["judge"].isin([PEOPLE, *self.references])
         unlike: list[str] = []
