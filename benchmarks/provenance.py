@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import inspect
 import json
 import os
 import platform
@@ -21,7 +22,8 @@ def watch():
     """Note each function's file when it first runs, which costs nothing after that."""
 
     def started(code, _):
-        if code.co_name != "<module>":
+        # A module's and a class's own statements run on import, whether or not they are used.
+        if code.co_flags & inspect.CO_NEWLOCALS and not code.co_name.startswith("<"):
             files_run.add(code.co_filename)
         return sys.monitoring.DISABLE
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import re
 import shutil
 from pathlib import Path
 
@@ -44,18 +45,53 @@ def said(table):
     return " ".join(table.attrs.get("assumptions", table.attrs.get("notes", ())))
 
 
+def counted_as_the_tool_does(path):
+    """Return our pass rate with errors as fails, and a test that asserts nothing as a pass."""
+    columns = {"score": "success"} if path.parent.name == "promptfoo" else None
+    table = jb.read_systems(path, columns=columns)
+    rate = jb.leaderboard(jb.SystemModel(failed_as=0).fit(table, draws=100))["mean"].item()
+    unasserted = re.search(r"(\d+) results in \S+ have no assertion", said(table))
+    free_passes = int(unasserted[1]) if unasserted else 0
+    return (rate * len(table) + free_passes) / (len(table) + free_passes)
+
+
 @pytest.mark.parametrize(("folder", "case"), EXPECTED)
-def test_our_figure_is_the_tools_own_or_says_why_not(folder, case):
+def test_our_figure_is_the_tools_own_but_for_what_it_did_not_judge(folder, case):
     table = board(folder / case["file"], case["criterion"])
     mean = table["mean"].item()
     mean = math.exp(mean) if str(case["criterion"]).startswith("log ") else mean
     if case.get("differs"):
         assert "Our figure differs" in said(table)
-    else:
-        assert mean == pytest.approx(case["figure"], rel=1e-9)
+        mean = counted_as_the_tool_does(folder / case["file"])
+    assert mean == pytest.approx(case["figure"], rel=1e-9)
     assert table.attrs["lower_is_better"] == case.get("lower_is_better", False)
     if case["se"] and case["file"].startswith(("old", "new", "clusters")):
         assert table["sd"].item() == pytest.approx(case["se"], rel=0.2)
+
+
+@pytest.mark.parametrize("folder", ["runs", "newest"])
+def test_with_every_answer_judged_langsmiths_and_promptfoos_means_are_ours(folder, tmp_path):
+    runs = pd.read_csv(RUNS.with_name(folder) / "langsmith" / "old.csv").query("error.isna()")
+    runs.to_csv(tmp_path / "whole.csv", index=False)
+    assert board(tmp_path / "whole.csv")["mean"].item() == pytest.approx(
+        runs["feedback.right"].mean()
+    )
+    log = RUNS.with_name(folder) / "promptfoo" / "weighted.json.gz"
+    results = json.loads(gzip.decompress(log.read_bytes()))["results"]
+    mean_score = results["prompts"][0]["metrics"]["score"] / len(results["results"])
+    assert board(log)["mean"].item() == pytest.approx(mean_score)
+
+
+def test_crashes_that_langsmith_scores_as_passes_do_not_pass(tmp_path):
+    """An evaluator such as "is not rude" passes an answer that never came."""
+    old = pd.read_csv(run("langsmith", "old")).query("error.isna()")
+    new = old.assign(error=old["error"].mask(old.index % 2 == 0, "RuntimeError()"))
+    new.loc[new["error"].notna(), ["outputs.answer", "feedback.right"]] = [None, True]
+    assert new["feedback.right"].mean() > old["feedback.right"].mean()
+    files = {name: tmp_path / f"{name}.csv" for name in ("old", "new")}
+    old.to_csv(files["old"], index=False)
+    new.to_csv(files["new"], index=False)
+    assert not jb.gate(jb.SystemModel().fit(jb.read_systems(files)), "new", "old", 0.1)
 
 
 @pytest.mark.parametrize("tool", TOOLS)

@@ -242,6 +242,12 @@ def test_a_name_that_is_typed_another_way_is_the_same():
     assert jb.read_systems(typed).equals(jb.read_systems(table))
 
 
+def test_a_verdicts_prompt_is_the_same_in_another_unicode_form_but_not_in_another_case():
+    table = pd.DataFrame({"first": "a", "second": "b", "winner": ["first", "second"] * 2})
+    prompts = jb.read_comparisons(table.assign(prompt=["q1", "q\uff11", "q1", "Q1"]))["prompt"]
+    assert prompts.tolist() == ["q1", "q1", "q1", "Q1"]
+
+
 def test_a_few_labels_and_the_metrics_of_tasks_are_no_checklists():
     few = pd.DataFrame({"prompt": [1, 2, 3], "criterion": [*"abc"], "score": 1})
     tasks = checklist("old", 0.9).assign(task=lambda rows: rows["prompt"])

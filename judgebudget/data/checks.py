@@ -17,6 +17,8 @@ LIMITS = {
     "comparison parameters": 8_000,
     "scored items": 250_000,
     "item-judge cells": 2_500_000,
+    "components of features": 2_000,
+    "items times components of features": 30_000_000,
     "counts of levels": 30_000_000,
     "parameters of a general Laplace fit": 2_000,
     "systems": 300,

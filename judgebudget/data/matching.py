@@ -55,6 +55,12 @@ def _paired(labels: pd.DataFrame, answers: pd.DataFrame, on: list[str]) -> pd.Da
     return labels.merge(answers.add_suffix("_now"), left_on=on, right_on=[f"{n}_now" for n in on])
 
 
+def _agreeing(pairs: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Drop the pairs that differ in a column, where both sides record it."""
+    then, now = pairs[name], pairs[f"{name}_now"]
+    return pairs[(then == now) | (then == "") | (now == "")]
+
+
 def _by_code(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     # Without texts, a code is only that of the prompt, and would fit any system's answer.
     is_known = (filled(answers, "text") != "") | (filled(answers, KEY) != "")
@@ -83,17 +89,12 @@ def _by_text(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
             _paired(sought[~has_wording], offered, ["id", TEXT_KEY]),
         ]
     )
-    for name in (INDENT_KEY, CONTEXT_KEY):  # These count where both sides record them.
-        then, now = pairs[name], pairs[f"{name}_now"]
-        pairs = pairs[(then == now) | (then == "") | (now == "")]
-    return pairs
+    return _agreeing(_agreeing(pairs, INDENT_KEY), CONTEXT_KEY)
 
 
 def _by_handle(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     offered = _handles(answers[filled(answers, "system").isin(filled(labels, "system"))])
-    pairs = _paired(_handles(labels), offered, ["system", "prompt"])
-    then, now = pairs["trial"], pairs["trial_now"]
-    return pairs[(then == now) | (then == "") | (now == "")]
+    return _agreeing(_paired(_handles(labels), offered, ["system", "prompt"]), "trial")
 
 
 def text_keys(rows: pd.DataFrame) -> dict[str, pd.Series]:

@@ -106,13 +106,15 @@ class Table:
         self.refuse(labels.codes < 0, column, "is empty")
         return labels
 
-    def names(self, column: str) -> pd.Categorical:
+    def names(self, column: str, are_ids: bool = False) -> pd.Categorical:
         """Read names, of which those that differ only in case, Unicode form or a full stop are one.
 
-        The commonest spelling stands for them.
+        The commonest spelling stands for them. In ids, case and full stops count.
         """
         labels = self.labels(column)
-        plain = labels.categories.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        plain = labels.categories.str.normalize("NFKC")
+        if not are_ids:
+            plain = plain.str.casefold().str.rstrip(".")
         if plain.is_unique:
             return labels
         commonest = pd.Series(labels.value_counts().to_numpy(), labels.categories).groupby(plain)
@@ -188,6 +190,8 @@ class Table:
         cells = self.frame[column]
         if not (pd.api.types.is_string_dtype(cells) or cells.dtype == object):
             return cells
+        if cells.dtype == object and cells.map(type).isin([list, tuple, np.ndarray]).all():
+            return cells.map(lambda cell: cell.tolist() if isinstance(cell, np.ndarray) else cell)
         names = self.labels(column).categories
         if names.str.fullmatch(r"0\d+|\d{16,}").any():
             return cells

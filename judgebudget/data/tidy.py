@@ -214,7 +214,7 @@ def tidy_comparisons(
         "p_first": p_first,
     }
     if "prompt" in table:
-        columns["prompt"] = table.labels("prompt")
+        columns["prompt"] = table.names("prompt", are_ids=True)
     if "criterion" in table:
         columns["criterion"] = table.names("criterion")
     if "weight" in table:

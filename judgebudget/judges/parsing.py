@@ -139,6 +139,7 @@ def json_field(reply: str) -> str | None:
     """
     reply, end = without_thinking(reply), 0
     stated: list[tuple[str, tuple[int, int]]] = []
+    is_last_stated = is_at_the_end = False
     while (start := reply.find("{", end)) >= 0:
         spans, after = _members(reply, start)
         fields = [(name, spans[name]) for name in _JSON_FIELDS if name in spans]

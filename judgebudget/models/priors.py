@@ -35,7 +35,7 @@ FEWEST_TO_POOL = 4
 POSITIVE = {
     *("score_spread", "noise_level", "item_noise_spread", "cell_noise_spread", "judge_slope"),
     *("disagreement", "discrimination", "concentration"),
-    *("quality_spread", "quirk_spread", "sharpness", "residual_spread"),
+    *("quality_spread", "quirk_spread", "sharpness", "residual_spread", "gap_spread"),
     *("tries_spread", "tries_sd_ratio"),
     *("prompt_spread", "noise_variance", "prompt_sd_ratio", "taste_spread", "taste_spread_probit"),
     *(

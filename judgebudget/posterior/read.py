@@ -26,6 +26,8 @@ _AUXILIARY = (
     "disagreement_z",
     "reference_z",
     "score_z",
+    "feature_z",
+    "gap_z",
 )
 # Stored moments are stale once the draws are this many Monte Carlo errors away from them.
 _ERRORS = 5

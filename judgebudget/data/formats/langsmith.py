@@ -32,8 +32,10 @@ def read(records: list[Record], name: str) -> Log:
             score = None if cells.given(record.get("error")) else cells.given(record[metric])
             rows.append(row | {"criterion": metric.removeprefix("feedback."), "score": score})
     crashed = sum(bool(cells.given(record.get("error"))) for record in records)
-    said = (
-        f"{crashed:,} runs in {name} ended in an error. Our figure differs from the tool's, which "
-        "scores them anyway: here they are failed calls. See failed_as (--failed-as)."
-    )
-    return Log(rows, Declared(notes=[said] * bool(crashed)))
+    notes = []
+    if crashed:
+        notes.append(
+            f"{crashed:,} runs in {name} ended in an error. Our figure differs from the tool's, "
+            "which scores them anyway: here they are failed calls. See failed_as (--failed-as)."
+        )
+    return Log(rows, Declared(notes=notes))

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +15,12 @@ from scipy.special import expit
 
 from judgebudget.allocation.systems import RULES, SystemCandidates, value_rule
 from judgebudget.data import read_systems
-from judgebudget.data.answers import BARE_CODE, CODE, labelled
 from judgebudget.data.checks import one_of
 from judgebudget.data.criteria import direction
 from judgebudget.data.repeats import Repeats, reduce_tries
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs.protocol import Campaigns
+from judgebudget.jobs.systems.earlier import EarlierLabels
 from judgebudget.jobs.systems.queues import PromptQueues
 from judgebudget.jobs.systems.variances import Uncertainty, quick_fit, variances
 from judgebudget.models import SystemModel, indexing
@@ -30,7 +29,7 @@ from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.laplace import marginal_and_mode
 from judgebudget.models.systems.shared_answers import parted
 from judgebudget.models.systems.tables import lay_out
-from judgebudget.planning.answer_planner import FEWEST_TO_DECIDE, AnswerPlanner
+from judgebudget.planning.answer_planner import FEWEST_TO_DECIDE
 from judgebudget.planning.planner import PolicyState, Proposal
 from judgebudget.planning.policies import POLICIES
 from judgebudget.planning.questions import SYSTEM_SCORE
@@ -40,7 +39,6 @@ from judgebudget.summaries.differences import Allowances
 from judgebudget.summaries.pair import LEAST_OVERLAP, Pair
 from judgebudget.summaries.system_fit import SystemFit
 
-_OF_LABELS = [CODE, BARE_CODE, "prompt_text", "context"]
 # Before the model is trusted, every judge sees this many answers in all, and two of each system.
 _OPENING, _OF_EACH = 24, 2
 # A judge this much cheaper than the reference sees every labelled answer, to be calibrated.
@@ -54,26 +52,11 @@ _FEWEST_PROMPTS = 5
 _STAGGER = 0.6180339887498949
 
 
-class SystemPlanner(AnswerPlanner):
+class SystemPlanner(EarlierLabels):
     """A campaign that scores systems' answers."""
 
     question = SYSTEM_SCORE
     calls_per_worker = 4
-
-    @classmethod
-    def earlier_columns(
-        cls, earlier: pd.DataFrame, items: pd.DataFrame, model: Any
-    ) -> pd.DataFrame:
-        """Keep also what tells which answer a label is about."""
-        is_label = pd.Series(labelled(earlier, model.references), earlier.index)
-        of_labels = earlier.filter(_OF_LABELS).where(is_label, axis=0).dropna(axis=1, how="all")
-        return super().earlier_columns(earlier, items, model).join(of_labels)
-
-    @classmethod
-    def tidy_earlier(cls, stored: pd.DataFrame, items: pd.DataFrame, model: Any) -> Any:
-        """Join labels to the answers that the campaign has now. The others stay in the ledger."""
-        table = model.tidy(stored, items).drop(columns=_OF_LABELS, errors="ignore")
-        return table if len(table) else None
 
     def scale_of(self, judge: str) -> tuple[float, float] | None:
         """Return the scale, which binds only the reference if there is one."""

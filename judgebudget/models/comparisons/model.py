@@ -146,8 +146,6 @@ class BradleyTerry(Model[ComparisonData]):
             described=record.described(table),
             criterion=indexing.criterion_of(table),
         )
-        if "prompt" in table:
-            indexing.warn_if_look_alike("prompts", table["prompt"].cat.categories)
         if self.position:
             warn_if_sorted(table)
         if data.trusted.any() and not data.trusted[data.rows.judge].any():

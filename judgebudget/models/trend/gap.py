@@ -14,9 +14,11 @@ import pandas as pd
 
 from judgebudget.models.trend.model import CHANGE_SIZE, LevelData, unknown_variance
 
-# The prior sd of a rater's effect in sds of the scores, as in the system model; and of how much of
-# a change people see beyond what the judges do.
-_SPREAD = 0.5
+# The prior sd of a rater's effect, in sds of the scores, as in the system model.
+_RATER_SD = 0.5
+# The prior sd of the share of a change that people see beyond what the judges do. A noisy judge
+# shows about two thirds of a change, and people then see half as much again.
+_SLOPE_SD = 0.5
 
 
 class Labels(NamedTuple):
@@ -36,7 +38,7 @@ def estimate_gaps(labels: Labels, level: np.ndarray, sd: float) -> LevelData:
     """Return each version's gap. `level` is the judges', [version], and `sd` that of scores."""
     raters = np.eye(labels.rater.max() + 1)[labels.rater]
     # The coefficients are scaled to a standard normal prior. The last column is the outcome.
-    columns = [labels.controls, _SPREAD * sd * raters, labels.score - level[labels.version]]
+    columns = [labels.controls, _RATER_SD * sd * raters, labels.score - level[labels.version]]
     rows = pd.DataFrame(np.column_stack(columns))
     by_answer = rows.groupby(labels.answer).mean()
     version = pd.Series(labels.version).groupby(labels.answer).first()
@@ -58,7 +60,7 @@ def estimate_gaps(labels: Labels, level: np.ndarray, sd: float) -> LevelData:
     variance = np.where(count, noise / count.clip(1), unknown_variance(change_sd))
     covariance = np.diag(variance) + means[:, :-1] @ posterior @ means[:, :-1].T
     gap = means[:, -1] - means[:, :-1] @ coefficients
-    return LevelData(gap, covariance, change_sd, _SPREAD * (level - level.mean()))
+    return LevelData(gap, covariance, change_sd, _SLOPE_SD * (level - level.mean()))
 
 
 def _error_variance(rows: np.ndarray, dof: int, sd: float) -> float:
