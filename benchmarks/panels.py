@@ -1,6 +1,6 @@
 """Judges who err together, beside a reference: scores, comparisons and campaigns.
 
-To measure another commit on the same seeds, put its checkout first on PYTHONPATH and give --seeds.
+The column 15b0a3a is that commit, where judges erred independently, on the same seeds.
 """
 
 import time
@@ -77,8 +77,18 @@ def _real_seed(data, labelled, seed):
     return [{"logistic": np.nan} | errors]
 
 
+def _with_baseline(function, seeds, column):
+    """Return a study's table, with one of its columns as it is on 15b0a3a."""
+    before = on_commit("15b0a3a", "panels", function.__name__, seeds)
+    return function(seeds).assign(**{"15b0a3a": before[column]})
+
+
 def panel_scores(seeds=10):
     """RMSE against people's mean on the items that they were not shown."""
+    return _with_baseline(real_errors, seeds, "ours")
+
+
+def real_errors(seeds):
     cases = [
         {"data": data, "labelled": labelled, "seed": seed}
         for data in SCORE_SETS
@@ -192,6 +202,10 @@ def _ranking_seed(world, seed):
 
 def panel_rankings(seeds=100):
     """The top 5 of 30 simulated items, from 600 verdicts of each judge and 100 of people."""
+    return _with_baseline(simulated_recalls, seeds, "recall")
+
+
+def simulated_recalls(seeds):
     cases = [{"world": w, "seed": s} for w in worlds.PANEL_WORLDS for s in range(seeds)]
     columns = ["recall", "claimed", "coverage"]
     table = mean_and_se(over(_ranking_seed, cases), ["world"], columns)
@@ -212,6 +226,10 @@ def _pairs_seed(category, seed):
 
 def panel_pairs(seeds=20):
     """llmbar's comparisons, with people's verdicts on a random half: the others that are right."""
+    return _with_baseline(right_pairs, seeds, "right")
+
+
+def right_pairs(seeds):
     cases = [{"category": "gptinst", "seed": s} for s in range(seeds)]
     cases += [{"category": "all", "seed": s} for s in range(1 + seeds // 7)]
     table = mean_and_se(over(_pairs_seed, cases), ["category"], ["right", "claimed"])
@@ -301,7 +319,7 @@ def _methods_seed(data, seed):
 
 def panel_methods(seeds=6):
     """Laplace against NUTS: llmbar's scores with 200 labels, simulated verdicts, and lone pairs."""
-    counts = {"gptinst pairs": 1, "llmbar": (seeds + 1) // 2, "a shared error": seeds}
+    counts = {"gptinst pairs": 1, "llmbar": (seeds + 2) // 3, "a shared error": seeds}
     cases = [{"data": data, "seed": seed} for data in counts for seed in range(counts[data])]
     runs = over(_methods_seed, cases).groupby("data", sort=False)
     return runs.mean().assign(seed=runs.size()).rename(columns={"seed": "seeds"}).reset_index()

@@ -44,6 +44,7 @@ from .report import write_report as write_report
 from .summaries.comparison import compare_systems as compare_systems
 from .summaries.direction import with_direction as with_direction
 from .summaries.gate.rule import gate as gate
+from .summaries.groups import compare_groups as compare_groups, group_means as group_means
 from .summaries.leaderboard import leaderboard as leaderboard
 from .summaries.rankings import (
     expected_recall as expected_recall,
@@ -52,9 +53,7 @@ from .summaries.rankings import (
 )
 from .summaries.sample_size import sample_size as sample_size
 from .summaries.scores import (
-    compare_groups as compare_groups,
     estimates as estimates,
-    group_means as group_means,
 )
 from .summaries.trend.watch import trend as trend
 

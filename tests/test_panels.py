@@ -486,3 +486,16 @@ def test_nuts_does_not_see_the_ridge_of_the_levels_logits():
         is_free.append(np.isclose(likelihood(point | {name: moved}), before))
     # What the data leave open is one coordinate by itself, which a diagonal mass matrix can scale.
     assert sum(is_free) == 1
+
+
+def test_levels_that_no_label_reached_are_as_rare_as_the_posterior_has_them():
+    """The log posterior's slope averages zero: labels * share = (prior mean - logit) / variance."""
+    rng = np.random.default_rng(0)
+    counts = {"mini": rng.integers(0, 16, 300), "human": rng.integers(0, 4, 40)}
+    table = pd.DataFrame({name: pd.Series(values) for name, values in counts.items()})
+    scores = table.melt(var_name="judge", value_name="score", ignore_index=False).dropna()
+    fit = jb.ScoreModel((0, 15)).fit(scores.reset_index(names="item"), random_seed=0)
+    logit = fit["posterior"]["level_logit"].sel(judge="human")[0].to_numpy()
+    share = np.exp(logit) / np.exp(logit).sum(axis=1, keepdims=True)
+    pull = (np.array(jb.priors(fit)["level_logit"].parameters["mu"])[0] - logit) / 2**2
+    assert 40 * share[:, 4:].mean() == pytest.approx(pull[:, 4:].mean(), rel=0.6)

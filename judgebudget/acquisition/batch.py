@@ -27,6 +27,10 @@ class Pairs:
     def __add__(self, other: "Pairs") -> "Pairs":
         return Pairs(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
 
+    def take(self, which: np.ndarray) -> "Pairs":
+        """Return some of the pairs."""
+        return Pairs(*(values[which] for values in vars(self).values()))
+
     def among(self, slot: np.ndarray) -> "Pairs":
         """Return the pairs whose forms both have a slot, with the slots as their positions."""
         first, second = slot[self.first], slot[self.second]
@@ -73,14 +77,41 @@ def choose(
 ) -> Pairs:
     """Return up to n pairs in random order, none twice for one judge, with their rule's scores.
 
-    Among many items, only those nearest the cut are considered, unless they have no pair left.
+    Where groups have tops of their own, each offers its best pairs, and the best offers are taken.
     """
-    n_items = len(normal.quality[0])
+    if normal.group is None:
+        return _for_one_top(normal, constraints, rule, k, n, normal.contests[0], rng)
+    contests = [rivals for rivals in normal.contests if len(rivals) > k]
+    # No group gets much over twice its even part before the verdicts are seen.
+    each = min(n, 2 * n // len(contests) + 1)
+    offers = [_for_one_top(normal, constraints, rule, k, each, at, rng) for at in contests]
+    # An offer counts on those before it, so it is never taken ahead of them.
+    worth = np.concatenate([np.minimum.accumulate(offer.value) for offer in offers])
+    tie_break = np.repeat(rng.random(len(offers)), [len(offer.value) for offer in offers])
+    columns = map(np.concatenate, zip(*(vars(offer).values() for offer in offers)))
+    best = Pairs(*columns).take(np.lexsort((tie_break, -worth))[:n])
+    price = constraints.costs[best.judge, [best.first, best.second]].mean(axis=0)
+    return best.take(price.cumsum() <= constraints.budget)
+
+
+def _for_one_top(
+    normal: QualityPosterior,
+    constraints: PairConstraints,
+    rule: Rule,
+    k: int,
+    n: int,
+    rivals: np.ndarray,
+    rng: np.random.Generator,
+) -> Pairs:
+    """Among many rivals, consider only those nearest the cut, unless they have no pair left."""
     size = max(_SHORTLIST, math.isqrt(4 * (n + len(constraints.pending.first))))
     while True:
-        items = _shortlist(normal, constraints, rule, k, size, rng)
-        chosen = _choose_among(normal, constraints, rule, k, n, items, rng)
-        if len(chosen.first) or size >= n_items or constraints.budget < constraints.costs.min():
+        items = _shortlist(normal, constraints, rule, k, size, rivals, rng)
+        p_top = (
+            0 * items if rule is round_robin_rule else _membership(normal, items, rivals, k, rng)
+        )
+        chosen = _choose_among(normal, constraints, rule, n, items, p_top, rng)
+        if len(chosen.first) or size >= len(rivals) or constraints.budget < constraints.costs.min():
             return chosen
         size *= 4
 
@@ -91,25 +122,24 @@ def _shortlist(
     rule: Rule,
     k: int,
     size: int,
+    rivals: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    mean, cov = normal.quality
-    if size >= len(mean):
-        return np.arange(len(mean))
-    sd = np.sqrt(np.diag(cov)) + 1e-12
+    if size >= len(rivals):
+        return rivals
+    mean, sd = normal.quality[0][rivals], np.sqrt(np.diag(normal.quality[1]))[rivals] + 1e-12
+
+    def shown(pairs: Pairs) -> np.ndarray:
+        return np.bincount(normal.item_index, _appearances(pairs, len(normal.item_index)))[rivals]
+
     if rule is round_robin_rule:
-        distance = np.bincount(
-            normal.item_index, _appearances(constraints.asked, len(normal.item_index))
-        )
+        distance = shown(constraints.asked)
     elif rule is global_rule:
         distance = -sd
     else:
         cut = np.partition(mean + sd * rng.standard_normal((8, len(mean))), -k)[:, -k].mean()
-        distance = 0.5 * ((mean - cut) / sd) ** 2 - np.log(sd)
-        distance += 0.5 * np.bincount(
-            normal.item_index, _appearances(constraints.pending, len(normal.item_index))
-        )
-    return np.sort(np.lexsort((rng.random(len(mean)), distance))[:size])
+        distance = 0.5 * ((mean - cut) / sd) ** 2 - np.log(sd) + 0.5 * shown(constraints.pending)
+    return rivals[np.sort(np.lexsort((rng.random(len(mean)), distance))[:size])]
 
 
 def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
@@ -118,14 +148,18 @@ def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
 
 
 def _membership(
-    normal: QualityPosterior, items: np.ndarray, k: int, rng: np.random.Generator
+    normal: QualityPosterior,
+    items: np.ndarray,
+    rivals: np.ndarray,
+    k: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     every, cov = normal.quality
     draws = normal_draws(every[items], cov[np.ix_(items, items)], _DRAWS, rng)
     # The items that were left out only help to place the cut, for which their own spread will do.
     spread = np.sqrt(np.diag(cov))
-    if len(items) < len(every):
-        others = np.delete(np.arange(len(every)), items)
+    if len(items) < len(rivals):
+        others = np.setdiff1d(rivals, items)
         draws = np.hstack([draws, rng.normal(every[others], spread[others], (_DRAWS, len(others)))])
     return membership(draws, k)[: len(items)].clip(0, 1)
 
@@ -154,9 +188,9 @@ def _choose_among(
     normal: QualityPosterior,
     constraints: PairConstraints,
     rule: Rule,
-    k: int,
     n: int,
     items: np.ndarray,
+    p_top: np.ndarray,
     rng: np.random.Generator,
 ) -> Pairs:
     forms = np.flatnonzero(np.isin(normal.item_index, items))
@@ -172,7 +206,6 @@ def _choose_among(
 
     seen = _appearances(constraints.asked, len(slot))[forms]
     item_index = np.searchsorted(items, normal.item_index[forms])
-    p_top = 0 * items if rule is round_robin_rule else _membership(normal, items, k, rng)
     state = Candidates(*normal.joint(items, forms), item_index, asked, cost, seen, p_top)
     if len(pending.first):
         state.expect(pending.first, pending.second, pending.judge)

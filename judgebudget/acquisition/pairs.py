@@ -1,6 +1,7 @@
 """The next pairs to ask about, from a posterior."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from judgebudget.data.checks import generator, prices, top_size, whole
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import open_table
 from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.posterior.read import group, ids
+from judgebudget.posterior.read import group, ids, variable
+from judgebudget.summaries.groups import Groups, groups_of
 
 
 def next_pairs(
@@ -21,6 +23,7 @@ def next_pairs(
     k: int,
     n: int = 1,
     *,
+    by: str | Groups | None = None,
     rule: str | Rule = "value",
     costs: Mapping[str, float] | None = None,
     pending: pd.DataFrame | None = None,
@@ -39,6 +42,9 @@ def next_pairs(
     n : int
         How many pairs. Each allows for those before it, and no judge gets a pair twice, so there
         are fewer if the pairs run out.
+    by : str, mapping or Series, optional
+        As in `top_k`. Items then meet only within their group, and the n pairs go to the groups
+        where they tell most.
     rule : {"value", "boundary", "global", "round_robin"} or callable
         "value" weighs what a verdict tells about the items near the cut. "boundary" is the rule of
         Xu et al. (arXiv 2607.02104), and the other two are their baselines. Your own rule is
@@ -70,7 +76,10 @@ def next_pairs(
     >>> pairs = jb.next_pairs(posterior, k=3, n=10, rule=closest)
     """
     normal, forms, judges = read_quality(posterior, var_name)
-    k, n = top_size(k, len(normal.quality[0])), whole(n, "n")
+    if by is not None:
+        items = ids(variable(posterior, var_name, "item_id"), "item_id")
+        normal = replace(normal, group=groups_of(posterior, by, items).to_numpy())
+    k, n = top_size(k, max(map(len, normal.contests))), whole(n, "n")
     price = np.ones(len(judges)) if costs is None else prices(costs, judges)
     repeats, asked = np.full(len(judges), np.inf), Pairs()
     if "row_count" in (data := group(posterior, "constant_data")):

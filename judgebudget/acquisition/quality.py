@@ -1,6 +1,7 @@
 """A normal posterior of the qualities, and of the logit of any verdict that could be bought."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ from judgebudget.data.checks import within_limit
 from judgebudget.data.tidy import DEFAULT_JUDGE
 from judgebudget.errors import warn
 from judgebudget.posterior import Gaussian
-from judgebudget.posterior.ranks import membership
+from judgebudget.posterior.ranks import contests, recall
 from judgebudget.posterior.read import exact_moments, flat, group, ids, variable
+
+# So many groups give the mean of what they can reach to about 0.02.
+_SOME_CONTESTS = 30
 
 
 def normal_draws(
@@ -34,13 +38,23 @@ class QualityPosterior:
     """The model's terms as one normal, and the forms that can be shown.
 
     `item_index` is each form's item, `x` its standardised covariates, and `is_reference` is
-    [judge].
+    [judge]. With a `group` for each item, each group has a top of its own.
     """
 
     terms: Gaussian
     item_index: np.ndarray
     x: np.ndarray
     is_reference: np.ndarray
+    group: np.ndarray | None = None
+
+    @cached_property
+    def contests(self) -> list[np.ndarray]:
+        """The positions of the items that vie for each top."""
+        return contests(np.zeros(len(self.quality[0])) if self.group is None else self.group)
+
+    @cached_property
+    def _item_x(self) -> np.ndarray:
+        return predictor.item_means(self.x, self.item_index)
 
     @property
     def n_judges(self) -> int:
@@ -65,13 +79,14 @@ class QualityPosterior:
         form = forms[slot % len(forms)]
         sides = [(self.item_index[form], shown)]
         x = self.x[form] * shown[:, None]
-        item_x = predictor.item_means(self.x, self.item_index)
         log = mean[at["log_sharpness"]][judge] if "log_sharpness" in at else 0 * shown
         linear = np.zeros((n + len(judge), len(mean)))
         rows = n + np.arange(len(judge))
         linear[np.arange(n), items] = 1
         scaled, offset = np.zeros(len(judge)), np.zeros(len(linear))
-        for entry in predictor.entries(at, judge, sides, x, 1 - shown, item_x, self.is_reference):
+        for entry in predictor.entries(
+            at, judge, sides, x, 1 - shown, self._item_x, self.is_reference
+        ):
             columns, values = at[entry.variable][entry.at], entry.values
             if entry.scaled:
                 values = values * np.exp(log)
@@ -100,12 +115,21 @@ class QualityPosterior:
 
     def recall(self, k: int, rng: np.random.Generator, count: int = 1000) -> float:
         """Return the expected recall of the top k."""
-        return float(np.sort(membership(normal_draws(*self.quality, count, rng), k))[-k:].mean())
+        mean, cov = self.quality
+        draws = (normal_draws(mean[at], cov[np.ix_(at, at)], count, rng) for at in self.contests)
+        return float(np.mean([recall(of_contest, k) for of_contest in draws]))
 
     def reachable_recall(self, k: int, judges: np.ndarray, rng: np.random.Generator) -> float:
         """Return the recall to expect once endless verdicts have revealed these judges' views."""
+        some = self.contests[:: 1 + len(self.contests) // _SOME_CONTESTS]
+        return float(np.mean([self._reachable(at, min(k, len(at)), judges, rng) for at in some]))
+
+    def _reachable(
+        self, rivals: np.ndarray, k: int, judges: np.ndarray, rng: np.random.Generator
+    ) -> float:
         mean, cov = self.quality
-        items = np.sort(np.argsort(-mean - 3 * np.sqrt(np.diag(cov)))[: max(200, 2 * k)])
+        hopes = (mean + 3 * np.sqrt(np.diag(cov)))[rivals]
+        items = np.sort(rivals[np.argsort(-hopes)[: max(200, 2 * k)]])
         forms = np.flatnonzero(np.isin(self.item_index, items))
         n = len(items)
         mean, cov = self.joint(items, forms)

@@ -42,7 +42,7 @@ def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float)
     if budget / costs.min() > 1e15:
         raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
     budget *= SLACK
-    if (bonus := theory.calibration_bonus()) is not None:
+    if (bonus := theory.bonus(costs, capacity)) is not None:
         return greedy(theory, costs, budget, p, capacity, bonus=bonus)
     plans = [greedy(theory, costs, budget, p, capacity, patient=way) for way in (True, False)]
     if (calls := exact(theory, costs, budget, p, capacity)) is not None:

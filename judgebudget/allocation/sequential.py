@@ -76,7 +76,7 @@ def posterior_round(
         favourite = noise.argmin(axis=1, keepdims=True)
         noise += np.take_along_axis(mean - noise, favourite, axis=1)
     theory = state.at_noise(np.exp(noise)).after(out)
-    return greedy(theory, costs, budget, p, capacity, bonus=theory.calibration_bonus())
+    return greedy(theory, costs, budget, p, capacity, bonus=theory.bonus(costs, capacity))
 
 
 def _regression_first(
@@ -92,7 +92,8 @@ def _regression_first(
     Those are the labels, and the judges' calls on labelled items. Which judge is worth buying for
     the other items depends on them.
     """
-    bonus = theory.calibration_bonus()
+    bonus = theory.bonus(costs, capacity)
+    assert bonus is not None
     teaching = np.minimum(
         greedy(theory, costs, budget + later, p, capacity, bonus=bonus), bonus > 0
     )
@@ -102,5 +103,5 @@ def _regression_first(
     if calls.any() and (calls < teaching).any():
         return calls
     theory, left = theory.after(calls), max(0.0, budget - (calls * costs).sum())
-    bonus = theory.calibration_bonus()
+    bonus = theory.bonus(costs, capacity - calls)
     return calls + greedy(theory, costs, left, p, capacity - calls, bonus=bonus)

@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from judgebudget.allocation import shared_evidence
+from judgebudget.allocation.shared_evidence import SharedEffects
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.scores.views import Linearised
 from judgebudget.posterior.read import arrays, flat, group, ids, summarise, variable
@@ -18,7 +20,8 @@ class ScoreVariance:
     Every judge informs an item's shared score, of this `precision`. A judge's mean over calls is
     off by `bias_variance` and by `noise` / calls. The score is the shared score plus the
     judges' lasting deviations, each with its `weight`; all weights are zero for judges who agree.
-    `common` is variance that comes from the shared parameters, such as a calibration.
+    `common` is variance that comes from the shared parameters, such as a calibration. Through
+    the features' `effects`, a call on one item tells of others.
     """
 
     precision: np.ndarray
@@ -28,6 +31,7 @@ class ScoreVariance:
     slope: np.ndarray
     weight: np.ndarray
     common: float = 0.0
+    effects: tuple[SharedEffects, ...] = ()
 
     def _cell_precision(self, calls: np.ndarray, items: Any) -> np.ndarray:
         return calls / (calls * self.bias_variance[items] + self.noise[items])
@@ -69,6 +73,16 @@ class ScoreVariance:
     def after(self, extra: np.ndarray) -> Self:
         """Return the knowledge that `extra` calls, such as those still out, will give."""
         return replace(self, precision=self.parts(extra)[1], calls=self.calls + extra)
+
+    def bonus(self, costs: np.ndarray, capacity: np.ndarray) -> np.ndarray | None:
+        """Return what a cell's first call is worth to the other items; None if it is nothing."""
+        total = self.calibration_bonus()
+        error = self.variance()[:, None] + self.bias_variance + self.noise
+        for effects in self.effects:
+            is_unseen = ~self.calls[:, effects.judges].any(axis=1, keepdims=True)
+            of_features = shared_evidence.bonus(effects, error, costs, is_unseen & (capacity > 0))
+            total = of_features if total is None else total + of_features
+        return total
 
     def calibration_bonus(self) -> np.ndarray | None:
         """Return what a judge's first call on an item is worth to all the other items.
@@ -149,7 +163,10 @@ class ReferenceVariance(ScoreVariance):
 
 @dataclass(frozen=True)
 class ScorePosterior:
-    """The parts of a posterior that a plan needs. `noise_sd` is [draw, item, judge]."""
+    """The parts of a posterior that a plan needs. `noise_sd` is [draw, item, judge].
+
+    `unexplained` is the share of the shared score's variance that an item's features leave.
+    """
 
     items: pd.Index
     judges: pd.Index
@@ -162,6 +179,8 @@ class ScorePosterior:
     spread: float | None
     concentration: np.ndarray | None = None
     linearised: Linearised | None = None
+    effects: tuple[SharedEffects, ...] = ()
+    unexplained: Any = 1.0
 
     @classmethod
     def read(cls, posterior: Any, var_name: str, noise_var_name: str) -> "ScorePosterior":
@@ -216,6 +235,7 @@ class ScorePosterior:
             spread,
             size,
             linearised,
+            *(_of_features(posterior, summary, weight) if "feature_effect" in draws else ()),
         )
 
     def log_noise(self) -> tuple[np.ndarray, np.ndarray]:
@@ -229,7 +249,13 @@ class ScorePosterior:
             return self._with_common(self.with_reference(noise))
         noise = np.exp(self.log_noise()[0]) if noise is None else noise
         state = ScoreVariance(
-            1 / self.variance, self.calls, noise, self.bias_variance, self.slope, self.weight
+            1 / self.variance,
+            self.calls,
+            noise,
+            self.bias_variance,
+            self.slope,
+            self.weight,
+            effects=self.effects,
         )
         if self.spread is None:
             return state
@@ -242,7 +268,8 @@ class ScorePosterior:
                 state, precision=lever**2 / np.maximum(self.variance - rest, self.variance / 20)
             )
         cells = self.calls / (self.calls * self.bias_variance + noise)
-        return self._with_common(replace(state, precision=self.spread**-2 + cells @ self.slope**2))
+        prior = 1 / (self.unexplained * self.spread**2)
+        return self._with_common(replace(state, precision=prior + cells @ self.slope**2))
 
     def _with_common(self, state: ScoreVariance) -> ScoreVariance:
         """Put down to the shared parameters what the theory leaves of the actual variances."""
@@ -257,12 +284,34 @@ class ScorePosterior:
         is_reference, unit = self.weight == 1, np.sqrt(np.mean(model.slope**2))
         cells = self.calls / (self.calls * model.own_variance + noise) * ~is_reference
         return ReferenceVariance(
-            (1 + np.vecdot(cells, model.slope**2)) / unit**2,
+            (1 / self.unexplained + np.vecdot(cells, model.slope**2)) / unit**2,
             self.calls,
             noise,
             model.own_variance,
             model.slope / unit,
             model.weight,
+            effects=self.effects,
             shared_weight=model.shared_weight / unit,
             is_reference=is_reference,
         )
+
+
+def _of_features(
+    posterior: Any, summary: pd.DataFrame, weight: np.ndarray
+) -> tuple[tuple[SharedEffects, ...], np.ndarray]:
+    """Return the features' effects in the scores' units, and the share that they leave, [item]."""
+    draws = group(posterior, "posterior")
+
+    def thinned(name: str) -> np.ndarray:
+        values = flat(variable(posterior, name, "item_id"))
+        return values[:: max(1, len(values) // shared_evidence.DRAWS)].astype(float)
+
+    effect = thinned("feature_effect")
+    if "latent" not in draws:  # Under the normal likelihood it is not standardised.
+        effect /= float(draws["score_spread"].mean())
+    unexplained = 1 - float(draws["feature_share"].sum("feature").mean()) + effect.var(axis=0)
+    sd = np.sqrt(summary["mean"].var() + (summary["sd"] ** 2).mean())
+    if "gap_effect" not in draws:
+        return (SharedEffects(sd * effect, np.ones(len(weight), bool)),), unexplained
+    of_judges = SharedEffects(sd * float(draws["shared_coef"].mean()) * effect, weight != 1)
+    return (of_judges, SharedEffects(sd * thinned("gap_effect"), weight == 1)), unexplained

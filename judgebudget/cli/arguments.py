@@ -269,6 +269,8 @@ def _item_commands(command: Callable[..., Any]) -> None:
     add = rank.add_argument
     add("--next", type=int, metavar="N", help="suggest this many pairs")
     add("--rule", default="value", help="value (default), boundary, global or round_robin")
+    add("--by", metavar="COLUMN", help="find the top k in each group of items, such as prompt")
+    add("--report", type=Path, metavar="FILE.html", help="write a report")
     output_options(rank, "--next-csv")
 
     summary = "estimate scores, and plan further calls"

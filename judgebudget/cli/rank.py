@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 
+import pandas as pd
+
 import judgebudget as jb
 from judgebudget.cli import outputs, sources
 from judgebudget.display import terminal
@@ -11,16 +13,19 @@ from judgebudget.summaries.rankings import default_k
 
 def rank(options: Namespace) -> None:
     """Print the top k and the judges' biases."""
-    outputs.check(options, options.save, options.csv, options.plan_csv)
+    outputs.check(options, options.save, options.csv, options.plan_csv, options.report)
     posterior, pairs = sources.source(options, ["comparisons"]).posterior, None
-    k = default_k(posterior) if options.k is None else options.k
-    answer = jb.top_k(posterior, k)
+    k, by = options.k, _groups(options)
+    if k is None:
+        k = default_k(posterior) if by is None else 1
+    answer = jb.top_k(posterior, k, by=by)
     if options.next is not None or options.plan_csv:
         count = 20 if options.next is None else options.next
         pairs = jb.next_pairs(
             posterior,
             k,
             count,
+            by=by,
             rule=options.rule,
             costs=flags.costs(options),
             random_seed=options.seed,
@@ -30,3 +35,14 @@ def rank(options: Namespace) -> None:
         JOBS["comparisons"].terminal.print_answer(posterior, answer, k)
         if pairs is not None:
             terminal.table("Next pairs, in the order to show them", pairs, index=False)
+        if options.report:
+            jb.write_report(posterior, options.report, k=k, by=by, costs=flags.costs(options))
+            print(f"Wrote {options.report}")
+
+
+def _groups(options: Namespace) -> str | pd.Series | None:
+    """Return each item's group from the items, or else the name for the fit to look up."""
+    items = flags.items(options) if options.by else None
+    if items is None or options.by not in items:
+        return options.by
+    return items.set_index("item")[options.by]

@@ -80,11 +80,15 @@ class Terminal(Protocol):
 
 
 class Plan(NamedTuple):
-    """What the user means to do with a fit: the size of the top, the prices, a further budget."""
+    """What the user means to do with a fit: the size of the top, the prices, a further budget.
+
+    `by` names groups of items that each have a top of their own, or gives each item's group.
+    """
 
     k: int | None = None
     costs: Mapping[str, float] | None = None
     budget: float | None = None
+    by: Any = None
 
 
 class Checks(Protocol):

@@ -10,7 +10,7 @@ from judgebudget.allocation.planner import expected_error
 from judgebudget.allocation.systems import top_goal
 from judgebudget.data.checks import norm_order, one_of, positive, probability, top_size, whole
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.posterior.ranks import membership
+from judgebudget.posterior import ranks
 from judgebudget.summaries.differences import Difference
 from judgebudget.summaries.gate.assessment import allowances, checked
 from judgebudget.summaries.standings.draws import check_margin
@@ -144,6 +144,9 @@ class TopK(Policy):
         How often a judge may be asked one ordered pair. The default is 1 for a deterministic
         judge, such as one at temperature 0, and no limit for others. For systems, how often it may
         see one answer or pair of answers; the default is once.
+    by : str, optional
+        A column of the items, such as prompt. Each of its groups has a top of its own, and all
+        share the budget.
     """
 
     k: int
@@ -151,9 +154,12 @@ class TopK(Policy):
     _: KW_ONLY
     target_recall: float | None = None
     max_repeats: int | None = None
+    by: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", whole(self.k, "k"))
+        if not isinstance(self.by, str | None):
+            raise JudgeBudgetError("by must name a column of the items, such as 'prompt'.")
         if not callable(self.rule):
             one_of(self.rule, "rule", [*RULES, "uniform", "ucb_e"])
         if self.target_recall is not None:
@@ -173,13 +179,14 @@ class TopK(Policy):
         return self.target_recall is not None
 
     def check(self, n_systems: int, scale: Any) -> None:
-        """Refuse a top that holds them all."""
+        """Refuse a top that holds them all, and groups, which systems do not have."""
+        if self.by is not None:
+            raise JudgeBudgetError("by= groups items. Give the answers as items=, each with an id.")
         top_size(self.k, n_systems)
 
     def measure(self, gains: np.ndarray) -> dict[str, float]:
         """Return the expected recall."""
-        chances = membership(gains.round(12), self.k)
-        return {"expected_recall": float(np.sort(chances)[-self.k :].mean())}
+        return {"expected_recall": ranks.recall(gains.round(12), self.k)}
 
     def loss(self, gains: np.ndarray) -> np.ndarray:
         """Weigh the differences across the cut."""

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 
 def membership(draws: np.ndarray, k: int) -> np.ndarray:
@@ -10,6 +11,18 @@ def membership(draws: np.ndarray, k: int) -> np.ndarray:
     cut = np.partition(draws, -k, axis=1)[:, [-k]]
     above, level = draws > cut, draws == cut
     return (above.sum(axis=0) + ((k - above.sum(axis=1)) / level.sum(axis=1)) @ level) / len(draws)
+
+
+def contests(group: np.ndarray) -> list[np.ndarray]:
+    """Return the positions of each group's items, with the groups in the order that they appear."""
+    codes = pd.factorize(group)[0]
+    return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+
+def recall(draws: np.ndarray, k: int) -> float:
+    """Return the share of the true top k that the k likeliest items are expected to hold."""
+    k = min(k, draws.shape[1])
+    return float(np.sort(membership(draws, k))[-k:].mean())
 
 
 def ranks(draws: np.ndarray) -> np.ndarray:

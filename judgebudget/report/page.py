@@ -18,6 +18,7 @@ from judgebudget.jobs.protocol import Plan
 from judgebudget.masking import masked
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria
+from judgebudget.summaries.groups import Groups
 
 
 def write_report(
@@ -25,6 +26,7 @@ def write_report(
     path: str | os.PathLike[str],
     *,
     k: int | None = None,
+    by: str | Groups | None = None,
     costs: Mapping[str, float] | None = None,
     budget: float | None = None,
     compare_with: xr.DataTree | None = None,
@@ -41,6 +43,8 @@ def write_report(
         The file to write.
     k : int, optional
         For comparisons, the size of the top. The default is the campaign's, or 5.
+    by : str, mapping or Series, optional
+        For comparisons, as in `top_k`; k is then 1 by default. The default is the campaign's.
     costs : mapping, optional
         Each judge's price. The default is the campaign's, or equal prices.
     budget : float, optional
@@ -60,9 +64,15 @@ def write_report(
         # A plan needs prices, which a free judge does not have.
         costs = campaign.costs if costs is None and all(campaign.costs.values()) else costs
         k = campaign.policy.top if k is None else k
-    heading, parts = job_of(posterior).report.sections(posterior, Plan(k, costs, budget))
+        if by is None and (column := getattr(campaign.policy, "by", None)):
+            by = campaign.answer().reset_index(column)[column]
+    if by is not None and job_of(posterior).answer != "quality":
+        raise JudgeBudgetError("by= is for a ranking of items from comparisons.")
+    heading, parts = job_of(posterior).report.sections(posterior, Plan(k, costs, budget, by))
 
     stated, checks, table = Section("Assumptions"), Section("Diagnostics"), diagnose(posterior)
+    if by is not None:  # Groups need not meet one another.
+        table = table[table["check"] != "connectivity"]
     for text in assumptions(posterior) or ["This posterior records no assumptions."]:
         stated.text(text)
     if len(bad := table[table["status"] == "fail"]):

@@ -9,12 +9,18 @@ from judgebudget.data.checks import top_size
 from judgebudget.data.columns import Schema
 from judgebudget.data.files import Source
 from judgebudget.data.tidy import tidy_comparisons
-from judgebudget.posterior.ranks import membership, rank_interval
-from judgebudget.posterior.read import flat, summarise, variable
+from judgebudget.posterior.ranks import contests, membership, rank_interval, recall
+from judgebudget.posterior.read import describe, flat, ids, summarise, variable
+from judgebudget.summaries.groups import Groups, groups_of
 
 
 def top_k(
-    posterior: xr.DataTree, k: int, ci_prob: float = 0.9, *, var_name: str = "quality"
+    posterior: xr.DataTree,
+    k: int,
+    ci_prob: float = 0.9,
+    *,
+    by: str | Groups | None = None,
+    var_name: str = "quality",
 ) -> pd.DataFrame:
     """Rank the items by their probability of being in the top k.
 
@@ -26,6 +32,9 @@ def top_k(
         The size of the top.
     ci_prob : float
         The probability of the equal-tailed intervals.
+    by : str, mapping or Series, optional
+        Find the top k within each group of items. It is "prompt", a feature whose values are
+        groups, or each item's group.
     var_name : str
         The name of the qualities in the posterior.
 
@@ -34,7 +43,8 @@ def top_k(
     DataFrame
         All items, best first, so that the first k rows are the answer with the highest expected
         recall. Columns p_top_k, mean, sd, lower, upper, rank_lower and rank_upper.
-        ``attrs["assumptions"]`` lists what the answer rests on.
+        ``attrs["assumptions"]`` lists what the answer rests on. With `by`, the index is the group
+        and the item, each group's best come first, and qualities are from their group's mean.
 
     Examples
     --------
@@ -43,25 +53,46 @@ def top_k(
     """
     table = summarise(posterior, var_name, ci_prob)
     draws = flat(variable(posterior, var_name, "item_id"))
-    table.insert(0, "p_top_k", membership(draws, top_size(k, len(table))))
+    if by is None:
+        return _ranked(table, draws, top_size(k, len(table)), ci_prob)
+    member = groups_of(posterior, by, table.index)
+    parts, rivals = {}, contests(member.to_numpy())
+    top_size(k, max(map(len, rivals)))
+    for at in rivals:
+        within = draws[:, at] - draws[:, at].mean(axis=1, keepdims=True)
+        described = describe(within, table.index[at], ci_prob)
+        parts[member.iloc[at[0]]] = _ranked(described, within, min(k, len(at)), ci_prob)
+    by_group = pd.concat(parts, names=[member.name])
+    by_group.attrs = table.attrs
+    return by_group
+
+
+def _ranked(table: pd.DataFrame, draws: np.ndarray, k: int, ci_prob: float) -> pd.DataFrame:
+    table.insert(0, "p_top_k", membership(draws, k))
     table["rank_lower"], table["rank_upper"] = rank_interval(draws, ci_prob)
     return table.iloc[np.lexsort((-table["mean"], -table["p_top_k"]))]
 
 
-def expected_recall(posterior: xr.DataTree, k: int, *, var_name: str = "quality") -> float:
+def expected_recall(
+    posterior: xr.DataTree, k: int, *, by: str | Groups | None = None, var_name: str = "quality"
+) -> float:
     """Return the share of the true top k that the first k rows of `top_k` are expected to hold.
 
     Parameters
     ----------
-    posterior, k, var_name
-        As in `top_k`.
+    posterior, k, by, var_name
+        As in `top_k`. With `by`, it is the mean over the groups.
 
     Returns
     -------
     float
     """
-    draws = flat(variable(posterior, var_name, "item_id"))
-    return float(np.sort(membership(draws, top_size(k, draws.shape[1])))[-k:].mean())
+    quality = variable(posterior, var_name, "item_id")
+    draws, rivals = flat(quality), [np.arange(quality.shape[-1])]
+    if by is not None:
+        rivals = contests(groups_of(posterior, by, ids(quality, "item_id")).to_numpy())
+    top_size(k, max(map(len, rivals)))
+    return float(np.mean([recall(draws[:, at], k) for at in rivals]))
 
 
 def win_rates(comparisons: Source) -> pd.DataFrame:

@@ -1,22 +1,13 @@
-"""Estimates of items, and of groups of items."""
-
-from collections.abc import Mapping
-from itertools import permutations
-from typing import Any
+"""Estimates of items, and what the fit says of each judge."""
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.posterior.read import describe, flat, group, ids, settings, summarise, variable
+from judgebudget.posterior.read import flat, group, ids, settings, summarise, variable
 
 # An interval that comes this near to an end of the scale, as a share of it, includes that end.
 _AT_THE_END = 0.005
-
-_USE_SYSTEMS = "If the groups answered the same prompts, use SystemModel and leaderboard."
-
-type Groups = Mapping[Any, Any] | pd.Series
 
 
 def estimates(
@@ -76,98 +67,6 @@ def _shared_by_twins(table: pd.DataFrame, twin: np.ndarray, n_draws: int) -> pd.
     mean, sd = table["mean"].to_numpy(), table["sd"].to_numpy()
     alike = np.abs(mean - mean[twin]) <= 10 * np.hypot(sd, sd[twin]) / np.sqrt(n_draws)
     return table.iloc[np.where(alike, twin, np.arange(len(twin)))].set_axis(table.index)
-
-
-def _group_draws(
-    posterior: xr.DataTree, groups: Groups, var_name: str
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Return draws of each group's mean, a column to a group, and the groups' sizes."""
-    if not isinstance(groups, Mapping | pd.Series):
-        raise JudgeBudgetError(
-            "groups must map each item to its group, such as items.set_index('item')['system']."
-        )
-    if var_name not in group(posterior, "posterior"):
-        raise JudgeBudgetError(
-            f"The posterior has no variable {var_name!r}: name yours with var_name=. {_USE_SYSTEMS}"
-        )
-    array = variable(posterior, var_name, "item_id")
-    member = pd.Series(groups).dropna().rename(str)
-    where = ids(array, "item_id").get_indexer(member.index)
-    if (where < 0).any() or member.empty:
-        raise JudgeBudgetError(
-            f"The posterior lacks the groups' items {listing(member.index[where < 0])}."
-        )
-    if getattr(groups, "name", None) in ("system", "model"):
-        warn(f"Group means understate the differences between systems. {_USE_SYSTEMS}")
-    values = flat(array)
-    rows = member.groupby(member.to_numpy()).indices
-    draws = pd.DataFrame(
-        {name: values[:, where[members]].mean(axis=1) for name, members in rows.items()}
-    )
-    return draws, pd.Series({name: len(members) for name, members in rows.items()})
-
-
-def _describe(draws: pd.DataFrame, ci_prob: float) -> pd.DataFrame:
-    table = describe(draws.to_numpy(), draws.columns, ci_prob)
-    table.attrs["assumptions"] = [
-        "A group's mean is over these very items, not over new ones.",
-        _USE_SYSTEMS,
-    ]
-    return table
-
-
-def group_means(
-    posterior: xr.DataTree, groups: Groups, ci_prob: float = 0.9, *, var_name: str = "score"
-) -> pd.DataFrame:
-    """Estimate the mean score of groups of items.
-
-    For systems that answered the same prompts, use `SystemModel` and `leaderboard`.
-
-    The mean is over these very items. Scores are pooled towards the mean of all items, so where
-    most of a group has few calls or none, differences between groups are understated.
-
-    Parameters
-    ----------
-    posterior, ci_prob, var_name
-        As in `estimates`.
-    groups : mapping or Series
-        Each item's group. Items that it leaves out are in no group.
-
-    Returns
-    -------
-    DataFrame
-        Index group, best first; columns mean, sd, lower, upper, items and p_best.
-    """
-    draws, sizes = _group_draws(posterior, groups, var_name)
-    table = _describe(draws, ci_prob).assign(
-        items=sizes, p_best=draws.eq(draws.max(axis=1), axis=0).mean()
-    )
-    return table.sort_values("mean", ascending=False).rename_axis("group")
-
-
-def compare_groups(
-    posterior: xr.DataTree, groups: Groups, ci_prob: float = 0.9, *, var_name: str = "score"
-) -> pd.DataFrame:
-    """Compare the mean scores of every two groups.
-
-    Parameters
-    ----------
-    posterior, groups, ci_prob, var_name
-        As in `group_means`.
-
-    Returns
-    -------
-    DataFrame
-        Index (group, other); mean, sd, lower and upper of the difference, and p_better, the
-        probability that the group's mean is above the other's.
-    """
-    draws, _ = _group_draws(posterior, groups, var_name)
-    if not 2 <= draws.shape[1] <= 200:
-        raise JudgeBudgetError(f"Comparing needs 2 to 200 groups, not {draws.shape[1]}.")
-    gaps = pd.DataFrame({(a, b): draws[a] - draws[b] for a, b in permutations(draws, 2)})
-    return (
-        _describe(gaps, ci_prob).assign(p_better=(gaps > 0).mean()).rename_axis(["group", "other"])
-    )
 
 
 def judge_summary(posterior: xr.DataTree) -> pd.DataFrame:

@@ -101,6 +101,8 @@ class AnswerPairPlanner(AnswerPlanner):
         """Refuse a campaign that could not take its first step."""
         super().check(prices, budget)
         _ = self._rule
+        if self.model.features:
+            raise JudgeBudgetError("Features describe items, and a campaign of answers= has none.")
         if not self.questions():
             raise JudgeBudgetError("No two systems have answered the same prompt.")
         self._fit(np.empty(0, [(name, int) for name in (*self.earlier_rows, "source")]))

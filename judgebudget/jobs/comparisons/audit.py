@@ -1,6 +1,6 @@
 """Each judge's biases, and what correcting for them does to the top k."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from judgebudget.models.comparisons import identification
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import flat, group
+from judgebudget.summaries.features import feature_shares
 from judgebudget.summaries.rankings import top_k
 
 _COLUMNS = ["judge", "term", "mean", "lower", "upper", "per_unit", "identified_by"]
@@ -32,19 +33,24 @@ class BiasAudit:
         covariates. None without k or without covariates.
     warning : str or None
         Set when the correction changes the winner or the top k, and no reference supports it.
+    features : DataFrame
+        The `share` of the variance of quality that each feature explains, with lower and upper, and
+        with a reference its `gap_spread` in logits. It is empty without features.
     """
 
     effects: pd.DataFrame
     ranking: pd.DataFrame | None = None
     warning: str | None = None
+    features: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
-        tables = [t.round(4).to_string() for t in (self.effects, self.ranking) if t is not None]
+        shown = (self.effects, self.ranking, self.features if len(self.features) else None)
+        tables = [table.round(4).to_string() for table in shown if table is not None]
         return "\n\n".join(filter(None, [*tables, self.warning]))
 
 
 def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.9) -> BiasAudit:
-    """Audit each judge's position and covariate effects.
+    """Audit each judge's position and covariate effects, and what each feature explains.
 
     Parameters
     ----------
@@ -63,8 +69,9 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     if not isinstance(data := context.data, ComparisonData):
         raise JudgeBudgetError("A bias audit needs a fit of BradleyTerry.")
     effects = _effects(data, context.draws, probability(ci_prob, "ci_prob"))
+    features = feature_shares(posterior, ci_prob)
     if not data.design.covariates:
-        return BiasAudit(effects)
+        return BiasAudit(effects, features=features)
     asked, k = k is not None, 1 if k is None else k
     tables = {
         "": top_k(posterior, k),
@@ -93,7 +100,7 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
         if changes and not data.anchored
         else None
     )
-    return BiasAudit(effects, ranking if asked else None, warning)
+    return BiasAudit(effects, ranking if asked else None, warning, features)
 
 
 def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """How a campaign of comparisons chooses its pairs."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,12 +12,13 @@ from judgebudget.acquisition.quality import QualityPosterior
 from judgebudget.acquisition.rules import as_rule
 from judgebudget.data import read_comparisons
 from judgebudget.data.checks import top_size
-from judgebudget.errors import warn
+from judgebudget.errors import JudgeBudgetError, warn
 from judgebudget.jobs.comparisons.answer_pairs import AnswerPairPlanner, normal_posterior
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.models import BradleyTerry
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
+from judgebudget.models.features import reading
 from judgebudget.planning.planner import Planner, PolicyState, Proposal
 from judgebudget.planning.policies import POLICIES, TopK
 from judgebudget.planning.questions import PAIR
@@ -35,7 +37,8 @@ class PairPlanner(Planner):
     @cached_property
     def encoded(self) -> tuple[ItemDesign, Verdicts]:
         """The design, with the items' covariates, and the earlier verdicts."""
-        design, verdicts = encode(None, self.items, self.judges, self.model.covariates)
+        model = self.model
+        design, verdicts = encode(None, self.items, self.judges, model.covariates, model.features)
         if self.earlier is not None:
             _, verdicts = encode(self.earlier, self.items, self.judges, ())
         return design, verdicts
@@ -46,18 +49,39 @@ class PairPlanner(Planner):
         codes, prompts = pd.factorize(self.items.get("prompt", pd.Series()))
         return codes if len(prompts) > 1 else None
 
+    @cached_property
+    def group(self) -> pd.Series | None:
+        """Each item's group, if each group is to have a top of its own."""
+        if (by := self.policy.by) is None:
+            return None
+        design = self.encoded[0]
+        column = reading.item_column(by, self.items, [], len(self.items))
+        if column is None:
+            raise JudgeBudgetError(f"The items have no column {by!r} to be grouped by.")
+        first_form = np.unique(design.item_index, return_index=True)[1]
+        return pd.Series(reading.as_groups(by, column).values[first_form], design.items, name=by)
+
+    def fit_items(self) -> pd.DataFrame:
+        """Return the items. Groups with tops of their own are not meant to meet, like prompts."""
+        if self.group is None or self.prompt is not None:
+            return self.items
+        return self.items.assign(prompt=self.group.to_numpy()[self.encoded[0].item_index])
+
     def answer(self, posterior: xr.DataTree, answered: np.ndarray) -> pd.DataFrame:
         """Return the top k."""
-        return top_k(posterior, self.policy.k)
+        return top_k(posterior, self.policy.k, by=self.group)
 
     def check(self, prices: np.ndarray, budget: float) -> None:
         """Refuse a campaign that could not take its first step."""
-        top_size(self.policy.k, self.ranked[self.active].nunique())
+        running = self.ranked[self.active].unique()
+        most = len(running) if self.group is None else self.group[running].value_counts().max()
+        top_size(self.policy.k, most)
         as_rule(self.policy.rule)
-        if self.prompt is not None:
+        if self.prompt is not None and self.group is None:
             warn(
                 "The items answer different prompts, "
                 "and only those with the same one are compared. "
+                "For the best of each, give by='prompt'. "
                 "To rank systems over several prompts, use answers= in place of items=."
             )
         self.model.gaussian(self.model.reduce(*self.encoded))
@@ -78,7 +102,10 @@ class PairPlanner(Planner):
         data = self.model.reduce(design, verdicts)
         out = ~self.active if unranked is None else ~self.active | unranked
         forms_left = np.bincount(design.item_index, ~out)
-        return normal_posterior(self.model, data, out=forms_left == 0), data
+        normal = normal_posterior(self.model, data, out=forms_left == 0)
+        if self.group is not None:
+            normal = replace(normal, group=self.group.to_numpy())
+        return normal, data
 
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""

@@ -17,8 +17,8 @@ from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_biases
 from judgebudget.display.leaderboard_plots import plot_leaderboard
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.jobs import audit_section
-from judgebudget.jobs.comparisons import judge_audit
+from judgebudget.jobs import audit_section, feature_section
+from judgebudget.jobs.comparisons import by_group, judge_audit
 from judgebudget.jobs.comparisons.audit import BiasAudit, audit_bias
 from judgebudget.jobs.comparisons.checks import biases
 from judgebudget.jobs.protocol import Plan
@@ -35,10 +35,27 @@ _WORTH_ASKING = 0.03
 
 def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     """Return the title and the first sections for a ranking."""
-    k = default_k(posterior) if plan.k is None else plan.k
-    costs = plan.costs
-    answer, following, judges = map(Section, ("The answer", "What to ask next", "The judges"))
-    audit = audit_bias(posterior, k) if FitContext(posterior).model else None
+    k = plan.k
+    if k is None:
+        k = default_k(posterior) if plan.by is None else 1
+    judges = Section("The judges")
+    audit = None
+    if FitContext(posterior).model:
+        audit = audit_bias(posterior, k) if plan.by is None else audit_bias(posterior)
+    with suppress(JudgeBudgetError):  # There may be no reference.
+        audit_section.describe(judges, judge_audit.audit(posterior))
+    _judges(judges, posterior, k, audit)
+    if plan.by is None:
+        title, first = _one_top(posterior, k, plan.costs, audit, judges)
+    else:
+        title, first = by_group.sections(posterior, k, plan)
+    return title, [*first, judges, *feature_section.sections(posterior)]
+
+
+def _one_top(
+    posterior: xr.DataTree, k: int, costs: Any, audit: BiasAudit | None, judges: Section
+) -> tuple[str, list[Section]]:
+    answer, following = Section("The answer"), Section("What to ask next")
     table, rates = top_k(posterior, k), leaderboard(posterior)
     # One order throughout: the top k first, and by win rate within and below it.
     rates = rates.iloc[np.argsort(~rates.index.isin(table.index[:k]), kind="stable")].rename_axis(
@@ -48,14 +65,11 @@ def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     head_to_head = _tally(answer, posterior, rates.index)
     _answer(answer, posterior, rates, table["p_top_k"], k, audit)
     _next(following, posterior, k, costs, table["p_top_k"])
-    with suppress(JudgeBudgetError):  # There may be no reference.
-        audit_section.describe(judges, judge_audit.audit(posterior))
-    _judges(judges, posterior, k, audit)
     judges.text("For the analyst: each item's quality, in logits.", "note")
     judges.table(table, most=min(k + 5, 10))
     title = "The best" if table["p_top_k"].iloc[0] >= plain.SURE else "Who leads"
     title = "Head to head" if head_to_head else title if k == 1 else f"The top {k}"
-    return title, [answer, following, judges]
+    return title, [answer, following]
 
 
 def _tally(answer: Section, posterior: xr.DataTree, systems: pd.Index) -> bool:

@@ -16,7 +16,8 @@ from judgebudget.data.readers import of_criterion
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError, warn
-from judgebudget.jobs import flags
+from judgebudget.jobs import feature_section, flags
+from judgebudget.jobs.comparisons import by_group
 from judgebudget.jobs.comparisons.audit import audit_bias
 from judgebudget.models import BradleyTerry
 from judgebudget.posterior.read import assumptions, criteria
@@ -37,7 +38,7 @@ def recognises(table: Table) -> bool:
 
 def settings(options: Namespace) -> dict[str, Any]:
     """Return the model's arguments that the flags give."""
-    return flags.model_settings(options)
+    return flags.model_settings(options, features=options.features)
 
 
 def read(options: Namespace) -> tuple[pd.DataFrame, Any]:
@@ -63,14 +64,14 @@ def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) ->
         terminal.leaderboard(answer)
         terminal.paragraph(" ".join(answer.attrs["assumptions"]))
         return
-    terminal.table(
-        f"Top {k} of {len(answer):,} (expected recall "
-        f"{expected_recall(posterior, k):.2f}; 90% intervals)",
-        answer[:k],
-        k,
-    )
-    terminal.table("Nearest rivals", answer[k : k + 3])
-    audit = audit_bias(posterior, k)
+    if answer.index.nlevels > 1:
+        by_group.print_best(answer, k)
+        audit = audit_bias(posterior)
+    else:
+        recall = f"expected recall {expected_recall(posterior, k):.2f}; 90% intervals"
+        terminal.table(f"Top {k} of {len(answer):,} ({recall})", answer[:k], k)
+        terminal.table("Nearest rivals", answer[k : k + 3])
+        audit = audit_bias(posterior, k)
     if len(audit.effects):
         effects = audit.effects.assign(per_unit=audit.effects["per_unit"].map("{:.3g}".format))
         effects = effects if audit.ranking is not None else effects.drop(columns="per_unit")
@@ -80,6 +81,7 @@ def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) ->
         )
     if audit.ranking is not None and len(audit.ranking) > k:
         terminal.table(f"The top {k} with and without the correction", audit.ranking)
+    feature_section.print_shares(posterior)
     terminal.paragraph(" ".join(assumptions(posterior)))
     if audit.warning:
         warn(audit.warning)

@@ -210,7 +210,7 @@ def decision_changes(
     laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, plan: Plan
 ) -> tuple[str, bool]:
     """Say whether two fits give equally good plans."""
-    _, costs, budget = plan
+    costs, budget = plan.costs, plan.budget
     fast, slow = (ScorePosterior.read(fit, "score", "noise_sd") for fit in (laplace, nuts))
     prices = cost_matrix(dict.fromkeys(slow.judges, 1.0) if costs is None else costs, slow)
     total = (

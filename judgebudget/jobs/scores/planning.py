@@ -13,6 +13,8 @@ from judgebudget.allocation.variance import ReferenceVariance, ScorePosterior
 from judgebudget.data import read_scores
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.models import ScoreModel, indexing
+from judgebudget.models.features.design import Feature
+from judgebudget.models.features.reading import read_features
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
 from judgebudget.planning.planner import WAITING, Planner, PolicyState, Proposal
@@ -155,7 +157,12 @@ class ScorePlanner(Planner):
 
     def _reduce(self, answered: np.ndarray | None) -> ScoreData:
         x = self.model.item_covariates(self.items, pd.DataFrame(), np.empty(0, int), len(self.ids))
-        return self.model.reduce(self.ids, self.judges, *self._scores(answered), x)
+        data = self.model.reduce(self.ids, self.judges, *self._scores(answered), x)
+        return self.model.with_features(data, self._features)
+
+    @cached_property
+    def _features(self) -> tuple[Feature, ...]:
+        return read_features(self.model.features, self.items, [], len(self.ids))
 
     def _fit(self, answered: np.ndarray, rng: np.random.Generator) -> ScorePosterior:
         model = self.model

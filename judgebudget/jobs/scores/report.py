@@ -14,7 +14,7 @@ from judgebudget.display.judge_plots import draw_biases, plot_noise
 from judgebudget.display.leaderboard_plots import plot_leaderboard
 from judgebudget.display.spending_plots import plot_allocation, plot_progress
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.jobs import audit_section
+from judgebudget.jobs import audit_section, feature_section
 from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.scores.checks import biases
 from judgebudget.jobs.scores.judge_audit import audit
@@ -24,7 +24,7 @@ from judgebudget.summaries.scores import estimates, judge_summary
 
 def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     """Return the title and the first sections for scores."""
-    _, costs, budget = plan
+    costs, budget = plan.costs, plan.budget
     answer, following, judges = map(Section, ("The answer", "What to ask next", "The judges"))
     table = estimates(posterior).sort_values("mean", ascending=False).dropna(axis=1)
     rates = list(group(posterior, "constant_data").get("scale", ())) == [0, 1]
@@ -90,4 +90,4 @@ def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
         )
     if costs is not None:
         judges.figure("Noise against price", plot_noise, posterior, costs)
-    return "Scores", [answer, following, judges]
+    return "Scores", [answer, following, judges, *feature_section.sections(posterior)]

@@ -11,7 +11,7 @@ from judgebudget.data import read_scores
 from judgebudget.data.table import Table
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.jobs import flags
+from judgebudget.jobs import feature_section, flags
 from judgebudget.models import ScoreModel
 from judgebudget.posterior.read import assumptions
 from judgebudget.summaries.scores import judge_summary
@@ -31,6 +31,7 @@ def settings(options: Namespace) -> dict[str, Any]:
         scale=options.scale,
         judges_agree=options.judges_agree or None,
         likelihood=options.likelihood,
+        features=options.features,
     )
 
 
@@ -47,6 +48,7 @@ def print_answer(posterior: xr.DataTree, answer: pd.DataFrame, k: int | None) ->
         answer.sort_values("mean", ascending=False),
     )
     terminal.table("Judges", judge_summary(posterior))
+    feature_section.print_shares(posterior)
     terminal.paragraph(" ".join(assumptions(posterior)))
 
 

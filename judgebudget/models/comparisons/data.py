@@ -1,7 +1,7 @@
 """The rows, together with the terms that the model has for them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import xarray as xr
 from judgebudget import predictor
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 from judgebudget.models.comparisons.rows import Rows
+from judgebudget.models.features.design import joined, stored_features
 from judgebudget.models.priors import Prior
 from judgebudget.models.term import Term
 from judgebudget.posterior.read import arrays, ids
@@ -108,7 +109,7 @@ class ComparisonData:
         expected = real + variables["shared_coef"][..., None] * (variables["shared_view"] - real)
         if self.quirks:
             expected += (variables["judge_coef"][..., None] * variables["quirk"]).sum(-2)
-        return expected
+        return expected + variables["gap_effect"] if self.design.features else expected
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         """Return the shape of an array with these dims."""
@@ -120,7 +121,7 @@ class ComparisonData:
         """Store everything under the posterior's coordinates."""
         design = self.design
         rows = {part.name: getattr(self.rows, part.name) for part in fields(self.rows)}
-        return xr.Dataset(
+        stored = xr.Dataset(
             {f"row_{name}": (("row", "covariate")[: a.ndim], a) for name, a in rows.items()}
             | {name: ("judge", getattr(self, name)) for name in _BY_JUDGE}
             | {name: getattr(self, name) for name in _SCALARS}
@@ -137,6 +138,9 @@ class ComparisonData:
             },
             attrs={"criterion": self.criterion},
         )
+        if design.prompt is not None:
+            stored["item_prompt"] = "item_id", design.prompt
+        return stored.assign(design.features.to_dataset()) if design.features else stored
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> "ComparisonData":
@@ -145,8 +149,10 @@ class ComparisonData:
         items, forms, judges = (ids(dataset, dim) for dim in ("item_id", "form", "judge"))
         index = items.get_indexer(a["form_item"])
         names = tuple(ids(dataset, "covariate"))
+        design = ItemDesign(items, forms, index, judges, names, a["form_x"], a["covariate_unit"])
+        features = joined(stored_features(dataset), design.item_x)
         return cls(
-            ItemDesign(items, forms, index, judges, names, a["form_x"], a["covariate_unit"]),
+            replace(design, features=features, prompt=a.get("item_prompt")),
             Rows(*(a[f"row_{part.name}"] for part in fields(Rows))),
             **{name: a[name] for name in _BY_JUDGE} | {name: a[name].item() for name in _SCALARS},
         )

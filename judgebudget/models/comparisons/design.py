@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pandas as pd
 from judgebudget.data.checks import within_limit
 from judgebudget.data.text import covariate, item_covariate
 from judgebudget.models import indexing
+from judgebudget.models.features import reading
+from judgebudget.models.features.design import Features, joined
 from judgebudget.predictor import item_means
 
 
@@ -46,7 +49,8 @@ class ItemDesign:
 
     A form is what a judge is shown; usually each item is its own single form. `item_index` is
     each form's item. `x` holds its standardised covariates, [form, covariate], averaged over its
-    rows where they change from row to row, and `unit` is one sd of each covariate.
+    rows where they change from row to row, and `unit` is one sd of each covariate. Where each
+    item answers one of several prompts, `prompt` names that, [item].
     """
 
     items: pd.Index
@@ -56,6 +60,8 @@ class ItemDesign:
     covariates: tuple[str, ...]
     x: np.ndarray
     unit: np.ndarray
+    features: Features | None = None
+    prompt: np.ndarray | None = None
 
     @cached_property
     def item_x(self) -> np.ndarray:
@@ -68,6 +74,7 @@ def encode(
     items: pd.DataFrame | None,
     judges: pd.Index,
     covariates: Sequence[str],
+    features: Sequence[str] = (),
 ) -> tuple[ItemDesign, Verdicts]:
     """Turn tidy tables into positions and standardised covariates."""
     sides = [] if table is None else [table["first"], table["second"]]
@@ -98,6 +105,8 @@ def encode(
         unit[m] = indexing.unit(name, values)
         x[:, m] = (x[:, m] - values.mean()) / unit[m]
     design = ItemDesign(pd.Index(item_ids), forms, item_index, judges, tuple(covariates), x, unit)
+    sides_of_rows = [(first, table, "first_"), (second, table, "second_")]
+    design = _described(design, features, items, [] if table is None else sides_of_rows)
     if table is None:
         return design, Verdicts(first, second, first, np.empty(0))
 
@@ -116,3 +125,21 @@ def encode(
         table["prompt"].array.codes.astype(np.int64) if "prompt" in table else None,
         difference,
     )
+
+
+def _described(
+    design: ItemDesign,
+    features: Sequence[str],
+    items: pd.DataFrame | None,
+    rows: list[Any],
+) -> ItemDesign:
+    """Add the items' features and prompts. An item's are those of its first form."""
+    if items is not None:
+        items = items.iloc[np.unique(design.item_index, return_index=True)[1]]
+    rows = [(design.item_index[forms], table, prefix) for forms, table, prefix in rows]
+    each = reading.read_features(features, items, rows, len(design.items))
+    design = replace(design, features=joined(each, design.item_x))
+    column = reading.item_column("prompt", items, rows, len(design.items))
+    if column is None or column.nunique() < 2:
+        return design
+    return replace(design, prompt=reading.as_groups("prompt", column).values)

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from judgebudget.models.comparisons.data import ComparisonData
+from judgebudget.models.features import graph as features
 from judgebudget.models.priors import create, create_centred, create_except
 
 
@@ -26,7 +27,7 @@ def build(
         "covariate": list(design.covariates),
         "row": np.arange(len(rows.first)),
     }
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords | features.coords(design.features)) as model:
         dense = {name: share > 0.5 for name, share in informed.items()}
         _views(data, priors, dense)
         if design.covariates:
@@ -54,7 +55,7 @@ def _views(
     """Add what the judges share, their quirks, and with a reference the regression of quality."""
     name = "shared_view" if data.regressed else "quality"
     base_name = f"{name}_base" if data.anchored else name
-    shared = _shared(base_name, priors, all(dense["quality_spread"]))
+    shared = _shared(base_name, data, priors, all(dense["quality_spread"]))
     sharpness = _sharpness(data, priors)
     if data.anchored:
         coef = create("quality_coef", priors["quality_coef"], ("covariate",))
@@ -67,6 +68,7 @@ def _views(
     create("shared_coef", priors["shared_coef"])
     if data.quirks:
         create_except("judge_coef", priors["judge_coef"], ("judge",), data.trusted, 0.0)
+    features.add_gaps(data.design.features, priors)
     expected = data.regression(pm.modelcontext(None).named_vars)
     spread = create("residual_spread", priors["residual_spread"])
     residual = _deviation(
@@ -85,10 +87,14 @@ def _random(logit: Any, weight: Any, rng: Any = None, size: Any = None) -> Any:
     return rng.binomial(calls, 0.5 + 0.5 * np.tanh(logit / 2), size) / calls
 
 
-def _shared(name: str, priors: Mapping[str, Any], dense: bool) -> Any:
+def _shared(name: str, data: ComparisonData, priors: Mapping[str, Any], dense: bool) -> Any:
     if "quality" in priors:
         return create_centred(name, priors["quality"], "item_id")
     spread = create("quality_spread", priors["quality_spread"])
+    if data.design.features:
+        effect, own_spread = features.item_prior(data.design.features, priors, spread)
+        own = _deviation(f"{name}_uncentred", "quality_z", effect, own_spread, dense)
+        return pm.Deterministic(name, effect + own, dims="item_id")
     if dense:
         return pm.ZeroSumNormal(name, spread, dims="item_id")
     return pm.Deterministic(

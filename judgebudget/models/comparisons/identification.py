@@ -1,5 +1,7 @@
 """Which bias terms the verdicts identify, and the assumptions that stand in for the rest."""
 
+from collections import Counter
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.linalg import lsqr
@@ -52,6 +54,10 @@ def position_sources(data: ComparisonData) -> list[str]:
 def never_met(data: ComparisonData) -> str | None:
     """Name the groups of items that no verdict connects, if there are several."""
     groups = separate_groups(data.rows, data.design)
+    if data.design.prompt is not None:  # Answers to different prompts are not meant to meet.
+        prompt = dict(zip(data.design.items, data.design.prompt))
+        parts = Counter(prompt[group[0]] for group in groups)
+        groups = [group for group in groups if parts[prompt[group[0]]] > 1]
     if len(groups) < 2:
         return None
     named = "; ".join(f"[{listing(group, 4)}]" for group in groups[:5])

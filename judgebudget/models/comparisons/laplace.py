@@ -19,6 +19,7 @@ from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.regression import Factor, Regression, ScaleStep
 from judgebudget.models.comparisons.sites import Sites
 from judgebudget.models.comparisons.start import starting_point
+from judgebudget.models.features.design import shares
 from judgebudget.posterior import Gaussian
 
 
@@ -108,10 +109,10 @@ class Fit:
         regression, prior = self.regression, self.regression.prior
         left = prior.variances(self.cov) * prior.precision
         share = np.array([1 - np.median(left[block]) for block in regression.blocks])
-        shares = {name: share[at] for name, (at, _) in regression.scales.items()}
-        if "quirk_spread" in shares:
-            shares["quirk_spread"] = self._by_judge("quirk_spread", share)
-        return shares
+        by_name = {name: share[at] for name, (at, _) in regression.scales.items()}
+        if "quirk_spread" in by_name:
+            by_name["quirk_spread"] = self._by_judge("quirk_spread", share)
+        return by_name
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
         """Return mirrored draws of every variable of the posterior."""
@@ -130,6 +131,9 @@ class Fit:
         draws = self.terms(z, scales)
         if "log_sharpness" in draws:
             draws["sharpness"] = np.exp(draws.pop("log_sharpness"))
+        for name, link in zip(("feature_effect", "gap_effect"), self.regression.prior.links):
+            draws[name] = z[:, link.coefs] @ link.components.T
+        scales = self.regression.hyperparameters(scales)
         for name, (at, _) in self.regression.scales.items():
             if name in ("quality_spread", "residual_spread"):
                 draws[name] = np.exp(scales[:, at.start])
@@ -137,6 +141,10 @@ class Fit:
                 draws[name] = scales[:, at.start]
             elif name == "quirk_spread":
                 draws[name] = self._by_judge(name, np.exp(scales))
+            elif name == "feature_logit":
+                draws[name], draws["feature_share"] = scales[:, at], shares(scales[:, at])
+            elif name == "gap_spread":
+                draws[name] = np.exp(scales[:, at])
         return draws
 
 
@@ -162,7 +170,7 @@ class _ScaleSearch:
 def fit(data: ComparisonData, priors: Mapping[str, Any], tolerance: float = 1e-3) -> Fit:
     """Fit the model. `tolerance` bounds the squared length of the last steps, in posterior sds."""
     regression = Regression(data, priors)
-    if data.regressed:
+    if data.regressed or data.design.features:
         return _by_sites(regression, tolerance)
     # Under the user's own prior on quality the fit stays at the mode, so a flat one gives the MLE.
     return _at_mode(regression, tolerance, correct_skew="quality" not in priors)

@@ -1,6 +1,16 @@
 """The normal prior of the comparison model's terms, given its hyperparameters."""
 
+from typing import NamedTuple
+
 import numpy as np
+
+
+class FeatureLink(NamedTuple):
+    """The terms at `target`, [item], have the mean `components` @ z[coefs]."""
+
+    target: np.ndarray
+    components: np.ndarray
+    coefs: np.ndarray
 
 
 class LatentPrior:
@@ -13,29 +23,37 @@ class LatentPrior:
 
     `outcome` holds the positions of quality in z, [item], and `predictors` those of the shared
     view and of each judge's quirks, [predictor, item]. Without a reference it has no rows.
+    Each of the `links` takes what the features say from its target's innovation too.
     """
 
     def __init__(self, size: int, outcome: np.ndarray, predictors: np.ndarray) -> None:
         self.center, self.precision = np.zeros(size), np.ones(size)
         self.outcome, self.predictors = outcome, predictors
         self.coef = np.zeros(len(predictors))
+        self.links: list[FeatureLink] = []
 
     def innovations(self, z: np.ndarray) -> np.ndarray:
         """Return t."""
         t = z.copy()
         t[self.outcome] -= self.coef @ z[self.predictors]
+        for target, components, coefs in self.links:
+            t[target] -= components @ z[coefs]
         return t
 
     def terms(self, t: np.ndarray) -> np.ndarray:
         """Return z, which undoes `innovations`."""
         z = t.copy()
-        z[self.outcome] += self.coef @ t[self.predictors]
+        for target, components, coefs in self.links:
+            z[target] += components @ t[coefs]
+        z[self.outcome] += self.coef @ z[self.predictors]
         return z
 
     def chain_rule(self, gradient_in_t: np.ndarray) -> np.ndarray:
         """Turn a gradient in t into one in z."""
         gradient = gradient_in_t.copy()
         gradient[self.predictors] -= np.outer(self.coef, gradient_in_t[self.outcome])
+        for target, components, coefs in self.links:
+            gradient[coefs] -= gradient_in_t[target] @ components
         return gradient
 
     def value(self, z: np.ndarray) -> float:
@@ -47,7 +65,7 @@ class LatentPrior:
         return self.chain_rule(self.precision * (self.center - self.innovations(z)))
 
     def curvature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the rows, columns and values whose sums are the negative Hessian."""
+        """Return the rows, columns and values that sum to the negative Hessian, but for links."""
         at = np.vstack([self.outcome, self.predictors])
         signed = np.r_[1, -self.coef]
         values = np.outer(signed, signed)[..., None] * self.precision[self.outcome]
@@ -59,16 +77,43 @@ class LatentPrior:
             np.r_[values.ravel(), self.precision[others]],
         )
 
+    def _in_innovation(self, link: FeatureLink) -> tuple[np.ndarray, np.ndarray]:
+        """Return the terms in a link's innovations, [term, item], and their signed coefficients."""
+        if link.target[0] == self.outcome[0]:
+            return np.vstack([self.outcome, self.predictors]), np.r_[1, -self.coef]
+        return link.target[None], np.ones(1)
+
+    def add_links(self, curvature: np.ndarray) -> None:
+        """Add the links' part of the negative Hessian to a matrix."""
+        for link in self.links:
+            weighted = link.components * self.precision[link.target, None]
+            curvature[np.ix_(link.coefs, link.coefs)] += link.components.T @ weighted
+            for at, sign in zip(*self._in_innovation(link)):
+                curvature[np.ix_(at, link.coefs)] -= sign * weighted
+                curvature[np.ix_(link.coefs, at)] -= sign * weighted.T
+
+    def _covariance_without_links(self, cov: np.ndarray) -> np.ndarray:
+        at = np.vstack([self.outcome, self.predictors])
+        return np.einsum("p,pqi->qi", np.r_[1, -self.coef], cov[at[:, None], at[None]])
+
     def residual_covariance(self, cov: np.ndarray) -> np.ndarray:
-        """Return the residual's covariance with quality and each predictor, [1 + predictor, item].
+        """Return the residual's covariance with each predictor, [predictor, item].
 
         `cov` is the posterior covariance of z.
         """
-        at = np.vstack([self.outcome, self.predictors])
-        return np.einsum("p,pqi->qi", np.r_[1, -self.coef], cov[at[:, None], at[None]])
+        covariance = self._covariance_without_links(cov)[1:]
+        for target, components, coefs in self.links:
+            if target[0] == self.outcome[0]:
+                covariance -= np.vecdot(cov[self.predictors[..., None], coefs], components)
+        return covariance
 
     def variances(self, cov: np.ndarray) -> np.ndarray:
         """Return the posterior variance of each innovation."""
         variances = np.diag(cov).copy()
-        variances[self.outcome] = np.r_[1, -self.coef] @ self.residual_covariance(cov)
+        variances[self.outcome] = np.r_[1, -self.coef] @ self._covariance_without_links(cov)
+        for link in self.links:
+            at, signed = self._in_innovation(link)
+            with_terms = np.tensordot(signed, cov[at[..., None], link.coefs], 1)
+            with_effect = link.components @ cov[np.ix_(link.coefs, link.coefs)]
+            variances[link.target] += np.vecdot(link.components, with_effect - 2 * with_terms)
         return variances

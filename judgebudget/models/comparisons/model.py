@@ -23,6 +23,8 @@ from judgebudget.models.comparisons import battles, identification, laplace, pre
 from judgebudget.models.comparisons.data import DEFAULT_PRIORS, ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts, encode
 from judgebudget.models.comparisons.rows import Merged, merge, prompt_discount, unmerged
+from judgebudget.models.features import reading
+from judgebudget.models.features.design import Feature, joined
 from judgebudget.models.priors import FEWEST_TO_POOL, Prior
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior import Gaussian
@@ -43,6 +45,7 @@ _UNPOOLED = {"residual_spread": Prior("LogNormal", mu=0, sigma=0.25)}
 # Each quirk is a row of a dense Hessian; above this many, a fit takes several seconds. With a
 # reference they are always there, since the good judge would otherwise be outvoted.
 _QUIRKS_BY_DEFAULT = 3_000
+_OF_FEATURES = ("feature_logit", "gap_spread")
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,11 @@ class BradleyTerry(Model[ComparisonData]):
     group_prompts : bool
         If the comparisons have a column prompt, discount verdicts that share an answer, and let a
         judge's verdict and the reference's on the same battle calibrate each other.
+    features : sequence of str
+        Columns of the items in which like items may be of like quality. Words are groups, numbers
+        are numbers, lists of numbers are an embedding, and ``text`` is read by TF-IDF. Each one's
+        share is learned; its prior is feature_logit. With a reference the judges may also misjudge
+        like items alike, by gap_spread.
 
     References
     ----------
@@ -98,10 +106,13 @@ class BradleyTerry(Model[ComparisonData]):
     quirks: bool | None = None
     deterministic: Collection[str] | bool | None = None
     group_prompts: bool = True
+    features: Sequence[str] = ()
     job: ClassVar = "comparisons"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "covariates", names(self.covariates or ()))
+        object.__setattr__(self, "features", names(self.features or ()))
+        reading.check_names(self.features, self.covariates)
         if not isinstance(self.deterministic, bool | None):
             object.__setattr__(self, "deterministic", names(self.deterministic))
         absent = {
@@ -113,8 +124,13 @@ class BradleyTerry(Model[ComparisonData]):
             "shared_coef": self.reference is None,
             "judge_coef": self.reference is None or self.quirks is False,
             "residual_spread": self.reference is None,
+            "quality": bool(self.features),
+            "feature_logit": not self.features,
+            "gap_spread": not self.features or self.reference is None,
         }
-        known = [name for name in ("quality", *DEFAULT_PRIORS) if not absent.get(name)]
+        known = [
+            name for name in ("quality", *DEFAULT_PRIORS, *_OF_FEATURES) if not absent.get(name)
+        ]
         self._normalise(known, "position", "quirks", "group_prompts")
 
     def sampler_defaults(self, data: ComparisonData) -> dict[str, Any]:
@@ -139,7 +155,7 @@ class BradleyTerry(Model[ComparisonData]):
             odd := set(self.deterministic) - set(judge_ids)
         ):
             raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
-        design, verdicts = encode(table, items, judge_ids, self.covariates)
+        design, verdicts = encode(table, items, judge_ids, self.covariates, self.features)
         data = replace(
             self.reduce(design, verdicts),
             failed=indexing.failures(table, judge_ids),
@@ -172,6 +188,8 @@ class BradleyTerry(Model[ComparisonData]):
         quirks = bool(quirks and n_others > 1)
         terms_by_item = 1 + n_others * quirks + (0 < n_others < n_judges)
         size = n_items * terms_by_item + n_judges * (len(design.covariates) + 1)
+        if design.features:
+            size += len(design.features.owner) * (1 + (0 < n_others < n_judges))
         within_limit("comparison parameters", size, "Rank a shortlist, or use fewer judges.")
         if (dispersion := battles.dispersion(verdicts, design)) is not None:
             verdicts = replace(verdicts, discount=1 / dispersion)
@@ -183,6 +201,11 @@ class BradleyTerry(Model[ComparisonData]):
         if verdicts.prompt is None or not (self.group_prompts and len(rows.first)):
             return data
         return self._by_prompt(data, verdicts)
+
+    def with_features(self, data: ComparisonData, features: tuple[Feature, ...]) -> ComparisonData:
+        """Return the data with these features in place of any others."""
+        design = replace(data.design, features=joined(features, data.design.item_x))
+        return replace(data, design=design)
 
     def _by_prompt(self, data: ComparisonData, verdicts: Verdicts) -> ComparisonData:
         """Discount verdicts that share an answer, and link the reference's with the judges'."""
@@ -232,6 +255,8 @@ class BradleyTerry(Model[ComparisonData]):
             priors |= _REGRESSED
             if len(data.design.items) < FEWEST_TO_POOL:
                 priors |= _UNPOOLED
+        if data.design.features:
+            priors |= data.design.features.default_priors()
         present = {*self.variables(data)}
         if np.count_nonzero(~data.trusted) < 2:  # Sharpness is relative to the other judges'.
             present.discard("sharpness")
@@ -249,6 +274,8 @@ class BradleyTerry(Model[ComparisonData]):
             dims |= {"shared_coef": (), "residual_spread": ()}
         if data.regressed and data.quirks:
             dims["judge_coef"] = ("judge",)
+        if data.design.features:
+            dims |= data.design.features.variables(data.regressed)
         return dims
 
     def graph(self, data: ComparisonData) -> "pm.Model":
@@ -352,6 +379,13 @@ class BradleyTerry(Model[ComparisonData]):
         stated += filter(None, [identification.unidentified(data), identification.never_met(data)])
         if self.covariates and not data.anchored and not identification.unidentified(data):
             stated.append(identification.unsupported(data))
+        if data.design.features:
+            stated.append(data.design.features.statement(data.regressed))
+        if data.design.prompt is not None:
+            stated.append(
+                "The items answer different prompts. Unless verdicts cross those, only the prior "
+                "ranks one prompt's items against another's: by='prompt' ranks within each."
+            )
         if np.count_nonzero(~data.trusted) > 1 and not data.quirks:
             stated.append("Judges have no quirks: they differ only in bias and sharpness.")
         if data.regressed and "quality" in (self.priors or ()):

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.inference.cholesky import BlockCholesky, Cholesky
 from judgebudget.models.comparisons.data import ComparisonData
-from judgebudget.models.comparisons.latent_prior import LatentPrior
+from judgebudget.models.comparisons.latent_prior import FeatureLink, LatentPrior
 from judgebudget.models.comparisons.rows import components
 from judgebudget.models.comparisons.sites import Sites
 from judgebudget.models.priors import Density, normal_moments
@@ -41,7 +41,8 @@ class Regression:
     """The logistic regression in z, at given hyperparameters.
 
     Those are called `scales`: the logarithms of the spreads and sharpnesses, and with a reference
-    the coefficients of quality on the judges' views.
+    the coefficients of quality on the judges' views. With features, the items' own part and each
+    feature's have a spread; see `hyperparameters`.
 
     Each row of the design has the same few non-zero entries, so it is held as their `columns` and
     `values`, both [entry, row]. The first `n_scaled` entries are multiplied by the sharpness.
@@ -59,28 +60,44 @@ class Regression:
         self.size = sum(at.size for at in self.index.values())
         self._lay_out()
 
+        # After the terms come the features' coefficients for the shared view, and then for gaps.
+        shared = self.index["shared_view" if data.regressed else "quality"]
+        features, links = data.design.features, []
+        if features:
+            for target in (shared, self.index["quality"]) if data.regressed else (shared,):
+                coefs = self.size + np.arange(len(features.owner))
+                links.append(FeatureLink(target, features.matrix, coefs))
+                self.size += len(coefs)
         self.prior = self._latent_prior(priors)
+        self.prior.links = links
         self.independent = self._independent_blocks()
 
         # Scales: first one for each block of z whose spread is learned, then all the others.
-        shared = self.index["shared_view" if data.regressed else "quality"]
         self.blocks = [shared] if "quality_spread" in priors else []
         self.blocks += list(self.index.get("quirk", ()))
         if data.regressed:
             self.blocks.append(self.index["quality"])
-        by_judge = {
-            "quirk_spread": self.quirky,
-            "judge_coef": self.quirky,
-            "sharpness": np.arange(n_judges),
-        }
+        # The entries of each vector of hyperparameters that are in use, and its length.
+        vectors = dict.fromkeys(("quirk_spread", "judge_coef"), (self.quirky, n_judges))
+        vectors["sharpness"] = np.arange(n_judges), n_judges
+        if features:
+            each = np.arange(len(features.each))
+            self.blocks += [link.coefs[features.owner == n] for link in links for n in each]
+            vectors |= dict.fromkeys(("feature_logit", "gap_spread"), (each, len(each)))
         self.scales: dict[str, tuple[slice, Density]] = {}
         self.n_scales = 0
-        spreads = ("quality_spread", "quirk_spread", "residual_spread")
+        spreads = (
+            "quality_spread",
+            "quirk_spread",
+            "residual_spread",
+            "feature_logit",
+            "gap_spread",
+        )
         for name in (*spreads, "shared_coef", "judge_coef", "sharpness"):
             if name not in priors:
                 continue
-            kept = by_judge.get(name, np.zeros(1, int))
-            density = Density(name, priors[name], n_judges if name in by_judge else ())
+            kept, shape = vectors.get(name, (np.zeros(1, int), ()))
+            density = Density(name, priors[name], shape)
             density.given = {key: value[kept] for key, value in density.given.items()}
             self.scales[name] = slice(self.n_scales, self.n_scales + len(kept)), density
             self.n_scales += len(kept)
@@ -150,6 +167,31 @@ class Regression:
                 self.rows.judge
             ]
 
+    def hyperparameters(self, scales: np.ndarray) -> np.ndarray:
+        """Return the scales as their priors take them, along the last axis.
+
+        With features, the first is then the whole spread of qualities, and the features' are the
+        log odds of their variance against the items' own. The map's determinant is constant.
+        """
+        if "feature_logit" not in self.scales:
+            return scales
+        at, mapped = self.scales["feature_logit"][0], scales.copy()
+        mapped[..., 0] = logsumexp(2 * scales[..., np.r_[0, at]], axis=-1) / 2
+        mapped[..., at] = 2 * (scales[..., at] - scales[..., :1])
+        return mapped
+
+    def _log_prior_derivatives(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gradient of the scales' log prior, and a curvature that is positive."""
+        mapped, jacobian = self.hyperparameters(scales), np.eye(len(scales))
+        if "feature_logit" in self.scales:
+            at = self.scales["feature_logit"][0]
+            jacobian[0, np.r_[0, at]] = np.exp(2 * (scales[np.r_[0, at]] - mapped[0]))
+            jacobian[at] = 2 * (jacobian[at] - np.eye(len(scales))[0])
+        slope, bend = np.empty((2, len(scales)))
+        for at, density in self.scales.values():
+            _, slope[at], bend[at] = density(mapped[at])
+        return slope @ jacobian, (jacobian.T * np.maximum(-bend, 0.5)) @ jacobian
+
     def set_scales(self, scales: np.ndarray) -> None:
         """Fix the hyperparameters."""
         for block, scale in zip(self.blocks, scales):
@@ -207,7 +249,9 @@ class Regression:
             )
         row, column, of_prior = self.prior.curvature()
         np.add.at(curvature, row * self.size + column, of_prior)
-        return gradient + self.prior.gradient(z), curvature.reshape(self.size, -1)
+        matrix = curvature.reshape(self.size, -1)
+        self.prior.add_links(matrix)
+        return gradient + self.prior.gradient(z), matrix
 
     def factorised(self, curvature: np.ndarray) -> Factor:
         """Return the Cholesky factor of a negative Hessian."""
@@ -266,7 +310,7 @@ class Regression:
             second_moment = innovations[block] ** 2 + variances[block]
             gradient[i] = (second_moment * prior.precision[block] - 1).sum()
         unexplained, precision = innovations[prior.outcome], prior.precision[prior.outcome]
-        covariances = prior.residual_covariance(cov)[1:]
+        covariances = prior.residual_covariance(cov)
         for i, predictor, covariance in zip(self.coefs.tolist(), prior.predictors, covariances):
             in_quality = np.zeros(self.size)
             in_quality[prior.outcome] = z[predictor]
@@ -295,8 +339,7 @@ class Regression:
             # term in the slope too, which is nearly all of it where a spread may be zero.
             of_spreads = np.arange(len(self.blocks))
             curvature[of_spreads, of_spreads] += 2 * np.maximum(-gradient[of_spreads], 0)
-        for at, density in self.scales.values():
-            _, slope, bend = density(scales[at])
-            gradient[at] += slope
-            curvature[at, at] += np.diag(np.maximum(-bend, 0.5))
-        return ScaleStep(gradient, curvature, response, skew_correction, logit_variance)
+        slope, bend = self._log_prior_derivatives(scales)
+        return ScaleStep(
+            gradient + slope, curvature + bend, response, skew_correction, logit_variance
+        )

@@ -8,7 +8,13 @@ from scipy.special import expit
 from judgebudget.models.comparisons.regression import LARGE, Regression
 
 # Typical values under the default priors; the other scales start at 1, and coefficients at 0.
-_FIRST_GUESS = {"quirk_spread": np.log(0.25), "residual_spread": np.log(0.6), "shared_coef": 0.8}
+_FIRST_GUESS = {
+    "quirk_spread": np.log(0.25),
+    "residual_spread": np.log(0.6),
+    "shared_coef": 0.8,
+    "feature_logit": np.log(0.6),
+    "gap_spread": np.log(0.3),
+}
 
 
 def starting_point(regression: Regression) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +44,8 @@ def starting_point(regression: Regression) -> tuple[np.ndarray, np.ndarray]:
         p = expit(design @ z)
         weight = rows.weight * p * (1 - p)
         gradient = design.T @ (rows.wins - rows.weight * p) + prior.gradient(z)
+        for link in prior.links:  # The features wait for the full curvature.
+            gradient[link.coefs] = 0
         information = squares @ weight + 1e-9
         curvature = operator.T @ aslinearoperator(sparse.diags_array(weight)) @ operator
         row, column, values = prior.curvature()

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from judgebudget.models.base import Draws
+from judgebudget.models.features.design import Features, own_share
 from judgebudget.models.priors import Prior
 from judgebudget.models.scores import views
 from judgebudget.models.scores.cells import Cells
@@ -61,6 +62,7 @@ class ScoreData(ABC):
     agree: bool
     reference: str | None
     term: Term | None = field(default=None, kw_only=True)
+    features: Features | None = field(default=None, kw_only=True)
 
     @property
     def width(self) -> float:
@@ -185,17 +187,38 @@ class ScoreData(ABC):
         """Return what some items' covariates add in the reference's eyes, [..., item]."""
         return variables["quality_coef"] @ self.cells.x[items].T if self.anchored else 0
 
+    def feature_prior(self, variables: Mapping[Any, Any], items: np.ndarray) -> tuple[Any, Any]:
+        """Return the standardised latent quality's mean and variance, given the features."""
+        return variables["feature_effect"][..., items], own_share(variables)
+
+    def gaps(self, variables: Mapping[Any, Any], items: np.ndarray) -> Any:
+        """Return what some items' features add to the reference's view alone, [..., item]."""
+        return variables["gap_effect"][..., items] if "gap_effect" in variables else 0
+
+    def with_features(self, of_strangers: views.Views, variables: Draws) -> views.Views:
+        """Return the views of the labelled items given their features, if those are drawn."""
+        if "feature_effect" not in variables:
+            return of_strangers
+        given = of_strangers.under_prior(*self.feature_prior(variables, self.labelled))
+        return given._replace(gap=self.gaps(variables, self.labelled))
+
     @cached_property
-    def twin(self) -> np.ndarray:
-        """For each item, the first item with the very same data, and so the same posterior."""
+    def same_data(self) -> np.ndarray:
+        """For each item, the first item with the very same scores and covariates."""
         first, group = distinct_rows(np.round(self._evidence(), 9) + 0.0)
         return first[group]
 
+    @property
+    def twin(self) -> np.ndarray:
+        """For each item, the first item that is known to have the same posterior."""
+        return np.arange(len(self.cells.items)) if self.features else self.same_data
+
     def to_dataset(self) -> xr.Dataset:
-        """Store the cells, and the constants of the model that a plan needs."""
+        """Store the cells, the features, and the constants of the model that a plan needs."""
         extra = {"judge_weight": ("judge", self.weights)}
         extra |= {} if self.term else {"twin": ("item_id", self.twin)}
-        return self.cells.to_dataset().assign(extra)
+        stored = self.cells.to_dataset().assign(extra)
+        return stored.assign(self.features.to_dataset()) if self.features else stored
 
     @abstractmethod
     def _evidence(self) -> np.ndarray:

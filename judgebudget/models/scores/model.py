@@ -19,11 +19,14 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.models import indexing
 from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model
+from judgebudget.models.features import reading
+from judgebudget.models.features.design import Feature, joined, stored_features
 from judgebudget.models.scales import stray_caution
 from judgebudget.models.scores import pointwise, views
 from judgebudget.models.scores.assumptions import choice_of_likelihood, correction, meaning_of_score
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
+from judgebudget.models.scores.feature_fit import add_features
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.scores.normal.laplace import NormalMarginal
 from judgebudget.models.scores.normal.reference import NormalReference
@@ -76,6 +79,11 @@ class ScoreModel(Model[ScoreData]):
     covariates : sequence of str
         Properties of an item that judges may favour, such as length: columns of the items or of
         the scores. Without a reference, ``score`` is corrected to their average.
+    features : sequence of str
+        Columns of the items, or of the scores, in which like items may be of like quality. Words
+        are groups, numbers are numbers, lists of numbers are an embedding, and ``text`` is read by
+        TF-IDF. Each one's share is learned; its prior is feature_logit. With a reference the judges
+        may also misjudge like items alike, by gap_spread.
 
     References
     ----------
@@ -94,6 +102,7 @@ class ScoreModel(Model[ScoreData]):
     priors: Mapping[str, Any] | None = field(default=None, hash=False)
     likelihood: str = "auto"
     covariates: Sequence[str] = ()
+    features: Sequence[str] = ()
     job: ClassVar = "scores"
 
     def __post_init__(self) -> None:
@@ -104,6 +113,8 @@ class ScoreModel(Model[ScoreData]):
         if self.judges_agree and self.reference is not None:
             raise JudgeBudgetError("Judges who agree need no reference: choose one or the other.")
         object.__setattr__(self, "covariates", names(self.covariates or ()))
+        object.__setattr__(self, "features", names(self.features or ()))
+        reading.check_names(self.features, self.covariates)
         one_of(self.likelihood, "likelihood", ("auto", "ordinal", "normal"))
         by_likelihood = {
             "normal": [*shared_variables(self.judges_agree, self.reference is not None)],
@@ -118,6 +129,10 @@ class ScoreModel(Model[ScoreData]):
             known += ["bias_coef"] if self.reference is None else ["bias_coef", "quality_coef"]
         if self.reference is not None:
             known += views.PRIORS
+        if self.features:
+            known += (
+                ["feature_logit"] if self.reference is None else ["feature_logit", "gap_spread"]
+            )
         self._normalise(known, "judges_agree")
 
     @property
@@ -175,7 +190,8 @@ class ScoreModel(Model[ScoreData]):
             )
         # A column of systems, or of models, may have been read as the items.
         columns = {*table.columns, *(() if items is None else items.columns)}
-        if "prompt" in columns and ({"system", "model"} & columns or _varies(table, "prompt")):
+        systems = {"system", "model"} & columns - {*self.features}
+        if "prompt" in columns and (systems or _varies(table, "prompt")):
             warn(
                 "These scores are of several systems on the same prompts. To compare the systems, "
                 "use SystemModel and leaderboard (judgebudget leaderboard)."
@@ -187,9 +203,15 @@ class ScoreModel(Model[ScoreData]):
         scores = item, indexing.positions(table["judge"], judge_ids), table["score"].to_numpy()
         x = self.item_covariates(items, table, item, len(item_ids))
         data = self.reduce(item_ids, judge_ids, *scores, x, indexing.failures(table, judge_ids))
-        if unused := set(self.priors or ()) - set(data.shared):
+        features = reading.read_features(self.features, items, [(item, table, "")], len(item_ids))
+        data = self.with_features(data, features)
+        if unused := set(self.priors or ()) - set(self.all_priors(data)):
             warn(f"With one judge there is no {listing(sorted(unused))} for the prior to act on.")
         return data
+
+    def with_features(self, data: ScoreData, features: tuple[Feature, ...]) -> ScoreData:
+        """Return the data with these features in place of any others."""
+        return replace(data, features=joined(features, data.cells.x))
 
     def item_covariates(
         self, items: pd.DataFrame | None, table: pd.DataFrame, item: np.ndarray, n_items: int
@@ -246,20 +268,29 @@ class ScoreModel(Model[ScoreData]):
     def from_dataset(self, dataset: xr.Dataset) -> ScoreData:
         """Read the arrays back from the group constant_data."""
         shared = Cells.from_dataset(dataset), self.judges_agree, self._reference
+        features = joined(stored_features(dataset), shared[0].x)
         if "counts" in dataset:
             low, high = shared[0].scale
             values = (dataset["level"].to_numpy() - low) / (high - low)
-            return OrdinalScores(*shared, dataset["counts"].to_numpy(), values)
-        return NormalScores(*shared)
+            return OrdinalScores(*shared, dataset["counts"].to_numpy(), values, features=features)
+        return NormalScores(*shared, features=features)
 
     def all_priors(self, data: ScoreData) -> dict[str, Any]:
         """Return the priors in force."""
-        priors = data.default_priors() | dict(self.priors or {})
-        return {name: priors[name] for name in data.shared}
+        priors, present = data.default_priors(), [*data.shared]
+        if data.features:
+            priors |= data.features.default_priors()
+            present += data.features.variables(data.regressed)
+        priors |= self.priors or {}
+        return {name: priors[name] for name in present if name in priors}
 
     def variables(self, data: ScoreData) -> Dims:
         """Return the posterior's variables and their dims."""
         dims = dict(data.variables)
+        if data.features:
+            dims |= data.features.variables(data.regressed)
+        if data.features and data.stored_in_full:
+            dims |= dict.fromkeys(["feature_z", "gap_z"][: 1 + data.regressed], ("component",))
         constrained = data.constrained(self.all_priors(data))
         if data.unbiased.any():
             constrained += [name for name in ("bias_coef", "judge_coef") if name in dims]
@@ -278,14 +309,24 @@ class ScoreModel(Model[ScoreData]):
     def marginal(self, data: ScoreData) -> Any:
         """Return the shared variables' posterior, with `mode`, `value` and `approximate`."""
         kind: Any = OrdinalMarginal if isinstance(data, OrdinalScores) else NormalMarginal
-        marginal = kind(data, self.all_priors(data))
-        return ReferenceMarginal(marginal, reference_of(data)) if data.regressed else marginal
+        priors = self.all_priors(data)
+        judges = kind(data, priors)
+        return ReferenceMarginal(judges, reference_of(data), priors) if data.regressed else judges
 
     def approximate(
         self, data: ScoreData, draws: int, rng: np.random.Generator
     ) -> tuple[Draws, xr.Dataset]:
         """Return nested Laplace draws, and the exact moments."""
-        return self.marginal(data).approximate(draws, rng)
+        marginal = self.marginal(data)
+        if data.regressed or not data.features:
+            return marginal.approximate(draws, rng)
+        mode = marginal.mode()
+        values, moments = marginal.sample(mode, draws, rng)
+        add_features(marginal, mode, values, self.all_priors(data)["feature_logit"], rng)
+        score = values["score"]
+        return values, moments.assign(
+            score_mean=("item_id", score.mean(axis=0)), score_sd=("item_id", score.std(axis=0))
+        )
 
     def fitted_groups(
         self, data: ScoreData, draws: xr.Dataset, stock: bool
@@ -366,6 +407,8 @@ class ScoreModel(Model[ScoreData]):
         stated = meaning_of_score(data)
         if self.covariates and self._reference is None:
             stated.append(correction(self.covariates))
+        if data.features:
+            stated.append(data.features.statement(data.regressed))
         chosen_by = None
         if self.likelihood != "auto":
             chosen_by = "that was asked for"

@@ -25,7 +25,7 @@ def log_likelihood(data: ScoreData, draws: Draws) -> np.ndarray:
         of_means = _with_labels(data, NormalReference(data), draws, _of_means(data, draws))
         return of_means + data.log_likelihood_of_squares(draws)
     assert isinstance(data, OrdinalScores)
-    if "term" in draws:  # The grid over z knows no term.
+    if "term" in draws or data.features:  # The grid over z knows neither.
         return data.log_likelihood_given_latent(draws)
     return _with_labels(data, OrdinalReference(data), draws, _of_counts(data, draws))
 
@@ -46,6 +46,12 @@ def _of_means(data: NormalScores, draws: Draws) -> np.ndarray:
     parts = []
     for items in data.item_chunks(1):
         gap, loading, precision, _ = data.panel(draws, items)
+        if data.features:
+            expected, own_share = data.feature_prior(draws, items)
+            gap, loading = (
+                gap - loading * expected[..., None],
+                loading * own_share[..., None] ** 0.5,
+            )
         own_precision, own_pull = precision * loading**2, precision * loading * gap
         of_others = 1 + own_precision.sum(axis=-1, keepdims=True) - own_precision
         mean = loading * (own_pull.sum(axis=-1, keepdims=True) - own_pull) / of_others

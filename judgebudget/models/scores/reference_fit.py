@@ -5,7 +5,8 @@ only a small regression to settle, with the judges' views as predictors that are
 (regression calibration: Carroll, Ruppert, Stefanski and Crainiceanu, 2006, chapter 4).
 """
 
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,10 +14,17 @@ import xarray as xr
 
 from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
+from judgebudget.models.features.regression import FeatureRegression
+from judgebudget.models.scores.feature_fit import add_features
+from judgebudget.models.scores.gap_fit import draw_gaps
 from judgebudget.models.scores.views import GivenLabel, Linearised, Predictors, Views, coefficients
 
 # Enough draws to tell how much each label weighs in the regression.
 _FEW_DRAWS = 20
+# The squared length, in sds, of a step over which the judges' likelihood is taken as quadratic.
+_NEAR = 0.25
+# Beside gaps, the reference's level is drawn anew within about one sd of its view.
+_LEVEL_PRECISION = 1.0
 
 
 class Reference(Protocol):
@@ -56,11 +64,34 @@ class Reference(Protocol):
         """Add the scores and all that follows from them, and return their means and sds."""
 
 
+class _Quadratic:
+    """The judges' posterior, with their likelihood as a quadratic near where it was last computed.
+
+    The labels hardly move the judges' parameters, and each computation is a pass over all items.
+    """
+
+    def __init__(self, judges: Any) -> None:
+        self.judges = judges
+        self.last: tuple[np.ndarray, Derivatives] | None = None
+
+    def __call__(self, x: np.ndarray) -> Derivatives:
+        if self.last is not None:
+            at, (value, gradient, hessian) = self.last
+            turn = hessian @ (x - at)
+            if abs(turn @ (x - at)) < _NEAR:
+                value += (gradient + turn / 2) @ (x - at)
+                return self.judges.with_prior(x, value, gradient + turn, hessian)
+        total, (value, slope, bend) = self.judges(x), self.judges.prior(x)
+        self.last = x, (total[0] - value, total[1] - slope, total[2] - np.diag(bend))
+        return total
+
+
 class ReferenceMarginal:
     """The posterior of the shared parameters: that of the `judges`, times the labels' part."""
 
-    def __init__(self, judges: Any, reference: Reference) -> None:
+    def __init__(self, judges: Any, reference: Reference, priors: Mapping[str, Any]) -> None:
         self.judges, self.reference, self.data = judges, reference, judges.data
+        self.priors = priors
 
     @cached_property
     def _without_labels(self) -> Mode:
@@ -79,22 +110,30 @@ class ReferenceMarginal:
         """Return the log density alone."""
         return self._of_labels(x)[0] + self.judges.value(x)
 
-    def __call__(self, x: np.ndarray) -> Derivatives:
+    def __call__(self, x: np.ndarray, of_judges: _Quadratic | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
-        labels, judges = self._of_labels(x), self.judges(x)
+        labels, judges = self._of_labels(x), (of_judges or self.judges)(x)
         return labels[0] + judges[0], labels[1] + judges[1], labels[2] + judges[2]
 
     def mode(self) -> Mode:
         """Find the mode, starting from that of the judges' calls alone."""
-        return maximise(self, self._without_labels.x, self.judges.reach)
+        density = partial(self, of_judges=_Quadratic(self.judges))
+        return maximise(density, self._without_labels.x, self.judges.reach)
 
     def approximate(self, n_draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:
         """Draw the shared parameters, then each item given the judges, then given its label."""
         mode = self.mode()
         draws, moments = self.judges.sample(mode, n_draws, rng)
+        if self.data.features:
+            add_features(self.judges, mode, draws, self.priors["feature_logit"], rng)
+        if self.data.features and not len(self.data.labelled):
+            draws |= self._gaps_before_any_label(n_draws, rng)
         if len(self.data.labelled):
             views = self.reference.views(draws)
             self._follow_views(draws, views, mode)
+            if self.data.features:
+                self._add_gaps(draws, views, mode, rng)
+                views = views._replace(gap=self.data.gaps(draws, self.data.labelled))
             mean, variance, with_shared = views.of_reference(coefficients(draws))
             label = self.reference.given_label(draws, mean, variance)
             # Each draw keeps its place in the distribution, which the label moves and narrows.
@@ -113,28 +152,37 @@ class ReferenceMarginal:
         A draw centres and shrinks the judges' scores in its own way. Weighted least squares finds
         the change of intercept and coefficients that makes up for it, as far as the priors allow.
         """
-        data, index, reference = self.data, self.judges.index, self.reference
-        coefs, n_draws = coefficients(draws), len(views.mean)
+        coefs = coefficients(draws)
         predicted, variance, _ = views.of_reference(coefs)
         some = {name: values[:_FEW_DRAWS] for name, values in draws.items()}
-        label = reference.given_label(some, predicted[:_FEW_DRAWS], variance[:_FEW_DRAWS])
-        information = ((1 - label.left) / label.variance).mean(axis=0).clip(1e-9)
+        label = self.reference.given_label(some, predicted[:_FEW_DRAWS], variance[:_FEW_DRAWS])
 
-        precision = np.abs(self.judges.prior(mode.x)[2])
-        penalty = [precision[index["shared_coef"]], precision[index["judge_coef"]], 0]
-        fixed = np.ones((len(data.labelled), 1))
-        if data.anchored:  # What quality_coef gains, each judge's bias_coef loses.
-            of_bias = precision[index["bias_coef"][~data.trusted]].sum(axis=0)
-            penalty.append(precision[index["quality_coef"]] + of_bias)
-            fixed = np.hstack([fixed, data.cells.x[data.labelled] / reference.unit])
-        design = np.concatenate([views.mean, np.tile(fixed, (n_draws, 1, 1))], axis=-1)
-        weighted = design.mT * information
+        design = np.concatenate([views.mean, np.tile(self._fixed, (len(coefs), 1, 1))], axis=-1)
+        weighted = design.mT * label.information
         misfit = coefs @ self._predictors.mean.T - predicted
-        curvature = weighted @ design + np.diag(np.hstack(penalty) + 1e-9)
-        step = np.linalg.solve(curvature, weighted @ misfit[..., None])[..., 0]
-        of_coefs, of_level, of_covariates = np.split(step, coefs.shape[1] + np.arange(2), axis=1)
+        curvature = weighted @ design + np.diag(self._penalty(mode, 0))
+        self._step(draws, np.linalg.solve(curvature, weighted @ misfit[..., None])[..., 0])
 
-        level = reference.level(draws)
+    @cached_property
+    def _fixed(self) -> np.ndarray:
+        """The regression's columns beside the views: 1, and any covariates, [item, column]."""
+        x = self.data.cells.x[self.data.labelled]
+        return np.column_stack([np.ones(len(x)), x / self.reference.unit])
+
+    def _penalty(self, mode: Mode, of_level: float) -> np.ndarray:
+        """Return the prior precision of the views' coefficients, and then of `_fixed`'s."""
+        index, precision = self.judges.index, np.abs(self.judges.prior(mode.x)[2])
+        penalty = [precision[index["shared_coef"]], precision[index["judge_coef"]], of_level]
+        if self.data.anchored:  # What quality_coef gains, each judge's bias_coef loses.
+            of_bias = precision[index["bias_coef"][~self.data.trusted]].sum(axis=0)
+            penalty.append(precision[index["quality_coef"]] + of_bias)
+        return np.hstack(penalty) + 1e-9
+
+    def _step(self, draws: Draws, step: np.ndarray) -> None:
+        """Add to each draw's coefficients of the views and of `_fixed`, [draw, coefficient]."""
+        data, n_views = self.data, 1 + len(self.data.trusted)
+        of_coefs, of_level, of_covariates = np.split(step, [n_views, n_views + 1], axis=1)
+        level = self.reference.level(draws)
         draws["shared_coef"] += of_coefs[:, 0]
         draws["judge_coef_free"] += of_coefs[:, 1:]
         draws["judge_coef"] = draws["judge_coef_free"] * ~data.trusted
@@ -142,4 +190,37 @@ class ReferenceMarginal:
             draws["quality_coef"] += of_covariates
             for name in ("bias_coef", "bias_coef_free"):
                 draws[name][:, ~data.trusted] -= of_covariates[:, None]
-        reference.set_level(draws, level + of_level)
+        self.reference.set_level(draws, level + of_level)
+
+    def _add_gaps(self, draws: Draws, views: Views, mode: Mode, rng: np.random.Generator) -> None:
+        """Draw the features' gaps, and with them the regression on the judges anew."""
+        data, index, n_views = self.data, self.judges.index, views.mean.shape[-1]
+        design = np.hstack([views.mean.mean(axis=0), self._fixed])
+        penalty = self._penalty(mode, _LEVEL_PRECISION)
+        regression = FeatureRegression(data.features, data.labelled, design, penalty)
+        # The step that would take a draw's coefficients back to their prior's mean.
+        at = np.r_[index["shared_coef"], index["judge_coef"]]
+        prior_mean = mode.x[at] + self.judges.prior(mode.x)[1][at] / penalty[:n_views]
+        back = prior_mean - np.column_stack([draws["shared_coef"], draws["judge_coef_free"]])
+        mean, variance, _ = views.of_reference(coefficients(draws))
+
+        def slopes(shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            label = self.reference.given_label(draws, mean + shift, variance)
+            return label.shift / label.variance, label.information
+
+        start, prior = back @ design[:, :n_views].T, self.priors["gap_spread"]
+        gaps, coefs = draw_gaps(data.features, regression, slopes, start, prior, rng)
+        draws |= gaps
+        step = coefs[:, : design.shape[1]].copy()
+        # What `gap_effect` leaves out of the gaps is a level, and a part of the covariates'.
+        left_out = regression.fitted(coefs) - step @ design.T - data.gaps(draws, data.labelled)
+        step[:, n_views:] += np.linalg.lstsq(self._fixed, left_out.T)[0].T
+        step[:, :n_views] += back
+        self._step(draws, step)
+
+    def _gaps_before_any_label(self, n_draws: int, rng: np.random.Generator) -> Draws:
+        """Draw the gaps from their prior."""
+        features, prior, nothing = self.data.features, self.priors["gap_spread"], np.empty(0)
+        regression = FeatureRegression(features, self.data.labelled, np.empty((0, 0)), nothing)
+        start = np.empty((n_draws, 0))
+        return draw_gaps(features, regression, lambda none: (none, nothing), start, prior, rng)[0]

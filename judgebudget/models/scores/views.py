@@ -6,7 +6,7 @@ u is what the judges share, as a standard normal, and d_j is judge j's own lasti
 that, in sds of its scores. Neither is observed, so the regression takes their posterior.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,19 +39,33 @@ class Views(NamedTuple):
 
     `mean` and `slope` are [draw, item, 1 + judge], with u first. `slope` is the regression of each
     on u, whose variance is `shared_variance`, [draw, item]. `own_variance` is what that leaves.
+    The features' `gap`, [draw, item], is added to the reference's view.
     """
 
     mean: np.ndarray
     slope: np.ndarray
     shared_variance: np.ndarray
     own_variance: np.ndarray
+    gap: Any = 0
+
+    def under_prior(self, mean: np.ndarray, variance: np.ndarray) -> "Views":
+        """Return the views with this normal prior on u, in place of the standard one."""
+        before = self.mean[..., 0]
+        left = 1 / (np.maximum(1 / self.shared_variance - 1, 0) + 1 / variance)
+        after = left * (before / self.shared_variance + mean / variance)
+        moved = self.mean + self.slope * (after - before)[..., None]
+        return self._replace(mean=moved, shared_variance=left)
 
     def of_reference(self, coefs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the reference's view's mean, variance and covariance with u, each [draw, item]."""
         coefs = coefs[:, None]
         slope = np.vecdot(self.slope, coefs)
         variance = slope**2 * self.shared_variance + np.vecdot(self.own_variance, coefs**2)
-        return np.vecdot(self.mean, coefs), variance + 1e-12, slope * self.shared_variance
+        return (
+            np.vecdot(self.mean, coefs) + self.gap,
+            variance + 1e-12,
+            slope * self.shared_variance,
+        )
 
     def averaged(self) -> Predictors:
         """Return the moments over all draws."""
@@ -73,6 +87,11 @@ class GivenLabel(NamedTuple):
     shift: np.ndarray
     variance: np.ndarray
     left: np.ndarray
+
+    @property
+    def information(self) -> np.ndarray:
+        """What each label tells of its view's mean, as a precision, over all draws: [item]."""
+        return ((1 - self.left) / self.variance).mean(axis=0).clip(1e-9)
 
 
 class Linearised(NamedTuple):

@@ -180,6 +180,11 @@ class NormalScores(ScoreData):
             disagreement,
         )
 
+    def feature_prior(self, variables: Mapping[Any, Any], items: np.ndarray) -> tuple[Any, Any]:
+        """Standardise `feature_effect`, which here is in the scores' units."""
+        mean, variance = super().feature_prior(variables, items)
+        return mean / variables["score_spread"][..., None], variance
+
     def reference_view(self, variables: Mapping[Any, Any], items: np.ndarray) -> tuple[Any, Any]:
         """Return the regression's mean and variance, given the shared score, each [..., item].
 
@@ -190,7 +195,7 @@ class NormalScores(ScoreData):
         u = centred / variables["score_spread"][..., None]
         coef = variables["judge_coef"][..., None, :] / self.units
         share = disagreement * precision
-        mean = (coef * share * (gap - loading * u[..., None])).sum(-1)
+        mean = (coef * share * (gap - loading * u[..., None])).sum(-1) + self.gaps(variables, items)
         variance = (coef**2 * disagreement * (1 - share)).sum(-1)
         return variables["shared_coef"][..., None] * u + mean, variance
 

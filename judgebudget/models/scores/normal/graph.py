@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from judgebudget.models.features import graph as features
 from judgebudget.models.priors import create, create_centred, create_coefficients, create_except
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.term import Term
@@ -25,13 +26,14 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
         "cell": np.arange(len(item)),
         "repeated_cell": repeated,
     }
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords | features.coords(data.features)) as model:
         center, spread, level, item_spread, cell_spread = (
             create(name, priors[name])
             for name in shared_variables(True, False)
             if name != "judge_noise"
         )
-        latent = pm.Normal("shared_score", center, spread, dims="item_id")
+        effect, own_spread = features.item_prior(data.features, priors, spread)
+        latent = pm.Normal("shared_score", center + effect, own_spread, dims="item_id")
         log_noise = (
             _judge_noise(priors["judge_noise"], len(cells.judges))
             + item_spread * pm.Normal("item_noise_z", dims="item_id")[:, None]
@@ -109,6 +111,7 @@ def _judges(data: NormalScores, priors: Mapping[str, Any]) -> None:
     slope = create("judge_slope_free", priors["judge_slope"], dims)
     slope = data.direction * slope / pt.exp(pt.log(abs(slope[panel])).mean())
     pm.Deterministic("shared_slope", pt.where(data.trusted, 1.0, slope), dims=dims)
+    features.add_gaps(data.features, priors)
     create("shared_coef", priors["shared_coef"])
     create_except("judge_coef", priors["judge_coef"], dims, data.trusted, 0.0)
 

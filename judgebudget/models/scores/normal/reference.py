@@ -39,12 +39,13 @@ class NormalReference:
         u = (shared_variance * (precision * loading * gap).sum(axis=-1))[..., None]
         share = disagreement * precision / self.data.units
         own_variance = disagreement * (1 - disagreement * precision) / self.data.units**2
-        return Views(
+        of_strangers = Views(
             np.concatenate([u, share * (gap - loading * u)], axis=-1),
             np.concatenate([np.ones_like(u), -share * loading], axis=-1),
             shared_variance,
             np.concatenate([np.zeros_like(u), own_variance * ~self.data.trusted], axis=-1),
         )
+        return self.data.with_features(of_strangers, variables)
 
     def given_label(self, variables: Draws, mean: np.ndarray, variance: np.ndarray) -> GivenLabel:
         """Update a normal for the reference's view of the labelled items, [draw, item]."""

@@ -239,9 +239,8 @@ class OrdinalScores(ScoreData):
         cuts = self.cuts(variables, xp)[..., None, columns, :].astype(dtype)
         first, second = formulas.level_moments(cuts, predictor, self.levels, xp)
         size = variables["concentration"][..., None, columns].astype(dtype)
-        calls, total, squares = (
-            (self.counts[items, columns] @ self.levels**power).astype(dtype) for power in range(3)
-        )
+        counts = self.column_counts[items, columns]
+        calls, total, squares = ((counts @ self.levels**power).astype(dtype) for power in range(3))
         sums = size + calls, size * first + total, size * second + squares
         return first, formulas.moments_of_sums(*sums)
 
@@ -260,6 +259,7 @@ class OrdinalScores(ScoreData):
         expected, cell = self.given_counts(variables, seen_by, items, slice(None), z.dtype, xp)
         coef = (variables["judge_coef"] * (self.width / self.units))[..., None].astype(z.dtype)
         mean = variables["shared_coef"][..., None] * z + ((cell.mean - expected) @ coef)[..., 0]
+        mean = mean + self.gaps(variables, items)
         variance = (cell.variance @ coef**2)[..., 0]
         return mean, variance + self.residual_sd(variables["residual_spread"])[..., None] ** 2
 

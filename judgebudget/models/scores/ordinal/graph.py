@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.models.features import graph as features
 from judgebudget.models.priors import create, create_coefficients, create_except
 from judgebudget.models.scores.ordinal import formulas
 from judgebudget.models.scores.ordinal.data import (
@@ -58,7 +59,7 @@ def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
         "level": data.on_scale(data.levels),
         "cell": np.arange(len(seen.item)),
     }
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords | features.coords(data.features)) as model:
         for name in PRIORS:
             if name == "level_logit" and data.regressed:
                 transform = _FromCommonest(data.column_counts.sum(axis=0))
@@ -69,7 +70,7 @@ def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
             else:
                 create(name, priors[name], data.shared[name])
         create_coefficients(data.shared, priors, data.column_unbiased)
-        pm.Normal("latent", dims="item_id")
+        pm.Normal("latent", *features.item_prior(data.features, priors, 1.0), dims="item_id")
         term = _term(data.term) if data.term else 0
         if data.regressed:
             _regression(data, priors, model.named_vars)
@@ -99,6 +100,7 @@ def _regression(
     for name in ("shared_coef", "residual_spread"):
         create(name, priors[name])
     create_except("judge_coef", priors["judge_coef"], ("judge",), data.trusted, 0.0)
+    features.add_gaps(data.features, priors)
     mean, variance = data.reference_view(variables, np.arange(len(data.cells.items)), pt)
     z = pm.Normal("reference_z", dims="item_id")
     pm.Deterministic("reference_view", mean + pt.sqrt(variance) * z, dims="item_id")

@@ -181,6 +181,13 @@ class OrdinalMarginal(SharedPosterior):
         # This step leads to their mean, given the other parameters.
         points[:, at] -= (points - mode.x) @ precision.T @ cov
         points[:, at] += np.vstack([z, -z])[: len(points)] @ np.linalg.cholesky(cov).T
+        # The logit of a rare level is skewed, as the logarithm of a Poisson rate is. Centred on its
+        # mode, a long tail that no label reached would raise every score. To first order, the mean
+        # is lower by half the variance, times the labels' share of the precision.
+        of_levels = index["level_logit"][trusted].ravel()
+        variance = 1 / precision[-len(of_levels) :][:, of_levels].diagonal()
+        from_labels = (1 + self.prior(mode.x)[2][of_levels] * variance).clip(0, 1)
+        points[:, of_levels] -= variance * from_labels / 2
         return points
 
     def approximate(self, n_draws: int, rng: np.random.Generator) -> tuple[Draws, xr.Dataset]:

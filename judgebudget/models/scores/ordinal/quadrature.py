@@ -53,8 +53,8 @@ class PatternBlock(NamedTuple):
 def blocks(data: OrdinalScores, items: np.ndarray) -> Iterator[PatternBlock]:
     """Split items into blocks, keeping those with one pattern together."""
     _, n_columns, n_levels = data.column_counts.shape
-    items = items[np.argsort(data.twin[items], kind="stable")]
-    twins, pattern, size = np.unique(data.twin[items], return_inverse=True, return_counts=True)
+    items = items[np.argsort(data.same_data[items], kind="stable")]
+    twins, pattern, size = np.unique(data.same_data[items], return_inverse=True, return_counts=True)
     step = max(8, _BLOCK // (n_columns * n_levels))
     for start in range(0, len(twins), step):
         in_block = twins[start : start + step]

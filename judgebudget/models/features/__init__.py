@@ -1,0 +1,1 @@
+"""What is known of the items before any call: groups, numbers, embeddings and texts."""
