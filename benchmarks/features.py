@@ -19,8 +19,8 @@ import judgebudget as jb
 
 @cache
 def llmfao():
-    """Return gpt-4's verdicts and the answers, for each prompt that has verdicts."""
-    votes = pd.read_csv(TIDY / "llmfao" / "comparisons.csv.gz").query("judge == 'gpt-4'")
+    """Return each prompt's verdicts, and the answers that gpt-4 judged."""
+    votes = pd.read_csv(TIDY / "llmfao" / "comparisons.csv.gz")
     folder = TIDY.parent / "upstream" / "llmfao"
     prompts, results = (
         pd.read_json(folder / f"{name}.jsonl", lines=True) for name in ("prompts", "results")
@@ -29,11 +29,10 @@ def llmfao():
     answers = pd.DataFrame({"item": results["name"], "text": results["result"].fillna("")})
     by_prompt = {}
     for prompt, rows in votes.groupby("prompt"):
-        shown = answers["item"].isin([*rows["first"], *rows["second"]]) & (slug == prompt)
-        by_prompt[prompt] = (
-            rows[["first", "second", "winner"]],
-            answers[shown].drop_duplicates("item"),
-        )
+        judged = rows.query("judge == 'gpt-4'")[["first", "second"]].stack()
+        items = answers[answers["item"].isin(judged) & (slug == prompt)].drop_duplicates("item")
+        rows = rows[rows["first"].isin(judged) & rows["second"].isin(judged)]
+        by_prompt[prompt] = rows[["first", "second", "judge", "winner"]], items
     return by_prompt
 
 
@@ -42,30 +41,34 @@ def recall_of(table, truth):
 
 
 def _texts_seed(prompt, seed):
-    (votes, items), rng = llmfao()[prompt], np.random.default_rng([FRESH, seed])
-    truth = jb.top_k(jb.BradleyTerry().fit(votes, items, random_seed=0), 10).index
+    (every, items), rng = llmfao()[prompt], np.random.default_rng([FRESH, seed])
+    truths = {
+        judge: jb.top_k(jb.BradleyTerry(deterministic=False).fit(rows, items, random_seed=0), 10)
+        for judge, rows in every.query("judge in ('gpt-4', 'human')").groupby("judge")
+    }
     shuffled = items.assign(text=rng.permutation(items["text"].to_numpy()))
     arms = {"none": ([], items), "texts": (["text"], items), "shuffled": (["text"], shuffled)}
-    votes, rows = votes.sample(frac=1, random_state=rng), []
+    votes, rows = every.query("judge == 'gpt-4'").sample(frac=1, random_state=rng), []
     for share in (0.25, 0.5, 1, 2):
-        some, row = votes[: round(share * len(items))], {"verdicts for an item": share}
+        some, tables = votes[: round(share * len(items))], {}
         for name, (features, known) in arms.items():
-            fit = jb.BradleyTerry(features=features).fit(some, known, draws=DRAWS, random_seed=seed)
-            row[name] = recall_of(jb.top_k(fit, 10), truth)
-        rows.append(
-            row
-            | {"gain": row["texts"] - row["none"], "shuffled gain": row["shuffled"] - row["none"]}
-        )
+            fit = jb.BradleyTerry(features=features).fit(some, known, random_seed=seed)
+            tables[name] = jb.top_k(fit, 10)
+        for judge, truth in truths.items():
+            row = {name: recall_of(table, truth.index) for name, table in tables.items()}
+            row["gain"], row["shuffled gain"] = (
+                row[n] - row["none"] for n in ("texts", "shuffled")
+            )
+            rows.append({"truth": judge, "verdicts for an item": share} | row)
     return rows
 
 
 def text_features(seeds=10):
     """The top 10 of a prompt's answers from random verdicts. Standard errors are over prompts."""
-    large = [prompt for prompt, (_, items) in llmfao().items() if len(items) > 20]
-    runs = over(_texts_seed, [{"prompt": p, "seed": s} for p in large for s in range(seeds)])
-    by_prompt = runs.groupby(["verdicts for an item", "prompt"]).mean().reset_index()
-    columns = ["none", "texts", "shuffled", "gain", "shuffled gain"]
-    table = mean_and_se(by_prompt, ["verdicts for an item"], columns).assign(prompts=len(large))
+    runs = over(_texts_seed, [{"prompt": p, "seed": s} for p in llmfao() for s in range(seeds)])
+    keys = ["truth", "verdicts for an item"]
+    by_prompt = runs.groupby([*keys, "prompt"]).mean().reset_index()
+    table = mean_and_se(by_prompt, keys, ["none", "texts", "shuffled", "gain", "shuffled gain"])
     return table.drop(columns=["none_se", "texts_se", "shuffled_se"])
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from feature_worlds import grouped_scores, texts_of, votes_on
+from scipy.special import expit
 from scipy.stats import multivariate_normal
 
 import judgebudget as jb
@@ -162,6 +163,27 @@ def test_scores_without_a_call_come_from_features_and_are_covered(grades, judges
         covered.append(truth[unseen].between(result["lower"], result["upper"]).mean())
     assert np.mean(ratios) < 0.75
     assert 0.82 < np.mean(covered) < 0.99
+
+
+def test_groups_that_nearly_always_pass_are_covered():
+    covered, group = [], np.arange(300) % 6
+    items = pd.DataFrame({"item": [f"i{n}" for n in range(300)], "system": group})
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        rate = pd.Series(expit(3.5 + rng.normal(size=6)[group] + rng.normal(size=300)))
+        table = items.assign(score=1 * (rng.random(300) < rate))[:150]
+        fit = jb.ScoreModel((0, 1), features=["system"]).fit(table, items, draws=300, random_seed=0)
+        means = jb.group_means(fit, items.set_index("item")["system"]).sort_index()
+        covered.append(rate.groupby(group).mean().between(means["lower"], means["upper"]))
+    assert np.mean(covered) > 0.85
+
+
+@pytest.mark.parametrize("likelihood", ["normal", "ordinal"])
+def test_scores_that_are_all_the_same_leave_some_doubt(likelihood):
+    table, items, _ = grouped_scores(np.random.default_rng(0), 60, judges=1)
+    model = jb.ScoreModel((0, 1), features=["system"], likelihood=likelihood)
+    result = jb.estimates(model.fit(table.assign(score=1), items, draws=200, random_seed=0))
+    assert result["mean"].min() > 0.9 and result["sd"].min() > 0
 
 
 def test_a_text_does_not_bring_back_a_liking_for_length():

@@ -16,7 +16,6 @@ from judgebudget.models.fitting import ADOPTED, OVERRIDDEN, by_laplace
 from judgebudget.posterior.read import (
     assumptions,
     describe,
-    exact_moments,
     flat,
     group,
     ids,
@@ -25,6 +24,8 @@ from judgebudget.posterior.read import (
 
 _USE_SYSTEMS = "If the groups answered the same prompts, use SystemModel and leaderboard."
 _ANSWERS = {"scores": "score", "comparisons": "quality"}
+# Draws are edited if the typical item's mean is this many Monte Carlo errors from the stored one.
+_ERRORS = 5
 
 type Groups = Mapping[Any, Any] | pd.Series
 
@@ -102,7 +103,12 @@ def _is_as_fitted(context: FitContext, var_name: str) -> bool:
         return False
     if {ADOPTED, OVERRIDDEN} & {*assumptions(context.posterior)}:
         return False
-    return not context.laplace or exact_moments(context.posterior, var_name) is not None
+    moments = group(context.posterior, "laplace")
+    if f"{var_name}_mean" not in moments:
+        return True
+    draws = flat(context.draws[var_name])
+    moved = np.abs(draws.mean(axis=0) - moments[f"{var_name}_mean"]) / moments[f"{var_name}_sd"]
+    return bool(moved.median() < _ERRORS / np.sqrt(len(draws)))
 
 
 def _is_same(feature: Feature, other: Feature) -> bool:

@@ -33,8 +33,7 @@ def sections(posterior: xr.DataTree, k: int, plan: Plan) -> tuple[str, list[Sect
     chance = _best(table, k)["p_top_k"]
     answer, following = Section("The answer"), Section("What to ask next")
     answer.text(
-        f"Of these {len(chance):,} choices, about {chance.mean():.0%} are expected to be right. "
-        f"{(chance >= plain.SURE).sum():,} are settled.",
+        f"About {chance.mean():.0%} of these {len(chance):,} choices are expected to be right.",
         "lead",
     )
     for text in assumptions(posterior)[:1]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -105,8 +104,8 @@ def encode(
         unit[m] = indexing.unit(name, values)
         x[:, m] = (x[:, m] - values.mean()) / unit[m]
     design = ItemDesign(pd.Index(item_ids), forms, item_index, judges, tuple(covariates), x, unit)
-    sides_of_rows = [(first, table, "first_"), (second, table, "second_")]
-    design = _described(design, features, items, [] if table is None else sides_of_rows)
+    rows = [] if table is None else [(first, table, "first_"), (second, table, "second_")]
+    design = _described(design, features, items, rows)
     if table is None:
         return design, Verdicts(first, second, first, np.empty(0))
 
@@ -131,7 +130,7 @@ def _described(
     design: ItemDesign,
     features: Sequence[str],
     items: pd.DataFrame | None,
-    rows: list[Any],
+    rows: list[reading.Described],
 ) -> ItemDesign:
     """Add the items' features and prompts. An item's are those of its first form."""
     if items is not None:

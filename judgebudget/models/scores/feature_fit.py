@@ -5,8 +5,8 @@ them as strangers finds the judges' parameters. Each item's calls then come to o
 its latent quality, and the readings are regressed on the features. They are linearised where the
 regression puts the item, as in iteratively reweighted least squares.
 
-Single calls cannot tell noise from the items' own spread, while features can bound both. So the
-readings' variance has a free factor, which is as uncertain as the judges' fit leaves it.
+Single continuous scores cannot tell noise from the items' own spread, while features can bound
+both. So their readings' variance has a free factor, as uncertain as the judges' fit leaves it.
 """
 
 from functools import partial
@@ -24,18 +24,18 @@ from judgebudget.models.features.regression import (
     hyperparameter_mode,
 )
 from judgebudget.models.priors import Density
-from judgebudget.models.scores.latent import Latent, Update, latent_of
+from judgebudget.models.scores.latent import Update, latent_of
 
 # A fourth linearisation moves an item by about a hundredth of its sd.
 PASSES = 3
-# The level and the covariates' part are free: their prior has an sd of 3, for a quality of sd 1.
-_FREE = 1 / 9
+# The scored items may differ from the others in level, and with a covariate, by about one sd.
+_FREE = 1.0
+# The noise stays within so many sds of its doubt, also where like items have the very same scores.
+_MOST_SDS = 2.5
 # The coarsest grid of grades resolves a prior of this variance.
 _LEAST_VARIANCE = 0.04
 # A reading has at least this precision, where the likelihood is flat or convex.
 _LEAST_PRECISION = 0.01
-# So many points of the judges' fit, on so many items, give the doubt in the noise to a fifth.
-_POINTS, _SOME_ITEMS = 12, 100
 
 
 class Readings(NamedTuple):
@@ -53,18 +53,21 @@ class Readings(NamedTuple):
 
 
 class _Hyperparameters:
-    """The posterior of the features' logits and, last, of the logarithm of the noise's factor."""
+    """The posterior of the features' logits and, last, of a standard normal for the noise."""
 
     def __init__(self, regression: FeatureRegression, prior: Density, noise_sd: float) -> None:
         self.regression, self.prior, self.noise_sd = regression, prior, noise_sd
 
+    def noise_factor(self, point: np.ndarray) -> np.ndarray:
+        return np.exp(self.noise_sd * _MOST_SDS * np.tanh(point[..., -1] / _MOST_SDS))
+
     def coefficients(self, readings: Readings, point: np.ndarray) -> Coefficients:
         share = shares(point[:-1])
-        variance = 1 - share.sum() + np.exp(point[-1]) * readings.variance
+        variance = 1 - share.sum() + self.noise_factor(point) * readings.variance
         return self.regression.given(np.sqrt(share), variance)
 
     def log_density(self, readings: Readings, point: np.ndarray) -> float:
-        log_prior = self.prior(point[:-1])[0].sum() - (point[-1] / self.noise_sd) ** 2 / 2
+        log_prior = self.prior(point[:-1])[0].sum() - point[-1] ** 2 / 2
         return self.coefficients(readings, point).log_evidence(readings.value) + log_prior
 
 
@@ -81,7 +84,7 @@ def add_features(
     fixed = np.column_stack([np.ones(len(features.x)), features.x])
     regression = FeatureRegression(features, items, fixed[items], np.full(fixed.shape[1], _FREE))
     prior = Density("feature_logit", logit_prior, len(features.each))
-    posterior = _Hyperparameters(regression, prior, _doubt_in_noise(latent, mode, items, rng))
+    posterior = _Hyperparameters(regression, prior, latent.doubt_in_noise(mode, items, rng))
 
     update = latent.update(mode.x, items)
     fitted, own, point = np.zeros(len(items)), 1.0, np.zeros(len(features.each) + 1)
@@ -106,21 +109,9 @@ def add_features(
         z[some], points[some] = of_features / np.sqrt(share)[features.owner], point
 
         own, gain = 1 - share.sum(), np.zeros(len(fixed))
-        gain[items] = own / (own + np.exp(point[-1]) * readings.variance)
+        gain[items] = own / (own + posterior.noise_factor(point) * readings.variance)
         mean[:, items] += gain[items] * (readings.value - mean[:, items])
         place[some] = mean + place[some] * np.sqrt(own * (1 - gain))
     logit = points[:, :-1]
     draws |= {"feature_logit": logit, "feature_share": shares(logit), "feature_z": z}
-    latent.write(mode.x, draws, place, expected, np.exp(points[:, -1]), rng)
-
-
-def _doubt_in_noise(
-    latent: Latent, mode: Mode, items: np.ndarray, rng: np.random.Generator
-) -> float:
-    """Return the posterior sd of the logarithm of a typical reading's variance."""
-    if not len(items):
-        return 1.0
-    some = items[:: 1 + len(items) // _SOME_ITEMS]
-    points = rng.multivariate_normal(mode.x, mode.cov, _POINTS, method="cholesky")
-    readings = (Readings.at(latent.update(x, some), np.zeros(len(some)), 1.0) for x in points)
-    return float(np.std([np.log(one.variance).mean() for one in readings], ddof=1)) + 1e-3
+    latent.write(mode.x, draws, place, expected, posterior.noise_factor(points), rng)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from judgebudget.inference.newton import Mode
 from judgebudget.models.base import Draws
 from judgebudget.models.scores.normal import quadrature as normal_quadrature
 from judgebudget.models.scores.normal.laplace import NormalMarginal
@@ -15,6 +16,8 @@ from judgebudget.models.scores.ordinal.laplace import OrdinalMarginal, draw_scor
 _CHUNK = 2_000_000
 # Scores are drawn again with about this many arrays of [draw, item, judge] in use.
 _ARRAYS_AT_ONCE = 5
+# So many points of the judges' fit, on so many items, give the doubt in the noise to a fifth.
+_POINTS, _SOME_ITEMS = 12, 100
 
 # From the mean, [item], and the variance of a normal prior to the posterior's, both [item].
 type Update = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray]]
@@ -25,6 +28,9 @@ class Latent(Protocol):
 
     def update(self, x: np.ndarray, items: np.ndarray) -> Update:
         """Return what these items' calls do to a prior on their latent quality."""
+
+    def doubt_in_noise(self, mode: Mode, items: np.ndarray, rng: np.random.Generator) -> float:
+        """Return the sd of the log of the factor by which these calls' variance may be off."""
 
     def read(self, x: np.ndarray, draws: Draws) -> np.ndarray:
         """Return the draws of the latent quality, [draw, item]."""
@@ -71,6 +77,16 @@ class NormalLatent:
             return left * (pull + mean / variance), left
 
         return updated
+
+    def doubt_in_noise(self, mode: Mode, items: np.ndarray, rng: np.random.Generator) -> float:
+        """Take it from the judges' posterior."""
+        if not len(items):
+            return 0.0
+        some, log_variances = items[:: 1 + len(items) // _SOME_ITEMS], []
+        for x in rng.multivariate_normal(mode.x, mode.cov, _POINTS, method="cholesky"):
+            left = self.update(x, some)(np.zeros(len(some)), 1.0)[1]
+            log_variances.append(np.log(left / (1 - left)).mean())
+        return float(np.std(log_variances, ddof=1))
 
     def _units(self, x: np.ndarray) -> tuple[float, float]:
         return x[self.judges.index["score_center"]], np.exp(x[self.judges.index["score_spread"]])
@@ -131,6 +147,10 @@ class OrdinalLatent:
             return first, np.maximum(second - first**2, 1e-6)
 
         return updated
+
+    def doubt_in_noise(self, mode: Mode, items: np.ndarray, rng: np.random.Generator) -> float:
+        """Return 0: a grade's variance follows from its chance, however alike the grades are."""
+        return 0.0
 
     def read(self, x: np.ndarray, draws: Draws) -> np.ndarray:
         """Return z."""

@@ -212,10 +212,14 @@ class ReferenceMarginal:
         gaps, coefs = draw_gaps(data.features, regression, slopes, start, prior, rng)
         draws |= gaps
         step = coefs[:, : design.shape[1]].copy()
-        # What `gap_effect` leaves out of the gaps is a level, and a part of the covariates'.
-        left_out = regression.fitted(coefs) - step @ design.T - data.gaps(draws, data.labelled)
-        step[:, n_views:] += np.linalg.lstsq(self._fixed, left_out.T)[0].T
         step[:, :n_views] += back
+        # The level and the covariates take up what `gap_effect` leaves out of the gaps, and what
+        # the step does otherwise to a draw's own views than to their mean.
+        left_out = start + regression.fitted(coefs) - data.gaps(draws, data.labelled)
+        left_out -= (
+            np.vecdot(views.mean, step[:, None, :n_views]) + step[:, n_views:] @ self._fixed.T
+        )
+        step[:, n_views:] += np.linalg.lstsq(self._fixed, left_out.T)[0].T
         self._step(draws, step)
 
     def _gaps_before_any_label(self, n_draws: int, rng: np.random.Generator) -> Draws:
