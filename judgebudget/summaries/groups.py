@@ -108,7 +108,7 @@ def _is_as_fitted(context: FitContext, var_name: str) -> bool:
         return True
     draws = flat(context.draws[var_name])
     moved = np.abs(draws.mean(axis=0) - moments[f"{var_name}_mean"]) / moments[f"{var_name}_sd"]
-    return bool(moved.median() < _ERRORS / np.sqrt(len(draws)))
+    return bool(np.median(moved) < _ERRORS / np.sqrt(len(draws)))
 
 
 def _is_same(feature: Feature, other: Feature) -> bool:
