@@ -165,6 +165,25 @@ def test_scores_without_a_call_come_from_features_and_are_covered(grades, judges
     assert 0.82 < np.mean(covered) < 0.99
 
 
+def test_a_verdict_for_each_item_leaves_intervals_that_cover():
+    """At its mode, a fit to so few verdicts takes the spread for smaller than it is."""
+    covered = []
+    for seed in range(40):
+        items, quality, rng = ranked_items(seed, 60, share=0)
+        model = jb.BradleyTerry(features=["family", "noise"])
+        table = jb.top_k(model.fit(votes_on(rng, quality, 60), items, draws=20), 10)
+        covered.append(quality[table.index].between(table["lower"], table["upper"]).mean())
+    assert np.mean(covered) > 0.85
+
+
+def test_features_bound_the_noise_of_single_scores():
+    rng, group = np.random.default_rng(0), np.arange(200) % 10
+    score = np.linspace(-1.5, 1.5, 10)[group] + rng.normal(0, 0.1, 200)
+    table = pd.DataFrame({"item": range(200), "group": group, "score": score})
+    model = jb.ScoreModel((-3, 3), features=["group"], likelihood="normal")
+    assert model.fit(table, draws=200, random_seed=0)["posterior"]["noise_level"].median() < 0.13
+
+
 def test_groups_that_nearly_always_pass_are_covered():
     covered, group = [], np.arange(300) % 6
     items = pd.DataFrame({"item": [f"i{n}" for n in range(300)], "system": group})
