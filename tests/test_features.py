@@ -218,7 +218,9 @@ def test_a_text_does_not_bring_back_a_liking_for_length():
     fit = jb.BradleyTerry(["length"], features=["text"]).fit(votes, items, random_seed=0)
     draws = fit["posterior"]["quality"][0].to_numpy()
     gap = draws[:, is_long == 1].mean(axis=1) - draws[:, is_long == 0].mean(axis=1)
+    effect = fit["posterior"]["feature_effect"][0].to_numpy()
     assert abs(gap.mean()) < 0.4
+    np.testing.assert_allclose(effect @ items["text"].str.len(), 0, atol=1e-6)
 
 
 @pytest.mark.parametrize("grades", [False, True])
@@ -306,6 +308,16 @@ def test_a_plan_spreads_its_calls_over_the_groups_that_nothing_is_known_of():
     plan = jb.allocate(fit, {"j0": 1}, 6)
     assert plan["item"].map(system).value_counts().reindex(["s3", "s4", "s5"]).min() >= 1
     assert plan["calls"].sum() == 6
+
+
+def test_one_call_goes_where_it_tells_of_most_items():
+    table, items, _ = grouped_scores(np.random.default_rng(0), 120, judges=1, repeats=2)
+    pairs = [f"pair {n // 2}" for n in range(60)]
+    new = pd.DataFrame({"item": [f"n{n}" for n in range(100)], "system": [*pairs, *["many"] * 40]})
+    model = jb.ScoreModel(features=["system"])
+    fit = model.fit(table, pd.concat([items, new]), random_seed=0)
+    plan = jb.allocate(fit, {"j0": 1}, 1).merge(new)
+    assert plan["system"].tolist() == ["many"]
 
 
 def test_a_campaign_of_scores_uses_features_and_resumes_with_an_embedding(tmp_path):
