@@ -22,6 +22,10 @@ from judgebudget.models.comparisons.start import starting_point
 from judgebudget.models.features.design import shares
 from judgebudget.posterior import Gaussian
 
+# Within this squared distance of the answer, in posterior sds, each step is a fixed share of the
+# last. A share above the second figure is not trusted to last.
+_NEAR, _HIGHEST_RATE = 0.5, 0.75
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -205,13 +209,20 @@ def _at_mode(regression: Regression, tolerance: float, correct_skew: bool) -> Fi
     return Fit(regression, z, factor, cov, scales, search.root, response, converged, iteration)
 
 
+def _sum_of_later_steps(rate: float) -> float:
+    """Return 1 + rate + rate^2 + ..., by which Aitken's extrapolation stretches a step."""
+    if not 0 < rate < 1:
+        return 1.0
+    return 1 / (1 - min(rate, _HIGHEST_RATE))
+
+
 def _by_sites(regression: Regression, tolerance: float) -> Fit:
     """Alternate between matching the sites and a step in the scales, until both have settled."""
     z, scales = starting_point(regression)
     regression.set_scales(scales)
     z = regression.newton(z, 1.0)[0]
     sites = Sites.tangent(regression.rows, regression.logits(z))
-    search = _ScaleSearch(len(scales))
+    search, last_step = _ScaleSearch(len(scales)), None
     for iteration in range(1, 201):  # noqa: B007
         gradient, curvature = regression.derivatives(z, sites)
         factor = regression.factorised(curvature)
@@ -219,10 +230,16 @@ def _by_sites(regression: Regression, tolerance: float) -> Fit:
         derivatives = regression.scale_step(z, cov, scales, sites)
         search.advance(derivatives)
         logits = regression.logits(z)
-        sites, moved = sites.matched(regression.rows, logits, derivatives.logit_variance)
-        if converged := max(search.gain, moved**2) < 5 * tolerance:
+        matched, moved = sites.matched(regression.rows, logits, derivatives.logit_variance)
+        converged = max(search.gain, moved**2) < 5 * tolerance
+        if converged:
             break
-        scales = scales + search.step
+        stretch = 1.0
+        if last_step is not None and 0 < search.gain < _NEAR:
+            stretch = _sum_of_later_steps(search.gain / (derivatives.gradient @ last_step))
+        last_step = search.step if stretch == 1 else None
+        sites = sites.towards(matched, stretch)
+        scales = scales + stretch * search.step
         regression.set_scales(scales)
     response = derivatives.response
     return Fit(regression, z, factor, cov, scales, search.root, response, converged, iteration)

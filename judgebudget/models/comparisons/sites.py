@@ -35,6 +35,15 @@ class Sites(NamedTuple):
         precision = rows.weight * p * (1 - p)
         return cls(precision, rows.wins - rows.weight * p + precision * logits)
 
+    def towards(self, other: "Sites", share: float) -> "Sites":
+        """Go a share of the way to other sites. Above 1 that extrapolates."""
+        precision = self.precision + share * (other.precision - self.precision)
+        shift = self.shift + share * (other.shift - self.shift)
+        is_proper = precision > 0
+        return Sites(
+            np.where(is_proper, precision, other.precision), np.where(is_proper, shift, other.shift)
+        )
+
     def matched(self, rows: Rows, mean: np.ndarray, variance: np.ndarray) -> tuple["Sites", float]:
         """Return better sites, and the furthest that a logit's mean should move, in its sds.
 
