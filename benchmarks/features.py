@@ -147,7 +147,7 @@ def _groups_seed(data, seed):
     ]
 
 
-def real_groups(seeds=20):
+def real_groups(seeds=80):
     """People's mean for each system, and for each unlabelled item, from 60 labelled items."""
     sets = ("hanna", "d2t clean", "d2t errors")
     runs = over(_groups_seed, [{"data": data, "seed": s} for data in sets for s in range(seeds)])

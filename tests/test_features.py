@@ -257,6 +257,28 @@ def test_a_fit_that_knows_the_groups_or_was_edited_is_not_made_again(tmp_path):
     assert jb.group_means(plain, system)["mean"].min() > 90
 
 
+def test_edits_to_nuts_draws_are_kept_but_thinning_is_no_edit():
+    table, items, _ = grouped_scores(np.random.default_rng(0), 30)
+    system = items.set_index("item")["system"]
+    fit = jb.ScoreModel().fit(table, method="nuts", draws=60, tune=100, chains=2, random_seed=0)
+    fit["posterior"] = fit["posterior"].isel(chain=[1], draw=slice(None, None, 2))
+    assert "fitted again" in " ".join(jb.group_means(fit, system).attrs["assumptions"])
+    fit["posterior"]["score"][..., 0] += 500
+    assert jb.group_means(fit, system).loc["s0", "mean"] > 90
+
+
+def test_extrapolating_the_sites_saves_passes_and_keeps_the_answer(monkeypatch):
+    rng = np.random.default_rng(0)
+    _, items, truth = grouped_scores(rng, 300)
+    votes, model = votes_on(rng, truth, 900), jb.BradleyTerry(features=["useless"])
+    items["useless"] = rng.normal(size=300)
+    quick = model.fit(votes, items, random_seed=0)["laplace"]
+    monkeypatch.setattr("judgebudget.models.comparisons.laplace._NEAR", 0)
+    slow = model.fit(votes, items, random_seed=0)["laplace"]
+    assert quick.attrs["iterations"] < slow.attrs["iterations"]
+    assert (abs(quick["quality_mean"] - slow["quality_mean"]) < 0.1 * slow["quality_sd"]).all()
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("grades", "labels"), [(False, 30), (True, 0)])
 def test_a_fit_with_features_serves_pymc_arviz_and_the_report(grades, labels, tmp_path):

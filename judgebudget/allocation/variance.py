@@ -77,6 +77,8 @@ class ScoreVariance:
     def bonus(self, costs: np.ndarray, capacity: np.ndarray) -> np.ndarray | None:
         """Return what a cell's first call is worth to the other items; None if it is nothing."""
         total = self.calibration_bonus()
+        if not self.effects:
+            return total
         error = self.variance()[:, None] + self.bias_variance + self.noise
         for effects in self.effects:
             is_unseen = ~self.calls[:, effects.judges].any(axis=1, keepdims=True)

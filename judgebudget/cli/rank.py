@@ -17,7 +17,7 @@ def rank(options: Namespace) -> None:
     posterior, pairs = sources.source(options, ["comparisons"]).posterior, None
     k, by = options.k, _groups(options)
     if k is None:
-        k = default_k(posterior) if by is None else 1
+        k = default_k(posterior, by)
     answer = jb.top_k(posterior, k, by=by)
     if options.next is not None or options.plan_csv:
         count = 20 if options.next is None else options.next

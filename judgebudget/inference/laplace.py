@@ -9,7 +9,7 @@ from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from judgebudget.data.checks import generator, whole, within_limit
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.inference.newton import maximise, numerically, resample
+from judgebudget.inference.newton import maximise, numerically, proposals, resample
 from judgebudget.inference.profile import Profile, Tolerance, directions
 from judgebudget.posterior.gaussian import Gaussian
 from judgebudget.posterior.write import graph_dims, sampled
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 # The scales' curvature costs a number of fits that grows with their square.
 _MOST_SCALES = 20
-# Sets of scales that are proposed, from a normal this much wider than their Laplace normal.
-_SETS, _WIDER = 150, 1.2
+# Sets of scales that are proposed. Each costs a fit.
+_SETS = 150
 # With a smaller share of effective sets, a dozen of them would stand for the whole posterior.
 _LEAST_EFFECTIVE = 0.08
 # How far off a normal may be: at the mode, and once it has been moved to the mean.
@@ -96,13 +96,12 @@ def _over_scales(
         numerically(lambda points: evidence(map(at, points)), 0.1), start, np.ones(len(start))
     )
     best = at(mode.x) or best
-    z = rng.standard_normal((_SETS // 2, len(start))).clip(-3, 3)
-    z = np.vstack([z, -z])
-    fits = [at(point) for point in mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T]
-    log_weight = evidence(fits) + (z**2).sum(axis=1) / 2
+    points, log_proposal = proposals(mode, _SETS, rng)
+    fits = [at(point) for point in points]
+    log_weight = evidence(fits) - log_proposal
     weight = np.exp(log_weight - log_weight.max())
     trouble = []
-    if not mode.converged or weight.sum() ** 2 < _LEAST_EFFECTIVE * len(z) * (weight**2).sum():
+    if not mode.converged or weight.sum() ** 2 < _LEAST_EFFECTIVE * _SETS * (weight**2).sum():
         names = listing(dict.fromkeys(flat.names[flat.scales]))
         trouble.append(f"The posterior of {names} is far from log-normal.")
     return best, [fits[i] or best for i in resample(log_weight, count, rng)], trouble

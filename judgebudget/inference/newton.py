@@ -8,6 +8,9 @@ import numpy as np
 # A last step of this squared length, in posterior sds, is taken without a further check.
 _SETTLED = 0.02
 
+# Proposals come from a normal this much wider than the mode's, cut off at so many of its sds.
+_WIDER, _FURTHEST = 1.2, 3
+
 type Derivatives = tuple[float, np.ndarray, np.ndarray]
 
 
@@ -72,6 +75,13 @@ def numerically(
         return values[-1], (up - down)[: len(x)] / (2 * step), hessian
 
     return derivatives
+
+
+def proposals(mode: Mode, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return mirrored points around a mode for importance sampling, and their log density."""
+    z = rng.standard_normal((count // 2, len(mode.x))).clip(-_FURTHEST, _FURTHEST)
+    z = np.vstack([z, -z])
+    return mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T, -(z**2).sum(axis=1) / 2
 
 
 def resample(log_weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -12,7 +12,7 @@ from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing, warn
 from judgebudget.inference import laplace, nuts
 from judgebudget.models import term as user_term
 from judgebudget.posterior.read import arrays, group, parameters
-from judgebudget.posterior.write import assemble, graph_dims, sampled
+from judgebudget.posterior.write import assemble, checksum, graph_dims, sampled
 
 type Groups = dict[str, xr.Dataset]
 
@@ -119,6 +119,8 @@ def by_nuts(
 
     groups["posterior"] = _from_graph(model, data, built := graph(), constant, draw, rng)
     nuts.check(parameters(groups["posterior"]), groups["sample_stats"])
+    answer = next(iter(groups["posterior"].data_vars.values()))
+    groups["sample_stats"]["answer_checksum"] = checksum(answer)
     return groups
 
 

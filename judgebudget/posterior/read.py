@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from judgebudget.data.checks import one_of, probability
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.posterior.write import FORMAT_VERSION
+from judgebudget.posterior.write import FORMAT_VERSION, checksum
 
 SAMPLE_DIMS = ("chain", "draw")
 _AUXILIARY = (
@@ -121,6 +121,17 @@ def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | 
         np.maximum((z**2).var(axis=0), 2) * 2 / len(z)
     )
     return None if moved.mean() > 0.05 else (mean, sd)
+
+
+def is_edited(posterior: xr.DataTree, name: str) -> bool:
+    """Tell whether a user changed the values of a fit's answer, `name`. Thinning is no change."""
+    stats, draws = group(posterior, "sample_stats"), group(posterior, "posterior")[name]
+    if "answer_checksum" in stats:
+        at_fit, now = xr.align(stats["answer_checksum"], checksum(draws))
+        return not np.allclose(at_fit, now)
+    if f"{name}_mean" in group(posterior, "laplace"):
+        return exact_moments(posterior, name) is None
+    return False
 
 
 def _interval(draws: np.ndarray, ci_prob: float) -> np.ndarray:

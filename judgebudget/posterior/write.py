@@ -29,6 +29,11 @@ def sampled(draws: Mapping[str, np.ndarray], dims: Dims, data: xr.Dataset) -> xr
     )
 
 
+def checksum(draws: xr.DataArray) -> xr.DataArray:
+    """Reduce [chain, draw, item] to [chain, draw], in a way that any edit is likely to change."""
+    return (draws * np.sqrt(1 + np.arange(draws.shape[-1]))).sum(draws.dims[-1])
+
+
 def graph_dims(model: Any, draws: Mapping[str, np.ndarray]) -> tuple[Dims, xr.Dataset]:
     """Return the dims of a PyMC model's variables, and their coordinates, for `sampled`."""
     dims = {}

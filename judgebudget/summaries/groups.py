@@ -19,13 +19,12 @@ from judgebudget.posterior.read import (
     flat,
     group,
     ids,
+    is_edited,
     variable,
 )
 
 _USE_SYSTEMS = "If the groups answered the same prompts, use SystemModel and leaderboard."
 _ANSWERS = {"scores": "score", "comparisons": "quality"}
-# Draws are edited if the typical item's mean is this many Monte Carlo errors from the stored one.
-_ERRORS = 5
 
 type Groups = Mapping[Any, Any] | pd.Series
 
@@ -103,12 +102,7 @@ def _is_as_fitted(context: FitContext, var_name: str) -> bool:
         return False
     if {ADOPTED, OVERRIDDEN} & {*assumptions(context.posterior)}:
         return False
-    moments = group(context.posterior, "laplace")
-    if f"{var_name}_mean" not in moments:
-        return True
-    draws = flat(context.draws[var_name])
-    moved = np.abs(draws.mean(axis=0) - moments[f"{var_name}_mean"]) / moments[f"{var_name}_sd"]
-    return bool(np.median(moved) < _ERRORS / np.sqrt(len(draws)))
+    return not is_edited(context.posterior, var_name)
 
 
 def _is_same(feature: Feature, other: Feature) -> bool:

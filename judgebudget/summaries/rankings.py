@@ -120,6 +120,8 @@ def win_rates(comparisons: Source) -> pd.DataFrame:
     return counts.sort_values("win_rate", ascending=False, kind="stable")
 
 
-def default_k(posterior: xr.DataTree) -> int:
+def default_k(posterior: xr.DataTree, by: str | Groups | None = None) -> int:
     """Return the size of the top to show when the user gave none."""
+    if by is not None:
+        return 1
     return min(5, variable(posterior, "quality", "item_id").shape[-1] // 2)

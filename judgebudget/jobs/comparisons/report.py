@@ -35,9 +35,7 @@ _WORTH_ASKING = 0.03
 
 def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:
     """Return the title and the first sections for a ranking."""
-    k = plan.k
-    if k is None:
-        k = default_k(posterior) if plan.by is None else 1
+    k = default_k(posterior, plan.by) if plan.k is None else plan.k
     judges = Section("The judges")
     audit = None
     if FitContext(posterior).model:

@@ -93,8 +93,8 @@ def _shared(name: str, data: ComparisonData, priors: Mapping[str, Any], dense: b
     spread = create("quality_spread", priors["quality_spread"])
     if data.design.features:
         effect, own_spread = features.item_prior(data.design.features, priors, spread)
-        own = _deviation(f"{name}_uncentred", "quality_z", effect, own_spread, dense)
-        return pm.Deterministic(name, effect + own, dims="item_id")
+        deviation = _deviation(f"{name}_uncentred", "quality_z", effect, own_spread, dense)
+        return pm.Deterministic(name, effect + deviation, dims="item_id")
     if dense:
         return pm.ZeroSumNormal(name, spread, dims="item_id")
     return pm.Deterministic(

@@ -13,11 +13,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_solve, solve_triangular
 
-from judgebudget.inference.newton import Mode, maximise, numerically, resample
+from judgebudget.inference.newton import Mode, maximise, numerically, proposals, resample
 from judgebudget.models.features.design import GROUP, Feature, Features
 
-# Sets of hyperparameters that are proposed, from a normal this much wider than their own.
-_PROPOSALS, _WIDER = 60, 1.2
+# Sets of hyperparameters that are proposed. Each costs a regression.
+_PROPOSALS = 60
 
 type LogDensity = Callable[[np.ndarray], float]
 
@@ -116,10 +116,8 @@ def hyperparameter_draws(
     log_density: LogDensity, mode: Mode, n_draws: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield points by importance resampling, each with the positions of the draws that have it."""
-    z = rng.standard_normal((_PROPOSALS // 2, len(mode.x))).clip(-3, 3)
-    z = np.vstack([z, -z])
-    points = mode.x + _WIDER * z @ np.linalg.cholesky(mode.cov).T
-    log_weight = np.array([*map(log_density, points)]) + (z**2).sum(axis=1) / 2
+    points, log_proposal = proposals(mode, _PROPOSALS, rng)
+    log_weight = np.array([*map(log_density, points)]) - log_proposal
     chosen = resample(log_weight, n_draws, rng)
     for position in np.unique(chosen):
         yield points[position], np.flatnonzero(chosen == position)

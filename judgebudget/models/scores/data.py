@@ -195,7 +195,7 @@ class ScoreData(ABC):
         """Return what some items' features add to the reference's view alone, [..., item]."""
         return variables["gap_effect"][..., items] if "gap_effect" in variables else 0
 
-    def with_features(self, of_strangers: views.Views, variables: Draws) -> views.Views:
+    def views_given_features(self, of_strangers: views.Views, variables: Draws) -> views.Views:
         """Return the views of the labelled items given their features, if those are drawn."""
         if "feature_effect" not in variables:
             return of_strangers

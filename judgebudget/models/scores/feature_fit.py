@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from judgebudget.inference.newton import Mode
 from judgebudget.models.base import Draws
@@ -26,7 +27,7 @@ from judgebudget.models.features.regression import (
 from judgebudget.models.priors import Density
 from judgebudget.models.scores.latent import Update, latent_of
 
-# A fourth linearisation moves an item by about a hundredth of its sd.
+# In simulations a fourth linearisation moved no item by as much as a tenth of its sd.
 PASSES = 3
 # The scored items may differ from the others in level, and with a covariate, by about one sd.
 _FREE = 1.0
@@ -71,6 +72,19 @@ class _Hyperparameters:
         return self.coefficients(readings, point).log_evidence(readings.value) + log_prior
 
 
+def approximate_with_features(
+    judges: Any, logit_prior: Any, n_draws: int, rng: np.random.Generator
+) -> tuple[Draws, xr.Dataset]:
+    """Return the draws and moments of a fit that has features and no regressed reference."""
+    mode = judges.mode()
+    draws, moments = judges.sample(mode, n_draws, rng)
+    add_features(judges, mode, draws, logit_prior, rng)
+    score = draws["score"]
+    return draws, moments.assign(
+        score_mean=("item_id", score.mean(axis=0)), score_sd=("item_id", score.std(axis=0))
+    )
+
+
 def add_features(
     judges: Any, mode: Mode, draws: Draws, logit_prior: Any, rng: np.random.Generator
 ) -> None:
@@ -87,12 +101,14 @@ def add_features(
     posterior = _Hyperparameters(regression, prior, latent.doubt_in_noise(mode, items, rng))
 
     update = latent.update(mode.x, items)
-    fitted, own, point = np.zeros(len(items)), 1.0, np.zeros(len(features.each) + 1)
-    old_mean, old_variance = update(fitted, own)
+    fitted, own_variance = np.zeros(len(items)), 1.0
+    point = np.zeros(len(features.each) + 1)
+    old_mean, old_variance = update(fitted, own_variance)
     for _ in range(PASSES):
-        readings = Readings.at(update, fitted, max(own, _LEAST_VARIANCE))
+        readings = Readings.at(update, fitted, max(own_variance, _LEAST_VARIANCE))
         best = hyperparameter_mode(partial(posterior.log_density, readings), point)
-        point, own = best.x, 1 - shares(best.x[:-1]).sum()
+        point = best.x
+        own_variance = 1 - shares(point[:-1]).sum()
         fitted = regression.fitted(posterior.coefficients(readings, point).mean(readings.value))
 
     place = latent.read(mode.x, draws).astype(np.float32)
@@ -108,10 +124,12 @@ def add_features(
         expected[some] = mean = level + features.effects(of_features)
         z[some], points[some] = of_features / np.sqrt(share)[features.owner], point
 
-        own, gain = 1 - share.sum(), np.zeros(len(fixed))
-        gain[items] = own / (own + posterior.noise_factor(point) * readings.variance)
+        own_variance = 1 - share.sum()
+        error_variance = posterior.noise_factor(point) * readings.variance
+        gain = np.zeros(len(fixed))
+        gain[items] = own_variance / (own_variance + error_variance)
         mean[:, items] += gain[items] * (readings.value - mean[:, items])
-        place[some] = mean + place[some] * np.sqrt(own * (1 - gain))
+        place[some] = mean + place[some] * np.sqrt(own_variance * (1 - gain))
     logit = points[:, :-1]
     draws |= {"feature_logit": logit, "feature_share": shares(logit), "feature_z": z}
     latent.write(mode.x, draws, place, expected, posterior.noise_factor(points), rng)

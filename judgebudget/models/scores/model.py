@@ -26,7 +26,7 @@ from judgebudget.models.scores import pointwise, views
 from judgebudget.models.scores.assumptions import choice_of_likelihood, correction, meaning_of_score
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
-from judgebudget.models.scores.feature_fit import add_features
+from judgebudget.models.scores.feature_fit import approximate_with_features
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.scores.normal.laplace import NormalMarginal
 from judgebudget.models.scores.normal.reference import NormalReference
@@ -320,13 +320,8 @@ class ScoreModel(Model[ScoreData]):
         marginal = self.marginal(data)
         if data.regressed or not data.features:
             return marginal.approximate(draws, rng)
-        mode = marginal.mode()
-        values, moments = marginal.sample(mode, draws, rng)
-        add_features(marginal, mode, values, self.all_priors(data)["feature_logit"], rng)
-        score = values["score"]
-        return values, moments.assign(
-            score_mean=("item_id", score.mean(axis=0)), score_sd=("item_id", score.std(axis=0))
-        )
+        logit_prior = self.all_priors(data)["feature_logit"]
+        return approximate_with_features(marginal, logit_prior, draws, rng)
 
     def fitted_groups(
         self, data: ScoreData, draws: xr.Dataset, stock: bool

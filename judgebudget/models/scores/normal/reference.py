@@ -45,7 +45,7 @@ class NormalReference:
             shared_variance,
             np.concatenate([np.zeros_like(u), own_variance * ~self.data.trusted], axis=-1),
         )
-        return self.data.with_features(of_strangers, variables)
+        return self.data.views_given_features(of_strangers, variables)
 
     def given_label(self, variables: Draws, mean: np.ndarray, variance: np.ndarray) -> GivenLabel:
         """Update a normal for the reference's view of the labelled items, [draw, item]."""

@@ -102,7 +102,8 @@ class OrdinalReference:
             mean[at], own_variance[at] = center[block.pattern], left.clip(0)[block.pattern]
             slope[at] = (with_u / variance[:, None])[block.pattern]
             shared_variance[at] = variance[block.pattern]
-        return data.with_features(Views(mean, slope, shared_variance, own_variance), variables)
+        of_strangers = Views(mean, slope, shared_variance, own_variance)
+        return data.views_given_features(of_strangers, variables)
 
     def given_label(self, variables: Draws, mean: np.ndarray, variance: np.ndarray) -> GivenLabel:
         """Update a normal for the reference's view of the labelled items, [draw, item]."""
