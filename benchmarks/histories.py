@@ -14,10 +14,10 @@ from recorded_histories import record, shares
 from score_histories import BASELINE_RUNS, simulate
 
 import judgebudget as jb
+from judgebudget.decisions.trend import watch
+from judgebudget.decisions.trend.criterion import CriterionTrend
+from judgebudget.decisions.trend.decay import decay
 from judgebudget.models.trend.estimates import Panel, estimate_levels
-from judgebudget.summaries.trend import watch
-from judgebudget.summaries.trend.criterion import CriterionTrend
-from judgebudget.summaries.trend.decay import decay
 
 
 def panel_of(runs, world=""):

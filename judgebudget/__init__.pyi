@@ -2,16 +2,16 @@ from . import (
     acquisition as acquisition,
     allocation as allocation,
     campaign as campaign,
-    data as data,
     datasets as datasets,
+    decisions as decisions,
     diagnostics as diagnostics,
     errors as errors,
+    io as io,
     judges as judges,
     models as models,
     plots as plots,
     posterior as posterior,
     report as report,
-    summaries as summaries,
 )
 from .acquisition import next_labels as next_labels, next_pairs as next_pairs
 from .allocation import (
@@ -20,17 +20,32 @@ from .allocation import (
     error_for_budget as error_for_budget,
 )
 from .campaign import Campaign as Campaign, Decide as Decide, MinError as MinError, TopK as TopK
-from .data import (
+from .decisions.comparison import compare_systems as compare_systems
+from .decisions.direction import with_direction as with_direction
+from .decisions.gate.rule import gate as gate
+from .decisions.groups import compare_groups as compare_groups, group_means as group_means
+from .decisions.leaderboard import leaderboard as leaderboard
+from .decisions.rankings import (
+    expected_recall as expected_recall,
+    top_k as top_k,
+    win_rates as win_rates,
+)
+from .decisions.sample_size import sample_size as sample_size
+from .decisions.scores import (
+    estimates as estimates,
+)
+from .decisions.trend.watch import trend as trend
+from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
+from .diagnostics.audit import audit_judges as audit_judges, audit_prompts as audit_prompts
+from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
+from .inference.laplace import fit_laplace as fit_laplace
+from .io import (
     read_comparisons as read_comparisons,
     read_items as read_items,
     read_scores as read_scores,
     read_systems as read_systems,
 )
-from .data.history import History as History
-from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
-from .diagnostics.audit import audit_judges as audit_judges, audit_prompts as audit_prompts
-from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
-from .inference.laplace import fit_laplace as fit_laplace
+from .io.history import History as History
 from .jobs.comparisons.audit import audit_bias as audit_bias
 from .models import (
     BradleyTerry as BradleyTerry,
@@ -41,20 +56,5 @@ from .models import (
 from .models.fitted import priors as priors
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
 from .report import write_report as write_report
-from .summaries.comparison import compare_systems as compare_systems
-from .summaries.direction import with_direction as with_direction
-from .summaries.gate.rule import gate as gate
-from .summaries.groups import compare_groups as compare_groups, group_means as group_means
-from .summaries.leaderboard import leaderboard as leaderboard
-from .summaries.rankings import (
-    expected_recall as expected_recall,
-    top_k as top_k,
-    win_rates as win_rates,
-)
-from .summaries.sample_size import sample_size as sample_size
-from .summaries.scores import (
-    estimates as estimates,
-)
-from .summaries.trend.watch import trend as trend
 
 __version__: str

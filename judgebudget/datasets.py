@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import pooch
 
-from judgebudget.data import read_comparisons, read_items, read_scores
-from judgebudget.data.checks import one_of
-from judgebudget.data.text import FEATURES
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io import read_comparisons, read_items, read_scores
+from judgebudget.io.checks import one_of
+from judgebudget.io.text import FEATURES
 
 BASE_URL = "https://raw.githubusercontent.com"
 

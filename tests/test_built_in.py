@@ -11,7 +11,7 @@ from commands import gate
 
 import judgebudget as jb
 from judgebudget.cli import main
-from judgebudget.data import discrepancies
+from judgebudget.io import discrepancies
 from judgebudget.judges.http_errors import describe
 
 FIXTURES = Path(__file__).parent / "fixtures"

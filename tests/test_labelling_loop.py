@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import judgebudget as jb
 from judgebudget.cli import main
-from judgebudget.summaries.system_fit import SystemFit
+from judgebudget.decisions.system_fit import SystemFit
 
 SEEDS = st.integers(0, 2**16)
 STARTS = ("=1+1 ", "-", "007", "1.50", "TRUE", 'caf\u00e9\r\n"x", ', " ", "\U0001f600" * 17_000)

@@ -13,9 +13,9 @@ from scipy.special import expit, logsumexp, softmax
 from simulate import names, score_table, scoring
 
 import judgebudget as jb
+from judgebudget.decisions.scores import judge_summary
 from judgebudget.judges import SimulatedJudge
 from judgebudget.models.scores.ordinal.levels import placed_levels
-from judgebudget.summaries.scores import judge_summary
 
 MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
 

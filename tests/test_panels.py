@@ -14,12 +14,12 @@ from simulate import score_table, vote_table
 
 import judgebudget as jb
 from judgebudget.allocation.variance import ScorePosterior
+from judgebudget.decisions.panel import summarise_panel
+from judgebudget.decisions.scores import judge_summary
 from judgebudget.inference.cholesky import BlockCholesky
 from judgebudget.judges import SimulatedJudge
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.models.comparisons.sites import Sites
-from judgebudget.summaries.panel import summarise_panel
-from judgebudget.summaries.scores import judge_summary
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SCORES, RANKS = jb.ScoreModel(reference="human"), jb.BradleyTerry(reference="human")

@@ -10,8 +10,8 @@ from scipy import stats
 from simulate import eval_table
 
 import judgebudget as jb
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.models.systems import expectation_propagation, likelihoods
-from judgebudget.summaries.system_fit import SystemFit
 
 QUICK = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 NUTS = {"method": "nuts", "draws": 300, "tune": 300, "chains": 2}

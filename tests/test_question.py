@@ -13,8 +13,8 @@ from simulate import eval_table
 
 import judgebudget as jb
 from judgebudget.cli import main
-from judgebudget.data.repeats import Repeats
 from judgebudget.estimand.estimand import of_tries
+from judgebudget.io.repeats import Repeats
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

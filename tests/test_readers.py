@@ -8,8 +8,8 @@ from pandas.testing import assert_frame_equal
 from simulate import votes_of
 
 import judgebudget as jb
-from judgebudget.data import checks
-from judgebudget.data.export import escape, unescape
+from judgebudget.io import checks
+from judgebudget.io.export import escape, unescape
 
 CLEAN = "item,judge,score\n007,mini,3.5\nNA,mini,4\n1.10,größer,2\n"
 EXPECTED = pd.DataFrame(

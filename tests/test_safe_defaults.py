@@ -20,8 +20,8 @@ from simulate import score_table, scoring, vote_table
 
 import judgebudget as jb
 from judgebudget.cli import main
-from judgebudget.data.checks import LIMITS
-from judgebudget.data.criteria import may_be_bad
+from judgebudget.io.checks import LIMITS
+from judgebudget.io.criteria import may_be_bad
 from judgebudget.masking import masked
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")

@@ -15,9 +15,9 @@ from simulate import eval_table
 from tries import by_each_route, world
 
 import judgebudget as jb
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.inference import nuts
 from judgebudget.posterior.read import arrays
-from judgebudget.summaries.system_fit import SystemFit
 
 
 def everything(kind):

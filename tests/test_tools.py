@@ -11,7 +11,7 @@ from simulate import eval_table, names, vote_table, votes_of
 
 import judgebudget as jb
 from judgebudget.cli import main
-from judgebudget.data import checks, formats
+from judgebudget.io import checks, formats
 
 TOOLS = Path(__file__).parent / "fixtures" / "tools"
 

@@ -11,11 +11,11 @@ from scipy import stats
 from score_histories import simulate
 
 import judgebudget as jb
+from judgebudget.decisions.trend.decay import decay
 from judgebudget.models.trend import changes
 from judgebudget.models.trend.estimates import estimate_levels
 from judgebudget.models.trend.gap import Labels, estimate_gaps
 from judgebudget.models.trend.model import CHANGE_CHANCE
-from judgebudget.summaries.trend.decay import decay
 
 
 def levels(seed, lost, world="plain"):

@@ -7,14 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition import sheets
-from judgebudget.data.answers import PEOPLE
-from judgebudget.data.checks import generator, whole
-from judgebudget.data.measures import MEASURED, MEASURES
+from judgebudget.decisions.pair import Pair
+from judgebudget.decisions.standings import standings
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.answers import PEOPLE
+from judgebudget.io.checks import generator, whole
+from judgebudget.io.measures import MEASURED, MEASURES
 from judgebudget.posterior.read import criteria
-from judgebudget.summaries.pair import Pair
-from judgebudget.summaries.standings import standings
-from judgebudget.summaries.system_fit import SystemFit
 
 # Every prompt keeps some chance, in case the model is too sure of its labels.
 _FLOOR = 0.1

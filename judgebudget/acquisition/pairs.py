@@ -10,12 +10,12 @@ import xarray as xr
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import read_quality
 from judgebudget.acquisition.rules import Rule, as_rule
-from judgebudget.data.checks import generator, prices, top_size, whole
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import open_table
+from judgebudget.decisions.groups import Groups, groups_of
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.io.checks import generator, prices, top_size, whole
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import open_table
 from judgebudget.posterior.read import group, ids, variable
-from judgebudget.summaries.groups import Groups, groups_of
 
 
 def next_pairs(

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.linalg import lapack
 
 from judgebudget import predictor
-from judgebudget.data.checks import within_limit
-from judgebudget.data.tidy import DEFAULT_JUDGE
 from judgebudget.errors import warn
+from judgebudget.io.checks import within_limit
+from judgebudget.io.tidy import DEFAULT_JUDGE
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.ranks import contests, recall
 from judgebudget.posterior.read import exact_moments, flat, group, ids, variable

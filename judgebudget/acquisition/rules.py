@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, ndtri
 
-from judgebudget.data.checks import one_of
+from judgebudget.io.checks import one_of
 
 type Rule = Callable[["Candidates", int], np.ndarray]
 

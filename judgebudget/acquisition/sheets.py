@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from judgebudget.data import answers, instruments
-from judgebudget.data.export import within_a_cell
+from judgebudget.decisions.agreement import Classes
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import listing, warn
+from judgebudget.io import answers, instruments
+from judgebudget.io.export import within_a_cell
 from judgebudget.masking import masked
 from judgebudget.models.systems.data import SystemData
-from judgebudget.summaries.agreement import Classes
-from judgebudget.summaries.system_fit import SystemFit
 
 TEXTS = {
     "prompt_text": "Prompt",

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.acquisition import sheets
-from judgebudget.data.answers import CODE, KEY, PEOPLE
-from judgebudget.data.checks import whole
-from judgebudget.data.instruments import ASKED
-from judgebudget.data.questions import filled
-from judgebudget.data.records import timeline
-from judgebudget.data.records.catalogue import Catalogue
+from judgebudget.decisions.trend.people import strangers
+from judgebudget.decisions.trend.series import Series
 from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning, warn
+from judgebudget.io.answers import CODE, KEY, PEOPLE
+from judgebudget.io.checks import whole
+from judgebudget.io.instruments import ASKED
+from judgebudget.io.questions import filled
+from judgebudget.io.records import timeline
+from judgebudget.io.records.catalogue import Catalogue
 from judgebudget.models.systems.model import SystemModel
-from judgebudget.summaries.trend.people import strangers
-from judgebudget.summaries.trend.series import Series
 
 # A week brings about this many versions.
 _RECENT = 5

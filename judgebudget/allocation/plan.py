@@ -9,8 +9,8 @@ import xarray as xr
 from judgebudget.allocation.exact import exact
 from judgebudget.allocation.greedy import greedy, log_loss
 from judgebudget.allocation.variance import ScorePosterior, ScoreVariance
-from judgebudget.data.checks import norm_order, positive, prices
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import norm_order, positive, prices
 
 type Costs = Mapping[str, float] | pd.DataFrame
 

@@ -11,8 +11,8 @@ from scipy.special import erf, gammaln, logsumexp
 from judgebudget.allocation.plan import Costs, best_plan, cost_matrix
 from judgebudget.allocation.published import complexity
 from judgebudget.allocation.variance import ScorePosterior
-from judgebudget.data.checks import norm_order, positive
 from judgebudget.errors import warn
+from judgebudget.io.checks import norm_order, positive
 
 # Errors are averaged over many items too, so a few draws of the noise settle them to about 1%.
 _NOISE_DRAWS = 20

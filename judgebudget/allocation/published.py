@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from judgebudget.allocation.plan import SLACK
-from judgebudget.data.checks import norm_order, one_of, positive, probability
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.checks import norm_order, one_of, positive, probability
 
 type Sampler = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 

@@ -13,8 +13,8 @@ import pandas as pd
 
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.outcomes import check_codes
-from judgebudget.data.checks import within_limit
 from judgebudget.errors import FailedBatchWarning, JudgeBudgetError, listing, warn
+from judgebudget.io.checks import within_limit
 from judgebudget.judges import OpenAIJudge, Request
 from judgebudget.judges.billing import Prices
 from judgebudget.judges.protocol import checked_reply

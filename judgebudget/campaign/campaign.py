@@ -19,11 +19,11 @@ from judgebudget.campaign.ledger import Ledger
 from judgebudget.campaign.outcomes import new_outcomes
 from judgebudget.campaign.running.runner import Runner, RunOptions, RunResult
 from judgebudget.campaign.running.workers import clear_crashed_runs
-from judgebudget.data.checks import not_negative, whole
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import Source, open_table
-from judgebudget.data.kinds import kind_of
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import not_negative, whole
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import Source, open_table
+from judgebudget.io.kinds import kind_of
 from judgebudget.judges.protocol import Judge
 from judgebudget.models.base import Model
 from judgebudget.planning import money

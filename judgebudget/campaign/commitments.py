@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.campaign.ledger import Ledger, Outcome
-from judgebudget.data.questions import filled
-from judgebudget.data.systems import TEXTS
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.questions import filled
+from judgebudget.io.systems import TEXTS
 from judgebudget.planning.history import History
 from judgebudget.planning.planner import Planner
 from judgebudget.planning.requests import State

@@ -7,8 +7,8 @@ import pandas as pd
 
 from judgebudget.campaign import commitments, settings
 from judgebudget.campaign.issuer import RequestIssuer
-from judgebudget.data.systems import TEXTS
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.systems import TEXTS
 from judgebudget.models import indexing
 from judgebudget.planning.money import UNITS
 from judgebudget.planning.policies import Policy

@@ -10,8 +10,8 @@ import pandas as pd
 
 from judgebudget.campaign import commitments, settings
 from judgebudget.campaign.ledger import Account, Ledger
-from judgebudget.data.checks import one_of
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import one_of
 from judgebudget.judges.protocol import Judge
 from judgebudget.planning.failures import Failures, failures
 from judgebudget.planning.history import History

@@ -9,9 +9,9 @@ import pandas as pd
 
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import Outcome
-from judgebudget.data.export import unescape
-from judgebudget.data.table import Table
 from judgebudget.errors import JudgeBudgetError, warn
+from judgebudget.io.export import unescape
+from judgebudget.io.table import Table
 from judgebudget.planning.money import LARGEST, UNITS
 from judgebudget.planning.planner import Planner
 from judgebudget.planning.requests import State

@@ -9,12 +9,12 @@ import pandas as pd
 
 from judgebudget.campaign.commitments import also_shown, changes
 from judgebudget.campaign.ledger import Ledger
-from judgebudget.data.answers import PEOPLE
-from judgebudget.data.checks import as_float, generator, whole
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import open_table
-from judgebudget.data.systems import tidy_answers
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.answers import PEOPLE
+from judgebudget.io.checks import as_float, generator, whole
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import open_table
+from judgebudget.io.systems import tidy_answers
 from judgebudget.jobs import JOBS
 from judgebudget.models import indexing, restore
 from judgebudget.models.base import HUMAN_IF_ANY

@@ -8,10 +8,10 @@ import pandas as pd
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import Outcome
 from judgebudget.campaign.outcomes import check_codes
-from judgebudget.data.checks import one_of
-from judgebudget.data.sources import stacked
-from judgebudget.data.tidy import plain
 from judgebudget.errors import listing
+from judgebudget.io.checks import one_of
+from judgebudget.io.sources import stacked
+from judgebudget.io.tidy import plain
 from judgebudget.planning.money import UNITS
 from judgebudget.planning.requests import State
 

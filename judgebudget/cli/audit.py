@@ -9,13 +9,13 @@ import xarray as xr
 import judgebudget as jb
 from judgebudget.cli import outputs, sources
 from judgebudget.cli.gate import EXIT
-from judgebudget.data.answers import PEOPLE
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.display import terminal
+from judgebudget.io.answers import PEOPLE
 from judgebudget.jobs import flags
 from judgebudget.jobs.audit_words import prompt_sentence, ranking_table, sentences
 from judgebudget.jobs.audits import JudgeAudit
 from judgebudget.posterior.read import criteria, one_criterion
-from judgebudget.summaries.system_fit import SystemFit
 
 
 def audit(options: Namespace) -> int:

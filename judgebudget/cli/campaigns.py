@@ -9,10 +9,10 @@ from judgebudget.campaign.batch_files import is_batch
 from judgebudget.campaign.running.runner import INTERRUPTED
 from judgebudget.cli.config import open_campaign, read_config
 from judgebudget.cli.messages import say
-from judgebudget.data.checks import one_of
-from judgebudget.data.export import printable
 from judgebudget.display import terminal
 from judgebudget.errors import FailedBatchWarning
+from judgebudget.io.checks import one_of
+from judgebudget.io.export import printable
 from judgebudget.jobs import job_of
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import judgebudget as jb
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import open_table
-from judgebudget.data.kinds import kind_of
-from judgebudget.data.systems import tidy_answers
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import open_table
+from judgebudget.io.kinds import kind_of
+from judgebudget.io.systems import tidy_answers
 from judgebudget.jobs import JOBS
 from judgebudget.judges import OpenAIJudge, Request
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import judgebudget as jb
 from judgebudget.cli import labelling, outputs, sources
+from judgebudget.decisions.gate.result import GateResult
 from judgebudget.display import terminal
 from judgebudget.jobs import flags
 from judgebudget.posterior.read import one_criterion
-from judgebudget.summaries.gate.result import GateResult
 
 EXIT = {"pass": 0, "fail": 3, "undecided": 4}
 _QUESTION = ("new", "old", "by", "confidence", "max_missing", "accept")

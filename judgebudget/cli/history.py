@@ -8,16 +8,16 @@ from pathlib import Path
 from judgebudget.acquisition import weekly
 from judgebudget.cli import labelling, outputs
 from judgebudget.cli.messages import say
-from judgebudget.data.checks import generator
-from judgebudget.data.export import printable
-from judgebudget.data.history import History
+from judgebudget.decisions.gate.assessment import allowances
+from judgebudget.decisions.trend import watch
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.checks import generator
+from judgebudget.io.export import printable
+from judgebudget.io.history import History
 from judgebudget.jobs import flags
 from judgebudget.jobs.systems import label_files
 from judgebudget.models.systems.model import SystemModel
-from judgebudget.summaries.gate.assessment import allowances
-from judgebudget.summaries.trend import watch
 
 _ALARM = 3
 

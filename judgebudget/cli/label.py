@@ -8,19 +8,19 @@ import pandas as pd
 
 from judgebudget.acquisition import sheets
 from judgebudget.cli import labelling, outputs, sources
-from judgebudget.data import answers, sources as data_sources
-from judgebudget.data.answers import CODE, PEOPLE
-from judgebudget.data.checks import OTHERS, generator, whole
-from judgebudget.data.columns import Schema
-from judgebudget.data.criteria import by_name, direction, unknown_direction
-from judgebudget.data.files import open_table
-from judgebudget.data.kinds import kind_of
-from judgebudget.data.questions import filled
-from judgebudget.data.records.files import is_history
-from judgebudget.data.systems import ONE_SYSTEM
-from judgebudget.data.table import Table
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError, NotATableError
+from judgebudget.io import answers, sources as data_sources
+from judgebudget.io.answers import CODE, PEOPLE
+from judgebudget.io.checks import OTHERS, generator, whole
+from judgebudget.io.columns import Schema
+from judgebudget.io.criteria import by_name, direction, unknown_direction
+from judgebudget.io.files import open_table
+from judgebudget.io.kinds import kind_of
+from judgebudget.io.questions import filled
+from judgebudget.io.records.files import is_history
+from judgebudget.io.systems import ONE_SYSTEM
+from judgebudget.io.table import Table
 from judgebudget.jobs import flags
 from judgebudget.jobs.systems import label_files
 from judgebudget.posterior.read import one_criterion

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.cli import outputs
-from judgebudget.data.answers import CODE
-from judgebudget.data.checks import whole
-from judgebudget.data.instruments import ASKED
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.answers import CODE
+from judgebudget.io.checks import whole
+from judgebudget.io.instruments import ASKED
 from judgebudget.jobs import job_of
 from judgebudget.jobs.systems import label_files
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import judgebudget as jb
 from judgebudget.cli import labelling, outputs, sources
-from judgebudget.data.export import printable
+from judgebudget.decisions.gate.assessment import checked
 from judgebudget.display import plain, terminal
+from judgebudget.io.export import printable
 from judgebudget.jobs import job_of
 from judgebudget.posterior.read import one_criterion
-from judgebudget.summaries.gate.assessment import checked
 
 _EXIT = {"better": 0, "no_worse": 0, "worse": 3, "undecided": 4}
 

@@ -11,13 +11,13 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import open_table
-from judgebudget.data.kinds import kind_of
-from judgebudget.data.records.files import is_in_a_history
-from judgebudget.data.sources import files_of
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError, NotATableError, listing
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import open_table
+from judgebudget.io.kinds import kind_of
+from judgebudget.io.records.files import is_in_a_history
+from judgebudget.io.sources import files_of
 from judgebudget.jobs import flags
 
 # The kinds of table that can hold what someone gave, and the column that does.

@@ -6,9 +6,9 @@ import pandas as pd
 
 import judgebudget as jb
 from judgebudget.cli import outputs, sources
+from judgebudget.decisions.rankings import default_k
 from judgebudget.display import terminal
 from judgebudget.jobs import JOBS, flags
-from judgebudget.summaries.rankings import default_k
 
 
 def rank(options: Namespace) -> None:

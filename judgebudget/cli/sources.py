@@ -17,19 +17,19 @@ import xarray as xr
 
 from judgebudget.cli import versions
 from judgebudget.cli.messages import say
-from judgebudget.data.answers import PEOPLE
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import open_table
-from judgebudget.data.kinds import kind_of
-from judgebudget.data.records.files import is_history
-from judgebudget.data.sources import files_of
+from judgebudget.decisions.direction import with_direction
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.answers import PEOPLE
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import open_table
+from judgebudget.io.kinds import kind_of
+from judgebudget.io.records.files import is_history
+from judgebudget.io.sources import files_of
 from judgebudget.jobs import JOBS, flags, job_of
 from judgebudget.jobs.protocol import Job
 from judgebudget.models.base import Model
 from judgebudget.posterior.read import criteria, load_posterior, settings
 from judgebudget.posterior.write import leave_out
-from judgebudget.summaries.direction import with_direction
 
 if TYPE_CHECKING:
     from judgebudget.campaign import Campaign

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from pathlib import Path
 
-from judgebudget.data.records.catalogue import LATEST, Catalogue
-from judgebudget.data.records.files import is_history
+from judgebudget.decisions.versions import calibrating
+from judgebudget.io.records.catalogue import LATEST, Catalogue
+from judgebudget.io.records.files import is_history
 from judgebudget.jobs import flags
-from judgebudget.summaries.versions import calibrating
 
 
 def wanted(options: Namespace) -> list[str] | None:

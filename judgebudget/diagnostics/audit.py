@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.checks import names, not_negative, one_of
+from judgebudget.decisions import judge_ranking
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import JudgeBudgetError, warn
+from judgebudget.io.checks import names, not_negative, one_of
 from judgebudget.jobs import job_of
 from judgebudget.jobs.audits import JudgeAudit
 from judgebudget.posterior.read import one_criterion, settings
-from judgebudget.summaries import judge_ranking
-from judgebudget.summaries.system_fit import SystemFit
 
 # With fewer systems, a sound prompt often runs against their order by chance.
 _FEWEST_SYSTEMS = 8

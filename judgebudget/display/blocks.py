@@ -11,9 +11,9 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from judgebudget.data.export import number, yes_no
+from judgebudget.decisions.gate.views import Example
 from judgebudget.display import style
-from judgebudget.summaries.gate.views import Example
+from judgebudget.io.export import number, yes_no
 
 
 @dataclass

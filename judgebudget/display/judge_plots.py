@@ -8,9 +8,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from judgebudget.data.checks import prices
 from judgebudget.display import style
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.checks import prices
 from judgebudget.posterior.read import flat, ids, variable
 
 # The judges who add most are shown; with more, the figures in the cells could not be read.

@@ -16,9 +16,9 @@ import pandas as pd
 from jinja2 import Environment
 
 from judgebudget.acquisition.sheets import TEXTS, Asked, Criterion
-from judgebudget.data.answers import BARE_CODE, CODE
-from judgebudget.data.formats.record import digest
-from judgebudget.data.matching import bare_codes
+from judgebudget.io.answers import BARE_CODE, CODE
+from judgebudget.io.formats.record import digest
+from judgebudget.io.matching import bare_codes
 from judgebudget.masking import masked
 
 # A scale of whole grades up to here gets a button for each.

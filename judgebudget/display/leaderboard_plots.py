@@ -6,8 +6,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from judgebudget.decisions.leaderboard import leaderboard
 from judgebudget.display import style
-from judgebudget.summaries.leaderboard import leaderboard
 
 
 def plot_leaderboard(

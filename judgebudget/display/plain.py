@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.export import printable
 from judgebudget.display.blocks import Section
+from judgebudget.io.export import printable
 from judgebudget.posterior.ranks import tiers
 
 # A claim is called settled from this probability on.

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from judgebudget.data.export import printable
+from judgebudget.io.export import printable
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#7a828a"
 MOST_LABELS = 40

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from judgebudget.data.export import (
+from judgebudget.io.export import (
     is_json_lines,
     number,
     printable,

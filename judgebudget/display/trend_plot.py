@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from judgebudget.decisions.trend.result import Trend
 from judgebudget.display import style
-from judgebudget.summaries.trend.result import Trend
 
 _GREEN = "#2e8540"
 # With more versions than this, their intervals are drawn as a band.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from judgebudget.data.repeats import Repeats
 from judgebudget.estimand.bootstrap import Bootstrap
+from judgebudget.io.repeats import Repeats
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
-from judgebudget.data.checks import generator, whole, within_limit
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.newton import maximise, numerically, proposals, resample
 from judgebudget.inference.profile import Profile, Tolerance, directions
+from judgebudget.io.checks import generator, whole, within_limit
 from judgebudget.posterior.gaussian import Gaussian
 from judgebudget.posterior.write import graph_dims, sampled
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from judgebudget.data.export import printable
+from judgebudget.decisions.gate.views import Example
 from judgebudget.errors import listing
+from judgebudget.io.export import printable
 from judgebudget.jobs.audits import JudgeAudit
-from judgebudget.summaries.gate.views import Example
 
 _MOST_JUDGES = 8
 _HEADINGS = {

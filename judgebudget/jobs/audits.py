@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import one_of, probability
+from judgebudget.decisions import judge_ranking
+from judgebudget.decisions.agreement import FIGURES
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.summaries import judge_ranking
-from judgebudget.summaries.agreement import FIGURES
+from judgebudget.io.checks import one_of, probability
 
 # The disagreements that are listed for each judge.
 MOST_DISAGREEMENTS = 20

@@ -2,9 +2,9 @@
 
 import xarray as xr
 
+from judgebudget.decisions.features import feature_shares
 from judgebudget.display import terminal
 from judgebudget.display.blocks import Section
-from judgebudget.summaries.features import feature_shares
 
 _HEADING = "The share of the differences between items that each feature explains"
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from judgebudget.data import read_items
-from judgebudget.data.checks import OTHERS, prices
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io import read_items
+from judgebudget.io.checks import OTHERS, prices
 
 
 def mapping(assignments: list[list[tuple[str, str]]]) -> dict[str, Any] | None:

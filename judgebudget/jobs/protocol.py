@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from judgebudget.data.table import Table
     from judgebudget.display.blocks import Section
+    from judgebudget.io.table import Table
     from judgebudget.jobs.audits import JudgeAudit
     from judgebudget.jobs.findings import Evidence, Finding
     from judgebudget.models.base import Model

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from judgebudget.data.checks import as_float
+from judgebudget.io.checks import as_float
 
 # OpenAI charges this much of the input price for tokens that it writes to its cache.
 _CACHE_WRITE = 1.25

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from judgebudget.data.checks import as_float
+from judgebudget.io.checks import as_float
 from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, TOO_LARGE, Reply
 
 # The model may have run, and been billed, although a gateway gave up on it.

@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from judgebudget.data.checks import not_negative, one_of, positive, score_scale, whole
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import not_negative, one_of, positive, score_scale, whole
 from judgebudget.judges import http_errors, parsing, prompts
 from judgebudget.judges.billing import Prices
 from judgebudget.judges.protocol import OUTAGE, RATE_LIMIT, REFUSED, UNREACHABLE, Reply, Request

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 from frozendict import frozendict
 
-from judgebudget.data.checks import as_float
-from judgebudget.data.table import grade
-from judgebudget.data.tidy import outcome
+from judgebudget.io.checks import as_float
+from judgebudget.io.table import grade
+from judgebudget.io.tidy import outcome
 
 RATE_LIMIT, OUTAGE, UNREACHABLE = "rate limit", "outage", "unreachable"
 

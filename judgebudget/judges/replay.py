@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import pandas as pd
 
-from judgebudget.data.checks import generator, one_of
-from judgebudget.data.readers import read_comparisons, read_scores, read_systems
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.io.checks import generator, one_of
+from judgebudget.io.readers import read_comparisons, read_scores, read_systems
 from judgebudget.judges.protocol import Reply, Request
 
 

@@ -13,11 +13,11 @@ import pandas as pd
 import xarray as xr
 from frozendict import frozendict
 
-from judgebudget.data.answers import PEOPLE
-from judgebudget.data.checks import generator, names, one_of, whole
-from judgebudget.data.files import Source
 from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing
 from judgebudget.inference.profile import Profile
+from judgebudget.io.answers import PEOPLE
+from judgebudget.io.checks import generator, names, one_of, whole
+from judgebudget.io.files import Source
 from judgebudget.models import fitting, priors as prior_tools
 from judgebudget.models.indexing import as_one_judge, items_table, pool_crowd
 from judgebudget.models.term import Term, TermFunction

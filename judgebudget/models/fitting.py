@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from judgebudget.data.checks import LIMITS, whole, within_limit
 from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing, warn
 from judgebudget.inference import laplace, nuts
+from judgebudget.io.checks import LIMITS, whole, within_limit
 from judgebudget.models import term as user_term
 from judgebudget.posterior.read import arrays, group, parameters
 from judgebudget.posterior.write import assemble, checksum, graph_dims, sampled

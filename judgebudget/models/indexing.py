@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import names, one_of, within_limit
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import Source, open_table
-from judgebudget.data.tidy import tidy_items
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import names, one_of, within_limit
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import Source, open_table
+from judgebudget.io.tidy import tidy_items
 
 # This many judges with fewer rows than this each are a crowd: little can be learned of any one.
 _CROWD, _LITTLE = 20, 30

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from judgebudget.data.instruments import TOPS
+from judgebudget.io.instruments import TOPS
 
 # A score is stray if it is this many widths off the scale that holds nine in ten of its kind.
 # That spares a grave error's penalty of 25 among penalties of up to 5, but not 99 among 0 to 10.

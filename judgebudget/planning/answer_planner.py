@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import one_of
+from judgebudget.decisions.leaderboard import leaderboard
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.io.checks import one_of
 from judgebudget.planning.planner import RESULT_COLUMNS, Planner, Proposal
-from judgebudget.summaries.leaderboard import leaderboard
 
 # On fewer prompts than this, a difference's spread is too uncertain to stop on.
 FEWEST_TO_DECIDE = 20

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from judgebudget.data.checks import positive
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.checks import positive
 
 UNITS = 10**9
 LARGEST = 1e9

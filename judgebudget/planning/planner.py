@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from frozendict import frozendict
 
-from judgebudget.data.questions import filled
-from judgebudget.data.systems import TEXTS
-from judgebudget.data.text import item_covariate
-from judgebudget.data.tidy import plain
+from judgebudget.io.questions import filled
+from judgebudget.io.systems import TEXTS
+from judgebudget.io.text import item_covariate
+from judgebudget.io.tidy import plain
 from judgebudget.judges import Request
 from judgebudget.models import indexing
 from judgebudget.planning.failures import Failures

@@ -8,12 +8,12 @@ import numpy as np
 from judgebudget.acquisition.rules import RULES, Rule
 from judgebudget.allocation.planner import expected_error
 from judgebudget.allocation.systems import top_goal
-from judgebudget.data.checks import norm_order, one_of, positive, probability, top_size, whole
+from judgebudget.decisions.differences import Difference
+from judgebudget.decisions.gate.assessment import allowances, checked
+from judgebudget.decisions.standings.draws import check_margin
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.checks import norm_order, one_of, positive, probability, top_size, whole
 from judgebudget.posterior import ranks
-from judgebudget.summaries.differences import Difference
-from judgebudget.summaries.gate.assessment import allowances, checked
-from judgebudget.summaries.standings.draws import check_margin
 
 # Looking after every batch gives chance many tries. With the error of one look cut by this factor,
 # wrong verdicts at the margin stay near the rate of a single test; see docs/benchmarks.md.

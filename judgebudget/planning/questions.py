@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.table import Table
-from judgebudget.data.tidy import outcomes, winner_labels
+from judgebudget.io.table import Table
+from judgebudget.io.tidy import outcomes, winner_labels
 
 
 class Question(NamedTuple):

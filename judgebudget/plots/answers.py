@@ -5,14 +5,14 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from judgebudget.data.checks import whole
+from judgebudget.decisions.rankings import top_k
+from judgebudget.decisions.scores import estimates
 from judgebudget.display import style
 from judgebudget.display.leaderboard_plots import plot_leaderboard
+from judgebudget.io.checks import whole
 from judgebudget.jobs import job_of
 from judgebudget.posterior.ranks import ranks
 from judgebudget.posterior.read import flat, variable
-from judgebudget.summaries.rankings import top_k
-from judgebudget.summaries.scores import estimates
 
 
 def plot_estimates(

@@ -2,10 +2,10 @@
 
 from matplotlib.axes import Axes
 
-from judgebudget.data.checks import one_of
+from judgebudget.decisions.trend.result import Trend
 from judgebudget.display import style
 from judgebudget.display.trend_plot import draw_trend
-from judgebudget.summaries.trend.result import Trend
+from judgebudget.io.checks import one_of
 
 
 def plot_trend(watch: Trend, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:

@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from judgebudget.data.checks import one_of, probability
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import one_of, probability
 from judgebudget.posterior.write import FORMAT_VERSION, checksum
 
 SAMPLE_DIMS = ("chain", "draw")

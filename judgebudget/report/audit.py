@@ -6,13 +6,13 @@ from pathlib import Path
 
 import xarray as xr
 
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.diagnostics.audit import audit_prompts
 from judgebudget.display.blocks import Section
 from judgebudget.jobs import audit_section
 from judgebudget.jobs.audit_words import prompt_sentence
 from judgebudget.jobs.audits import JudgeAudit
 from judgebudget.report.page import write_page
-from judgebudget.summaries.system_fit import SystemFit
 
 
 def write_audit(

@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from judgebudget.decisions.gate.result import GateResult
 from judgebudget.display import style
 from judgebudget.display.blocks import Section
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import audit_section, job_of
 from judgebudget.posterior.read import criteria
 from judgebudget.report.page import write_page
-from judgebudget.summaries.gate.result import GateResult
 
 _MOST_ROWS, _MOST_PLOTS = 40, 8
 

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader
 
 from judgebudget import plots
 from judgebudget.campaign import Campaign
+from judgebudget.decisions.groups import Groups
 from judgebudget.diagnostics import compare_fits, diagnose
 from judgebudget.display.blocks import Section
 from judgebudget.errors import JudgeBudgetError
@@ -18,7 +19,6 @@ from judgebudget.jobs.protocol import Plan
 from judgebudget.masking import masked
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria
-from judgebudget.summaries.groups import Groups
 
 
 def write_report(

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from judgebudget.decisions.trend.result import Trend
 from judgebudget.display.blocks import Section
 from judgebudget.display.trend_plot import draw_trend
 from judgebudget.report.page import write_page
-from judgebudget.summaries.trend.result import Trend
 
 _MOST_PLOTS = 8
 

@@ -11,8 +11,9 @@ from scipy.special import expit
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import QualityPosterior, normal_draws
 from judgebudget.acquisition.rules import as_rule, global_rule
-from judgebudget.data.text import item_covariate
+from judgebudget.decisions.standings.verdicts import win_rates
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.io.text import item_covariate
 from judgebudget.jobs.comparisons.prompts import PromptChooser
 from judgebudget.models import indexing
 from judgebudget.models.comparisons.data import ComparisonData
@@ -22,7 +23,6 @@ from judgebudget.planning.planner import PolicyState, Proposal
 from judgebudget.planning.questions import PAIR
 from judgebudget.planning.requests import State
 from judgebudget.predictor import item_means
-from judgebudget.summaries.standings.verdicts import win_rates
 
 # An item that is out of the running is put this many logits down, far from any cut.
 _OUT = 30

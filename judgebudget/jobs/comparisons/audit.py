@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.checks import probability
+from judgebudget.decisions.features import feature_shares
+from judgebudget.decisions.rankings import top_k
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.io.checks import probability
 from judgebudget.models.comparisons import identification
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import flat, group
-from judgebudget.summaries.features import feature_shares
-from judgebudget.summaries.rankings import top_k
 
 _COLUMNS = ["judge", "term", "mean", "lower", "upper", "per_unit", "identified_by"]
 

@@ -4,12 +4,12 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition.pairs import next_pairs
-from judgebudget.data.export import printable
+from judgebudget.decisions.rankings import top_k
 from judgebudget.display import plain, terminal
 from judgebudget.display.blocks import Section
+from judgebudget.io.export import printable
 from judgebudget.jobs.protocol import Plan
 from judgebudget.posterior.read import assumptions
-from judgebudget.summaries.rankings import top_k
 
 
 def _best(answer: pd.DataFrame, k: int) -> pd.DataFrame:

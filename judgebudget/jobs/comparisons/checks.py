@@ -7,8 +7,9 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from judgebudget.data.export import printable
+from judgebudget.decisions.rankings import default_k, top_k
 from judgebudget.errors import listing
+from judgebudget.io.export import printable
 from judgebudget.jobs.comparisons.audit import audit_bias
 from judgebudget.jobs.comparisons.judge_audit import audit as audit
 from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
@@ -24,7 +25,6 @@ from judgebudget.models.comparisons import identification
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.models.fitted import MOST_ROWS, FitContext, evenly
 from judgebudget.posterior.read import flat
-from judgebudget.summaries.rankings import default_k, top_k
 
 # Tenths of probability, as in a usual reliability diagram.
 _BINS = 10

@@ -7,13 +7,13 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
+from judgebudget.decisions import agreement, judge_ranking
+from judgebudget.decisions.panel import PanelSummary, summarise_panel
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import audits
 from judgebudget.models.comparisons import battles, record
 from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.posterior.read import flat, group
-from judgebudget.summaries import agreement, judge_ranking
-from judgebudget.summaries.panel import PanelSummary, summarise_panel
 
 _OUTCOMES = agreement.Classes(np.array([0, 0.5, 1]), passes=False)
 _DECISIVE = agreement.Classes(np.array([0.0, 1.0]), passes=True)

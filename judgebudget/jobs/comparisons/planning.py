@@ -10,9 +10,10 @@ import xarray as xr
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import QualityPosterior
 from judgebudget.acquisition.rules import as_rule
-from judgebudget.data import read_comparisons
-from judgebudget.data.checks import top_size
+from judgebudget.decisions.rankings import top_k
 from judgebudget.errors import JudgeBudgetError, warn
+from judgebudget.io import read_comparisons
+from judgebudget.io.checks import top_size
 from judgebudget.jobs.comparisons.answer_pairs import AnswerPairPlanner, normal_posterior
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.models import BradleyTerry
@@ -23,7 +24,6 @@ from judgebudget.planning.planner import Planner, PolicyState, Proposal
 from judgebudget.planning.policies import POLICIES, TopK
 from judgebudget.planning.questions import PAIR
 from judgebudget.planning.requests import State
-from judgebudget.summaries.rankings import top_k
 
 # How near the reachable recall counts as having got there.
 _MARGIN = 0.03

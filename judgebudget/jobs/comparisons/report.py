@@ -11,12 +11,16 @@ from scipy.special import expit
 
 from judgebudget.acquisition import next_pairs
 from judgebudget.acquisition.quality import read_quality
-from judgebudget.data.export import printable
+from judgebudget.decisions.leaderboard import leaderboard
+from judgebudget.decisions.rankings import default_k, top_k
+from judgebudget.decisions.standings import standings
+from judgebudget.decisions.standings.verdicts import tally
 from judgebudget.display import plain
 from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_biases
 from judgebudget.display.leaderboard_plots import plot_leaderboard
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.export import printable
 from judgebudget.jobs import audit_section, feature_section
 from judgebudget.jobs.comparisons import by_group, judge_audit
 from judgebudget.jobs.comparisons.audit import BiasAudit, audit_bias
@@ -24,10 +28,6 @@ from judgebudget.jobs.comparisons.checks import biases
 from judgebudget.jobs.protocol import Plan
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, group
-from judgebudget.summaries.leaderboard import leaderboard
-from judgebudget.summaries.rankings import default_k, top_k
-from judgebudget.summaries.standings import standings
-from judgebudget.summaries.standings.verdicts import tally
 
 # Further verdicts are recommended if endless ones would add this much to the expected recall.
 _WORTH_ASKING = 0.03

@@ -8,21 +8,21 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition.pairs import next_pairs
-from judgebudget.data import read_comparisons
-from judgebudget.data.checks import top_size
-from judgebudget.data.columns import find_column
-from judgebudget.data.export import printable
-from judgebudget.data.readers import of_criterion
-from judgebudget.data.table import Table
+from judgebudget.decisions.rankings import expected_recall
+from judgebudget.decisions.standings.verdicts import tally
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError, warn
+from judgebudget.io import read_comparisons
+from judgebudget.io.checks import top_size
+from judgebudget.io.columns import find_column
+from judgebudget.io.export import printable
+from judgebudget.io.readers import of_criterion
+from judgebudget.io.table import Table
 from judgebudget.jobs import feature_section, flags
 from judgebudget.jobs.comparisons import by_group
 from judgebudget.jobs.comparisons.audit import audit_bias
 from judgebudget.models import BradleyTerry
 from judgebudget.posterior.read import assumptions, criteria
-from judgebudget.summaries.rankings import expected_recall
-from judgebudget.summaries.standings.verdicts import tally
 
 MODEL = BradleyTerry
 

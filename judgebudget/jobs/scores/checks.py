@@ -6,8 +6,9 @@ import xarray as xr
 
 from judgebudget.allocation.plan import best_plan, cost_matrix
 from judgebudget.allocation.variance import ScorePosterior
-from judgebudget.data.checks import positive
+from judgebudget.decisions.scores import estimates
 from judgebudget.errors import listing
+from judgebudget.io.checks import positive
 from judgebudget.jobs.findings import Evidence, Finding, graded, odd_judges
 from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.reference_checks import (
@@ -24,7 +25,6 @@ from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.normal.data import NormalScores
 from judgebudget.models.scores.ordinal.levels import why_not_normal
 from judgebudget.posterior.read import describe, flat, ids, variable
-from judgebudget.summaries.scores import estimates
 
 # Enough cells to see a misfit of a twentieth of an sd.
 _MOST_CELLS = 3000

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.decisions import agreement, judge_ranking
+from judgebudget.decisions.panel import PanelSummary, summarise_panel
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.jobs import audits
 from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.posterior.read import flat
-from judgebudget.summaries import agreement, judge_ranking
-from judgebudget.summaries.panel import PanelSummary, summarise_panel
 
 _NOTE = (
     "A judge's score for an item is the mean of its calls. For kappa and the counts, that goes to "

@@ -10,7 +10,8 @@ import xarray as xr
 from judgebudget.allocation import published, sequential
 from judgebudget.allocation.planner import expected_error
 from judgebudget.allocation.variance import ReferenceVariance, ScorePosterior
-from judgebudget.data import read_scores
+from judgebudget.decisions.scores import estimates
+from judgebudget.io import read_scores
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.models import ScoreModel, indexing
 from judgebudget.models.features.design import Feature
@@ -22,7 +23,6 @@ from judgebudget.planning.policies import MinError
 from judgebudget.planning.questions import SCORE
 from judgebudget.planning.requests import State
 from judgebudget.posterior.write import sampled
-from judgebudget.summaries.scores import estimates
 
 _PILOT, _MAIN = 0, 1
 

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.allocation import allocate, error_for_budget
+from judgebudget.decisions.scores import estimates, judge_summary
 from judgebudget.display import plain
 from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_biases, plot_noise
@@ -19,7 +20,6 @@ from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.scores.checks import biases
 from judgebudget.jobs.scores.judge_audit import audit
 from judgebudget.posterior.read import assumptions, flat, group, ids, variable
-from judgebudget.summaries.scores import estimates, judge_summary
 
 
 def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:

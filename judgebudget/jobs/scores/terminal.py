@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data import read_scores
-from judgebudget.data.table import Table
+from judgebudget.decisions.scores import judge_summary
 from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io import read_scores
+from judgebudget.io.table import Table
 from judgebudget.jobs import feature_section, flags
 from judgebudget.models import ScoreModel
 from judgebudget.posterior.read import assumptions
-from judgebudget.summaries.scores import judge_summary
 
 MODEL = ScoreModel
 

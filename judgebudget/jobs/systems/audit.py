@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.decisions import agreement, judge_ranking
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.jobs import audits
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.label_model import LabelModel
 from judgebudget.posterior.read import group
-from judgebudget.summaries import agreement, judge_ranking
-from judgebudget.summaries.system_fit import SystemFit
 
 # With many systems and judges, a smaller gap would be named by chance.
 _CLEAR = 3

@@ -5,6 +5,8 @@ import pandas as pd
 import xarray as xr
 from scipy.special import fdtrc, ndtri
 
+from judgebudget.decisions.leaderboard import leaderboard
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import listing
 from judgebudget.jobs.findings import Evidence, Finding, graded
 from judgebudget.jobs.protocol import Plan
@@ -13,8 +15,6 @@ from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.models.systems.assumptions import one_sided_labels
 from judgebudget.models.systems.pointwise import expected_labels
 from judgebudget.posterior.read import describe, flat, ids, variable
-from judgebudget.summaries.leaderboard import leaderboard
-from judgebudget.summaries.system_fit import SystemFit
 
 CALIBRATION_AXES = "predicted share of labels (passes, or inside an interval)", "observed share"
 # Draws times labels in a predictive check.

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from judgebudget.data.answers import BARE_CODE, CODE, labelled
+from judgebudget.io.answers import BARE_CODE, CODE, labelled
 from judgebudget.planning.answer_planner import AnswerPlanner
 
 _OF_LABELS = [CODE, BARE_CODE, "prompt_text", "context"]

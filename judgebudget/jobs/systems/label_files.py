@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from judgebudget.acquisition import sheets
-from judgebudget.data.checks import OTHERS, generator, score_scale
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import OTHERS, generator, score_scale
 
 
 def write(options: Namespace, asked: sheets.Asked) -> pd.DataFrame:

@@ -14,11 +14,14 @@ import pandas as pd
 from scipy.special import expit
 
 from judgebudget.allocation.systems import RULES, SystemCandidates, value_rule
-from judgebudget.data import read_systems
-from judgebudget.data.checks import one_of
-from judgebudget.data.criteria import direction
-from judgebudget.data.repeats import Repeats, reduce_tries
+from judgebudget.decisions.differences import Allowances
+from judgebudget.decisions.pair import LEAST_OVERLAP, Pair
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io import read_systems
+from judgebudget.io.checks import one_of
+from judgebudget.io.criteria import direction
+from judgebudget.io.repeats import Repeats, reduce_tries
 from judgebudget.jobs.protocol import Campaigns
 from judgebudget.jobs.systems.earlier import EarlierLabels
 from judgebudget.jobs.systems.queues import PromptQueues
@@ -35,9 +38,6 @@ from judgebudget.planning.policies import POLICIES
 from judgebudget.planning.questions import SYSTEM_SCORE
 from judgebudget.planning.requests import State
 from judgebudget.predictor import item_means
-from judgebudget.summaries.differences import Allowances
-from judgebudget.summaries.pair import LEAST_OVERLAP, Pair
-from judgebudget.summaries.system_fit import SystemFit
 
 # Before the model is trusted, every judge sees this many answers in all, and two of each system.
 _OPENING, _OF_EACH = 24, 2

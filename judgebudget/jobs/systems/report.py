@@ -7,20 +7,20 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition import next_labels
-from judgebudget.data.export import printable
-from judgebudget.data.measures import MEASURES
+from judgebudget.decisions.leaderboard import leaderboard
+from judgebudget.decisions.standings import standings
 from judgebudget.display import plain
 from judgebudget.display.blocks import Section
 from judgebudget.display.judge_plots import draw_biases
 from judgebudget.display.leaderboard_plots import plot_leaderboard
+from judgebudget.io.export import printable
+from judgebudget.io.measures import MEASURES
 from judgebudget.jobs import audit_section
 from judgebudget.jobs.protocol import Plan
 from judgebudget.jobs.systems.audit import audit as audit_judges
 from judgebudget.jobs.systems.checks import biases
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria, flat, group
-from judgebudget.summaries.leaderboard import leaderboard
-from judgebudget.summaries.standings import standings
 
 
 def sections(posterior: xr.DataTree, plan: Plan) -> tuple[str, list[Section]]:

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition import labels, sheets
-from judgebudget.data import read_systems
-from judgebudget.data.checks import OTHERS, generator
-from judgebudget.data.table import Table
 from judgebudget.display import terminal
 from judgebudget.errors import warn
+from judgebudget.io import read_systems
+from judgebudget.io.checks import OTHERS, generator
+from judgebudget.io.table import Table
 from judgebudget.jobs import flags
 from judgebudget.jobs.systems import label_files
 from judgebudget.jobs.systems.audit import audit

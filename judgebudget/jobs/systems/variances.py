@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.models.systems import label_units, laplace
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.model import SystemModel
-from judgebudget.summaries.system_fit import SystemFit
 
 
 class Uncertainty(NamedTuple):

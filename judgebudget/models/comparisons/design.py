@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import within_limit
-from judgebudget.data.text import covariate, item_covariate
+from judgebudget.io.checks import within_limit
+from judgebudget.io.text import covariate, item_covariate
 from judgebudget.models import indexing
 from judgebudget.models.features import reading
 from judgebudget.models.features.design import Features, joined

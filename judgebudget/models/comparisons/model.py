@@ -9,14 +9,14 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from judgebudget.data import sources
-from judgebudget.data.checks import names, within_limit
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import Source
-from judgebudget.data.readers import of_criterion, warn_if_sorted
-from judgebudget.data.tidy import plain, tidy_comparisons
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance
+from judgebudget.io import sources
+from judgebudget.io.checks import names, within_limit
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import Source
+from judgebudget.io.readers import of_criterion, warn_if_sorted
+from judgebudget.io.tidy import plain, tidy_comparisons
 from judgebudget.models import indexing
 from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model
 from judgebudget.models.comparisons import battles, identification, laplace, predictive, record

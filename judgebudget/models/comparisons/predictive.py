@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from judgebudget.data.checks import within_limit
+from judgebudget.io.checks import within_limit
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import sampled

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data.table import Table
+from judgebudget.io.table import Table
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import Verdicts
 from judgebudget.posterior.read import arrays

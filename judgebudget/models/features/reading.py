@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import within_limit
-from judgebudget.data.columns import find_column, key
-from judgebudget.data.table import Table
-from judgebudget.data.text import covariate
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.checks import within_limit
+from judgebudget.io.columns import find_column, key
+from judgebudget.io.table import Table
+from judgebudget.io.text import covariate
 from judgebudget.models.features.design import GROUP, Feature
 
 NO_GROUP = "(none)"

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data import sources
-from judgebudget.data.checks import names, one_of, score_scale, within_limit
-from judgebudget.data.columns import Schema
-from judgebudget.data.files import Source
-from judgebudget.data.text import covariate, item_covariate
-from judgebudget.data.tidy import plain, tidy_scores
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
+from judgebudget.io import sources
+from judgebudget.io.checks import names, one_of, score_scale, within_limit
+from judgebudget.io.columns import Schema
+from judgebudget.io.files import Source
+from judgebudget.io.text import covariate, item_covariate
+from judgebudget.io.tidy import plain, tidy_scores
 from judgebudget.models import indexing
 from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model
 from judgebudget.models.features import reading

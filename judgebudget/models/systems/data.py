@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from judgebudget.data.discrepancies import Discrepancy
-from judgebudget.data.repeats import Repeats
 from judgebudget.estimand.bootstrap import Bootstrap
 from judgebudget.estimand.estimand import Estimand
 from judgebudget.estimand.estimator import Estimate, Estimator, Predictions
+from judgebudget.io.discrepancies import Discrepancy
+from judgebudget.io.repeats import Repeats
 from judgebudget.models.base import Draws
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.grid import Grid

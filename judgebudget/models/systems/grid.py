@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from judgebudget.data.answers import PEOPLE
+from judgebudget.io.answers import PEOPLE
 from judgebudget.posterior.read import arrays, ids
 from judgebudget.posterior.write import labels
 

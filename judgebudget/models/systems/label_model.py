@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from judgebudget.data.checks import within_limit
+from judgebudget.io.checks import within_limit
 from judgebudget.models.priors import FEWEST_TO_POOL, Prior
 from judgebudget.models.scales import usual_scale, without_strays
 from judgebudget.models.systems import design

@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from judgebudget.data import criteria, discrepancies, instruments, sources, thresholds
-from judgebudget.data.answers import PEOPLE
-from judgebudget.data.checks import finite, names, one_of, score_scale
-from judgebudget.data.columns import Schema
-from judgebudget.data.discrepancies import Discrepancy
-from judgebudget.data.files import Source, open_table
-from judgebudget.data.measures import MEASURED
-from judgebudget.data.records.source import ALIASES, LABELLED
-from judgebudget.data.repeats import Repeats
-from judgebudget.data.systems import by_scorer, by_version, joined, tidy_answers, tidy_systems
-from judgebudget.data.tidy import plain
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
+from judgebudget.io import criteria, discrepancies, instruments, sources, thresholds
+from judgebudget.io.answers import PEOPLE
+from judgebudget.io.checks import finite, names, one_of, score_scale
+from judgebudget.io.columns import Schema
+from judgebudget.io.discrepancies import Discrepancy
+from judgebudget.io.files import Source, open_table
+from judgebudget.io.measures import MEASURED
+from judgebudget.io.records.source import ALIASES, LABELLED
+from judgebudget.io.repeats import Repeats
+from judgebudget.io.systems import by_scorer, by_version, joined, tidy_answers, tidy_systems
+from judgebudget.io.tidy import plain
 from judgebudget.models import indexing
 from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model, judges_of
 from judgebudget.models.priors import Prior

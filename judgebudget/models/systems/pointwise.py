@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from judgebudget.data.checks import within_limit
 from judgebudget.estimand.bootstrap import blocks
+from judgebudget.io.checks import within_limit
 from judgebudget.models.base import Draws
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.design import linear_predictor

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from frozendict import frozendict
 
-from judgebudget.data import discrepancies, questions
-from judgebudget.data.checks import finite, names
-from judgebudget.data.criteria import Direction
-from judgebudget.data.discrepancies import Discrepancy
-from judgebudget.data.repeats import Repeats, reduce_tries
 from judgebudget.errors import JudgeBudgetError, warn
+from judgebudget.io import discrepancies, questions
+from judgebudget.io.checks import finite, names
+from judgebudget.io.criteria import Direction
+from judgebudget.io.discrepancies import Discrepancy
+from judgebudget.io.repeats import Repeats, reduce_tries
 from judgebudget.models import indexing
 from judgebudget.models.systems import shared_answers, tables, texts
 from judgebudget.models.systems.grid import Grid

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.answers import KEY, stock_phrases
+from judgebudget.io.answers import KEY, stock_phrases
 from judgebudget.models.systems.grid import Grid
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from judgebudget.data.checks import within_limit
-from judgebudget.data.columns import find_column
-from judgebudget.data.table import Table
-from judgebudget.data.text import covariate
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.io.checks import within_limit
+from judgebudget.io.columns import find_column
+from judgebudget.io.table import Table
+from judgebudget.io.text import covariate
 from judgebudget.models import indexing
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.shared_answers import copies

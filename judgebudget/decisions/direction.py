@@ -1,0 +1,41 @@
+"""Say which way is better in a fit that is already made."""
+
+import json
+from typing import Any
+
+import xarray as xr
+
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.criteria import direction
+from judgebudget.models.systems.preparation import checked_direction
+from judgebudget.posterior.read import criteria, group
+
+_LOWER = "Lower is better."
+
+
+def with_direction(posterior: xr.DataTree, lower_is_better: Any) -> xr.DataTree:
+    """Return a fit of systems with this direction. No draw depends on it.
+
+    Parameters
+    ----------
+    posterior : DataTree
+    lower_is_better : bool, list of str or mapping
+        As in `SystemModel`.
+
+    Returns
+    -------
+    DataTree
+    """
+    posterior, setting = posterior.copy(), checked_direction(lower_is_better)
+    name = group(posterior, "constant_data").attrs.get("criterion", "")
+    fits = criteria(posterior) or {name: posterior}
+    for name, fit in fits.items():
+        if (lower := direction(setting, name, list(filter(None, fits)))) is None:
+            continue
+        if "threshold" in group(fit, "constant_data").attrs:
+            raise JudgeBudgetError("The direction has decided what is a pass, so fit again.")
+        fit["fitted"] = group(fit, "fitted").assign_attrs(lower_is_better=int(lower))
+        fit["constant_data"].attrs |= {"lower_is_better": int(lower), "undirected": ""}
+        stated = [text for text in json.loads(fit.attrs["assumptions"]) if text != _LOWER]
+        fit.attrs["assumptions"] = json.dumps([*stated, _LOWER] if lower else stated)
+    return posterior

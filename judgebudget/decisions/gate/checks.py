@@ -1,0 +1,177 @@
+"""The checks on one criterion: its margin and its bounds, overall and on each slice."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from judgebudget.decisions.differences import Allowances, Check, Difference
+from judgebudget.decisions.standings.draws import Standings
+from judgebudget.errors import JudgeBudgetError, listing
+
+# What would decide a check, and what a run can show, are worked out for this chance of a verdict.
+POWER = 0.8
+
+
+class CriterionLimits(NamedTuple):
+    """What one criterion is held to. A limit that is None is not checked."""
+
+    margin: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+class GateSettings(NamedTuple):
+    """What all criteria share. `stale` is a reason why nothing may pass."""
+
+    new: str
+    old: str | None
+    sliced: bool
+    confidence: float
+    allowed: Allowances
+    stale: str | None
+    candidates: int
+    allow_undecided: bool
+
+    @property
+    def to_pass(self) -> float:
+        """The confidence that a pass needs: the candidates share its error rate."""
+        return 1 - (1 - self.confidence) / self.candidates
+
+
+class GateCheck(NamedTuple):
+    """A check on a criterion's `slice`, which is "" for all prompts.
+
+    Where labels have corrected it, `by_judges` is the same check without them, in its own units.
+    """
+
+    criterion: str
+    slice: str
+    check: Check
+    by_judges: Check | None
+
+    @property
+    def broken(self) -> str | None:
+        """Why the run is broken. A few labels do not mend what the judges alone would show."""
+        return self.check.found.broken or (self.by_judges.found.broken if self.by_judges else None)
+
+    def fails_at_worst(self, confidence: float, n_checks: int) -> bool:
+        """Tell whether the new system's own holes may hide a clear loss, in either view."""
+        views = filter(None, (self.check, self.by_judges))
+        return any(check.fails_at_worst(confidence, n_checks) for check in views)
+
+
+def of_criterion(
+    name: str, fit: Standings, limits: CriterionLimits, settings: GateSettings
+) -> list[GateCheck]:
+    """Return one criterion's checks."""
+    _check_limits(fit, limits)
+    wanted = {kind: limit for kind, limit in limits._asdict().items() if limit is not None}
+    pair = [system for system in (settings.new, settings.old) if system is not None]
+    if absent := [system for system in pair if system not in fit.systems]:
+        said = f"There is no score at all for {listing(absent)}."
+        nothing = Difference(np.full(1, np.nan), np.nan, np.nan, notes=(said,), obstacle=said)
+        return [GateCheck(name, "", Check(*limit, nothing), None) for limit in wanted.items()]
+    found, judges = _estimates(fit, wanted, settings), fit.without_labels()
+    sees_both = judges is not None and {*pair} <= {*judges.systems}
+    by_judges = _estimates(judges, wanted, settings) if judges and sees_both else {}
+    checks = []
+    for (part, kind), estimate in found.items():
+        theirs = by_judges.get((part, kind))
+        alone = Check(*fit.limit_for_judges(kind, wanted[kind]), theirs) if theirs else None
+        checks.append(GateCheck(name, part, Check(kind, wanted[kind], estimate), alone))
+    return sorted(checks, key=lambda one: one.check.kind != "margin")
+
+
+def _estimates(
+    fit: Standings, kinds: Collection[str], settings: GateSettings
+) -> dict[tuple[str, str], Difference]:
+    """Return the difference or the score for each slice and kind of check."""
+    new, old, allowed, estimates = settings.new, settings.old, settings.allowed, {}
+    for name, part in {"": fit, **(fit.slices() if settings.sliced else {})}.items():
+        difference = part.difference(new, old, allowed) if old and "margin" in kinds else None
+        score = part.score(new, old, allowed) if {*kinds} - {"margin"} else None
+        for kind in kinds:
+            if found := difference if kind == "margin" else score:
+                estimates[name, kind] = replace(found, hold=settings.stale or found.hold)
+    return estimates
+
+
+def table(
+    checks: Sequence[GateCheck], advisory: Collection[str], settings: GateSettings
+) -> pd.DataFrame:
+    """Return `GateResult.checks`, with a row for each check."""
+    n_checks = sum(one.criterion not in advisory for one in checks)
+    rows = pd.DataFrame([_row(one, settings, n_checks) for one in checks])
+    rows["advisory"] = rows["criterion"].isin(advisory)
+    is_open = rows["status"] == "undecided"
+    is_harmful = (rows["judges_status"] == "fail") | np.array(
+        [bool(one.broken) or one.fails_at_worst(settings.confidence, n_checks) for one in checks]
+    )
+    lacks_proof = (rows["slice"] == "") & (not settings.allow_undecided)
+    # A pass on all prompts stands, though the judges alone would fail a category.
+    has_passed = not (is_open & ~rows["advisory"] & (rows["slice"] == "")).any()
+    stops = is_open & (lacks_proof | (is_harmful & (settings.allow_undecided and not has_passed)))
+    return rows.assign(blocks=~rows["advisory"] & ((rows["status"] == "fail") | stops))
+
+
+def _row(one: GateCheck, settings: GateSettings, n_checks: int) -> dict[str, Any]:
+    check, found, judges = one.check, one.check.found, one.by_judges
+    lower, upper = _interval(check, settings)
+    judges_lower, judges_upper = _interval(judges, settings) if judges else (np.nan, np.nan)
+    is_margin = check.kind == "margin"
+    least, most = _interval(check.at_worst, settings)
+    caught = _caught_loss(judges or check, settings.confidence, n_checks)
+    levels = settings.confidence, n_checks, settings.candidates
+    return {
+        "criterion": one.criterion,
+        "slice": one.slice,
+        "check": check.kind,
+        "limit": check.limit,
+        "status": check.status(*levels),
+        "new": found.new,
+        "old": found.old,
+        "difference": check.estimate if is_margin else np.nan,
+        "lower": lower,
+        "upper": upper,
+        "largest_loss": max(-least if found.sign > 0 else most, 0) if is_margin else np.nan,
+        "p_within": check.p_within(),
+        "lower_is_better": found.sign < 0,
+        "prompts": found.prompts,
+        "missing": found.missing,
+        "advisory": False,
+        "smallest_margin": found.resolution(settings.to_pass, POWER) if is_margin else np.nan,
+        "caught_loss": caught if is_margin else np.nan,
+        "judges_difference": judges.estimate if judges else np.nan,
+        "judges_lower": judges_lower,
+        "judges_upper": judges_upper,
+        "judges_status": judges.status(*levels) if judges else "",
+    }
+
+
+def _interval(check: Check, settings: GateSettings) -> list[float]:
+    """Return the bounds. The one that a pass rests on holds for all the candidates together."""
+    levels = [settings.to_pass, settings.confidence]
+    is_floor = check.found.sign > 0 if check.kind == "margin" else check.kind == "at_least"
+    below, above = levels if is_floor else reversed(levels)
+    return np.quantile(check.found.draws, [1 - below, above]).tolist()
+
+
+def _caught_loss(check: Check, confidence: float, n_checks: int) -> float:
+    """Return the loss that a run like this would fail, with the chance `POWER`."""
+    return check.limit + check.found.resolution(1 - (1 - confidence) / n_checks, POWER)
+
+
+def _check_limits(fit: Standings, limits: CriterionLimits) -> None:
+    fit.check_limits(limits.margin or 0, limits.at_most)
+    if limits.at_least is None:
+        return
+    if fit.scale is not None and limits.at_least > fit.scale[1]:
+        raise JudgeBudgetError(
+            f"With scores from {fit.scale[0]:g} to {fit.scale[1]:g}, nothing could be at least "
+            f"{limits.at_least:g}. It is in the scores' units: 0.8 is a rate of 80%."
+        )
+    if limits.at_most is not None and limits.at_least > limits.at_most:
+        raise JudgeBudgetError("at_least is above at_most, so nothing could pass.")
