@@ -7,11 +7,11 @@ from worlds import PairWorld
 
 import judgebudget as jb
 from judgebudget.acquisition.quality import normal_draws
-from judgebudget.jobs.comparisons.planning import PairPlanner
-from judgebudget.planning.failures import failures
-from judgebudget.planning.history import History
-from judgebudget.planning.planner import PolicyState
-from judgebudget.planning.requests import State
+from judgebudget.campaign.planning.failures import failures
+from judgebudget.campaign.planning.history import History
+from judgebudget.campaign.planning.pairs import PairPlanner
+from judgebudget.campaign.planning.planner import PolicyState
+from judgebudget.campaign.planning.requests import State
 from judgebudget.posterior.ranks import membership
 
 MODELS = {

@@ -14,6 +14,7 @@ from recorded_histories import record, shares
 from score_histories import BASELINE_RUNS, simulate
 
 import judgebudget as jb
+from judgebudget.decisions.differences import Allowances
 from judgebudget.decisions.trend import watch
 from judgebudget.decisions.trend.criterion import CriterionTrend
 from judgebudget.decisions.trend.decay import decay
@@ -77,7 +78,7 @@ def _labelled_seed(world, margin, seed):
             versions=series.versions[: version + 1],
             failed=series.failed[: version + 1],
         )
-        holding = CriterionTrend(so_far, margin, 1, False, rng).alarms(0, watch.allowances(None))
+        holding = CriterionTrend(so_far, margin, 1, False, rng).alarms(0, Allowances())
         alarms |= {alarm.alarm for alarm in holding}
     return [{"any alarm": bool(alarms)}]
 

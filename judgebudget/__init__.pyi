@@ -11,7 +11,8 @@ from . import (
     models as models,
     plots as plots,
     posterior as posterior,
-    report as report,
+    render as render,
+    results as results,
 )
 from .acquisition import next_labels as next_labels, next_pairs as next_pairs
 from .allocation import (
@@ -22,7 +23,6 @@ from .allocation import (
 from .campaign import Campaign as Campaign, Decide as Decide, MinError as MinError, TopK as TopK
 from .decisions.comparison import compare_systems as compare_systems
 from .decisions.direction import with_direction as with_direction
-from .decisions.gate.rule import gate as gate
 from .decisions.groups import compare_groups as compare_groups, group_means as group_means
 from .decisions.leaderboard import leaderboard as leaderboard
 from .decisions.rankings import (
@@ -34,9 +34,11 @@ from .decisions.sample_size import sample_size as sample_size
 from .decisions.scores import (
     estimates as estimates,
 )
-from .decisions.trend.watch import trend as trend
-from .diagnostics import compare_fits as compare_fits, diagnose as diagnose
-from .diagnostics.audit import audit_judges as audit_judges, audit_prompts as audit_prompts
+from .diagnostics.audits.bias import audit_bias as audit_bias
+from .diagnostics.audits.judges import audit_judges as audit_judges
+from .diagnostics.audits.prompts import audit_prompts as audit_prompts
+from .diagnostics.laplace_against_nuts import compare_fits as compare_fits
+from .diagnostics.table import diagnose as diagnose
 from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
 from .inference.laplace import fit_laplace as fit_laplace
 from .io import (
@@ -46,7 +48,6 @@ from .io import (
     read_systems as read_systems,
 )
 from .io.history import History as History
-from .jobs.comparisons.audit import audit_bias as audit_bias
 from .models import (
     BradleyTerry as BradleyTerry,
     Prior as Prior,
@@ -55,6 +56,8 @@ from .models import (
 )
 from .models.fitted import priors as priors
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
-from .report import write_report as write_report
+from .render.report.fit import write_report as write_report
+from .results.gate import gate as gate
+from .results.trend import trend as trend
 
 __version__: str

@@ -14,8 +14,8 @@ from simulate import score_table, vote_table
 
 import judgebudget as jb
 from judgebudget.allocation.variance import ScorePosterior
-from judgebudget.decisions.panel import summarise_panel
 from judgebudget.decisions.scores import judge_summary
+from judgebudget.diagnostics.audits.panel import summarise_panel
 from judgebudget.inference.cholesky import BlockCholesky
 from judgebudget.judges import SimulatedJudge
 from judgebudget.models.comparisons.rows import Rows

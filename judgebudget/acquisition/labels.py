@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition import sheets
-from judgebudget.decisions.pair import Pair
 from judgebudget.decisions.standings import standings
+from judgebudget.decisions.standings.pair import Pair
 from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.answers import PEOPLE

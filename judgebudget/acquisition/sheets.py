@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from judgebudget.decisions.agreement import Classes
 from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import listing, warn
 from judgebudget.io import answers, instruments
 from judgebudget.io.export import within_a_cell
 from judgebudget.masking import masked
+from judgebudget.models.scales import Grades
 from judgebudget.models.systems.data import SystemData
 
 TEXTS = {
@@ -40,7 +40,7 @@ class Criterion(NamedTuple):
         # Errors are counted from 0 up, with no top.
         if ends and not model.given_scale and data.lower_is_better and ends[0] == 0 < ends[1] - 1:
             ends = None
-        passes = Classes.of(model.labels.value, ends).passes
+        passes = Grades.of(model.labels.value, ends).passes
         return cls(data.criterion, ends, passes, data.lower_is_better)
 
     @property

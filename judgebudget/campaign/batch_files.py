@@ -13,13 +13,13 @@ import pandas as pd
 
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.outcomes import check_codes
+from judgebudget.campaign.planning.money import to_units
+from judgebudget.campaign.planning.requests import Call
 from judgebudget.errors import FailedBatchWarning, JudgeBudgetError, listing, warn
 from judgebudget.io.checks import within_limit
 from judgebudget.judges import OpenAIJudge, Request
 from judgebudget.judges.billing import Prices
 from judgebudget.judges.protocol import checked_reply
-from judgebudget.planning.money import to_units
-from judgebudget.planning.requests import Call
 
 # Batch calls cost half as much as live ones, and a file holds at most this many.
 DISCOUNT, MOST_LINES = 0.5, 50_000

@@ -17,6 +17,10 @@ from judgebudget.campaign.forecast import Forecast, forecast
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Ledger
 from judgebudget.campaign.outcomes import new_outcomes
+from judgebudget.campaign.planning import money
+from judgebudget.campaign.planning.planner import Planner
+from judgebudget.campaign.planning.policies import Policy
+from judgebudget.campaign.planning.requests import State
 from judgebudget.campaign.running.runner import Runner, RunOptions, RunResult
 from judgebudget.campaign.running.workers import clear_crashed_runs
 from judgebudget.errors import JudgeBudgetError, listing, warn
@@ -26,10 +30,6 @@ from judgebudget.io.files import Source, open_table
 from judgebudget.io.kinds import kind_of
 from judgebudget.judges.protocol import Judge
 from judgebudget.models.base import Model
-from judgebudget.planning import money
-from judgebudget.planning.planner import Planner
-from judgebudget.planning.policies import Policy
-from judgebudget.planning.requests import State
 from judgebudget.posterior.write import leave_out
 
 type PathLike = str | os.PathLike[str]
@@ -198,6 +198,12 @@ class Campaign:
         """The positions in `items` of those that are out of the running."""
         self._issuer.refresh()
         return list(self._issuer.planner.retired)
+
+    @property
+    def groups(self) -> pd.Series | None:
+        """Under ``TopK(by=...)``, each item's group."""
+        self._issuer.refresh()
+        return self._issuer.planner.group
 
     @property
     def stop_reason(self) -> str | None:

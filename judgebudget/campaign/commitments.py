@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.campaign.ledger import Ledger, Outcome
+from judgebudget.campaign.planning.history import History
+from judgebudget.campaign.planning.planner import Planner
+from judgebudget.campaign.planning.requests import State
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.io.questions import filled
 from judgebudget.io.systems import TEXTS
-from judgebudget.planning.history import History
-from judgebudget.planning.planner import Planner
-from judgebudget.planning.requests import State
 
 _BINDING = (State.OPEN, State.ANSWERED)
 _GIVE_UP = "or give up the open requests with `cancel`"

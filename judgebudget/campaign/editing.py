@@ -7,12 +7,13 @@ import pandas as pd
 
 from judgebudget.campaign import commitments, settings
 from judgebudget.campaign.issuer import RequestIssuer
+from judgebudget.campaign.planning.money import UNITS
+from judgebudget.campaign.planning.policies import Policy
+from judgebudget.campaign.planning.requests import State
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.io.export import json_records
 from judgebudget.io.systems import TEXTS
 from judgebudget.models import indexing
-from judgebudget.planning.money import UNITS
-from judgebudget.planning.policies import Policy
-from judgebudget.planning.requests import State
 
 
 def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarray:
@@ -31,7 +32,7 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
     at[at < 0] = len(before) + np.arange((at < 0).sum())
     rows = [
         (row, (before[row] if row < len(before) else {}) | record)
-        for row, record in zip(at.tolist(), settings.records(table))
+        for row, record in zip(at.tolist(), json_records(table))
     ]
     if changed := [
         (row, record) for row, record in rows if row >= len(before) or record != before[row]

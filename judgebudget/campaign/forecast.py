@@ -7,9 +7,9 @@ import numpy as np
 
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Outcome
+from judgebudget.campaign.planning.money import UNITS, to_units
+from judgebudget.campaign.planning.requests import Call, State
 from judgebudget.judges.protocol import Judge
-from judgebudget.planning.money import UNITS, to_units
-from judgebudget.planning.requests import Call, State
 
 # A few rehearsals show the order of the cost, and take seconds.
 _REHEARSALS = 5

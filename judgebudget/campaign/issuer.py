@@ -10,14 +10,20 @@ import pandas as pd
 
 from judgebudget.campaign import commitments, settings
 from judgebudget.campaign.ledger import Account, Ledger
+from judgebudget.campaign.planning.failures import Failures, failures
+from judgebudget.campaign.planning.history import History
+from judgebudget.campaign.planning.money import UNITS, to_units
+from judgebudget.campaign.planning.planner import (
+    BUDGET_SPENT,
+    EXHAUSTED,
+    WAITING,
+    Planner,
+    PolicyState,
+)
+from judgebudget.campaign.planning.requests import Call, State
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.io.checks import one_of
 from judgebudget.judges.protocol import Judge
-from judgebudget.planning.failures import Failures, failures
-from judgebudget.planning.history import History
-from judgebudget.planning.money import UNITS, to_units
-from judgebudget.planning.planner import BUDGET_SPENT, EXHAUSTED, WAITING, Planner, PolicyState
-from judgebudget.planning.requests import Call, State
 
 CALLS_MADE = "the limit on calls is reached"
 

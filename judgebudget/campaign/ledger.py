@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from judgebudget.campaign.ledger_file import LedgerFile
+from judgebudget.campaign.planning.requests import Call, State
 from judgebudget.judges.protocol import REFUSED, TOO_LARGE
-from judgebudget.planning.requests import Call, State
 
 
 class Account(NamedTuple):

@@ -9,12 +9,12 @@ import pandas as pd
 
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import Outcome
+from judgebudget.campaign.planning.money import LARGEST, UNITS
+from judgebudget.campaign.planning.planner import Planner
+from judgebudget.campaign.planning.requests import State
 from judgebudget.errors import JudgeBudgetError, warn
 from judgebudget.io.export import unescape
 from judgebudget.io.table import Table
-from judgebudget.planning.money import LARGEST, UNITS
-from judgebudget.planning.planner import Planner
-from judgebudget.planning.requests import State
 
 _MISPLACED = "is from another campaign, or the rows are shifted; nothing was recorded"
 _RETYPED = r"(?i)true|false|(?:[\d\s./:,e+-]|(?:jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec))+"

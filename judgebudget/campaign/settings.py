@@ -9,27 +9,19 @@ import pandas as pd
 
 from judgebudget.campaign.commitments import also_shown, changes
 from judgebudget.campaign.ledger import Ledger
+from judgebudget.campaign.planning import money
+from judgebudget.campaign.planning.planner import Planner
+from judgebudget.campaign.planning.policies import POLICIES
+from judgebudget.campaign.planning.table import planner_class
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.answers import PEOPLE
 from judgebudget.io.checks import as_float, generator, whole
 from judgebudget.io.columns import Schema
+from judgebudget.io.export import json_records, with_nulls
 from judgebudget.io.files import open_table
 from judgebudget.io.systems import tidy_answers
-from judgebudget.jobs import JOBS
 from judgebudget.models import indexing, restore
 from judgebudget.models.base import HUMAN_IF_ANY
-from judgebudget.planning import money
-from judgebudget.planning.planner import Planner
-from judgebudget.planning.policies import POLICIES
-
-
-def _plain(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.astype(object).where(frame.notna(), None)
-
-
-def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Return a table's rows as JSON values."""
-    return _plain(frame).to_dict("records")
 
 
 class Limits(NamedTuple):
@@ -81,23 +73,6 @@ def shown_table(items: Any, answers: Any) -> tuple[str, pd.DataFrame]:
     return "answers", tidy_answers(open_table(answers, Schema("system answers")))
 
 
-def planner_class(model: Any, policy: Any, shown: str) -> type[Planner]:
-    """Return the job's planner for this policy, or say what would go together."""
-    kinds = [job.campaigns for job in JOBS.values()]
-    for kind in kinds:
-        if isinstance(model, kind.model) and (type(policy), shown) in kind.planners:
-            return kind.planners[type(policy), shown]
-    fitting = [
-        f"a {kind.model.__name__} with {table}="
-        for kind in reversed(kinds)
-        for policy_class, table in reversed(list(kind.planners))
-        if policy_class is type(policy)
-    ]
-    if not fitting:
-        raise JudgeBudgetError("The policy must be a TopK, a MinError or a Decide.")
-    raise JudgeBudgetError(f"{type(policy).__name__} needs {' or '.join(fitting)}.")
-
-
 def policy_settings(policy: Any) -> dict[str, Any]:
     """Return a policy as the ledger stores it."""
     return vars(policy) | {"class": type(policy).__name__}
@@ -115,7 +90,7 @@ def describe(shown: str, table: pd.DataFrame, model: Any, policy: Any, data: Any
             raise JudgeBudgetError(
                 "A campaign is about one criterion: keep one in the earlier data."
             )
-        earlier = _plain(kind.earlier_columns(tidy, table, model)).to_dict("list")
+        earlier = with_nulls(kind.earlier_columns(tidy, table, model)).to_dict("list")
     return {
         "model": model.settings(),
         "policy": policy_settings(policy),
@@ -140,7 +115,7 @@ def start(
         "max_calls": limits.max_calls,
         "random_seed": int(generator(random_seed).integers(2**63)),
     }
-    ledger, rows = Ledger.empty(), records(table)
+    ledger, rows = Ledger.empty(), json_records(table)
     with ledger.transaction():
         for name, value in settings.items():
             ledger.put(name, value)

@@ -8,12 +8,12 @@ import pandas as pd
 from judgebudget.campaign.issuer import RequestIssuer
 from judgebudget.campaign.ledger import Outcome
 from judgebudget.campaign.outcomes import check_codes
+from judgebudget.campaign.planning.money import UNITS
+from judgebudget.campaign.planning.requests import State
 from judgebudget.errors import listing
 from judgebudget.io.checks import one_of
 from judgebudget.io.sources import stacked
 from judgebudget.io.tidy import plain
-from judgebudget.planning.money import UNITS
-from judgebudget.planning.requests import State
 
 
 def data(issuer: RequestIssuer) -> pd.DataFrame:

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from judgebudget import __version__
-from judgebudget.jobs import JOBS
-from judgebudget.jobs.systems.options import (
+from judgebudget.cli.model_options import (
+    ADD_OPTIONS,
     add_criteria,
     add_question,
     named_margin,
     named_number,
     number_or_share,
 )
+from judgebudget.render.formats import FILE_FORMATS
 
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
@@ -138,7 +139,7 @@ def _system_commands(command: Callable[..., Any]) -> None:
     _page_options(label, "-o", "--out", default=Path("label.html"))
     add("--next-csv", dest="plan_csv", type=Path, metavar="FILE", help="write them as a sheet too")
     table_options(label)
-    JOBS["systems"].add_options(label)
+    ADD_OPTIONS["systems"](label)
 
     summary = "say whether a new system is worse; exits with 3 if so, and with 4 if undecided"
     compare = command("compare", summary, sources, "cli.leaderboard", nargs="+")
@@ -163,8 +164,8 @@ def _system_commands(command: Callable[..., Any]) -> None:
         doubted = "allow a pass although a log's own figure for this metric differs, or is lacking"
         deciding.add_argument("--accept", metavar="NAME", help=doubted, **MANY)
     for subparser in (gate, board, compare, audit):
-        JOBS["systems"].add_options(subparser)
-        JOBS["comparisons"].add_options(subparser)
+        ADD_OPTIONS["systems"](subparser)
+        ADD_OPTIONS["comparisons"](subparser)
 
 
 def _gate_options(command: argparse.ArgumentParser) -> None:
@@ -184,8 +185,7 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     tried = "the new system is the best of this many that were tried on these prompts"
     add("--candidates", type=int, default=1, metavar="N", help=tried)
     file = partial(add, type=Path, metavar="FILE")
-    file("--markdown", help="write a comment for the pull request; - for standard output")
-    file("--json", help="write the result as JSON; - for standard output")
+    _format_options(command)
     add("--contexts", action="store_true", help="include the prompts' contexts in the JSON")
     add("--no-texts", action="store_true", help="put no question, answer or reason in any output")
     file("--junit", help="write JUnit XML")
@@ -193,6 +193,13 @@ def _gate_options(command: argparse.ArgumentParser) -> None:
     file("--save", metavar="FILE.nc", help="save the posterior")
     _next_options(command)
     table_options(command)
+
+
+def _format_options(command: argparse.ArgumentParser) -> None:
+    for name, content in (FILE_FORMATS | {"json": "the result as JSON"}).items():
+        command.add_argument(
+            f"--{name}", type=Path, metavar="FILE", help=f"write {content}; - for standard output"
+        )
 
 
 def _next_options(command: argparse.ArgumentParser) -> None:
@@ -248,8 +255,7 @@ def _history_commands(command: Callable[..., Any]) -> None:
     margin = "a loss that is acceptable, such as 0.02 (default: 0)"
     add("--margin", type=named_margin, metavar="[CRITERION=]NUMBER", help=margin, **MANY)
     file = partial(add, type=Path, metavar="FILE")
-    file("--markdown", help="write a summary; - for standard output")
-    file("--json", help="write the result as JSON; - for standard output")
+    _format_options(trend)
     file("--report", metavar="FILE.html", help="write a page, with the plot")
     _next_options(trend)
     scale = "the judges' scale; with answers to label, what people are asked for"
@@ -265,7 +271,7 @@ def _history_commands(command: Callable[..., Any]) -> None:
 def _item_commands(command: Callable[..., Any]) -> None:
     summary = "find the top k from verdicts on pairs"
     rank = command("rank", summary, "a table of comparisons", "cli.rank")
-    JOBS["comparisons"].add_options(rank)
+    ADD_OPTIONS["comparisons"](rank)
     add = rank.add_argument
     add("--next", type=int, metavar="N", help="suggest this many pairs")
     add("--rule", default="value", help="value (default), boundary, global or round_robin")
@@ -275,7 +281,7 @@ def _item_commands(command: Callable[..., Any]) -> None:
 
     summary = "estimate scores, and plan further calls"
     score = command("score", summary, "a table of scores", "cli.score")
-    JOBS["scores"].add_options(score)
+    ADD_OPTIONS["scores"](score)
     add = score.add_argument
     add("--p", type=float, default=2, help="the norm of the error, from 1 to inf (default: 2)")
     add("--target-error", type=float, metavar="ERROR", help="say what budget this error needs")
@@ -287,8 +293,8 @@ def _item_commands(command: Callable[..., Any]) -> None:
     add("-o", "--out", type=Path, default=Path("report.html"), help="default: report.html")
     compare = "add Laplace against NUTS, from a saved posterior or a new fit"
     add("--compare", nargs="?", const=True, metavar="FILE.nc", help=compare)
-    for job in JOBS.values():
-        job.add_options(report)
+    for add_options in ADD_OPTIONS.values():
+        add_options(report)
     table_options(report)
 
     top = "the size of the top (default: 5, or half of fewer than ten items)"

@@ -2,48 +2,58 @@
 
 import warnings
 from argparse import Namespace
-from typing import Any
+from collections.abc import Mapping
 
 import judgebudget as jb
 from judgebudget.campaign.batch_files import is_batch
 from judgebudget.campaign.running.runner import INTERRUPTED
 from judgebudget.cli.config import open_campaign, read_config
 from judgebudget.cli.messages import say
-from judgebudget.display import terminal
 from judgebudget.errors import FailedBatchWarning
 from judgebudget.io.checks import one_of
-from judgebudget.io.export import printable
-from judgebudget.jobs import job_of
+from judgebudget.io.export import export
+from judgebudget.judges.protocol import Judge
+from judgebudget.render import summary
+from judgebudget.render.document import Paragraph, Table
+from judgebudget.render.formats.text import show
+from judgebudget.wording import printable
 
 
-def _status(campaign: jb.Campaign, with_answer: bool = True) -> None:
-    print(f"Spent {campaign.spent:g} of {campaign.budget:g}; {campaign.reserved:g} is reserved.\n")
+def _show_spend(campaign: jb.Campaign) -> None:
     judges = campaign.status()
     errors = judges.pop("last_error")
-    terminal.table("Requests and calls", judges)
-    for judge, error in errors[errors != ""].items():
-        terminal.paragraph(f"Last error of {judge}: {error}")
-    if not with_answer:
-        return
+    show(
+        Paragraph(
+            f"Spent {campaign.spent:g} of {campaign.budget:g}; {campaign.reserved:g} is reserved."
+        ),
+        Table(judges, "Requests and calls", most=len(judges)),
+        *(Paragraph(f"Last error of {judge}: {error}") for judge, error in errors.items() if error),
+    )
+
+
+def _show_answer(campaign: jb.Campaign) -> None:
     if campaign.data().empty:
         print("There is no answer yet.")
         return
     posterior = campaign.fit(random_seed=0)
-    answer = campaign.answer(posterior)
-    job_of(posterior).terminal.print_answer(posterior, answer, campaign.policy.top)
+    show(*summary.of_fit(posterior, campaign.answer(posterior), campaign.policy.top))
 
 
-def _forecast(cost: Any) -> None:
-    spread = ""
+def _show_dry_run(campaign: jb.Campaign, judges: Mapping[str, Judge]) -> None:
+    requests = campaign.preview(10, judges)
+    show(Table(requests, "The first requests, with their worst-case cost", index=False))
+    print(
+        f"They cost at most {requests['cost'].sum():g}, of "
+        f"{campaign.budget - campaign.spent:g} left. Nothing was called."
+    )
+    cost = campaign.forecast(judges)
+    outlook = f"The whole job is likely to cost {cost.likely:.3g}"
     if cost.low < cost.high:
-        spread = (
+        outlook += (
             f" ({cost.low:.3g} to {cost.high:.3g} in simulated rehearsals with systems about a "
             "tenth of the scale apart; closer ones cost more)"
         )
-    terminal.paragraph(
-        f"The whole job is likely to cost {cost.likely:.3g}{spread}. "
-        f"Judging everything once would cost {cost.everything:.3g}."
-    )
+    show(Paragraph(f"{outlook}. Judging everything once would cost {cost.everything:.3g}."))
 
 
 def run(options: Namespace) -> int:
@@ -55,17 +65,13 @@ def run(options: Namespace) -> int:
         )
     with config.campaign(in_memory=options.dry_run) as campaign:
         if options.dry_run:
-            requests = campaign.preview(10, config.judges)
-            terminal.table("The first requests, with their worst-case cost", requests, index=False)
-            print(
-                f"They cost at most {requests['cost'].sum():g}, of "
-                f"{campaign.budget - campaign.spent:g} left. Nothing was called."
-            )
-            _forecast(campaign.forecast(config.judges))
+            _show_dry_run(campaign, config.judges)
             return 0
         result = campaign.run(config.judges, **config.run)
         print(f"Stopped: {printable(result.reason, 500)}")
-        _status(campaign, result.completed)
+        _show_spend(campaign)
+        if result.completed:
+            _show_answer(campaign)
     if result.reason == INTERRUPTED:
         return 130
     if result.failed and not result.answered and result.completed:
@@ -76,7 +82,8 @@ def run(options: Namespace) -> int:
 def status(options: Namespace) -> None:
     """Show the spend, the failures by judge and the current answer."""
     with open_campaign(options.file) as campaign:
-        _status(campaign)
+        _show_spend(campaign)
+        _show_answer(campaign)
 
 
 def ask(options: Namespace) -> None:
@@ -109,7 +116,7 @@ def ask(options: Namespace) -> None:
             say("no requests", campaign.stop_reason or "none is open")
             return
         if not options.batch:
-            terminal.export(campaign.sheet(requests), out)
+            export(campaign.sheet(requests), out)
     if out:
         print(f"Wrote {len(requests):,} requests to {out}.")
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import judgebudget as jb
+from judgebudget.campaign.planning.table import PLANNERS, planner_class
+from judgebudget.cli.models import JOBS
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.io.columns import Schema
 from judgebudget.io.files import open_table
 from judgebudget.io.kinds import kind_of
 from judgebudget.io.systems import tidy_answers
-from judgebudget.jobs import JOBS
 from judgebudget.judges import OpenAIJudge, Request
 
 _RUN = ("workers", "batch_size", "retries", "backoff", "patience")
@@ -108,25 +109,21 @@ def _read_answers(path: Path, encoding: str) -> Any:
 
 def _model_and_policy(table: Any, job: str, shown: str) -> tuple[Any, Any]:
     """Build a job's model, and the first of its policies that the table's keys describe."""
-    planning = JOBS[job].campaigns
-    if not (policies := [policy for policy, kind in planning.planners if kind == shown]):
+    model = JOBS[job].model
+    policies = [policy for kind, policy, takes in PLANNERS if kind is model and takes == shown]
+    if not policies:
         raise JudgeBudgetError(f"[{job}] does not take {shown!r}.")
-    known = dict.fromkeys(name for kind in (planning.model, *policies) for name in _names(kind))
-    _keys(table, f"[{job}]", known, planning.required)
+    known = dict.fromkeys(name for kind in (model, *policies) for name in _names(kind))
+    _keys(table, f"[{job}]", known, required=["scale"] if job == "scores" else [])
     if table.get("reference") is False:  # TOML has no None.
         table = table | {"reference": None}
-    policy_keys = {key: value for key, value in table.items() if key not in _names(planning.model)}
+    of_model = {key: value for key, value in table.items() if key in _names(model)}
+    of_policy = {key: value for key, value in table.items() if key not in of_model}
     # The policy that knows most of the keys; MinError, which needs none, comes first.
-    policy = max(policies, key=lambda kind: len(policy_keys.keys() & _names(kind)))
-    _keys(
-        policy_keys,
-        f"[{job}] for {policy.__name__}",
-        _names(policy),
-        [f.name for f in fields(policy) if f.default is MISSING],
-    )
-    return planning.model(**{key: table[key] for key in table.keys() - policy_keys.keys()}), policy(
-        **policy_keys
-    )
+    policy = max(policies, key=lambda kind: len(of_policy.keys() & _names(kind)))
+    required = [field.name for field in fields(policy) if field.default is MISSING]
+    _keys(of_policy, f"[{job}] for {policy.__name__}", _names(policy), required)
+    return model(**of_model), policy(**of_policy)
 
 
 def _judge(
@@ -152,15 +149,14 @@ def read_config(path: Path) -> Config:
         raise JudgeBudgetError(f"{path.name} needs either 'items' or 'answers'.")
     if len(named := [name for name in JOBS if name in given]) != 1:
         raise JudgeBudgetError(f"{path.name} needs exactly one of the tables {listing(JOBS)}.")
-    planning = JOBS[named[0]].campaigns
     model, policy = _model_and_policy(given[named[0]], named[0], shown[0])
-    sides = planning.planners[type(policy), shown[0]].question.sides
+    sides = planner_class(model, policy, shown[0]).question.sides
     encoding = str(given.get("encoding", "utf-8-sig"))
     read = jb.read_items if "items" in given else _read_answers
     items = read(path.parent / str(given[shown[0]]), encoding=encoding)
     data = path.parent / str(given["data"]) if "data" in given else None
     if data and kind_of(data) != "ledger":
-        data = planning.read(data, encoding=encoding)
+        data = JOBS[named[0]].reader(data, encoding=encoding)
 
     request = _typical_request(items, sides)
     judges, costs = {}, {}

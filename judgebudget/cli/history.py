@@ -1,23 +1,22 @@
 """The commands `record` and `trend`."""
 
-import sys
 from argparse import Namespace
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 
+import judgebudget as jb
 from judgebudget.acquisition import weekly
-from judgebudget.cli import labelling, outputs
+from judgebudget.cli import flags, label_files, labelling, outputs
 from judgebudget.cli.messages import say
-from judgebudget.decisions.gate.assessment import allowances
-from judgebudget.decisions.trend import watch
-from judgebudget.display import terminal
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.checks import generator
-from judgebudget.io.export import printable
+from judgebudget.io.export import export
 from judgebudget.io.history import History
-from judgebudget.jobs import flags
-from judgebudget.jobs.systems import label_files
 from judgebudget.models.systems.model import SystemModel
+from judgebudget.render.document import Table
+from judgebudget.render.formats.text import show
+from judgebudget.render.trend import describe
+from judgebudget.wording import printable
 
 _ALARM = 3
 
@@ -62,25 +61,26 @@ def record(options: Namespace) -> None:
     for path in options.labels:
         print(f"Recorded {history.add_labels(path, **how):,} labels from {printable(path)}.")
     if options.pin:
-        history.pin(version := version if options.pin is True else options.pin)
+        version = version if options.pin is True else options.pin
+        history.pin(version)
         print(f"The baseline is {printable(version)}.")
     if not (options.withdraw or options.runs or options.labels or options.pin or options.answers):
         table = history.records()[::-1].drop(columns="time")
-        terminal.table("Records, newest first", table.fillna(""), index=False)
+        show(Table(table.fillna(""), "Records, newest first", most=100, index=False))
 
 
 def _write_answers(history: History, options: Namespace) -> None:
     version, path = options.answers[0], Path(options.answers[1])
     outputs.check(options, path)
     answers = history.answers(version)
-    terminal.export(answers, path)
+    export(answers, path)
     say("wrote", f"{len(answers):,} answers to {path}")
 
 
 def trend(options: Namespace) -> int:
     """Print the alarms and the versions, write the files, and return the exit status."""
-    texts = {"markdown": options.markdown, "json": options.json}
-    files = [*texts.values(), options.report, *labelling.files(options)]
+    files = [options.json, options.report]
+    files += [*outputs.document_files(options).values(), *labelling.files(options)]
     outputs.check(options, *files)
     model = SystemModel(
         lower_is_better=flags.direction(options),
@@ -90,31 +90,38 @@ def trend(options: Namespace) -> int:
         # On a page it is what people are asked for, which may be another scale than the judges'.
         scale=None if labelling.count(options) else options.scale,
     )
-    past, rng = watch.read(options.file, options.measure or ()), generator(options.seed)
-    criteria = watch.criteria_of(past, model, options.criterion)
-    margin = flags.by_criterion(options.margin) or 0.0
-    allowed = allowances(options.max_missing, options.accept)
-    result = watch.of_series(past, criteria, margin, options.criterion, options.by, allowed, rng)
-    sheet = None
-    if count := labelling.count(options):
+    result = jb.trend(
+        options.file,
+        flags.by_criterion(options.margin) or 0.0,
+        model=model,
+        criterion=options.criterion,
+        measures=options.measure or (),
+        by=options.by,
+        max_missing=options.max_missing,
+        accept=options.accept,
+        random_seed=options.seed,
+    )
+    sheet, count = None, labelling.count(options)
+    if count:
+        criteria = [fit.series for fit in result.by_criterion.values()]
         # Each week's sheet is another, though the seed is the same.
-        rng = generator(options.seed + len(past.versions) + len(past.labels))
-        asked = weekly.choose(options.file, criteria, count, options.raters, rng)
-        sheet = label_files.write(options, asked)
+        n_labels = sum(len(series.labels) for series in criteria)
+        rng = generator(options.seed + len(criteria[0].versions) + n_labels)
+        task = weekly.choose(options.file, criteria, count, options.raters, rng)
+        sheet = label_files.write(options, task)
     if options.report:
-        from judgebudget.report.trend import write_trend
+        from judgebudget.render.formats import html
+        from judgebudget.render.report import pages
 
-        write_trend(result, options.report)
+        html.save(pages.of_trend(result), options.report)
+    for_programs = {options.json: result.to_json()} if options.json else {}
+    document = describe(result)
     # A reader who closes the pipe early must not silence an alarm.
     with suppress(BrokenPipeError):
-        outputs.write_texts(result, texts)
+        outputs.write_document(options, document, for_programs)
         if sheet is not None and options.plan_csv:
-            terminal.export(sheet, options.plan_csv)
-        with redirect_stdout(sys.stderr if "-" in map(str, files) else sys.stdout):
-            for text in (*result.paragraphs(), " ".join(result.findings)):
-                terminal.paragraph(text)
-            for title, table in result.tables().items():
-                terminal.table(title, table, 10, index=False)
-            terminal.paragraph(" ".join(result.assumptions))
+            export(sheet, options.plan_csv)
+        with outputs.readable(*files):
+            show(*document)
             labelling.print_sheet(options, sheet)
     return _ALARM if result.alarms else 0

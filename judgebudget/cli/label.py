@@ -7,23 +7,20 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.acquisition import sheets
-from judgebudget.cli import labelling, outputs, sources
-from judgebudget.display import terminal
+from judgebudget.cli import flags, label_files, labelling, outputs, sources
 from judgebudget.errors import JudgeBudgetError, NotATableError
 from judgebudget.io import answers, sources as data_sources
 from judgebudget.io.answers import CODE, PEOPLE
 from judgebudget.io.checks import OTHERS, generator, whole
 from judgebudget.io.columns import Schema
 from judgebudget.io.criteria import by_name, direction, unknown_direction
+from judgebudget.io.export import export
 from judgebudget.io.files import open_table
 from judgebudget.io.kinds import kind_of
 from judgebudget.io.questions import filled
 from judgebudget.io.records.files import is_history
 from judgebudget.io.systems import ONE_SYSTEM
 from judgebudget.io.table import Table
-from judgebudget.jobs import flags
-from judgebudget.jobs.systems import label_files
-from judgebudget.posterior.read import one_criterion
 
 
 def label(options: Namespace) -> None:
@@ -34,11 +31,9 @@ def label(options: Namespace) -> None:
     else:
         # The scale is what people are asked for, which the judges need not share.
         source = sources.source(Namespace(**vars(options) | {"scale": None}), ["systems"])
-        fit = source.posterior
-        fit = one_criterion(fit, options.criterion) if options.criterion else fit
-        sheet = labelling.to_label(options, fit, labelling.A_WEEK)
+        sheet = labelling.to_label(options, source.posterior, labelling.A_WEEK)
     if sheet is not None and options.plan_csv:
-        terminal.export(sheet, options.plan_csv)
+        export(sheet, options.plan_csv)
     labelling.print_sheet(options, sheet)
 
 

@@ -7,14 +7,17 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from judgebudget.cli import outputs
-from judgebudget.display import terminal
+from judgebudget.acquisition import labels, sheets
+from judgebudget.acquisition.pairs import next_pairs
+from judgebudget.cli import flags, label_files, outputs
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.answers import CODE
-from judgebudget.io.checks import whole
+from judgebudget.io.checks import generator, whole
 from judgebudget.io.instruments import ASKED
-from judgebudget.jobs import job_of
-from judgebudget.jobs.systems import label_files
+from judgebudget.posterior import read
+from judgebudget.posterior.read import job_of
+from judgebudget.render.document import Table
+from judgebudget.render.formats.text import show
 
 # The labels that a team gets in a week.
 A_WEEK = 60
@@ -41,12 +44,31 @@ def to_label(
     posterior: xr.DataTree,
     default: int,
     between: Sequence[str] | None = None,
-    wanted: Collection[str] = (),
+    criteria: Collection[str] = (),
 ) -> pd.DataFrame | None:
-    """Return the job's sheet, having written any other files. None if none is asked for."""
-    if (n := count(options, default)) is None:
+    """Return a sheet about the systems `between`, on these criteria; None if none is asked for.
+
+    Any other files that show the answers are written.
+    """
+    n = count(options, default)
+    if n is None:
         return None
-    return job_of(posterior).terminal.to_ask(options, posterior, n, between, wanted)
+    job = job_of(posterior)
+    if job == "scores":
+        raise JudgeBudgetError("For scores of items, plan the next calls with a budget.")
+    if job == "comparisons":
+        return _pairs_to_judge(options, posterior, n)
+    fits = labels.fits_to_label(posterior, criteria)
+    rows = sheets.with_texts(*labels.choose(fits, n, None, between, generator(options.seed)))
+    task = sheets.Asked(rows, [sheets.Criterion.of(fit.data) for fit in fits])
+    return label_files.write(options, task)
+
+
+def _pairs_to_judge(options: Namespace, posterior: xr.DataTree, n: int) -> pd.DataFrame:
+    if getattr(options, "next_label_studio", None) or getattr(options, "next_page", None):
+        raise JudgeBudgetError("Pages and Label Studio's tasks are for scores, not for verdicts.")
+    first = next(iter(read.criteria(posterior).values()), posterior)
+    return next_pairs(first, 1, n, costs=flags.costs(options), random_seed=options.seed)
 
 
 def count(options: Namespace, default: int = A_WEEK) -> int | None:
@@ -63,9 +85,10 @@ def print_sheet(options: Namespace, sheet: pd.DataFrame | None) -> None:
     if written := [str(path) for path in _named(options) if path]:
         print(f"Wrote {len(sheet):,} rows to label to {', '.join(written)}.")
     else:
-        terminal.table("What to label next", in_short(sheet), index=False)
+        show(in_short(sheet, "What to label next"))
 
 
-def in_short(sheet: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the columns of a sheet that only a file needs."""
-    return sheet.drop(columns=[CODE, ASKED, "context", "reference_answer"], errors="ignore")
+def in_short(sheet: pd.DataFrame, title: str) -> Table:
+    """Show a sheet without the columns that only a file needs."""
+    shown = sheet.drop(columns=[CODE, ASKED, "context", "reference_answer"], errors="ignore")
+    return Table(shown, title, most=100, index=False)

@@ -11,14 +11,16 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from judgebudget.display import terminal
+from judgebudget.cli import flags
 from judgebudget.errors import JudgeBudgetError, NotATableError, listing
 from judgebudget.io.columns import Schema
+from judgebudget.io.export import export
 from judgebudget.io.files import open_table
 from judgebudget.io.kinds import kind_of
 from judgebudget.io.records.files import is_in_a_history
 from judgebudget.io.sources import files_of
-from judgebudget.jobs import flags
+from judgebudget.render.document import Document
+from judgebudget.render.formats import FILE_FORMATS, write_as
 
 # The kinds of table that can hold what someone gave, and the column that does.
 _OF_LABELS = (
@@ -89,10 +91,25 @@ def is_sheet(path: Path) -> bool:
     return False
 
 
-def readable(options: Namespace) -> Any:
-    """Move the readable output to standard error when a CSV goes to standard output."""
-    piped = "-" in (str(options.csv), str(options.plan_csv))
-    return contextlib.redirect_stdout(sys.stderr if piped else sys.stdout)
+def readable(*files: Path | None) -> Any:
+    """Move the readable output to standard error when one of the files is standard output."""
+    return contextlib.redirect_stdout(sys.stderr if "-" in map(str, files) else sys.stdout)
+
+
+def document_files(options: Namespace) -> dict[str, Path]:
+    """Return the file of each format that a flag asks for."""
+    return {name: getattr(options, name) for name in FILE_FORMATS if getattr(options, name)}
+
+
+def write_document(options: Namespace, document: Document, others: Mapping[Path, str]) -> None:
+    """Write a document in the formats asked for, and `others` too. Standard output comes last."""
+    texts = {path: write_as(name, document) for name, path in document_files(options).items()}
+    texts |= others
+    for path in sorted(texts, key=lambda path: str(path) == "-"):
+        if str(path) == "-":
+            print(texts[path], end="")
+        else:
+            path.write_text(texts[path], encoding="utf-8")
 
 
 def write(
@@ -102,20 +119,6 @@ def write(
     if options.save:
         posterior.to_netcdf(options.save)
     if options.csv:
-        terminal.export(answer.reset_index(), options.csv)
+        export(answer.reset_index(), options.csv)
     if options.plan_csv and plan is not None:
-        terminal.export(plan, options.plan_csv)
-
-
-def write_texts(result: Any, paths: Mapping[str, Path | None], **of_json: Any) -> None:
-    """Write a result in each form, such as "json", that has a path. Standard output comes last."""
-    texts = {
-        path: getattr(result, f"to_{form}")(**of_json if form == "json" else {})
-        for form, path in paths.items()
-        if path
-    }
-    for path in sorted(texts, key=lambda path: str(path) == "-"):
-        if str(path) == "-":
-            print(texts[path], end="")
-        else:
-            path.write_text(texts[path], encoding="utf-8")
+        export(plan, options.plan_csv)

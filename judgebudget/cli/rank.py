@@ -5,10 +5,11 @@ from argparse import Namespace
 import pandas as pd
 
 import judgebudget as jb
-from judgebudget.cli import outputs, sources
+from judgebudget.cli import flags, outputs, sources
 from judgebudget.decisions.rankings import default_k
-from judgebudget.display import terminal
-from judgebudget.jobs import JOBS, flags
+from judgebudget.render import summary
+from judgebudget.render.document import Table
+from judgebudget.render.formats.text import show
 
 
 def rank(options: Namespace) -> None:
@@ -31,10 +32,10 @@ def rank(options: Namespace) -> None:
             random_seed=options.seed,
         )
     outputs.write(options, posterior, answer, pairs)
-    with outputs.readable(options):
-        JOBS["comparisons"].terminal.print_answer(posterior, answer, k)
+    with outputs.readable(options.csv, options.plan_csv):
+        show(*summary.of_fit(posterior, answer, k))
         if pairs is not None:
-            terminal.table("Next pairs, in the order to show them", pairs, index=False)
+            show(Table(pairs, "Next pairs, in the order to show them", most=100, index=False))
         if options.report:
             jb.write_report(posterior, options.report, k=k, by=by, costs=flags.costs(options))
             print(f"Wrote {options.report}")

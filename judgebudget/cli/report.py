@@ -3,17 +3,14 @@
 from argparse import Namespace
 
 import judgebudget as jb
-from judgebudget.cli import outputs, sources
-from judgebudget.jobs import JOBS, flags
-from judgebudget.posterior.read import one_criterion
+from judgebudget.cli import flags, outputs, sources
+from judgebudget.cli.models import JOBS
 
 
 def report(options: Namespace) -> None:
     """Write a report from a table, a saved posterior or a ledger."""
     outputs.check(options, options.out)
     posterior, fit, campaign = sources.source(options, list(JOBS))
-    if options.criterion:
-        posterior = one_criterion(posterior, options.criterion)
     other = None
     if isinstance(options.compare, str):
         other = jb.load_posterior(options.compare)

@@ -3,10 +3,11 @@
 from argparse import Namespace
 
 import judgebudget as jb
-from judgebudget.cli import outputs, sources
-from judgebudget.display import terminal
-from judgebudget.jobs import JOBS, flags
+from judgebudget.cli import flags, outputs, sources
 from judgebudget.posterior.read import group, ids
+from judgebudget.render import summary
+from judgebudget.render.document import Table
+from judgebudget.render.formats.text import show
 
 
 def score(options: Namespace) -> None:
@@ -22,16 +23,15 @@ def score(options: Namespace) -> None:
         None if options.budget is None else jb.allocate(posterior, costs, options.budget, options.p)
     )
     outputs.write(options, posterior, answer, plan)
-    with outputs.readable(options):
-        JOBS["scores"].terminal.print_answer(posterior, answer, None)
+    with outputs.readable(options.csv, options.plan_csv):
+        show(*summary.of_fit(posterior, answer))
         if plan is not None:
-            terminal.table(
-                f"Plan for a budget of {options.budget:g}{unit}",
-                plan.sort_values("cost", ascending=False),
-                30,
-                False,
+            title = f"Plan for a budget of {options.budget:g}{unit}"
+            by_judge = plan.groupby("judge")[["calls", "cost"]].sum()
+            show(
+                Table(plan.sort_values("cost", ascending=False), title, most=30, index=False),
+                Table(by_judge, "The plan by judge", most=len(by_judge)),
             )
-            terminal.table("The plan by judge", plan.groupby("judge")[["calls", "cost"]].sum())
             now, then = jb.error_for_budget(posterior, costs, options.budget, options.p)["error"]
             print(
                 f"It costs {plan['cost'].sum():g}, and should take the error from "

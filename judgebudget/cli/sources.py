@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 import xarray as xr
 
-from judgebudget.cli import versions
+from judgebudget.cli import flags, versions
 from judgebudget.cli.messages import say
+from judgebudget.cli.model_options import ADD_OPTIONS
+from judgebudget.cli.models import JOBS
 from judgebudget.decisions.direction import with_direction
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.io.answers import PEOPLE
@@ -25,10 +27,8 @@ from judgebudget.io.files import open_table
 from judgebudget.io.kinds import kind_of
 from judgebudget.io.records.files import is_history
 from judgebudget.io.sources import files_of
-from judgebudget.jobs import JOBS, flags, job_of
-from judgebudget.jobs.protocol import Job
 from judgebudget.models.base import Model
-from judgebudget.posterior.read import criteria, load_posterior, settings
+from judgebudget.posterior.read import criteria, job_of, load_posterior, one_criterion, settings
 from judgebudget.posterior.write import leave_out
 
 if TYPE_CHECKING:
@@ -76,15 +76,25 @@ def source(options: Namespace, jobs: list[str]) -> Source:
         opened = _saved(stored[0], options)
     else:
         opened = _from_campaign(stored[0], others)
-    job = job_of(next(iter(criteria(opened.posterior).values()), opened.posterior))
-    foreign = {flag for other in JOBS.values() for flag in _flags_of(other)} - {*_flags_of(job)}
-    _say_unused(options, sorted(foreign - {*_FOR_ANY_FIT}), f"a fit of {job.name}")
-    return opened._replace(posterior=_directed(opened.posterior, options))
+    job = job_of(opened.posterior)
+    of_other_jobs = {flag for other in JOBS for flag in _defaults(other)} - {*_defaults(job)}
+    _say_unused(options, sorted(of_other_jobs - {*_FOR_ANY_FIT}), f"a fit of {job}")
+    posterior = _directed(opened.posterior, options)
+    if getattr(options, "criterion", None):
+        posterior = one_criterion(posterior, options.criterion)
+    return opened._replace(posterior=posterior)
 
 
-def _flags_of(job: Job) -> list[str]:
-    job.add_options(parser := ArgumentParser())
-    return list(vars(parser.parse_args([])))
+def _defaults(job: str) -> dict[str, Any]:
+    """Return the flags of a job's model, with their defaults."""
+    parser = ArgumentParser()
+    ADD_OPTIONS[job](parser)
+    return vars(parser.parse_args([]))
+
+
+def _with_defaults(job: str, options: Namespace) -> Namespace:
+    """Add the flags of a job that the command does not have."""
+    return Namespace(**_defaults(job) | vars(options))
 
 
 def _say_unused(options: Namespace, names: Iterable[str], what: str) -> None:
@@ -112,7 +122,8 @@ def _directed(posterior: xr.DataTree, options: Namespace) -> xr.DataTree:
 def _saved(path: Path, options: Namespace) -> Source:
     posterior = load_posterior(path)
     stored = settings(posterior)
-    wanted = _settings(job_of(next(iter(criteria(posterior).values()), posterior)), options)
+    job = job_of(posterior)
+    wanted = JOBS[job].settings(_with_defaults(job, options))
     if stored.get("threshold") is None:  # Otherwise the direction has decided what is a pass.
         wanted.pop("lower_is_better", None)
     if differing := [
@@ -129,28 +140,18 @@ def _saved(path: Path, options: Namespace) -> Source:
     return Source(posterior)
 
 
-def _settings(job: Job, options: Namespace) -> dict[str, Any]:
-    """Return the model's arguments, also where the command has none of this job's flags."""
-    return job.terminal.settings(_with_defaults(job, options))
-
-
-def _with_defaults(job: Job, options: Namespace) -> Namespace:
-    job.add_options(parser := ArgumentParser())
-    return Namespace(**vars(parser.parse_args([])) | vars(options))
-
-
 def _from_campaign(path: Path, options: Namespace) -> Source:
     from judgebudget.campaign.settings import for_more_data
     from judgebudget.cli.config import behind, open_campaign
 
     campaign = open_campaign(path)
-    job = JOBS[campaign.model.job]
+    job, completed = JOBS[campaign.model.job], _with_defaults(campaign.model.job, options)
     model = for_more_data(campaign.model, campaign.status().index)
-    model = replace(model, **_settings(job, options))
+    model = replace(model, **job.settings(completed))
     more = None
     if options.file:
-        whole = Namespace(**vars(_with_defaults(job, options)) | {"judge": []})
-        more = job.terminal.read(whole)[0]
+        whole = Namespace(**vars(completed) | {"judge": []})
+        more = job.read(whole)[0]
     unused = ["items"] if options.file else [name for name in _READING if name != "judge"]
     _say_unused(options, unused, "a campaign")
     stale = behind(path, campaign)
@@ -168,32 +169,32 @@ def _from_campaign(path: Path, options: Namespace) -> Source:
 
 
 def _from_tables(options: Namespace, jobs: list[str]) -> Source:
-    job = next((JOBS[name] for name in jobs[:-1] if _takes(JOBS[name], options)), JOBS[jobs[-1]])
-    wanted = job.terminal.settings(options)
+    job = JOBS[next((name for name in jobs[:-1] if _takes(name, options)), jobs[-1])]
+    wanted = job.settings(options)
     if "scale" in wanted and getattr(options, "next_page", None):  # It is that of people's labels.
         wanted.setdefault("reference", PEOPLE)
-    job.terminal.MODEL(**wanted)  # A bad flag is refused before a long read.
-    table, items = job.terminal.read(Namespace(**vars(options), versions=versions.wanted(options)))
+    model = job.model(**wanted)  # A bad flag is refused before a long read.
+    table, items = job.read(Namespace(**vars(options), versions=versions.wanted(options)))
     # Labels may be still to come, so a gate's command need not change when they arrive.
     may_wait = options.command in ("gate", "compare", "label") or getattr(
         options, "next_page", None
     )
     awaited = [PEOPLE] if wanted.get("reference") == PEOPLE and may_wait else []
-    fit = partial(_fit, job.terminal.MODEL(**wanted), table, items, options.seed, awaited)
+    fit = partial(_fit, model, table, items, options.seed, awaited)
     return Source(fit(options.method), fit)
 
 
-def _takes(job: Job, options: Namespace) -> bool:
+def _takes(job: str, options: Namespace) -> bool:
     """Tell whether the first table is for this job."""
     if any(map(is_history, files_of(flags.files(options)))):
-        return job.name == "systems"
+        return job == "systems"
     columns = flags.mapping(options.column) or {}
     try:
-        schema = Schema(job.name, columns, options.judge, options.criteria or ())
+        schema = Schema(job, columns, options.judge, options.criteria or ())
         table = open_table(files_of(flags.files(options))[0], schema, options.encoding)
     except JudgeBudgetError:
         return False
-    return job.terminal.recognises(table)
+    return JOBS[job].recognises(table)
 
 
 def _fit(

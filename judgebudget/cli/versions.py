@@ -3,10 +3,10 @@
 from argparse import Namespace
 from pathlib import Path
 
+from judgebudget.cli import flags
 from judgebudget.decisions.versions import calibrating
 from judgebudget.io.records.catalogue import LATEST, Catalogue
 from judgebudget.io.records.files import is_history
-from judgebudget.jobs import flags
 
 
 def wanted(options: Namespace) -> list[str] | None:

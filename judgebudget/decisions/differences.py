@@ -91,44 +91,64 @@ class Difference:
 
 @dataclass(frozen=True)
 class Check:
-    """A `limit`, whose `kind` is "margin" on a difference, or else "at_least" or "at_most"."""
+    """A `limit`, whose `kind` is "margin" on a difference, or else "at_least" or "at_most".
+
+    It is on a `criterion` and a `slice`, which is "" for all prompts. Where labels have corrected
+    it, `by_judges` is the same check without them, in the judges' own units.
+    """
 
     kind: str
     limit: float
-    found: Difference
+    difference: Difference
+    criterion: str = ""
+    slice: str = ""
+    by_judges: "Check | None" = None
+
+    @property
+    def broken(self) -> str | None:
+        """Why the run is broken. A few labels do not mend what the judges alone would show."""
+        return self.difference.broken or (self.by_judges.broken if self.by_judges else None)
 
     def status(self, confidence: float, n_checks: int = 1, candidates: int = 1) -> str:
         """Return "pass", "fail" or "undecided".
 
         So many checks share the error rate of a fail, and so many candidates that of a pass.
         """
-        if self.found.obstacle:
+        if self.difference.obstacle:
             return "undecided"
         if self.p_not_beyond <= (1 - confidence) / n_checks:
             return "fail"
         needed = 1 - (1 - confidence) / candidates
-        passes = self.p_within(cautious=True) >= round(needed, 12) and not self.found.hold
+        passes = self.p_within(cautious=True) >= round(needed, 12) and not self.difference.hold
         return "pass" if passes else "undecided"
 
     @property
     def at_worst(self) -> "Check":
         """The same check, with the new system's holes scored at their worst."""
-        worst = self.found.worst
-        return self if worst is None else replace(self, found=replace(self.found, draws=worst))
+        worst = self.difference.worst
+        if worst is None:
+            return self
+        return replace(self, difference=replace(self.difference, draws=worst))
 
     def fails_at_worst(self, confidence: float, n_checks: int) -> bool:
-        """Tell whether the new system's own holes may hide a loss that would fail."""
-        return self.found.fails_more and self.at_worst.status(confidence, n_checks) == "fail"
+        """Tell whether the new system's own holes may hide a loss that fails, in either view."""
+        if self.by_judges and self.by_judges.fails_at_worst(confidence, n_checks):
+            return True
+        return self.difference.fails_more and self.at_worst.status(confidence, n_checks) == "fail"
 
     def _room(self, values: np.ndarray) -> np.ndarray:
         if self.kind == "margin":
-            return (self.found.sign * values + self.limit).round(12)
+            return (self.difference.sign * values + self.limit).round(12)
         return (values - self.limit if self.kind == "at_least" else self.limit - values).round(12)
 
     @property
     def estimate(self) -> float:
         """The difference, or the score."""
-        return self.found.new - self.found.old if self.kind == "margin" else self.found.new
+        return (
+            self.difference.new - self.difference.old
+            if self.kind == "margin"
+            else self.difference.new
+        )
 
     @property
     def room(self) -> float:
@@ -137,8 +157,7 @@ class Check:
 
     def p_within(self, cautious: bool = False) -> float:
         """Return the share of draws within the limit; if `cautious`, with failures at worst."""
-        found = self.found
-        room = self._room(found.worst if cautious and found.worst is not None else found.draws)
+        room = self._room((self.at_worst if cautious else self).difference.draws)
         # A bound may be met exactly, while a margin of 0 asks for a gain.
         return float((room > 0 if self.kind == "margin" else room >= 0).mean())
 
@@ -148,7 +167,7 @@ class Check:
 
         That tail is Student's t with the draws' mean and variance, unless the draws show more.
         """
-        room, dof = self._room(self.found.draws), min(self.found.dof, 1e6)
+        room, dof = self._room(self.difference.draws), min(self.difference.dof, 1e6)
         counted = float((room >= 0).mean())
         if np.ptp(room) == 0 or counted * len(room) > _COUNTED:
             return counted

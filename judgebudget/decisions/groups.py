@@ -14,6 +14,7 @@ from judgebudget.models.features.design import GROUP, Feature, stored_features
 from judgebudget.models.fitted import FitContext
 from judgebudget.models.fitting import ADOPTED, OVERRIDDEN, by_laplace
 from judgebudget.posterior.read import (
+    ANSWERS,
     assumptions,
     describe,
     flat,
@@ -24,7 +25,6 @@ from judgebudget.posterior.read import (
 )
 
 _USE_SYSTEMS = "If the groups answered the same prompts, use SystemModel and leaderboard."
-_ANSWERS = {"scores": "score", "comparisons": "quality"}
 
 type Groups = Mapping[Any, Any] | pd.Series
 
@@ -98,9 +98,9 @@ def _knowing_the_groups(
 def _is_as_fitted(context: FitContext, var_name: str) -> bool:
     """Tell whether these are the package's own draws of its own model, unedited."""
     model = context.model
-    if model is None or var_name != _ANSWERS.get(model.job) or "term" in context.draws:
+    if model is None or var_name != ANSWERS[model.job] or "term" in context.draws:
         return False
-    if {ADOPTED, OVERRIDDEN} & {*assumptions(context.posterior)}:
+    if model.job == "systems" or {ADOPTED, OVERRIDDEN} & {*assumptions(context.posterior)}:
         return False
     return not is_edited(context.posterior, var_name)
 

@@ -4,8 +4,8 @@ import xarray as xr
 
 from judgebudget.decisions.differences import Allowances
 from judgebudget.decisions.gate.assessment import checked
-from judgebudget.decisions.power import MOST_PROMPTS, Goal, SampleSize
 from judgebudget.decisions.standings import standings
+from judgebudget.decisions.standings.power import MOST_PROMPTS, Goal, SampleSize
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.checks import finite, probability
 from judgebudget.posterior.read import one_criterion

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from judgebudget.diagnostics.findings import Finding, graded
 from judgebudget.inference.nuts import MAX_RHAT, MIN_ESS, convergence
-from judgebudget.jobs.findings import Finding, graded
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import group, parameters
 

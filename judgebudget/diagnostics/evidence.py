@@ -5,12 +5,12 @@ import warnings
 import numpy as np
 import xarray as xr
 
+from judgebudget.diagnostics.by_job import checks_of
+from judgebudget.diagnostics.findings import Finding, graded
 from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.jobs import job_of
-from judgebudget.jobs.findings import Finding, graded
 from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.models.priors import POSITIVE, Density
-from judgebudget.posterior.read import group, ids
+from judgebudget.posterior.read import answer_name, group, ids
 
 
 def _log_prior(context: FitContext) -> xr.DataArray:
@@ -41,7 +41,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
         log_prior = _log_prior(context)
     except JudgeBudgetError:
         return not_stored
-    answer = context.draws[job_of(context.posterior).answer]
+    answer = context.draws[answer_name(context.posterior)]
     answer = answer[..., evenly(answer.shape[-1], 40)]
     tree = xr.DataTree.from_dict(
         {"posterior": answer.to_dataset(), "log_prior": log_prior.to_dataset(name="all")}
@@ -66,7 +66,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
 
 def predictive(context: FitContext) -> Finding:
     """Compare discrepancies of the data with those of replicates."""
-    tests = job_of(context.posterior).checks.predictive_tests(context)
+    tests = checks_of(context.posterior).predictive_tests(context)
     advice = " ".join(text for text, p in tests.items() if p < 0.01)
     found = f"The smallest posterior predictive p-value is {min(tests.values()):.3f}."
     return graded(found, advice, advice)
@@ -74,7 +74,7 @@ def predictive(context: FitContext) -> Finding:
 
 def connectivity(context: FitContext) -> Finding:
     """Check that every item has data, and that all are connected through it."""
-    unseen, _, split = job_of(context.posterior).checks.evidence(context)
+    unseen, _, split = checks_of(context.posterior).evidence(context)
     if split:
         return Finding("fail", f"{split} Ask the pairs that next_pairs gives.")
     if len(unseen):
@@ -89,7 +89,7 @@ def failure_rate(context: FitContext) -> Finding:
     """Check the share of each judge's calls that gave no answer."""
     data = group(context.posterior, "constant_data")
     failed = data["failed"].to_numpy()
-    answered = job_of(context.posterior).checks.evidence(context).answered
+    answered = checks_of(context.posterior).evidence(context).answered
     if not failed.any():
         return Finding("ok", "The data record no failed call.")
     rate = failed / np.maximum(failed + answered, 1)

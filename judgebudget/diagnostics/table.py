@@ -4,8 +4,8 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.diagnostics import computation, evidence
-from judgebudget.jobs import job_of
-from judgebudget.jobs.findings import Finding
+from judgebudget.diagnostics.by_job import checks_of
+from judgebudget.diagnostics.findings import Finding
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import criteria, group
 
@@ -52,7 +52,7 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
     )
     findings = computation.chains(context) | dict.fromkeys(_ROWS, Finding("n/a", reason))
     general = _SHARED[:2] if "finding" in group(posterior, "laplace").attrs else ()
-    for check in (*_SHARED, *job_of(context.posterior).checks.CHECKS) if context.model else general:
+    for check in (*_SHARED, *checks_of(context.posterior).CHECKS) if context.model else general:
         findings[check.__name__] = check(context)
     return pd.DataFrame(
         [(name, *found) for name, found in findings.items()], columns=["check", "status", "detail"]

@@ -1,14 +1,12 @@
-"""Write users' text so that it stays text, in a spreadsheet or on a terminal."""
+"""Write tables so that users' text stays text, also in a spreadsheet."""
 
 import json
-import math
 import re
+import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
-
-from judgebudget.masking import masked
 
 # A spreadsheet's cell holds 32,767 UTF-16 units, and what is longer spills into the next rows.
 LONGEST_CELL = 32_000
@@ -28,7 +26,7 @@ def unescape(cell: str) -> str:
 def write_table(frame: pd.DataFrame, out: IO[str], json_lines: bool = False) -> None:
     """Write a table as CSV with its formulas escaped, or as JSON Lines."""
     if json_lines:
-        for record in frame.astype(object).where(frame.notna(), None).to_dict("records"):
+        for record in json_records(frame):
             out.write(json.dumps(record) + "\n")
         return
     text = frame.select_dtypes(exclude=["number", "bool"]).columns
@@ -43,7 +41,7 @@ def write_workbook(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl.styles import Alignment
 
     sheet = (book := Workbook()).active
-    for values in [frame.columns, *frame.astype(object).where(frame.notna(), None).to_numpy()]:
+    for values in [frame.columns, *with_nulls(frame).to_numpy()]:
         sheet.append(
             [ILLEGAL_CHARACTERS_RE.sub(" ", v) if isinstance(v, str) else v for v in values]
         )
@@ -72,26 +70,25 @@ def is_json_lines(path: Path) -> bool:
     return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
 
 
-def printable(text: object, width: int = 60) -> str:
-    """Return text on one line, with no keys or control characters, and cut if it is long."""
-    text = "".join(c if c.isprintable() else " " for c in masked(str(text)))
-    tail = width // 3
-    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
+def export(frame: pd.DataFrame, path: Path | None) -> None:
+    """Write a table as CSV, JSON Lines or a workbook, to a file or to standard output."""
+    if path is None or str(path) == "-":
+        write_table(frame, sys.stdout)
+        return
+    if path.suffix.lower() == ".xlsx":
+        write_workbook(frame, path)
+        return
+    # The byte-order mark makes spreadsheets read the file as UTF-8.
+    plain = is_json_lines(path) or frame.to_csv().isascii()
+    with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as out:
+        write_table(frame, out, is_json_lines(path))
 
 
-def number(column: pd.Series) -> pd.Series:
-    """Format numbers with one count of decimals, enough to show two digits of the largest."""
-    values = column.astype(float)
-    largest = values.abs().max()
-    decimals = 0 if pd.api.types.is_integer_dtype(column) else 2
-    if decimals and 0 < largest < 1 and not str(column.name).startswith("p_"):
-        decimals = min(9, 1 - math.floor(math.log10(largest)))
-    return values.map(lambda value: "" if math.isnan(value) else f"{value:z,.{decimals}f}")
+def with_nulls(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table as plain Python values, with None in its empty cells."""
+    return table.astype(object).where(table.notna(), None)
 
 
-def yes_no(frame: pd.DataFrame) -> pd.DataFrame:
-    """Write flags as words."""
-    flags = frame.select_dtypes(bool)
-    return frame.assign(
-        **{name: flag.map({True: "yes", False: "no"}) for name, flag in flags.items()}
-    )
+def json_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a table's rows as JSON values."""
+    return with_nulls(table).to_dict("records")

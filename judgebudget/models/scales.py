@@ -1,8 +1,13 @@
 """The scale that scores seem to be on, and scores that lie far off it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from judgebudget.io.instruments import TOPS
+
+# Scores with more whole values than this are continuous, and have no kappa.
+MOST_GRADES = 11
 
 # A score is stray if it is this many widths off the scale that holds nine in ten of its kind.
 # That spares a grave error's penalty of 25 among penalties of up to 5, but not 99 among 0 to 10.
@@ -55,3 +60,32 @@ def stray_caution(
         "reader's failed= (--failed)."
         for example in strays[:1]
     ]
+
+
+class Grades(NamedTuple):
+    """The grades in which scores are counted. `passes` says that there are only fail and pass."""
+
+    grades: np.ndarray
+    passes: bool
+
+    @classmethod
+    def of(cls, labels: np.ndarray, ends: tuple[float, float] | None) -> "Grades":
+        """Find the grades of these labels; there are none if they are continuous."""
+        if ends == (0, 1):
+            # Two raters who differ on a pass give a half, and three a third.
+            passes = bool(np.isin(labels, (0, 1)).mean() >= 0.5)
+            return cls(np.array([0.0, 1.0] if passes else []), passes)
+        whole = ends is not None and ends[1] - ends[0] < MOST_GRADES
+        return cls(np.arange(ends[0], ends[1] + 1) if ends and whole else np.empty(0), False)
+
+    def shares(self, scores: np.ndarray, split: bool = True) -> np.ndarray:
+        """Return each score's share in each grade, [grade, score]. Raters may `split` on a pass."""
+        if self.passes:
+            passed = scores.clip(0, 1) if split else 1.0 * (scores >= 0.5)
+            return np.array([1 - passed, passed])
+        if not len(self.grades):
+            return np.empty((0, len(scores)))
+        return 1.0 * (
+            np.abs(scores - self.grades[:, None]).argmin(axis=0)
+            == np.arange(len(self.grades))[:, None]
+        )

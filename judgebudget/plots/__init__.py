@@ -1,12 +1,10 @@
 """Plots in matplotlib. Each takes ``ax=`` and returns it."""
 
-from judgebudget.display.judge_plots import plot_noise
-from judgebudget.display.leaderboard_plots import plot_leaderboard
-from judgebudget.display.spending_plots import plot_allocation, plot_progress
-from judgebudget.plots.answers import plot_estimates, plot_rank_probabilities
+from judgebudget.plots.answers import plot_estimates, plot_leaderboard, plot_rank_probabilities
 from judgebudget.plots.checks import plot_calibration, plot_fit_comparison
 from judgebudget.plots.history import plot_trend
-from judgebudget.plots.judges import plot_biases, plot_panel
+from judgebudget.plots.judges import plot_biases, plot_noise, plot_panel
+from judgebudget.plots.spending import plot_allocation, plot_progress
 
 __all__ = [
     "plot_allocation",

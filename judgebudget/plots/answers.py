@@ -1,18 +1,18 @@
 """The answer and its certainty."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from judgebudget.decisions.leaderboard import leaderboard
 from judgebudget.decisions.rankings import top_k
 from judgebudget.decisions.scores import estimates
-from judgebudget.display import style
-from judgebudget.display.leaderboard_plots import plot_leaderboard
 from judgebudget.io.checks import whole
-from judgebudget.jobs import job_of
+from judgebudget.plots import style
 from judgebudget.posterior.ranks import ranks
-from judgebudget.posterior.read import flat, variable
+from judgebudget.posterior.read import answer_name, flat, variable
 
 
 def plot_estimates(
@@ -42,7 +42,7 @@ def plot_estimates(
     -------
     Axes
     """
-    name = var_name or job_of(posterior).answer
+    name = var_name or answer_name(posterior)
     table = estimates(posterior, ci_prob, var_name=name).sort_values("mean", ascending=False)
     total = len(table)
     if k is not None:
@@ -80,7 +80,7 @@ def plot_rank_probabilities(
     -------
     Axes
     """
-    var_name = job_of(posterior).answer if var_name == "quality" else var_name
+    var_name = answer_name(posterior) if var_name == "quality" else var_name
     means = top_k(posterior, k, var_name=var_name)["mean"]
     best = means.sort_values(ascending=False).index[: max(whole(max_items, "max_items"), k + 5)]
     array = variable(posterior, var_name, "item_id")
@@ -96,4 +96,47 @@ def plot_rank_probabilities(
     style.label_rows(ax, best, "items, best first")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlabel(f"rank (the top {k} is left of the line)")
+    return ax
+
+
+def plot_leaderboard(
+    table: pd.DataFrame | xr.DataTree,
+    *,
+    measure: str = "score",
+    rates: bool = False,
+    cut: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot a table's means and intervals, in the table's own order.
+
+    Parameters
+    ----------
+    table : DataFrame or DataTree
+        Any table with the columns mean, lower and upper, or a posterior for its `leaderboard`.
+    measure : str
+        What the numbers are.
+    rates : bool
+        Write them as percentages.
+    cut : int, optional
+        Draw a line below this many rows.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    table = leaderboard(table) if isinstance(table, xr.DataTree) else table
+    ax = style.axes(ax, len(table))
+    rows = np.arange(1, len(table) + 1)
+    dense = len(table) > 100
+    style.intervals(ax, rows[:cut], table[:cut], style.BLUE, dense=dense)
+    if cut is not None and cut < len(table):
+        style.intervals(ax, rows[cut:], table[cut:], style.GREY, dense=dense)
+        ax.axhline(cut + 0.5, color=style.ORANGE, ls="--", lw=1, label=f"top {cut} cut")
+        ax.legend(loc="lower right", frameon=False)
+    names = [": ".join(map(str, name)) if isinstance(name, tuple) else name for name in table.index]
+    style.label_rows(ax, names, "best first")
+    ax.set_xlabel(style.label(measure, 80))
+    if rates:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax

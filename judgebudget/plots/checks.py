@@ -4,10 +4,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from judgebudget.display import style
-from judgebudget.jobs import job_of
+from judgebudget.diagnostics.by_job import checks_of
 from judgebudget.models.fitted import FitContext
-from judgebudget.posterior.read import summarise
+from judgebudget.plots import style
+from judgebudget.posterior.read import answer_name, summarise
 
 
 def plot_fit_comparison(
@@ -26,7 +26,7 @@ def plot_fit_comparison(
     -------
     Axes
     """
-    name = var_name or job_of(laplace).answer
+    name = var_name or answer_name(laplace)
     fast, slow = (summarise(fit, name, 0.9) for fit in (laplace, nuts))
     shift = (fast["mean"] - slow["mean"]) / slow["sd"]
     ratio = fast["sd"] / slow["sd"]
@@ -56,7 +56,7 @@ def plot_calibration(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    checks = job_of(posterior).checks
+    checks = checks_of(posterior)
     table = checks.calibration(FitContext(posterior))
     predicted, ax = table["predicted"], style.axes(ax)
     margin = 1.645 * np.sqrt(predicted * (1 - predicted) / table["count"])

@@ -14,6 +14,8 @@ from judgebudget.io.checks import one_of, probability
 from judgebudget.posterior.write import FORMAT_VERSION, checksum
 
 SAMPLE_DIMS = ("chain", "draw")
+# Each job, and the variable that holds its answer.
+ANSWERS = {"comparisons": "quality", "systems": "system_score", "scores": "score"}
 _AUXILIARY = (
     "term",
     "term_squares",
@@ -230,3 +232,18 @@ def load_posterior(path: str | os.PathLike[str]) -> xr.DataTree:
     if tree.attrs.get("judgebudget_format", 0) > FORMAT_VERSION:
         raise JudgeBudgetError(f"{path} was saved by a newer judgebudget: upgrade to open it.")
     return tree
+
+
+def job_of(posterior: Any) -> str:
+    """Name the job that a posterior is about, by the variable that holds its answer."""
+    variables = group(posterior, "posterior").data_vars
+    for job, answer in ANSWERS.items():
+        if answer in variables:
+            return job
+    names = " or ".join(map(repr, ANSWERS.values()))
+    raise JudgeBudgetError(f"The posterior has no variable {names}, only {listing(variables, 12)}.")
+
+
+def answer_name(posterior: Any) -> str:
+    """Name the variable that holds a posterior's answer."""
+    return ANSWERS[job_of(posterior)]

@@ -31,7 +31,7 @@ def sampled(draws: Mapping[str, np.ndarray], dims: Dims, data: xr.Dataset) -> xr
 
 def checksum(draws: xr.DataArray) -> xr.DataArray:
     """Reduce [chain, draw, item] to [chain, draw], in a way that any edit is likely to change."""
-    return (draws * np.sqrt(1 + np.arange(draws.shape[-1]))).sum(draws.dims[-1])
+    return (draws * np.sqrt(1 + np.arange(draws.shape[-1]))).sum(draws.dims[2:])
 
 
 def graph_dims(model: Any, draws: Mapping[str, np.ndarray]) -> tuple[Dims, xr.Dataset]:

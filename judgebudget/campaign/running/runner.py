@@ -15,13 +15,13 @@ from tqdm.auto import tqdm
 
 from judgebudget.campaign.issuer import AttachedJudges, RequestIssuer
 from judgebudget.campaign.ledger import Outcome
+from judgebudget.campaign.planning.money import UNITS, to_units
+from judgebudget.campaign.planning.planner import WAITING
+from judgebudget.campaign.planning.requests import Call, State
 from judgebudget.campaign.running import workers
 from judgebudget.campaign.running.pace import Pace
 from judgebudget.errors import warn
 from judgebudget.judges.protocol import RATE_LIMIT, UNREACHABLE, Reply, Request, checked_reply
-from judgebudget.planning.money import UNITS, to_units
-from judgebudget.planning.planner import WAITING
-from judgebudget.planning.requests import Call, State
 
 INTERRUPTED = "interrupted"
 # Even a judge that fails half of its requests does this by chance once in a thousand.

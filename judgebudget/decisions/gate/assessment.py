@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 import xarray as xr
 
-from judgebudget.decisions.differences import Allowances
+from judgebudget.decisions.differences import Allowances, Check
 from judgebudget.decisions.gate import checks
-from judgebudget.decisions.gate.checks import CriterionLimits, GateCheck, GateSettings
+from judgebudget.decisions.gate.checks import CriterionLimits, GateSettings
 from judgebudget.decisions.margins import ByCriterion, Margin, for_each_criterion
 from judgebudget.decisions.standings import standings
 from judgebudget.decisions.standings.draws import Standings, resolved
@@ -30,12 +30,22 @@ class Assessment(NamedTuple):
     """
 
     verdict: str
-    checks: list[GateCheck]
+    checks: list[Check]
     table: pd.DataFrame
     assumptions: tuple[str, ...]
     settings: GateSettings
     fits: dict[str, Standings]
     posterior: xr.DataTree
+
+    @property
+    def deciding(self) -> pd.DataFrame:
+        """The rows that are not advisory. Their index is their position in `checks`."""
+        return self.table[~self.table["advisory"]]
+
+    @property
+    def overall(self) -> pd.DataFrame:
+        """Those of them that are on all prompts."""
+        return self.deciding[self.deciding["slice"] == ""]
 
 
 def checked(new: object, old: object, margin: float | str, confidence: float) -> None:
@@ -43,7 +53,7 @@ def checked(new: object, old: object, margin: float | str, confidence: float) ->
     Margin.parse(margin)
     if probability(confidence, "confidence") <= 0.5:
         raise JudgeBudgetError(f"confidence must be above 0.5, such as 0.95, not {confidence}.")
-    if str(new) == str(old):
+    if old is not None and str(new) == str(old):
         raise JudgeBudgetError(f"Name two different systems, not {str(new)!r} twice.")
 
 
@@ -76,7 +86,7 @@ def assess(
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = {n: standings(fit) for n, fit in (criteria(posterior) or {str(name): posterior}).items()}
     new, old = _systems(fits.values(), new, old)
-    checked(new, f"not {new}" if old is None else old, 0, confidence)
+    checked(new, old, 0, confidence)
     sliced = by is not None and bool(one_of(by, "by", ["category"]))
     stale = group(posterior, "posterior").attrs.get("stale")
     if allow_undecided not in (True, False):
@@ -133,13 +143,14 @@ def _checkable(
 
 
 def _assumptions(
-    made: list[GateCheck], fits: Mapping[str, Standings], settings: GateSettings
+    made: list[Check], fits: Mapping[str, Standings], settings: GateSettings
 ) -> list[str]:
     notes: dict[str, list[str]] = {name: [] for name in fits}
-    for name, part, check, _ in made:
-        notes[name] += check.found.notes
-        if check.kind == "margin" and not part and not check.found.obstacle:
-            notes[name] += fits[name].sensitivity(check.found, check.limit, settings.to_pass)
+    for check in made:
+        name, difference = check.criterion, check.difference
+        notes[name] += difference.notes
+        if check.kind == "margin" and not check.slice and not difference.obstacle:
+            notes[name] += fits[name].sensitivity(difference, check.limit, settings.to_pass)
     return said_once({name: notes[name] + fits[name].assumptions for name in fits})
 
 

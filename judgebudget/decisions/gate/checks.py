@@ -41,66 +41,52 @@ class GateSettings(NamedTuple):
         return 1 - (1 - self.confidence) / self.candidates
 
 
-class GateCheck(NamedTuple):
-    """A check on a criterion's `slice`, which is "" for all prompts.
-
-    Where labels have corrected it, `by_judges` is the same check without them, in its own units.
-    """
-
-    criterion: str
-    slice: str
-    check: Check
-    by_judges: Check | None
-
-    @property
-    def broken(self) -> str | None:
-        """Why the run is broken. A few labels do not mend what the judges alone would show."""
-        return self.check.found.broken or (self.by_judges.found.broken if self.by_judges else None)
-
-    def fails_at_worst(self, confidence: float, n_checks: int) -> bool:
-        """Tell whether the new system's own holes may hide a clear loss, in either view."""
-        views = filter(None, (self.check, self.by_judges))
-        return any(check.fails_at_worst(confidence, n_checks) for check in views)
-
-
 def of_criterion(
     name: str, fit: Standings, limits: CriterionLimits, settings: GateSettings
-) -> list[GateCheck]:
-    """Return one criterion's checks."""
+) -> list[Check]:
+    """Return one criterion's checks, those of its margin first."""
     _check_limits(fit, limits)
-    wanted = {kind: limit for kind, limit in limits._asdict().items() if limit is not None}
-    pair = [system for system in (settings.new, settings.old) if system is not None]
-    if absent := [system for system in pair if system not in fit.systems]:
-        said = f"There is no score at all for {listing(absent)}."
-        nothing = Difference(np.full(1, np.nan), np.nan, np.nan, notes=(said,), obstacle=said)
-        return [GateCheck(name, "", Check(*limit, nothing), None) for limit in wanted.items()]
-    found, judges = _estimates(fit, wanted, settings), fit.without_labels()
-    sees_both = judges is not None and {*pair} <= {*judges.systems}
-    by_judges = _estimates(judges, wanted, settings) if judges and sees_both else {}
+    limit_of = {kind: limit for kind, limit in limits._asdict().items() if limit is not None}
+    systems = [system for system in (settings.new, settings.old) if system is not None]
+    absent = [system for system in systems if system not in fit.systems]
+    if absent:
+        reason = f"There is no score at all for {listing(absent)}."
+        unknown = Difference(np.full(1, np.nan), np.nan, np.nan, notes=(reason,), obstacle=reason)
+        return [Check(kind, limit, unknown, name) for kind, limit in limit_of.items()]
+
+    estimates = _estimates(fit, limit_of, settings)
+    judges_fit, judges_estimates = fit.without_labels(), {}
+    if judges_fit is not None and {*systems} <= {*judges_fit.systems}:
+        judges_estimates = _estimates(judges_fit, limit_of, settings)
     checks = []
-    for (part, kind), estimate in found.items():
-        theirs = by_judges.get((part, kind))
-        alone = Check(*fit.limit_for_judges(kind, wanted[kind]), theirs) if theirs else None
-        checks.append(GateCheck(name, part, Check(kind, wanted[kind], estimate), alone))
-    return sorted(checks, key=lambda one: one.check.kind != "margin")
+    for (part, kind), estimate in estimates.items():
+        by_judges = None
+        if (part, kind) in judges_estimates:
+            on_their_scale = fit.limit_for_judges(kind, limit_of[kind])
+            by_judges = Check(*on_their_scale, judges_estimates[part, kind])
+        checks.append(Check(kind, limit_of[kind], estimate, name, part, by_judges))
+    return sorted(checks, key=lambda check: check.kind != "margin")
 
 
 def _estimates(
     fit: Standings, kinds: Collection[str], settings: GateSettings
 ) -> dict[tuple[str, str], Difference]:
     """Return the difference or the score for each slice and kind of check."""
-    new, old, allowed, estimates = settings.new, settings.old, settings.allowed, {}
-    for name, part in {"": fit, **(fit.slices() if settings.sliced else {})}.items():
+    new, old, allowed = settings.new, settings.old, settings.allowed
+    parts = {"": fit, **fit.slices()} if settings.sliced else {"": fit}
+    estimates = {}
+    for name, part in parts.items():
         difference = part.difference(new, old, allowed) if old and "margin" in kinds else None
         score = part.score(new, old, allowed) if {*kinds} - {"margin"} else None
         for kind in kinds:
-            if found := difference if kind == "margin" else score:
-                estimates[name, kind] = replace(found, hold=settings.stale or found.hold)
+            estimate = difference if kind == "margin" else score
+            if estimate:
+                estimates[name, kind] = replace(estimate, hold=settings.stale or estimate.hold)
     return estimates
 
 
 def table(
-    checks: Sequence[GateCheck], advisory: Collection[str], settings: GateSettings
+    checks: Sequence[Check], advisory: Collection[str], settings: GateSettings
 ) -> pd.DataFrame:
     """Return `GateResult.checks`, with a row for each check."""
     n_checks = sum(one.criterion not in advisory for one in checks)
@@ -117,8 +103,8 @@ def table(
     return rows.assign(blocks=~rows["advisory"] & ((rows["status"] == "fail") | stops))
 
 
-def _row(one: GateCheck, settings: GateSettings, n_checks: int) -> dict[str, Any]:
-    check, found, judges = one.check, one.check.found, one.by_judges
+def _row(check: Check, settings: GateSettings, n_checks: int) -> dict[str, Any]:
+    found, judges = check.difference, check.by_judges
     lower, upper = _interval(check, settings)
     judges_lower, judges_upper = _interval(judges, settings) if judges else (np.nan, np.nan)
     is_margin = check.kind == "margin"
@@ -126,8 +112,8 @@ def _row(one: GateCheck, settings: GateSettings, n_checks: int) -> dict[str, Any
     caught = _caught_loss(judges or check, settings.confidence, n_checks)
     levels = settings.confidence, n_checks, settings.candidates
     return {
-        "criterion": one.criterion,
-        "slice": one.slice,
+        "criterion": check.criterion,
+        "slice": check.slice,
         "check": check.kind,
         "limit": check.limit,
         "status": check.status(*levels),
@@ -154,14 +140,14 @@ def _row(one: GateCheck, settings: GateSettings, n_checks: int) -> dict[str, Any
 def _interval(check: Check, settings: GateSettings) -> list[float]:
     """Return the bounds. The one that a pass rests on holds for all the candidates together."""
     levels = [settings.to_pass, settings.confidence]
-    is_floor = check.found.sign > 0 if check.kind == "margin" else check.kind == "at_least"
+    is_floor = check.difference.sign > 0 if check.kind == "margin" else check.kind == "at_least"
     below, above = levels if is_floor else reversed(levels)
-    return np.quantile(check.found.draws, [1 - below, above]).tolist()
+    return np.quantile(check.difference.draws, [1 - below, above]).tolist()
 
 
 def _caught_loss(check: Check, confidence: float, n_checks: int) -> float:
     """Return the loss that a run like this would fail, with the chance `POWER`."""
-    return check.limit + check.found.resolution(1 - (1 - confidence) / n_checks, POWER)
+    return check.limit + check.difference.resolution(1 - (1 - confidence) / n_checks, POWER)
 
 
 def _check_limits(fit: Standings, limits: CriterionLimits) -> None:

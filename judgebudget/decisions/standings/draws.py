@@ -9,7 +9,7 @@ import pandas as pd
 from frozendict import frozendict
 
 from judgebudget.decisions.differences import Allowances, Difference
-from judgebudget.decisions.power import Goal, SampleSize
+from judgebudget.decisions.standings.power import Goal, SampleSize
 from judgebudget.decisions.system_fit import NO_CATEGORIES
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.checks import one_of

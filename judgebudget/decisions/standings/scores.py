@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgebudget.decisions import changes, power
 from judgebudget.decisions.differences import DRAWS, Allowances, Difference
-from judgebudget.decisions.pair import Pair, rests_on_judges, tipping_point, unaccepted
+from judgebudget.decisions.standings import changes, power
 from judgebudget.decisions.standings.draws import Standings
+from judgebudget.decisions.standings.pair import Pair, rests_on_judges, tipping_point, unaccepted
 from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.estimand.estimator import Estimate

@@ -10,18 +10,18 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from judgebudget.decisions import power
 from judgebudget.decisions.differences import DRAWS, Allowances, Difference
+from judgebudget.decisions.standings import power
 from judgebudget.decisions.standings.draws import Standings, by_system
 from judgebudget.decisions.system_fit import NO_CATEGORIES
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.checks import within_limit
-from judgebudget.io.export import printable
 from judgebudget.models.comparisons import battles, record
 from judgebudget.models.comparisons.design import Verdicts
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import group, ids, variable
 from judgebudget.posterior.write import labels
+from judgebudget.wording import printable
 
 # Beyond this many, a win rate is taken against opponents spread evenly over the ranking.
 _MOST_OPPONENTS = 200

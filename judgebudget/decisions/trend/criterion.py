@@ -7,15 +7,14 @@ import pandas as pd
 from scipy.special import ndtri
 
 from judgebudget.decisions.differences import Allowances
-from judgebudget.decisions.gate.reasons import number
 from judgebudget.decisions.trend import eras, people, unwatched
 from judgebudget.decisions.trend.decay import NO_LOSS, STARTS_AT, Decay, decay
 from judgebudget.decisions.trend.judges import JudgesView
 from judgebudget.decisions.trend.series import Series
 from judgebudget.errors import listing
-from judgebudget.io.export import printable
 from judgebudget.models.trend.changes import draw_levels
 from judgebudget.models.trend.model import CHANGE_CHANCE, LevelData
+from judgebudget.wording import number, printable, with_interval
 
 # Each bound of an interval holds at this level, as the gate's do by default.
 CONFIDENCE = 0.95
@@ -153,7 +152,7 @@ class CriterionTrend:
     def _decay(self, name: str) -> Alarm:
         data, loss = self.parts[name]
         level = draw_levels(data, loss.sets, _DRAWS, np.random.default_rng(0))[0]
-        fall = in_words(_intervals(level[:, [-1]] - level[:, [loss.began - 1]]).iloc[0])
+        fall = _latest_in_words(level - level[:, [loss.began - 1]])
         where = f" in {listing([name])}" if name else ""
         alarm = self._alarm(
             "decay",
@@ -178,7 +177,7 @@ class CriterionTrend:
             "people_disagree",
             after + int((series.sign * view.changes[after:]).argmin()),
             f"People see a loss{self.on} that the judges do not show: a difference of "
-            f"{in_words(_intervals(view.difference).iloc[-1])} from the baseline, going by "
+            f"{_latest_in_words(view.difference)} from the baseline, going by "
             f"{len(self.labels):,} labels.",
             "Run audit on the history to read the answers that the judges get wrong, and mend the "
             "product and the rubric. Until then, do not trust the gate's passes.",
@@ -295,13 +294,12 @@ def _intervals(draws: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(np.c_[draws.mean(axis=0), lower, upper], columns=_ENDS)
 
 
+def _latest_in_words(draws: np.ndarray) -> str:
+    """Write the latest version's difference with its interval, from draws, [draw, version]."""
+    difference, lower, upper = _intervals(draws[:, [-1]]).iloc[0]
+    return with_interval(difference, lower, upper, "+")
+
+
 def _largest_loss(estimate: pd.Series, sign: int) -> str:
     loss = max(-estimate["lower"] if sign > 0 else estimate["upper"], 0)
     return number(loss, loss)
-
-
-def in_words(estimate: pd.Series) -> str:
-    """Write a difference with its interval; "" if it is not known."""
-    half = (estimate["upper"] - estimate["lower"]) / 2
-    point, lower, upper = (number(estimate[name], half, "+") for name in _ENDS)
-    return f"{point} ({lower} to {upper})" if point else ""

@@ -7,10 +7,10 @@ import numpy as np
 from judgebudget.decisions.differences import Allowances
 from judgebudget.decisions.trend.series import Series, criteria
 from judgebudget.errors import listing
-from judgebudget.io.export import printable
 from judgebudget.io.instruments import with_unlike_scales
 from judgebudget.io.records.timeline import Timeline
 from judgebudget.models.trend.estimates import FEWEST_PROMPTS
+from judgebudget.wording import printable
 
 PIN = "pin the latest version as the baseline (record --pin latest)"
 

@@ -1,0 +1,1 @@
+"""The judges beside a reference, their biases, and the prompts."""

@@ -1,0 +1,187 @@
+"""What each judge is worth in labels, and where it disagrees with people."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.decisions.system_fit import SystemFit
+from judgebudget.diagnostics.audits import agreement, judge_ranking, result
+from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.models.scales import Grades, usual_scale
+from judgebudget.models.systems.label_model import LabelModel
+from judgebudget.posterior.read import group
+
+# With many systems and judges, a smaller gap would be named by chance.
+_CLEAR = 3
+# Standard errors between a pooled and an unpooled score that chance gives for 1 system in 50.
+_CONFLICT = 2.3
+# The agreement figures use at most this many labels, evenly spaced, which gives them to 0.005.
+_MOST_LABELS = 10_000
+
+
+def audit(posterior: xr.DataTree) -> result.JudgeAudit:
+    """Audit the judges of a fit to one criterion."""
+    if (fit := SystemFit.of(posterior)) is None or not fit.data.model.anchored:
+        raise JudgeBudgetError(
+            "An audit of judges needs a fit of SystemModel with labels from its reference."
+        )
+    model, labels = fit.data.model, fit.data.model.labels
+    classes = Grades.of(labels.value, model.ends)
+    weight, notes = _weights(model)
+    rows, gaps, confusion, disagreements = {}, {}, {}, []
+    for judge, given in zip(model.judges, model.judge_scores):
+        both = np.flatnonzero(~np.isnan(given[labels.answer]))
+        answer, label = labels.answer[both], labels.value[both]
+        rows[judge], gaps[judge] = _against_reference(model, answer, given[answer], label)
+        score, matched = _on_the_labels_scale(judge, given, model)
+        score, notes = score[answer], notes + matched
+        some = slice(None, None, 1 + len(both) // _MOST_LABELS)
+        cluster = model.grid.cluster[model.prompt[answer]]
+        rows[judge] |= agreement.figures(
+            score[some], label[some], classes, weight[both][some], cluster[some]
+        )
+        confusion[judge] = agreement.confusion(score, label, classes)
+        at = result.worst(score - label, 0.5 if classes.passes else model.sizes.step)
+        slots = model.grid.first_slot[answer[at]]
+        listed = {"label": label[at], "score": given[answer[at]], **fit.texts(slots)}
+        listed |= _reasons(fit, judge, slots)
+        disagreements.append(fit.describe(slots).assign(judge=judge, **listed))
+    systems, warning = _unpooled(fit), None
+    if systems["conflict"].any():
+        warning = (
+            f"The labels of {listing(systems.index[systems['conflict']])} disagree with the pooled "
+            "score, which assumes that the judges err there much as elsewhere. Label more of them."
+        )
+    return result.JudgeAudit(
+        result.judges_table(rows),
+        pd.concat(gaps, names=["judge"]) if gaps else result.no_gaps(),
+        systems,
+        warning,
+        pd.concat(confusion, names=["judge"]) if confusion else pd.DataFrame(),
+        pd.concat(disagreements, ignore_index=True) if disagreements else pd.DataFrame(),
+        result.raters_table(_raters(model, classes)),
+        notes,
+        _ranking(model, weight),
+    )
+
+
+def _reasons(fit: SystemFit, judge: str, slots: np.ndarray) -> dict[str, list[str]]:
+    """Return the judge's reasons and people's notes, where there are any."""
+    whose = {"reason": fit.grid.judges == judge, "note": fit.data.model.counted}
+    said = {name: fit.remarks(slots, judges) for name, judges in whose.items()}
+    return {name: texts for name, texts in said.items() if any(texts)}
+
+
+def _ranking(model: LabelModel, weight: np.ndarray) -> pd.DataFrame:
+    grid, answer = model.grid, model.labels.answer
+    system, cluster = grid.system[grid.first_slot[answer]], grid.cluster[model.prompt[answer]]
+    scores = {judge: given[answer] for judge, given in zip(model.judges, model.judge_scores)}
+    table = judge_ranking.ranking(
+        scores, judge_ranking.Labelled(model.labels.value, system, weight, cluster)
+    )
+    return table.assign(calls=pd.Series(grid.calls.sum(axis=1), grid.judges))
+
+
+def _on_the_labels_scale(
+    judge: str, scores: np.ndarray, model: LabelModel
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Stretch a judge's scale onto the labels', where the two differ, and say so."""
+    (low, high), ends = usual_scale(scores), model.ends
+    if ends is None or (high == ends[1]) or (high > 1 and ends[0] <= low and high <= ends[1]):
+        return scores, ()
+    if ends[1] > 1 and low == ends[0] and np.nanmax(scores) <= ends[1]:
+        return scores, ()
+    # Grades of 1 to 4 look like grades of 1 to 5 that never reach the top.
+    top = ends[1] if model.given_scale or ends[1] == 1 else model.labels.value.max()
+    said = (
+        f"{listing([judge])} scores from {low:g} to {high:g}, and the labels run from {ends[0]:g} "
+        f"to {top:g}. For bias and kappa its scale is matched to theirs by a straight line, end to "
+        "end. Its correlation and its worth need no such match."
+    )
+    return ends[0] + (top - ends[0]) * (scores - low) / (high - low), (said,)
+
+
+def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the labels' weights, with which they stand for all answers of the labelled systems."""
+    grid, answer = model.grid, model.labels.answer
+    labelled_systems = grid.owners.T @ (1.0 * model.seen) > 0
+    among = (grid.owners @ labelled_systems > 0) & grid.any_copy(grid.answered)[grid.first_slot]
+    chance = grid.by_answer(grid.chance)[answer].astype(float)
+    start = 1 / np.where(np.isnan(chance), max(np.isnan(chance).sum(), 1) / among.sum(), chance)
+    scores = [scores[among] for scores in model.judge_scores if not np.isnan(scores[among]).all()]
+    weight = agreement.raking_weights(scores, model.seen[among], start)
+    said = (
+        "The labels are no plain random sample, so bias, kappa, sensitivity and specificity are "
+        "weighted to stand for all answers. A kind of answer with no label cannot be stood for."
+    )
+    return weight, (said,) if np.ptp(weight) > 1e-9 * weight.max() else ()
+
+
+def _raters(model: LabelModel, classes: Grades) -> list[dict[str, object]]:
+    grid = model.grid
+    if (ratings := model.labels.ratings) is not None:
+        rater = ratings.names[ratings.rater]
+        named = pd.DataFrame({"answer": ratings.answer, "rater": rater, "score": ratings.score})
+    else:
+        alone, rated = np.nonzero(grid.calls[model.counted] * (model.counted.sum() > 1))
+        named = pd.DataFrame(
+            {
+                "answer": grid.identity[rated],
+                "rater": grid.judges[model.counted][alone],
+                "score": grid.means[model.counted][alone, rated],
+            }
+        )
+    if len(named) and (rows := agreement.between_raters(named, classes)):
+        return rows
+    _, slot, _, score = grid.ratings[model.counted[grid.ratings[:, 0].astype(int)]].T
+    return agreement.between_repeats(slot, score, classes)
+
+
+def _against_reference(
+    model: LabelModel, answer: np.ndarray, score: np.ndarray, label: np.ndarray
+) -> tuple[dict[str, float], pd.DataFrame]:
+    """Return a judge's worth, and its gap for each system once it is calibrated."""
+    grid = model.grid
+    pairs = pd.DataFrame({"x": score, "y": label})
+    system = grid.systems[grid.system[grid.first_slot[answer]]].rename("system")
+    x, y = (pairs - pairs.groupby(system).transform("mean")).to_numpy().T
+    freedom = max(len(x) - system.nunique() - 1, 1)
+    found = result.worth(x, y, freedom)
+    error = x @ y / (x @ x + 1e-300) * pairs["x"] - pairs["y"]
+    by_system = (error - error.mean()).groupby(system).agg(gap="mean", sd="std", n="size")
+    usual = np.sqrt((y @ y + 1e-12) / freedom / found["worth"])
+    gaps = by_system[["gap"]].assign(se=np.fmax(by_system["sd"], usual) / np.sqrt(by_system["n"]))
+    return found, gaps.assign(clear=gaps["gap"].abs() > _CLEAR * gaps["se"])
+
+
+def _unpooled(fit: SystemFit) -> pd.DataFrame:
+    model, grid, predictions = fit.data.model, fit.grid, fit.predictions
+    draws = group(fit.posterior, "posterior")
+    effect = draws["prompt_effect"].mean(("chain", "draw")).to_numpy()
+    # Undo the prompt effects too, which were fitted to these very labels.
+    residual = predictions.mean - predictions.predicted + (effect - effect.mean())[model.prompt]
+    label = np.zeros(grid.n_answers)
+    label[model.labels.answer] = model.labels.value
+    seen = model.seen[grid.identity]
+    by_slot = {"residual": residual[grid.identity], "label": label[grid.identity]}
+    means = pd.DataFrame(by_slot)[seen].groupby(grid.system[seen]).mean()
+    means = means.reindex(range(len(grid.systems)))
+    slots, labels = np.bincount(grid.system), np.bincount(grid.system, seen).astype(int)
+    noise = np.bincount(grid.system, predictions.label_variance[grid.identity]) / slots
+    noise += float((draws["prompt_spread"] ** 2).mean())
+    unseen = 1 - labels / slots
+    shift, se = (
+        unseen * means["residual"],
+        unseen * np.sqrt(noise / np.where(labels, labels, np.nan)),
+    )
+    pooled = draws["grid_score"].mean(("chain", "draw")).to_numpy()
+    columns = {
+        "labels": labels,
+        "plain_mean": means["label"],
+        "unpooled": (pooled + shift).clip(*(model.scale or (None, None))),
+        "se": se,
+        "pooled": pooled,
+        "conflict": shift.abs() > _CONFLICT * se + 1e-9,
+    }
+    table = pd.DataFrame(columns).set_axis(grid.systems.rename("system"))
+    return table.sort_values("pooled", ascending=fit.data.lower_is_better)

@@ -1,0 +1,172 @@
+"""Laplace beside NUTS: whether they differ, and whether the decision does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from judgebudget.decisions.purpose import Purpose
+from judgebudget.diagnostics.by_job import checks_of
+from judgebudget.diagnostics.computation import chains
+from judgebudget.errors import JudgeBudgetError
+from judgebudget.models.fitted import FitContext
+from judgebudget.posterior.read import (
+    answer_name,
+    flat,
+    one_criterion,
+    parameters,
+    summarise,
+)
+
+
+@dataclass(frozen=True)
+class FitComparison:
+    """The result of `compare_fits`.
+
+    Attributes
+    ----------
+    verdict : str
+        In plain words, whether Laplace is good enough here.
+    agree : bool
+        The same, as a flag.
+    variables : DataFrame
+        For each variable, the shift of its means in NUTS sds, Laplace's sd over NUTS's, and
+        mc_error, the shift that Monte Carlo error alone would give.
+    decision : str
+        Whether the top k, or the allocation, changes.
+    decision_changes : bool
+    seconds : dict
+        The time that each fit took, compilation included.
+    """
+
+    verdict: str
+    agree: bool
+    variables: pd.DataFrame
+    decision: str
+    decision_changes: bool
+    seconds: dict[str, float]
+
+    @property
+    def times(self) -> str:
+        """The seconds in words."""
+        return ", ".join(f"{name} {seconds:.2g} s" for name, seconds in self.seconds.items())
+
+    def __repr__(self) -> str:
+        table = self.variables.round(2).to_string()
+        return f"{table}\n\nTime: {self.times}.\n{self.decision}\n{self.verdict}"
+
+
+def compare_fits(
+    laplace: xr.DataTree,
+    nuts: xr.DataTree,
+    *,
+    k: int | None = None,
+    costs: Mapping[str, float] | None = None,
+    budget: float | None = None,
+    criterion: str | None = None,
+) -> FitComparison:
+    """Set a Laplace fit beside a NUTS fit of the same model and data.
+
+    Parameters
+    ----------
+    laplace, nuts : DataTree
+    k : int, optional
+        For comparisons, the size of the top. The default is 5, or half of fewer than ten items.
+    costs : mapping, optional
+        For scores, the prices to plan with. The default is equal prices.
+    budget : float, optional
+        For scores, the budget to plan. The default is the price of the calls so far.
+    criterion : str, optional
+        For systems, needed if the fits have several.
+
+    Returns
+    -------
+    FitComparison
+    """
+    laplace, nuts = (one_criterion(fit, criterion) for fit in (laplace, nuts))
+    if FitContext(nuts).laplace and not FitContext(laplace).laplace:
+        laplace, nuts = nuts, laplace
+    fast, slow = FitContext(laplace), FitContext(nuts)
+    for name, what in (("data_hash", "data"), ("model", "models")):
+        if name in laplace.attrs and laplace.attrs[name] != nuts.attrs.get(
+            name, laplace.attrs[name]
+        ):
+            raise JudgeBudgetError(
+                f"The two fits are of different {what}, so they cannot be compared."
+            )
+    main = answer_name(laplace)
+    summary = summarise(laplace, main, 0.9)
+    if not summary.index.equals(summarise(nuts, main, 0.9).index):
+        raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
+    names = [
+        main,
+        *(
+            str(n)
+            for n in (*parameters(fast.draws).data_vars, "term")
+            if n != main and n in fast.draws and n in slow.draws
+        ),
+    ]
+    rows = {n: _shifts(fast.draws[n], slow.draws[n], summary if n == main else None) for n in names}
+    variables = pd.DataFrame({n: row for n, row in rows.items() if row}).T
+    of_answer = variables.loc[main]
+    decision, changes = checks_of(laplace).decision_changes(
+        laplace, nuts, of_answer["mc_error"], Purpose(k, costs, budget)
+    )
+
+    faults = {
+        "its means are shifted": of_answer["median_shift"] > 0.1 + of_answer["mc_error"]
+        or of_answer["max_shift"] > 0.4 + 3 * of_answer["mc_error"],
+        "its intervals are too narrow": of_answer["median_sd_ratio"] < 0.9 - of_answer["mc_error"],
+        "its intervals are too wide": of_answer["median_sd_ratio"] > 1.1 + of_answer["mc_error"],
+        "the decision changes": changes,
+    }
+    found = [fault for fault, present in faults.items() if present]
+    if stuck := [name for name, finding in chains(slow).items() if finding.status == "fail"]:
+        verdict = (
+            f"No verdict: the NUTS fit fails its own checks ({', '.join(stuck)}). Sample longer."
+        )
+    elif slow.laplace:
+        verdict = (
+            f"No verdict on the method: these two Laplace fits {'differ' if found else 'agree'}."
+        )
+    elif found:
+        verdict = f"Laplace is not good enough here: {'; '.join(found)}. Use NUTS."
+    else:
+        verdict = f"Laplace is good enough here: NUTS gives the same {main} and decision."
+    names = ["laplace", "second laplace" if slow.laplace else "nuts"]
+    seconds = {n: float(fit.attrs.get("seconds", np.nan)) for n, fit in zip(names, (laplace, nuts))}
+    return FitComparison(
+        verdict, not (found or stuck), variables.rename_axis("variable"), decision, changes, seconds
+    )
+
+
+def _shifts(
+    fast: xr.DataArray, slow: xr.DataArray, summary: pd.DataFrame | None
+) -> dict[str, float] | None:
+    import arviz as az
+
+    a, b = (
+        values.reshape(len(values), -1) for values in (flat(fast), flat(slow.transpose(*fast.dims)))
+    )
+    free = np.ptp(b, axis=0) > 0
+    if not free.any():
+        return None
+    if summary is None:
+        mean, sd = a.mean(axis=0), a.std(axis=0)
+    else:
+        mean, sd = summary["mean"].to_numpy(), summary["sd"].to_numpy()
+    b = b[:, free]
+    shift = np.abs(mean[free] - b.mean(axis=0)) / b.std(axis=0)
+    ratio = sd[free] / b.std(axis=0)
+    some = b[:, :: max(1, b.shape[1] // 50)].reshape(slow.sizes["chain"], slow.sizes["draw"], -1)
+    ess = float(az.ess(xr.DataArray(some, dims=("chain", "draw", "column"))).median())
+    return {
+        "median_shift": np.median(shift),
+        "max_shift": shift.max(),
+        "median_sd_ratio": np.median(ratio),
+        "min_sd_ratio": ratio.min(),
+        "max_sd_ratio": ratio.max(),
+        "mc_error": np.sqrt(1 / len(a) + 1 / ess),
+    }

@@ -1,1 +1,0 @@
-"""The pieces of a printed table, a plot or a page, which know nothing of the jobs."""

@@ -1,0 +1,1 @@
+"""Results for people: each is described once as a `document`, which the `formats` print."""

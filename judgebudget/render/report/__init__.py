@@ -1,0 +1,1 @@
+"""The documents behind --report, which have plots. Only these load matplotlib."""

@@ -1,0 +1,1 @@
+"""`gate` and `trend`, whose results print themselves: they join `decisions` to `render`."""
