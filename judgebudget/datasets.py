@@ -107,7 +107,8 @@ class Dataset:
 
 def _fetch(name: str, file: str) -> Path:
     folder, _, checksums = _SOURCES[name]
-    if local := os.environ.get("JUDGEBUDGET_DATA"):
+    local = os.environ.get("JUDGEBUDGET_DATA")
+    if local:
         path = Path(local) / name / file
         if not path.is_file() or pooch.file_hash(str(path)) != checksums[file]:
             raise JudgeBudgetError(
@@ -214,9 +215,8 @@ def load_hanna(criterion: str = "coherence") -> Dataset:
     valid = table["score"].between(1, 5)
     scores = read_scores(table[valid].reset_index(names="item"))
     scores.attrs["failed"] = table["judge"][~valid].value_counts().to_dict()
-    system, prompt = np.divmod(
-        np.arange(len(length := column("Text length ¤§"))), len(length) // len(source)
-    )
+    length = column("Text length ¤§")
+    system, prompt = np.divmod(np.arange(len(length)), len(length) // len(source))
     items = {
         "item": length.index,
         "system": source["Model"].to_numpy()[system],

@@ -82,7 +82,8 @@ def next_pairs(
     k, n = top_size(k, max(map(len, normal.contests))), whole(n, "n")
     price = np.ones(len(judges)) if costs is None else prices(costs, judges)
     repeats, asked = np.full(len(judges), np.inf), Pairs()
-    if "row_count" in (data := group(posterior, "constant_data")):
+    data = group(posterior, "constant_data")
+    if "row_count" in data:
         stored = Pairs(
             *(data[f"row_{name}"].to_numpy() for name in ("first", "second", "judge", "count"))
         )

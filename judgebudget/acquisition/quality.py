@@ -154,7 +154,8 @@ def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.In
     within_limit("ranked items", len(forms))
     item_index, x = np.arange(len(forms)), np.empty((len(forms), 0))
     names = [name for name in predictor.DIMS if name in draws and name != "quality"]
-    if native := "form_x" in data:
+    native = "form_x" in data
+    if native:
         item_index = forms.get_indexer(data["form_item"].to_numpy())
         kept = item_index >= 0
         forms = ids(data, "form")[kept]

@@ -22,7 +22,8 @@ def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
     """Return the price of a call for each item and judge; NaN for a judge with no price."""
     if not isinstance(costs, pd.DataFrame):
         row = prices(costs, state.judges)
-        if unseen := sorted({str(judge) for judge, _ in costs.items()} - set(state.judges)):
+        unseen = sorted({str(judge) for judge, _ in costs.items()} - set(state.judges))
+        if unseen:
             warn(f"{listing(unseen)} is not in the posterior, so gets no calls. See fit(judges=).")
         return np.tile(row, (len(state.items), 1))
     table = costs.rename(index=str, columns=str).reindex(index=state.items, columns=state.judges)
@@ -42,10 +43,12 @@ def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float)
     if budget / costs.min() > 1e15:
         raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
     budget *= SLACK
-    if (bonus := theory.bonus(costs, capacity)) is not None:
+    bonus = theory.bonus(costs, capacity)
+    if bonus is not None:
         return greedy(theory, costs, budget, p, capacity, bonus=bonus)
     plans = [greedy(theory, costs, budget, p, capacity, patient=way) for way in (True, False)]
-    if (calls := exact(theory, costs, budget, p, capacity)) is not None:
+    calls = exact(theory, costs, budget, p, capacity)
+    if calls is not None:
         left = max(0.0, budget - (calls * costs).sum())
         plans.append(calls + greedy(theory.after(calls), costs, left, p, capacity))
     return min(plans, key=lambda calls: log_loss(theory.variance(calls), p))

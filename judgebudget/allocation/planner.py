@@ -131,7 +131,8 @@ def budget_for_error(
         return 0.0
     low = np.nanmin(planner.costs) / 2
     high = 1e6 * np.nanmean(planner.costs, axis=1).sum()
-    if (least := planner.error(high)) > target:
+    least = planner.error(high)
+    if least > target:
         warn(
             f"More calls cannot reach an error of {target:g}: a million for each item leave "
             f"{least:.3g}. Repeats of these judges no longer add information; add another judge."

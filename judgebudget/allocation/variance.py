@@ -222,7 +222,8 @@ class ScorePosterior:
         ordinal = spread and "concentration" in draws
         size = np.median(flat(draws["concentration"]), axis=0) if ordinal else None
         linearised = None
-        if stored := group(posterior, "linearised"):
+        stored = group(posterior, "linearised")
+        if stored:
             stored = stored.sel(item_id=summary.index.to_numpy(), judge=judges.to_numpy())
             linearised = Linearised(**arrays(stored))
         return cls(

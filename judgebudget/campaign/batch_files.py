@@ -32,7 +32,8 @@ def _request(issuer: RequestIssuer, number: int) -> Request:
 
 
 def _judge(judges: Mapping[str, Any] | None, name: str) -> OpenAIJudge:
-    if not isinstance(judge := (judges or {}).get(name), OpenAIJudge):
+    judge = (judges or {}).get(name)
+    if not isinstance(judge, OpenAIJudge):
         raise JudgeBudgetError(
             f"A batch file needs the settings of judge {name!r}: pass its OpenAIJudge in judges=, "
             "or name the campaign.toml in place of the ledger."
@@ -58,7 +59,8 @@ def contents(
         text = (
             json.dumps(line | {"body": judge.body(request)}, ensure_ascii=False) + "\n"
         ).encode()
-        if (size := size + len(text)) > _MOST_BYTES or len(files[-1]) == MOST_LINES:
+        size = size + len(text)
+        if size > _MOST_BYTES or len(files[-1]) == MOST_LINES:
             files.append([])
             size = len(text)
         files[-1].append(text)
@@ -67,7 +69,8 @@ def contents(
         sent = {"judge": request.judge, "first": min(ids), "last": max(ids), "prices": prices}
         issuer.ledger.put("batches", [*(issuer.ledger.get("batches") or ()), sent])
     names = [path, *(path.with_stem(f"{path.stem}-{n}") for n in range(2, len(files) + 1))]
-    if taken := [name.name for name in names if name.exists()]:
+    taken = [name.name for name in names if name.exists()]
+    if taken:
         raise JudgeBudgetError(f"The batch needs several files, but {listing(taken)} exists.")
     return {name: b"".join(lines) for name, lines in zip(names, files)}
 

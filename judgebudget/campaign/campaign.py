@@ -138,7 +138,8 @@ class Campaign:
         with cls.open(data) as earlier:
             history, planner = earlier._issuer.history(), earlier._issuer.planner
             commitments.changed_texts(planner, history, table)
-            return planner.with_texts(found) if len(found := earlier.data()) else None
+            found = earlier.data()
+            return planner.with_texts(found) if len(found) else None
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -374,7 +375,8 @@ class Campaign:
             raise JudgeBudgetError(
                 f"A batch file is for one judge: choose among {listing(judges)}."
             )
-        if (file := Path(path).expanduser()).exists() or not file.parent.is_dir():
+        file = Path(path).expanduser()
+        if file.exists() or not file.parent.is_dir():
             raise JudgeBudgetError(f"{path} exists already, or its folder is missing.")
         with self._ledger.transaction():
             attached = replace(self._issuer.attach(judges), discount=batch_files.DISCOUNT)
@@ -537,7 +539,8 @@ class Campaign:
             The number withdrawn.
         """
         with self._ledger.transaction():
-            self._ledger.withdraw(ids := self._chosen(requests, State.ANSWERED, State.FAILED))
+            ids = self._chosen(requests, State.ANSWERED, State.FAILED)
+            self._ledger.withdraw(ids)
         return len(ids)
 
     def _chosen(self, requests: Any, *states: State) -> set[int]:
@@ -547,7 +550,8 @@ class Campaign:
         if requests is None:
             return ids
         given = list(requests["request_id"] if isinstance(requests, pd.DataFrame) else requests)
-        if unknown := [r for r in given if not (str(r).isdecimal() and 0 < int(r) <= len(history))]:
+        unknown = [r for r in given if not (str(r).isdecimal() and 0 < int(r) <= len(history))]
+        if unknown:
             raise JudgeBudgetError(f"{listing(unknown)} is no request of this campaign.")
         return ids & set(map(int, given))
 
@@ -675,7 +679,8 @@ class Campaign:
         -------
         DataTree
         """
-        if (recorded := self.data()).empty and data is None:
+        recorded = self.data()
+        if recorded.empty and data is None:
             raise JudgeBudgetError(
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )

@@ -42,7 +42,8 @@ def hold_judge(
     # A ledger that was written before extra_body was recorded cannot say whether it changed.
     before = {"extra_body": now.get("extra_body")} | known.get(name, now)
     of_judge = history.rows[history.rows["judge"] == planner.judges.get_loc(name)]
-    if changed := changes(before, now):
+    changed = changes(before, now)
+    if changed:
         seeded = planner.earlier is not None and (planner.earlier["judge"] == name).any()
         answered = (of_judge["state"] == State.ANSWERED).any() or (seeded and ledger.get("seeded"))
         if answered or (of_judge["state"] == State.OPEN).any():
@@ -81,7 +82,8 @@ def changed_texts(planner: Planner, history: History, table: pd.DataFrame) -> np
         before = filled(planner.items, name).iloc[at].array if had else ""
         differs = np.asarray(before != filled(table, name).array, bool)
         judged = np.isin(at, np.concatenate([rows[State.ANSWERED], *(shown if had else [])]))
-        if len(bound := at[differs & (judged | np.isin(at, rows[State.OPEN]))]):
+        bound = at[differs & (judged | np.isin(at, rows[State.OPEN]))]
+        if len(bound):
             out = not (differs & judged).any()
             raise JudgeBudgetError(
                 f"The {name} of {listing(planner.keys[row] for row in bound)} has changed since it "
@@ -112,7 +114,8 @@ def record(ledger: Ledger, outcomes: list[Outcome]) -> int:
     void, paid = set(ledger.get("void") or ()), set(ledger.get("void_paid") or ())
     outcomes = [outcome for outcome in outcomes if outcome.request_id not in paid]
     ledger.record(outcomes)
-    if late := {outcome.request_id for outcome in outcomes} & void:
+    late = {outcome.request_id for outcome in outcomes} & void
+    if late:
         ledger.withdraw(late)
         ledger.put("void_paid", sorted(paid | late))
         warn(

@@ -19,10 +19,12 @@ from judgebudget.models import indexing
 def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarray:
     """Store new rows, and changes to others that leave their verdicts valid; return their rows."""
     ledger, planner = issuer.ledger, issuer.planner
-    if shown != (wanted := ledger.get("shown") or "items"):
+    wanted = ledger.get("shown") or "items"
+    if shown != wanted:
         raise JudgeBudgetError(f"This campaign takes {wanted}=, not {shown}=.")
     needed = {*TEXTS, "prompt", *planner.also_shown} - {"reference_answer"}
-    if lacking := needed & {*planner.items} - {*table}:
+    lacking = needed & {*planner.items} - {*table}
+    if lacking:
         raise JudgeBudgetError(
             f"The {shown} need the column {listing(lacking)}, as the campaign's have it."
         )
@@ -34,9 +36,8 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
         (row, (before[row] if row < len(before) else {}) | record)
         for row, record in zip(at.tolist(), json_records(table))
     ]
-    if changed := [
-        (row, record) for row, record in rows if row >= len(before) or record != before[row]
-    ]:
+    changed = [(row, record) for row, record in rows if row >= len(before) or record != before[row]]
+    if changed:
         ledger.put_items(changed)
         issuer.mark_edited()
     return at
@@ -44,7 +45,8 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
 
 def set_rows(issuer: RequestIssuer, name: str, rows: Iterable[int]) -> None:
     """Store the rows that are "retired" by name, or "absent" from the files."""
-    if (wanted := sorted(map(int, rows))) != (issuer.ledger.get(name) or []):
+    wanted = sorted(map(int, rows))
+    if wanted != (issuer.ledger.get(name) or []):
         issuer.ledger.put(name, wanted)
         issuer.mark_edited()
 
@@ -53,7 +55,8 @@ def set_prices(issuer: RequestIssuer, costs: Mapping[str, int]) -> None:
     """Store the judges who may be asked. New ones come last, so that positions never change."""
     ledger, known = issuer.ledger, issuer.ledger.get("judges")
     ledger.put("costs", costs)
-    if new := [judge for judge in costs if judge not in known]:
+    new = [judge for judge in costs if judge not in known]
+    if new:
         indexing.judge_ids(known, new, None)
         ledger.put("judges", known + new)
         issuer.mark_edited()
@@ -113,7 +116,8 @@ def settle(issuer: RequestIssuer) -> None:
     needless = {*open_["id"][useless].tolist()}
     unsent = needless & ledger.unsent()
     ledger.close_requests(unsent, State.CANCELLED)
-    if out := len(needless - unsent):
+    out = len(needless - unsent)
+    if out:
         warn(
             f"{out:,} open requests are about what is no longer in the running. They may still be "
             "billed, so their money stays reserved until you `tell` their answers or `cancel` them."

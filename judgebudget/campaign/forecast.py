@@ -32,7 +32,8 @@ def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[
     middle = int(np.argsort(planner.lengths)[len(planner.lengths) // 2])
     for name, at in zip(prices, issuer.priced(prices)):
         estimate = getattr(judges.get(name), "typical_cost", lambda _: None)
-        if len(paid := answered["cost"][answered["judge"] == at]):
+        paid = answered["cost"][answered["judge"] == at]
+        if len(paid):
             prices[name] = round(paid.mean())
         elif (typical := estimate(planner.request(Call(at, middle, middle, 0)))) is not None:
             prices[name] = to_units(typical)
@@ -42,9 +43,11 @@ def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[
 def _rehearse(issuer: RequestIssuer, prices: dict[str, int], seed: int) -> float | None:
     """Return what the rest costs on made-up answers, in a copy of the ledger; None without any."""
     planner = issuer.planner
-    if (answer := planner.imagine(np.random.default_rng(seed))) is None:
+    answer = planner.imagine(np.random.default_rng(seed))
+    if answer is None:
         return None
-    rehearsal = RequestIssuer(ledger := issuer.ledger.copy(), planner)
+    ledger = issuer.ledger.copy()
+    rehearsal = RequestIssuer(ledger, planner)
     ledger.put("costs", prices)
     with ledger.transaction():
         while calls := rehearsal.issue(max(20, len(rehearsal.history()) // 4), AttachedJudges()):

@@ -89,7 +89,8 @@ class RequestIssuer:
     def priced(self, names: Collection[str]) -> list[int]:
         """Return the positions of judges, all of whom must have a price."""
         self.refresh()
-        if unpriced := set(names) - set(self.ledger.get("costs")):
+        unpriced = set(names) - set(self.ledger.get("costs"))
+        if unpriced:
             raise JudgeBudgetError(
                 f"No price for judge {listing(sorted(unpriced))} in this campaign's costs."
             )
@@ -104,7 +105,8 @@ class RequestIssuer:
             position = self.planner.judges.get_loc(name)
             attached.judges[position] = judge
             self.hold(name, judge)
-            if (stock := getattr(judge, "stock", None)) is not None:
+            stock = getattr(judge, "stock", None)
+            if stock is not None:
                 where = (self.planner.positions([q[side] for q in stock]) for side in (0, -1))
                 rows = np.column_stack([*where, np.array(list(stock.values()), int)])
                 attached.stock[position] = rows[(rows >= 0).all(axis=1)]
@@ -115,7 +117,8 @@ class RequestIssuer:
         deterministic = {"deterministic": bool(getattr(judge, "deterministic", False))}
         now = {**getattr(judge, "settings", {}), **deterministic}
         history = self.history()
-        if shown := list(getattr(judge, "show", ())):
+        shown = list(getattr(judge, "show", ()))
+        if shown:
             now["show"] = [
                 one_of(column, "column to show", self.planner.further) for column in shown
             ]
@@ -154,13 +157,15 @@ class RequestIssuer:
             reserved = np.ceil(prices).astype(int)
             if attached.discount == 1:  # What live calls have cost says nothing of a batch's.
                 reserved = np.maximum(reserved, history.dearest).astype(int)
-            if not (issued := self._afford(wanted, attached, account.free, reserved.tolist())):
+            issued = self._afford(wanted, attached, account.free, reserved.tolist())
+            if not issued:
                 # This judge is too dear for what is left, but a cheaper one may not be.
                 available[wanted[0].judge], too_dear = False, True
                 continue
             ledger.advance_plan(len(issued))
             ledger.reserve(issued, attached.owner)
-            if paid := [call for call in issued if call.source is None]:
+            paid = [call for call in issued if call.source is None]
+            if paid:
                 return paid
             self.history()
         if self.reason in (None, EXHAUSTED):
@@ -228,7 +233,8 @@ class RequestIssuer:
 
     def _source(self, call: Call, batch: dict[tuple[int, ...], int]) -> int | None:
         """Return the request whose outcome serves this call too, 0 for a tie, or None."""
-        if (content := self._content) is None:
+        content = self._content
+        if content is None:
             return None
         if content[call.first] == content[call.second]:
             return 0
@@ -264,7 +270,8 @@ class RequestIssuer:
             again[question] = repeat + 1
             call = Call(*question, call.phase, request_id, repeat, prices[judge])
             bound: Any = getattr(attached.judges.get(judge), "worst_cost", None)
-            if (source := self._source(call, {} if call.repeat else batch)) is not None:
+            source = self._source(call, {} if call.repeat else batch)
+            if source is not None:
                 call = call._replace(cost=0, source=source)
             elif bound and (worst := bound(self.planner.request(call))) is not None:
                 worst = max(
@@ -273,7 +280,8 @@ class RequestIssuer:
                     worst > 0,
                 )
                 call = call._replace(cost=int(worst))
-            if (free := free - call.cost) < 0:
+            free = free - call.cost
+            if free < 0:
                 break
             issued.append(call)
         return issued

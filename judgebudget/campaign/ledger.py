@@ -106,7 +106,8 @@ class Ledger(LedgerFile):
 
     def calls_left(self) -> float:
         """Return how many more calls the limit allows, counting those that are reserved."""
-        if (most := self.get("max_calls")) is None:
+        most = self.get("max_calls")
+        if most is None:
             return math.inf
         return most - self.one(
             "SELECT (SELECT count(*) FROM calls WHERE status != 'deferred') + count(*) "

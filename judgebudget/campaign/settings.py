@@ -138,7 +138,8 @@ def rebuild(
     """Return the planner that a ledger describes, with the objects that are at hand already."""
     model = model or restore(ledger.get("model"))
     policy = policy or stored_policy(ledger)
-    if (wanted := ledger.get("model").get("subclass")) not in (None, type(model).__name__):
+    wanted = ledger.get("model").get("subclass")
+    if wanted not in (None, type(model).__name__):
         raise JudgeBudgetError(f"Define or import the model {wanted} before opening its campaign.")
     items = pd.DataFrame(ledger.items()) if items is None else items
     retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
@@ -158,7 +159,8 @@ def for_more_data(model: Any, judges: Collection[str]) -> Any:
 
 def refuse_changes(what: str, stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to go on if settings differ from those in the ledger, naming each difference."""
-    if changed := changes(stored, now):
+    changed = changes(stored, now)
+    if changed:
         raise JudgeBudgetError(
             f"Cannot resume, because {what} changed: {'; '.join(changed)}. Undo the change, or "
             "start a new ledger; data= can seed it with the answers that still apply."

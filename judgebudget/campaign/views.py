@@ -147,7 +147,8 @@ def left_out(issuer: RequestIssuer, table: pd.DataFrame) -> tuple[list[str], lis
         if not refused.any()
         else planner.ranked[planner.ids.isin(pd.concat(table[side] for side in planner.sides))]
     )
-    if unknown := sorted(set(planner.ranked[refused.any(axis=0)]) - set(judged) - set(retired)):
+    unknown = sorted(set(planner.ranked[refused.any(axis=0)]) - set(judged) - set(retired))
+    if unknown:
         stated.append(f"{listing(unknown)} has no verdict at all, so it is left out, not ranked.")
     if retired:
         stated.append(f"{listing(retired)} is retired, and left out; its verdicts still count.")

@@ -231,7 +231,8 @@ def _page_options(command: argparse.ArgumentParser, *names: str, **default: Any)
 def _history_commands(command: Callable[..., Any]) -> None:
     folder = "the history's folder"
     summary = "keep a run or labels in a history; with neither, list its records"
-    add = (record := command("record", summary, folder, "cli.history")).add_argument
+    record = command("record", summary, folder, "cli.history")
+    add = record.add_argument
     add("runs", nargs="*", type=Path, metavar="RUN", help="tables or logs of one system")
     add("--name", help="the version; a known name gains a run (default: a code for the run)")
     add("--system", help="the one to record, where the run has several")
@@ -251,7 +252,8 @@ def _history_commands(command: Callable[..., Any]) -> None:
     summary = (
         "say whether a history's level has fallen since its baseline; exits with 3 on an alarm"
     )
-    add = (trend := command("trend", summary, folder, "cli.history")).add_argument
+    trend = command("trend", summary, folder, "cli.history")
+    add = trend.add_argument
     margin = "a loss that is acceptable, such as 0.02 (default: 0)"
     add("--margin", type=named_margin, metavar="[CRITERION=]NUMBER", help=margin, **MANY)
     file = partial(add, type=Path, metavar="FILE")

@@ -29,7 +29,8 @@ def audit(options: Namespace) -> int:
     posterior = sources.source(options, ["comparisons", "systems"]).posterior
     fits, audits = criteria(posterior) or {"": posterior}, {}
     for name, fit in fits.items():
-        if (systems := SystemFit.of(fit)) is None or systems.data.model.anchored:
+        systems = SystemFit.of(fit)
+        if systems is None or systems.data.model.anchored:
             audits[name] = jb.audit_judges(fit, costs=costs)
     if (floors or costs) and not audits:
         raise jb.JudgeBudgetError(

@@ -90,11 +90,13 @@ def files(path: Path) -> list[Path]:
 def _keys(table: Any, where: str, known: Any, required: Any = ()) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise JudgeBudgetError(f"{where} must be a table.")
-    if unknown := [name for name in table if name not in known]:
+    unknown = [name for name in table if name not in known]
+    if unknown:
         raise JudgeBudgetError(
             f"{where} has no setting {listing(unknown)}. Known: {listing(known, 30)}."
         )
-    if missing := [name for name in required if name not in table]:
+    missing = [name for name in required if name not in table]
+    if missing:
         raise JudgeBudgetError(f"{where} needs {listing(missing)}.")
     return table
 
@@ -145,9 +147,11 @@ def _judge(
 def read_config(path: Path) -> Config:
     """Read and check a campaign.toml. Its paths are relative to itself."""
     given = _keys(_load(path), path.name, _TOP, ("budget", "judges"))
-    if len(shown := [name for name in _SHOWN if name in given]) != 1:
+    shown = [name for name in _SHOWN if name in given]
+    if len(shown) != 1:
         raise JudgeBudgetError(f"{path.name} needs either 'items' or 'answers'.")
-    if len(named := [name for name in JOBS if name in given]) != 1:
+    named = [name for name in JOBS if name in given]
+    if len(named) != 1:
         raise JudgeBudgetError(f"{path.name} needs exactly one of the tables {listing(JOBS)}.")
     model, policy = _model_and_policy(given[named[0]], named[0], shown[0])
     sides = planner_class(model, policy, shown[0]).question.sides

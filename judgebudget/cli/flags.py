@@ -54,7 +54,8 @@ def table(options: Namespace, reader: Callable[..., pd.DataFrame], **more: Any) 
     """Read the table that the flags name."""
     data = reader(files(options), judges=options.judge, **reading(options), **more)
     # An audit checks its own prices, among which a judge may be free.
-    if (given := mapping(options.costs)) and options.command != "audit":
+    given = mapping(options.costs)
+    if given and options.command != "audit":
         prices(given, data["judge"].unique())
     return data
 

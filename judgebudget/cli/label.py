@@ -26,7 +26,8 @@ from judgebudget.io.table import Table
 def label(options: Namespace) -> None:
     """Write a page of answers to label, whether a judge has scored them or not."""
     outputs.check(options, *labelling.files(options))
-    if tables := _unscored(options):
+    tables = _unscored(options)
+    if tables:
         sheet = label_files.write(options, _at_random(tables, options))
     else:
         # The scale is what people are asked for, which the judges need not share.

@@ -35,7 +35,8 @@ def write(options: Namespace, asked: sheets.Asked) -> pd.DataFrame:
 
 def pages(options: Namespace) -> dict[str, Path]:
     """Return the page for each rater; without any, the one page under an empty name."""
-    if not (path := options.next_page):
+    path = options.next_page
+    if not path:
         if options.rubric or options.raters:
             raise JudgeBudgetError("--rubric and --raters are for a page: give --next-page.")
         return {}
@@ -61,7 +62,8 @@ def rubrics(options: Namespace) -> dict[str, str]:
 
 
 def _by_criterion(given: dict[str, str], known: Collection[str]) -> dict[str, str]:
-    if unknown := given.keys() - {OTHERS, *known}:
+    unknown = given.keys() - {OTHERS, *known}
+    if unknown:
         asked = f"People are asked about {listing(known)}." if any(known) else "Give it no name."
         raise JudgeBudgetError(f"--rubric names the criterion {listing(sorted(unknown))}. {asked}")
     return {name: given.get(name, given.get(OTHERS, "")) for name in known}

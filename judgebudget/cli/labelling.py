@@ -34,7 +34,8 @@ def files(options: Namespace) -> list[Path | None]:
     for path in (sheet, tasks):
         if path and path.is_file() and not outputs.is_sheet(path):
             raise JudgeBudgetError(f"{path} exists, and may hold labels; write to another file.")
-    if odd := [path for path in pages if path and path.suffix.lower() not in (".html", ".htm")]:
+    odd = [path for path in pages if path and path.suffix.lower() not in (".html", ".htm")]
+    if odd:
         raise JudgeBudgetError(f"A page is an HTML file, so its name must end in .html: {odd[0]}.")
     return [sheet, tasks, tasks and tasks.with_suffix(".xml"), *pages]
 
@@ -82,7 +83,8 @@ def print_sheet(options: Namespace, sheet: pd.DataFrame | None) -> None:
     """Say where the chosen answers were written, or else show them."""
     if sheet is None:
         return
-    if written := [str(path) for path in _named(options) if path]:
+    written = [str(path) for path in _named(options) if path]
+    if written:
         print(f"Wrote {len(sheet):,} rows to label to {', '.join(written)}.")
     else:
         show(in_short(sheet, "What to label next"))

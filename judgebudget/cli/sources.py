@@ -126,9 +126,8 @@ def _saved(path: Path, options: Namespace) -> Source:
     wanted = JOBS[job].settings(_with_defaults(job, options))
     if stored.get("threshold") is None:  # Otherwise the direction has decided what is a pass.
         wanted.pop("lower_is_better", None)
-    if differing := [
-        n for n, value in json.loads(json.dumps(wanted)).items() if stored.get(n) != value
-    ]:
+    differing = [n for n, value in json.loads(json.dumps(wanted)).items() if stored.get(n) != value]
+    if differing:
         raise JudgeBudgetError(
             f"{path} was fitted with another {listing(differing)}, which a saved fit "
             "cannot change. "

@@ -30,7 +30,8 @@ def with_direction(posterior: xr.DataTree, lower_is_better: Any) -> xr.DataTree:
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = criteria(posterior) or {name: posterior}
     for name, fit in fits.items():
-        if (lower := direction(setting, name, list(filter(None, fits)))) is None:
+        lower = direction(setting, name, list(filter(None, fits)))
+        if lower is None:
             continue
         if "threshold" in group(fit, "constant_data").attrs:
             raise JudgeBudgetError("The direction has decided what is a pass, so fit again.")

@@ -46,7 +46,8 @@ def groups_of(posterior: xr.DataTree, by: str | Groups, items: pd.Index) -> pd.S
     """Return the group of each of these items, by a column that the fit has or by a mapping."""
     if not isinstance(by, str):
         member = _members(by)
-        if len(lacking := items.difference(member.index)):
+        lacking = items.difference(member.index)
+        if len(lacking):
             raise JudgeBudgetError(f"by gives no group for {listing(lacking)}.")
         return member[items].rename(member.name or "group")
     data = group(posterior, "constant_data")

@@ -64,7 +64,8 @@ def leaderboard(
     """
     if by is not None:
         one_of(by, "by", ("category", "criterion", "opponent"))
-    if fits := criteria(posterior):
+    fits = criteria(posterior)
+    if fits:
         inner = None if by == "criterion" else by
         table = pd.concat(
             {name: leaderboard(fit, ci_prob, by=inner, elo=elo) for name, fit in fits.items()},

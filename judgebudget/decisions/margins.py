@@ -43,7 +43,8 @@ def for_each_criterion(
     A bare number is in the scores' units, so beside scores it serves none of the `measures`.
     """
     given = given if isinstance(given, Mapping) else {} if given is None else {OTHERS: given}
-    if unknown := [name for name in given if name != OTHERS and name not in known]:
+    unknown = [name for name in given if name != OTHERS and name not in known]
+    if unknown:
         hint = f"Known: {listing(known, 20)}." if any(known) else "This fit names none."
         raise JudgeBudgetError(f"{what} names the unknown criterion {listing(unknown)}. {hint}")
     values = {name: check(value, what) for name, value in given.items()}

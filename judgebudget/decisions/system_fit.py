@@ -47,7 +47,8 @@ class SystemFit:
         ):
             return None
         context = FitContext(posterior)
-        if (model := context.model) is None:
+        model = context.model
+        if model is None:
             return None
 
         def parameters() -> Draws:
@@ -62,7 +63,8 @@ class SystemFit:
     @classmethod
     def required(cls, posterior: Any, what: str) -> "SystemFit":
         """Return that fit, or say what needs one."""
-        if (fit := cls.of(posterior)) is None:
+        fit = cls.of(posterior)
+        if fit is None:
             raise JudgeBudgetError(f"{what} needs a whole fit of SystemModel.")
         return fit
 
@@ -181,7 +183,8 @@ class SystemFit:
                 for kind in (GIVEN, "reason")
             )
             for of_slot, score, reason in zip(said, given, reasons):
-                if text := f"{f'Scored {score}.' * bool(score)} {reason}".strip():
+                text = f"{f'Scored {score}.' * bool(score)} {reason}".strip()
+                if text:
                     of_slot.append(name + text)
         return ["\n".join(of_slot) for of_slot in said]
 

@@ -35,7 +35,8 @@ def calibrating(asks_for_people: bool, same_calibration: bool) -> int:
 
 def for_a_verdict(posterior: xr.DataTree, new: object, old: object) -> xr.DataTree:
     """Fit again the part of a history that bears on a candidate. Any other fit stays as it is."""
-    if fits := read.criteria(posterior):
+    fits = read.criteria(posterior)
+    if fits:
         parts = {name: for_a_verdict(fit, new, old) for name, fit in fits.items()}
         return posterior if all(parts[n] is fits[n] for n in fits) else side_by_side(parts)
     if "labelled_versions" not in read.group(posterior, "constant_data").attrs:

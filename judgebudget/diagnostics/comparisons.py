@@ -107,7 +107,8 @@ def bias_identification(context: FitContext) -> Finding:
     problems = [identification.unidentified(data)]
     if data.position:
         by_prior = np.array(identification.position_sources(data)) == identification.PRIOR
-        if (by_prior := by_prior & np.isin(np.arange(len(by_prior)), data.rows.judge)).any():
+        by_prior = by_prior & np.isin(np.arange(len(by_prior)), data.rows.judge)
+        if by_prior.any():
             problems.append(
                 f"The orders shown to {listing(data.design.judges[by_prior])} cannot tell "
                 "position from quality. Show pairs in both orders."

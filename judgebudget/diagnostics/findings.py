@@ -37,7 +37,8 @@ def odd_judges(views: np.ndarray, judges: pd.Index, spared: Collection[str] = ()
     Those who are `spared`, as for siding with a reference, are never named.
     """
     frame = pd.DataFrame(views, columns=judges)
-    shared = (known := frame.notna().astype(float)).T @ known
+    known = frame.notna().astype(float)
+    shared = known.T @ known
     # Fisher's z of each pair of judges, whose standard error is 1 / sqrt(items - 3).
     fisher = np.arctanh(frame.corr(min_periods=6).clip(-0.99, 0.99)).mask(
         np.eye(len(judges), dtype=bool)

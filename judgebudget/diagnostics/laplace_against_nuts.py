@@ -123,7 +123,8 @@ def compare_fits(
         "the decision changes": changes,
     }
     found = [fault for fault, present in faults.items() if present]
-    if stuck := [name for name, finding in chains(slow).items() if finding.status == "fail"]:
+    stuck = [name for name, finding in chains(slow).items() if finding.status == "fail"]
+    if stuck:
         verdict = (
             f"No verdict: the NUTS fit fails its own checks ({', '.join(stuck)}). Sample longer."
         )

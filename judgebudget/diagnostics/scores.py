@@ -82,7 +82,8 @@ def plain_means(context: FitContext) -> Finding:
     )
     if data.agree:
         weight /= np.maximum(weight.sum(axis=1, keepdims=True), 1e-9)
-    if not (usable := np.isclose(weight.sum(axis=1), 1)).any():
+    usable = np.isclose(weight.sum(axis=1), 1)
+    if not usable.any():
         return Finding("n/a", "No item has scores from every judge who counts towards it.")
     raw = (weight * cells.means).sum(axis=1)
     # A cell's own spread is taken to be at least its judge's usual one, so the check errs quiet.
@@ -112,7 +113,8 @@ def likelihood(context: FitContext) -> Finding:
     """Check that the normal likelihood is not used where noise depends on the score."""
     if not isinstance(context.data, NormalScores):
         return Finding("ok", "The ordinal likelihood lets the noise depend on the score.")
-    if not (reason := why_not_normal(context.data.cells)):
+    reason = why_not_normal(context.data.cells)
+    if not reason:
         return Finding("ok", "The noise does not seem to depend on the score.")
     return Finding(
         "warn",

@@ -137,7 +137,8 @@ def label_sample(context: FitContext) -> Finding:
         return Finding(
             "n/a", "This needs labels on some answers, and judges or covariates on more."
         )
-    if caution := one_sided_labels(model):
+    caution = one_sided_labels(model)
+    if caution:
         return Finding("fail", caution[0])
     return Finding("ok", "The labels cover the judges' high and low scores, and the categories.")
 

@@ -40,7 +40,8 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
         Columns check, status (ok, warn, fail or n/a) and detail, which says what to do. With
         several criteria there is a column criterion too.
     """
-    if fits := criteria(posterior):
+    fits = criteria(posterior)
+    if fits:
         return pd.concat(
             [diagnose(fit).assign(criterion=name) for name, fit in fits.items()], ignore_index=True
         )

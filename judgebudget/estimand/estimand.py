@@ -54,7 +54,8 @@ class Estimand:
         """
         if self.repeats.kind != "mean" and not self.repeats.counts_passes and len(self.grades):
             labels = _nearest(labels, self.grades, xp)
-        if (is_fixed := ~np.isnan(self.fixed)).any():
+        is_fixed = ~np.isnan(self.fixed)
+        if is_fixed.any():
             labels = xp.where(is_fixed, np.nan_to_num(self.fixed), labels)
         if self.answer.shape[-1] == 1 and not self.repeats.counts_passes:
             return labels[..., 0]

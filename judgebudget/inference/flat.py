@@ -76,7 +76,8 @@ class FlatModel:
     def __init__(self, model: pm.Model) -> None:
         if not isinstance(model, pm.Model) or not model.free_RVs:
             raise JudgeBudgetError("A Laplace fit needs a pymc.Model with a free variable.")
-        if discrete := model.discrete_value_vars:
+        discrete = model.discrete_value_vars
+        if discrete:
             raise JudgeBudgetError(
                 "A Laplace fit needs continuous variables, and "
                 f"{listing(v.name for v in discrete)} is discrete: marginalise it, or sample."

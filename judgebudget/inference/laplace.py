@@ -50,7 +50,8 @@ def _inner(flat: "FlatModel", x: np.ndarray) -> _Inner | None:
         if not (np.isfinite(value) and np.isfinite(curvature).all()):
             return None
         factor, failed = lapack.dpotrf(curvature, lower=True)
-        if concave := not failed:
+        concave = not failed
+        if concave:
             step = cho_solve((factor, True), gradient[free])
         else:
             values, axes = np.linalg.eigh(curvature)
@@ -59,7 +60,8 @@ def _inner(flat: "FlatModel", x: np.ndarray) -> _Inner | None:
             return _Inner(x, factor, value - np.log(np.diag(factor)).sum()) if concave else None
         for shrink in 0.5 ** np.arange(50):
             (trial := x.copy())[free] += shrink * step
-            if (found := flat.slope(trial))[0] >= value - 1e-12 * abs(value):
+            found = flat.slope(trial)
+            if found[0] >= value - 1e-12 * abs(value):
                 break
         x = trial
         value, gradient = found
@@ -111,7 +113,8 @@ def _highest_peak(flat: "FlatModel", rng: np.random.Generator) -> tuple[_Inner, 
     """Search from several starts, which leave a saddle and show a second peak."""
     free = ~flat.scales
     starts = (flat.start + size * free * rng.standard_normal(len(free)) for size in (0, 1, 2))
-    if not (peaks := [fit for start in starts if (fit := _inner(flat, start))]):
+    peaks = [fit for start in starts if (fit := _inner(flat, start))]
+    if not peaks:
         raise JudgeBudgetError(
             f"The posterior has no clear peak: it may be improper, or not smooth. {_USE_NUTS}"
         )

@@ -119,7 +119,8 @@ class Schema:
     criteria: Collection[str] = ()
 
     def __post_init__(self) -> None:
-        if unknown := set(self.mapping) - set(ALIASES[self.kind]):
+        unknown = set(self.mapping) - set(ALIASES[self.kind])
+        if unknown:
             raise JudgeBudgetError(
                 f"columns maps {listing(unknown)}; its keys are the package's names "
                 f"({listing(ALIASES[self.kind], 20)}) and its values the table's."
@@ -215,7 +216,8 @@ class Schema:
                 raise JudgeBudgetError(f"Column {names[position]!r} appears twice in {where}.")
             names = [f"{other}_unused" if other == name else other for other in names]
             names[position] = name
-        if twice := {name for name in names if name and names.count(name) > 1}:
+        twice = {name for name in names if name and names.count(name) > 1}
+        if twice:
             raise JudgeBudgetError(f"Column {listing(twice)} appears twice in {where}.")
         return names
 

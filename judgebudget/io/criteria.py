@@ -132,7 +132,8 @@ def _threshold(
 
 
 def _refuse_unknown(what: str, named: Iterable[str], known: Iterable[str]) -> None:
-    if unknown := [name for name in named if name not in known]:
+    unknown = [name for name in named if name not in known]
+    if unknown:
         raise JudgeBudgetError(
             f"The {what} is set for {listing(unknown)}, which is no criterion here. "
             + (f"Known: {listing(known, 20)}." if known else "With only one, give no name.")

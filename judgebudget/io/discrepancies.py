@@ -25,7 +25,8 @@ class Discrepancy(NamedTuple):
 
 def marked(frame: pd.DataFrame, found: Iterable[Discrepancy], rows: Any = True) -> pd.DataFrame:
     """Add discrepancies to those that some rows, or all, have already."""
-    if not (found := list(found)):
+    found = list(found)
+    if not found:
         return frame
     before = frame[COLUMN].astype("str") if COLUMN in frame else pd.Series(None, frame.index, "str")
     known = before.fillna("[]")

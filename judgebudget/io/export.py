@@ -40,7 +40,8 @@ def write_workbook(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.styles import Alignment
 
-    sheet = (book := Workbook()).active
+    book = Workbook()
+    sheet = book.active
     for values in [frame.columns, *with_nulls(frame).to_numpy()]:
         sheet.append(
             [ILLEGAL_CHARACTERS_RE.sub(" ", v) if isinstance(v, str) else v for v in values]

@@ -80,7 +80,8 @@ def open_table(
     frame, notes, schema = table.frame, table.notes, schema.of(table.frame.columns)
     within_limit("rows", len(frame))
     wide = schema.wide(frame.columns)
-    if found := frame.columns.tolist():
+    found = frame.columns.tolist()
+    if found:
         names = schema.rename(found, table.name)
         notes += schema.doubts(found, table.name)
         frame = _without_blanks(frame if names == found else frame.set_axis(names, axis=1))
@@ -276,7 +277,8 @@ def _filled_cells(sheet: Any) -> dict[int, dict[int, str]]:
     sheet.reset_dimensions()
     rows = {}
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if cells := {at: text(value) for at, value in enumerate(values) if value is not None}:
+        cells = {at: text(value) for at, value in enumerate(values) if value is not None}
+        if cells:
             rows[number] = cells
     return rows
 

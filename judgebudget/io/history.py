@@ -174,7 +174,8 @@ class History:
         runs = list(timeline.runs(Catalogue(self.folder)))
         record = content.of_labels(rows, runs, texts, _kept(keep, parts, texts))
         self._add("labels", "", commit, record)
-        if (waiting := record.about["labels"] - record.about["placed"]) > 0:
+        waiting = record.about["labels"] - record.about["placed"]
+        if waiting > 0:
             warn(
                 f"{waiting:,} labels are of answers that no recorded run has. They are kept, and "
                 "will count once one has."
@@ -277,7 +278,8 @@ class History:
         """Write a record, unless the same one counts already."""
         same = kind, name, files.checksum(new.lines[0])
         known = (one for one in Catalogue(self.folder).records if sameness(one) == same)
-        if record := next(known, None):
+        record = next(known, None)
+        if record:
             return record
         commit = commit or _commit()
         return files.write(self.folder, kind, name, commit, new.about, new.lines, _date_of(commit))

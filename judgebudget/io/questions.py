@@ -47,7 +47,8 @@ def paired(frame: pd.DataFrame, is_run: np.ndarray) -> tuple[pd.DataFrame, list[
     by_content = ids.merge(known, how="left")["name"]
     names = known.groupby(["system", "prompt"], as_index=False)["name"].agg(["first", "nunique"])
     by_id = ids.merge(names, how="left")
-    if len(unclear := by_id["prompt"][by_content.isna() & (by_id["nunique"] > 1)]):
+    unclear = by_id["prompt"][by_content.isna() & (by_id["nunique"] > 1)]
+    if len(unclear):
         raise JudgeBudgetError(
             f"The prompt {listing(unclear.unique())} is a different test in two logs of one "
             "system, so it is not clear which is meant. Name the runs, as in old=PATH new=PATH."

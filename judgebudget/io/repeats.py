@@ -23,7 +23,8 @@ class Repeats(NamedTuple):
         """Read a setting such as "pass@3"."""
         if text in _OF_SCORES:
             return cls(str(text))
-        if found := _OF_PASSES.fullmatch(str(text)):
+        found = _OF_PASSES.fullmatch(str(text))
+        if found:
             return cls(found[1], int(found[2]))
         raise JudgeBudgetError(
             f"Unknown repeats {text!r}. Known: {listing(_OF_SCORES)}, 'pass@3' (any of three "
@@ -55,7 +56,8 @@ class Repeats(NamedTuple):
 
     def refuse_too_few(self, tries: np.ndarray, system: Any, prompt: Any) -> None:
         """Refuse a system and prompt with fewer tries than k. All three are [cell]."""
-        if len(short := np.flatnonzero(tries < self.k)):
+        short = np.flatnonzero(tries < self.k)
+        if len(short):
             first = short[0]
             raise JudgeBudgetError(
                 f"{self} needs {self.k} tries at each prompt, but {listing([system[first]])} has "
@@ -65,7 +67,8 @@ class Repeats(NamedTuple):
 
     def refuse_grades(self, scores: np.ndarray) -> None:
         """Refuse scores that are neither passes nor fails."""
-        if len(odd := scores[(scores != 0) & (scores != 1) & ~np.isnan(scores)]):
+        odd = scores[(scores != 0) & (scores != 1) & ~np.isnan(scores)]
+        if len(odd):
             raise JudgeBudgetError(
                 f"{self} counts passes, so each try's score must be 0 or 1, not {odd[0]:g}."
             )

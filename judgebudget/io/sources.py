@@ -177,7 +177,8 @@ def read(
         frame, more = _with_groups(frame, schema)
         notes += more
     frame = of_named(frame, schema, tables)
-    for note in (notes := [note for note in dict.fromkeys(notes) if note not in said]):
+    notes = [note for note in dict.fromkeys(notes) if note not in said]
+    for note in notes:
         warn(note)
     if said or notes or len(tables) > 1:
         frame.attrs["notes"] = said + notes
@@ -342,7 +343,8 @@ def stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
     if any(part.attrs.get("items_are_answers") for part in parts):
         frame["item"] = answer_ids(frame).fillna(frame["item"])
     frame.attrs = {"failed": _added(*(part.attrs["failed"] for part in parts))}
-    if aside := _added(*(part.attrs.get("set_aside", {}) for part in parts)):
+    aside = _added(*(part.attrs.get("set_aside", {}) for part in parts))
+    if aside:
         frame.attrs["set_aside"] = aside
     return frame
 
@@ -378,7 +380,8 @@ def _unmatched(frame: pd.DataFrame) -> list[str]:
     # The judge with the most scores is the one that the others are matched to.
     for judge in answer.groupby(frame["judge"]).nunique().sort_values(ascending=False).index[1:]:
         of_judge = (frame["judge"] == judge) & frame["score"].notna()
-        if (lone := alone & of_judge & (has_company | ~np.asarray(is_log))).any():
+        lone = alone & of_judge & (has_company | ~np.asarray(is_log))
+        if lone.any():
             frame.attrs["unmatched"][judge] = int(lone.sum())
             first = frame[lone].iloc[0]
             notes.append(

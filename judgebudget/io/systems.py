@@ -60,7 +60,8 @@ def tidy_systems(
         table = _rows_as_tries(table)
     table = long_scores(table, failed, values)
     table = _filled_in(_without_worded_criteria(table))
-    if alone := "system" not in table and "item" not in table:
+    alone = "system" not in table and "item" not in table
+    if alone:
         table = table.with_frame(table.frame.assign(system=ONE_SYSTEM))
     keys = ["system", "prompt"] if "system" in table and "prompt" in table else ["item"]
     judge = judge_column(table)
@@ -71,7 +72,8 @@ def tidy_systems(
     columns |= {"judge": judge, "score": score} | _optional_columns(table)
     columns |= passes_and_fails(table, score, judge.isin([PEOPLE, *reference]) | (CODE in table))
     if "system" in columns:
-        if (apart := _tells_repeats_apart(table, columns)) and alone:
+        apart = _tells_repeats_apart(table, columns)
+        if apart and alone:
             raise JudgeBudgetError(
                 f"No column 'system' in {table.name}, whose rows for one prompt differ in "
                 f"{listing([apart])}. If that is the system, say so with columns= (--column "
@@ -172,7 +174,8 @@ def _tells_repeats_apart(table: Table, columns: dict[str, Any]) -> str | None:
         {n: columns[n] for n in ("system", "prompt", "judge", *_NAMES) if n in columns}
     )
     # Where only a few rows are repeated, any column could tell them apart by chance.
-    if (repeated := keys.duplicated(keep=False)).mean() < 0.5:
+    repeated = keys.duplicated(keep=False)
+    if repeated.mean() < 0.5:
         return None
     for name in unused:
         codes = table.labels(name).codes
@@ -223,7 +226,8 @@ def by_version(table: pd.DataFrame, reference: Iterable[str]) -> tuple[pd.DataFr
         return table, []
     judge, version = table["judge"].astype(str), table["judge_version"].astype("str")
     count = version.fillna("").groupby(judge).transform("nunique")
-    if not (changed := (count > 1) & ~judge.isin(reference)).any():
+    changed = (count > 1) & ~judge.isin(reference)
+    if not changed.any():
         return table, []
     names = judge.mask(changed, judge + "@" + version.fillna("unknown"))
     note = f"{listing(judge[changed].unique())} has several versions, which are different judges."

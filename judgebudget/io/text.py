@@ -29,7 +29,8 @@ FEATURES: dict[str, Callable[[str], float]] = {
 
 def covariate(frame: pd.DataFrame, name: str, prefix: str = "") -> np.ndarray | None:
     """Return a covariate from its column, or else from `length` or `text`; None if it cannot be."""
-    if column := find_column(frame.columns, prefix + name):
+    column = find_column(frame.columns, prefix + name)
+    if column:
         table = Table(frame)
         values = table.numbers(column)
         table.refuse(np.isnan(values), column, "is empty, but the model needs it")

@@ -131,7 +131,8 @@ class OpenAIJudge:
         whole(self.reasoning_tokens, "reasoning_tokens", 0)
         one_of(self._cap_name, "token_parameter", ("max_tokens", "max_completion_tokens"))
         reserved = {"n", "stream", "model", "messages", "max_tokens", "max_completion_tokens"}
-        if clash := reserved & set(self.extra_body):
+        clash = reserved & set(self.extra_body)
+        if clash:
             raise JudgeBudgetError(f"extra_body cannot set {listing(clash)}: it changes the cost.")
 
     @property

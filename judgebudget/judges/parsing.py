@@ -54,9 +54,8 @@ def _is_quoted(reply: str, label: re.Match[str], end: int, texts: Sequence[str])
     fenced = (
         block for block in _FENCED.finditer(reply) if block.start() < label.start() < block.end()
     )
-    if (block := next(fenced, None)) and label.re.search(
-        reply[: block.start()] + reply[block.end() :]
-    ):
+    block = next(fenced, None)
+    if block and label.re.search(reply[: block.start()] + reply[block.end() :]):
         return True
     if not any(words in text for text in texts):
         return False

@@ -67,7 +67,8 @@ def messages(
 
 def _further(request: Request, names: tuple[str, ...]) -> dict[str, str]:
     """Return the further columns under their markers. Where a pair's differ, each has its own."""
-    if unknown := [name for name in names if name not in request.columns]:
+    unknown = [name for name in names if name not in request.columns]
+    if unknown:
         raise JudgeBudgetError(f"show names {listing(unknown)}, which is no further column here.")
     texts: dict[str, str] = {}
     for name in names:

@@ -96,7 +96,8 @@ class Model[Data: Reduced](ABC):
         elif self.reference is not None:
             object.__setattr__(self, "reference", str(self.reference))
         for name in flags:
-            if (value := getattr(self, name)) not in (True, False, None):
+            value = getattr(self, name)
+            if value not in (True, False, None):
                 raise JudgeBudgetError(f"{name} must be True or False, not {value!r}.")
             object.__setattr__(self, name, None if value is None else bool(value))
 
@@ -147,7 +148,8 @@ class Model[Data: Reduced](ABC):
         term: TermFunction | None,
         has_term: bool,
     ) -> Data:
-        if parts := self.criteria(table):
+        parts = self.criteria(table)
+        if parts:
             raise JudgeBudgetError(f"A graph is for one criterion: keep one of {listing(parts)}.")
         prepared = self.prepare(table, items, judges)
         return self.with_term(prepared, table, term) if has_term else prepared
@@ -258,7 +260,8 @@ class Model[Data: Reduced](ABC):
         rng, start = generator(random_seed), time.perf_counter()
         model, table, known = self._tables(data, items, judges)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
-        if parts := model.criteria(table):
+        parts = model.criteria(table)
+        if parts:
             fit_one: Any = partial(
                 model.fit,
                 items=known,

@@ -95,7 +95,8 @@ def priors(posterior: xr.DataTree, *, criterion: str | None = None) -> dict[str,
     >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
     >>> in_use = jb.priors(posterior)
     """
-    context = FitContext(posterior := one_criterion(posterior, criterion))
+    posterior = one_criterion(posterior, criterion)
+    context = FitContext(posterior)
     data = context.data
     current_since = 4 if getattr(data, "regressed", False) else 3
     if posterior.attrs["judgebudget_format"] < current_since:

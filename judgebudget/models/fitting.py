@@ -51,7 +51,8 @@ def _from_graph(
     added = [rv.name for rv in graph.unobserved_RVs if rv.name not in stock]
     if model.keeps_free_variables(data):  # A prior may bring variables of its own.
         added += [rv.name for rv in graph.free_RVs if rv.name not in (*dims, *added)]
-    if lacking := [name for name in dims if name not in (*graph.named_vars, *later)]:
+    lacking = [name for name in dims if name not in (*graph.named_vars, *later)]
+    if lacking:
         raise JudgeBudgetError(f"The graph lacks {listing(lacking)}, which a posterior needs.")
     values = draw([name for name in (*dims, *added) if name not in later])
     values = (model.derived(data, values, rng) if later else {}) | values
@@ -64,7 +65,8 @@ def by_laplace(
     model: Any, data: Any, graph: Callable[[], Any], draws: int | None, rng: np.random.Generator
 ) -> Groups:
     """Use the model's own fast fit, or the general one for what that does not cover."""
-    groups: Groups = {"constant_data": (constant := data.to_dataset())}
+    constant = data.to_dataset()
+    groups: Groups = {"constant_data": constant}
     dims = model.variables(data)
     width = _width(model, data, constant)
     fewest = np.clip(LIMITS["stored draws"] // width, 100, model.fewest_draws)
@@ -77,7 +79,8 @@ def by_laplace(
             )
         values, groups["laplace"] = model.approximate(data, count, rng)
     except NotCoveredError as error:
-        if reason := model.why_not_laplace():
+        reason = model.why_not_laplace()
+        if reason:
             raise JudgeBudgetError(
                 f"{error} A general Laplace fit would be wrong here, since {reason}."
             ) from None
@@ -86,12 +89,14 @@ def by_laplace(
             values, groups["laplace"] = laplace.approximate(built, names, count, rng)
             return {name: array[None] for name, array in values.items()}
 
-        posterior = _from_graph(model, data, built := graph(), constant, draw, rng)
+        built = graph()
+        posterior = _from_graph(model, data, built, constant, draw, rng)
         return groups | {
             "posterior": posterior,
             "laplace": xr.Dataset(attrs=groups["laplace"].attrs),
         }
-    if not (ended := groups["laplace"].attrs)["converged"]:
+    ended = groups["laplace"].attrs
+    if not ended["converged"]:
         trouble = ended.get("trouble", "The Laplace fit did not find a clear mode.")
         warn(f"{trouble} Check it with method='nuts'.")
     return groups | {"posterior": sampled({n: values[n][None] for n in dims}, dims, constant)}
@@ -106,7 +111,8 @@ def by_nuts(
     options: Mapping[str, Any],
 ) -> Groups:
     """Sample the graph."""
-    groups: Groups = {"constant_data": (constant := data.to_dataset())}
+    constant = data.to_dataset()
+    groups: Groups = {"constant_data": constant}
     options = {**model.sampler_defaults(data), "chains": 4, **options}
     width = _width(model, data, constant)
     options["draws"] = draws or int(np.clip(_NUTS_NUMBERS // width, 1000, options["draws"]))
@@ -117,7 +123,8 @@ def by_nuts(
         values, groups["sample_stats"] = nuts.sample(built, names, rng, **options)
         return values
 
-    groups["posterior"] = _from_graph(model, data, built := graph(), constant, draw, rng)
+    built = graph()
+    groups["posterior"] = _from_graph(model, data, built, constant, draw, rng)
     nuts.check(parameters(groups["posterior"]), groups["sample_stats"])
     answer = next(iter(groups["posterior"].data_vars.values()))
     groups["sample_stats"]["answer_checksum"] = checksum(answer)
@@ -130,7 +137,8 @@ def adopted(model: Any, data: Any, draws: Any, rng: np.random.Generator) -> Grou
     variables = group(draws, "posterior")
     dims = model.variables(data)
     later = [name for name in model.derived_names(data) if name not in variables]
-    if lacking := [name for name in dims if name not in (*variables, *later)]:
+    lacking = [name for name in dims if name not in (*variables, *later)]
+    if lacking:
         raise JudgeBudgetError(
             f"The draws lack {listing(lacking)}: sample all of this model's `build`."
         )
@@ -150,16 +158,19 @@ def adopted(model: Any, data: Any, draws: Any, rng: np.random.Generator) -> Grou
         "constant_data": constant,
         "posterior": variables.assign_attrs(sample_dims=["chain", "draw"]),
     }
-    if stats := group(draws, "sample_stats"):
+    stats = group(draws, "sample_stats")
+    if stats:
         groups["sample_stats"] = nuts.storable(stats)
-    if "finding" in (attrs := group(draws, "laplace").attrs):
+    attrs = group(draws, "laplace").attrs
+    if "finding" in attrs:
         groups["laplace"] = xr.Dataset(attrs=attrs)
     return groups
 
 
 def _add_item_effects(model: Any, data: Any, posterior: xr.Dataset) -> list[str]:
     """Where a term is about the items, add the answer with it, and return what to say of that."""
-    if (layout := model.items_of_term(data)) is None:
+    layout = model.items_of_term(data)
+    if layout is None:
         return []
     name, items = layout
     effects = user_term.item_effects(posterior["term"], items, posterior.sizes["item_id"])

@@ -38,7 +38,8 @@ def item_ids(items: pd.DataFrame | None, *columns: pd.Series) -> pd.Index:
     seen = set().union(*map(used, columns))
     if items is None:
         return pd.Index(sorted(seen), dtype="str")
-    if lacking := seen - set(items["item"]):
+    lacking = seen - set(items["item"])
+    if lacking:
         raise JudgeBudgetError(f"The items table lacks {listing(sorted(lacking))}.")
     return pd.Index(items["item"])
 
@@ -47,7 +48,8 @@ def warn_if_look_alike(what: str, ids: pd.Index) -> None:
     """Warn of names that differ only in their Unicode form, or by a no-break space."""
     if ids.str.isascii().all():
         return
-    if len(alike := ids[ids.str.normalize("NFKC").duplicated(keep=False)]):
+    alike = ids[ids.str.normalize("NFKC").duplicated(keep=False)]
+    if len(alike):
         warn(
             f"The {what} {', '.join(ascii(name[:80]) for name in alike[:6])} differ only in their "
             f"Unicode form or kind of space, and are taken as different {what}."
@@ -59,7 +61,8 @@ def warn_if_alike(what: str, ids: pd.Index) -> None:
     warn_if_look_alike(what, ids)
     # Marks between digits tell versions apart, as in 3.5 and 35.
     bare = ids.str.casefold().str.replace(r"(?<!\d)[\s._-]+|[\s._-]+(?!\d)", "", regex=True)
-    if len(alike := ids[bare.duplicated(keep=False)]):
+    alike = ids[bare.duplicated(keep=False)]
+    if len(alike):
         warn(
             f"The {what} {listing(alike)} differ only in case or punctuation, "
             f"and are taken as different {what}."
@@ -107,7 +110,8 @@ def judge_ids(seen: Iterable[str], more: Iterable[str], reference: Any) -> pd.In
     judges = pd.Index(sorted({*seen, *map(str, more)}), dtype="str")
     within_limit("judges", len(judges), "Merge some of them.")
     warn_if_alike("judges", judges)
-    if lacking := [name for name in names(reference or ()) if name not in judges]:
+    lacking = [name for name in names(reference or ()) if name not in judges]
+    if lacking:
         raise JudgeBudgetError(
             f"The reference {listing(lacking)} is not among the judges: {listing(judges)}. "
             "Several raters who are the reference together must all have its name, or for "

@@ -92,7 +92,8 @@ def checked(priors: Mapping[str, Any] | None, known: list[str]) -> dict[str, Any
     if not isinstance(priors, Mapping | None):
         raise JudgeBudgetError("priors must map a variable's name to a Prior.")
     result = dict(priors or {})
-    if unknown := [name for name in result if name not in known]:
+    unknown = [name for name in result if name not in known]
+    if unknown:
         raise JudgeBudgetError(
             f"This model has no prior {listing(unknown)}. Known: {listing(known, 20)}."
         )
@@ -121,7 +122,8 @@ def to_json(priors: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_json(stored: Mapping[str, Any]) -> dict[str, Prior]:
     """Undo `to_json`."""
-    if lost := [name for name, prior in stored.items() if prior is None]:
+    lost = [name for name, prior in stored.items() if prior is None]
+    if lost:
         raise JudgeBudgetError(
             f"The prior of {listing(lost)} is no jb.Prior, so it was not stored."
         )

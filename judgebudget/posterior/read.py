@@ -77,9 +77,8 @@ def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
     unnamed = iter(dim for dim in present if dim not in dims)
     array = array.rename({next(unnamed): dim for dim in dims if dim not in present})
     # A campaign's fit names the items or systems that are not to be in an answer.
-    if (left_out := dataset.attrs.get("left_out")) and (
-        ranked := {"item_id", "system"} & set(dims)
-    ):
+    left_out = dataset.attrs.get("left_out")
+    if left_out and (ranked := {"item_id", "system"} & set(dims)):
         (dim,) = ranked
         array = array.isel({dim: ~ids(array, dim).isin(json.loads(left_out))})
     return array.transpose(*SAMPLE_DIMS, *dims)
@@ -152,9 +151,11 @@ def describe(draws: np.ndarray, index: pd.Index, ci_prob: float) -> pd.DataFrame
 def summarise(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
     """Describe each item, from the exact moments where there are any."""
     array = variable(posterior, name, "item_id")
-    if caution := array.attrs.get("caution"):
+    caution = array.attrs.get("caution")
+    if caution:
         warn(caution)
-    if moments := exact_moments(posterior, name):
+    moments = exact_moments(posterior, name)
+    if moments:
         mean, sd = moments
         half = sd * ndtri((1 + probability(ci_prob, "ci_prob")) / 2)
         columns = {"mean": mean, "sd": sd, "lower": mean - half, "upper": mean + half}
@@ -182,7 +183,8 @@ def criteria(posterior: Any) -> dict[str, xr.DataTree]:
 
 def one_criterion(posterior: Any, criterion: str | None) -> xr.DataTree:
     """Return the fit to the named criterion, which must be named if there are several."""
-    if not (fits := criteria(posterior)):
+    fits = criteria(posterior)
+    if not fits:
         fitted = group(posterior, "constant_data").attrs.get("criterion")
         if criterion is not None and criterion != fitted:
             raise JudgeBudgetError(

@@ -287,7 +287,8 @@ def _changed_prompts(
         for name, fit in fits.items()
         if old and old in fit.systems and new in fit.systems
     ]
-    if not (parts := [part for part in parts if len(part)]):
+    parts = [part for part in parts if len(part)]
+    if not parts:
         return pd.DataFrame(), pd.DataFrame()
     table = pd.concat(parts, ignore_index=True)
     better = table.pop("better")

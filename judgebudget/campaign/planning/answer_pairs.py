@@ -59,7 +59,8 @@ class AnswerPairPlanner(AnswerPlanner):
     @cached_property
     def earlier_rows(self) -> dict[str, np.ndarray]:
         """The earlier verdicts, in the columns of the history."""
-        if (table := self.earlier) is None:
+        table = self.earlier
+        if table is None:
             return {name: np.empty(0, int) for name in ("first", "second", "judge", "value")}
         if "prompt" not in table:
             raise JudgeBudgetError("Earlier verdicts on answers need a column prompt.")
@@ -68,7 +69,8 @@ class AnswerPairPlanner(AnswerPlanner):
             "value": table["p_first"].to_numpy(),
         }
         for side in ("first", "second"):
-            rows[side] = self.positions(keys := list(zip(table[side], table["prompt"])))
+            keys = list(zip(table[side], table["prompt"]))
+            rows[side] = self.positions(keys)
             if (rows[side] < 0).any():
                 raise JudgeBudgetError(
                     "The answers lack "
@@ -169,7 +171,8 @@ class AnswerPairPlanner(AnswerPlanner):
         if self.policy.may_stop and len(answered):
             shown = np.unique(np.r_[answered["first"], answered["second"]])
             seen = np.bincount(layout.system[shown], minlength=len(layout.systems))
-            if met := self.goal_met(self._win_rates(normal, step.rng), seen):
+            met = self.goal_met(self._win_rates(normal, step.rng), seen)
+            if met:
                 return met
         prompts = PromptChooser(self, step, self.earlier_rows)
         costs = item_means(step.costs.T, layout.system).T
@@ -189,7 +192,8 @@ class AnswerPairPlanner(AnswerPlanner):
             if not len(chosen.first):
                 break
             for judge, a, b in zip(chosen.judge, chosen.first, chosen.second):
-                if (answers := prompts.take(judge, a, b)) is None:
+                answers = prompts.take(judge, a, b)
+                if answers is None:
                     barred += Pairs(np.r_[a, b], np.r_[b, a], np.r_[judge, judge], np.ones(2))
                     continue
                 rows.append((judge, *answers, 0))

@@ -69,7 +69,8 @@ class AnswerPlanner(Planner):
         """The positions of the systems that the goal is about: its pair, or all running."""
         systems = self.layout.systems
         positions = [systems.get_loc(one_of(name, "system", systems)) for name in self.policy.pair]
-        if gone := [systems[at] for at in positions if not self.running[at]]:
+        gone = [systems[at] for at in positions if not self.running[at]]
+        if gone:
             raise JudgeBudgetError(f"The campaign decides on {listing(gone)}, so that must stay.")
         return positions or np.flatnonzero(self.running).tolist()
 
@@ -94,7 +95,8 @@ class AnswerPlanner(Planner):
         """Refuse a prompt with two texts, and a goal that these systems cannot have."""
         if "prompt_text" in self.items:
             texts = self.items[self.active].groupby("prompt")["prompt_text"].nunique()
-            if len(unclear := texts.index[texts > 1]):
+            unclear = texts.index[texts > 1]
+            if len(unclear):
                 raise JudgeBudgetError(
                     f"The prompt {listing(unclear)} has more than one prompt_text. Every system's "
                     "answer is judged against the same one."

@@ -48,7 +48,8 @@ class PairPlanner(Planner):
     @cached_property
     def group(self) -> pd.Series | None:
         """Each item's group, if each group is to have a top of its own."""
-        if (by := self.policy.by) is None:
+        by = self.policy.by
+        if by is None:
             return None
         design = self.encoded[0]
         column = reading.item_column(by, self.items, [], len(self.items))
@@ -112,7 +113,8 @@ class PairPlanner(Planner):
         answered = step.history.where(State.ANSWERED)
         normal, data = self.fit(answered, step.failures.refused[step.available].all(axis=0))
         caution = None
-        if (target := self.policy.target_recall) is not None and len(data.rows.first):
+        target = self.policy.target_recall
+        if target is not None and len(data.rows.first):
             recall = normal.recall(self.policy.k, step.rng, 2000)
             if recall >= target:
                 return Proposal(reason=f"the goal is met: the expected recall is {recall:.2f}")

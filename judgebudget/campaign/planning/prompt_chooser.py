@@ -57,7 +57,8 @@ class PromptChooser:
         rows = self.planner.layout.row[[a, b]]
         counts = np.array([self._count(judge, a, b), self._count(judge, b, a)])
         open_ = self._open(judge, rows, counts)
-        if not len(prompts := np.flatnonzero(open_.any(axis=0))):
+        prompts = np.flatnonzero(open_.any(axis=0))
+        if not len(prompts):
             return None
         # The least asked of this pair, then the least shown to anyone, then the next in turn.
         asked = counts[:, prompts].sum(axis=0)

@@ -69,7 +69,8 @@ class ScorePlanner(Planner):
             return _proposal(sequential.opening_round(costs, size, have, capacity, step.rng), step)
         state = self._fit(answered, step.rng)
         caution, in_all = None, step.free
-        if (target := self.policy.target_error) is not None:
+        target = self.policy.target_error
+        if target is not None:
             counted = self.active & ~step.failures.refused[step.available].all(axis=0)
             error = expected_error(state.variance[counted], self.policy.p)
             if error <= target:
@@ -106,7 +107,8 @@ class ScorePlanner(Planner):
         rows, costs = step.history.rows, step.costs.T
         if not (rows["phase"] == _MAIN).any():
             each = self._est_ivwe.pilot_calls(len(have), costs, step.used + step.free, strict=False)
-            if (calls := np.clip(each - have, 0, capacity)).any():
+            calls = np.clip(each - have, 0, capacity)
+            if calls.any():
                 return _proposal(calls, step, _PILOT)
             if (rows["state"] == State.OPEN).any():
                 return Proposal(reason=WAITING)
@@ -192,7 +194,8 @@ class ScorePlanner(Planner):
     @cached_property
     def earlier_scores(self) -> tuple[np.ndarray, ...]:
         """The earlier scores' items, judges and values."""
-        if (table := self.earlier) is None:
+        table = self.earlier
+        if table is None:
             return np.empty(0, int), np.empty(0, int), np.empty(0)
         where = (
             indexing.positions(table["item"], self.ids),

@@ -239,7 +239,8 @@ class SystemPlanner(AnswerPlanner):
         if self._tries.kind != "mean" and len(value):
             table = pd.DataFrame({"judge": judge, "system": slot, "prompt": 0, "score": value})
             tries = table.groupby(["judge", "system"])["score"].transform("size")
-            if len(table := table[tries >= self._tries.k]):
+            table = table[tries >= self._tries.k]
+            if len(table):
                 table = reduce_tries(table, self._tries)
             judge, slot, value = (table[name].to_numpy() for name in ("judge", "system", "score"))
         grid = parted(self.grid.scored(judge, slot, value), self.model.references)
@@ -334,9 +335,8 @@ class SystemPlanner(AnswerPlanner):
             enough = data.model.seen.sum() >= 2 * FEWEST_TO_DECIDE
         reason, allowed = None, Allowances(self.policy.max_missing)
         for fit in (rough, quick_fit(self.model, data, 2000, rng)) if enough else ():
-            if not (
-                reason := self.policy.decided(Pair(fit, *self.policy.pair).overall(rng, allowed))
-            ):
+            reason = self.policy.decided(Pair(fit, *self.policy.pair).overall(rng, allowed))
+            if not reason:
                 break
         return Proposal(reason=reason) if reason else None
 
@@ -356,7 +356,8 @@ class SystemPlanner(AnswerPlanner):
         most = max(n, int(_ROUND * len(step.history)))
         while len(rows) < most and (len(rows) < n or step.free - money < _ROUND * step.used):
             possible = allowed & (queues.next >= 0)
-            if not (open_ := possible & (state.cost <= money)).any():
+            open_ = possible & (state.cost <= money)
+            if not open_.any():
                 break
             state.fresh = state.counted[:, None] & ~queues.scored(state.counted)
             early = open_ & self.in_question & (state.asked < self._opening)

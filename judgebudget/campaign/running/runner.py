@@ -115,7 +115,8 @@ class Runner:
         self.attached.owner = uuid.uuid4().hex[:12]
         workers.clear_crashed_runs(self.ledger)
         for at, judge in self.attached.judges.items():
-            if caution := getattr(judge, "caution", None):
+            caution = getattr(judge, "caution", None)
+            if caution:
                 warn(f"Judge {self.issuer.planner.judges[at]!r}: {caution}")
         account = self.ledger.account()
         self.bar = tqdm(
@@ -222,7 +223,8 @@ class Runner:
         with self.ledger.transaction():
             while len(self.flying) + len(leaving) < self.options.workers:
                 due, judge = self._next()
-                if due > (now := time.monotonic()):
+                now = time.monotonic()
+                if due > now:
                     break
                 task = heapq.heappop(self.waiting[judge])
                 self.barren = max(0, self.barren - 1)
@@ -249,7 +251,8 @@ class Runner:
         if wait and not any(future.done() for future in self.flying):
             self.ended.wait(min(max(pause, 0), 0.05))
         self.ended.clear()
-        if not (done := [future for future in self.flying if future.done()]):
+        done = [future for future in self.flying if future.done()]
+        if not done:
             return
         with self.ledger.transaction():
             unsettled = self.ledger.in_flight()

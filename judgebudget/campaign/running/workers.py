@@ -34,12 +34,14 @@ def start(executor: Executor | None, judge: Judge, request: Request) -> Future:
 
 def _at_most_once(judge: Judge, request: Request, token: str) -> Any:
     """Call a judge, unless Dask is running again the task of a worker that died after calling."""
-    if distributed := sys.modules.get("distributed"):
+    distributed = sys.modules.get("distributed")
+    if distributed:
         try:
             distributed.get_worker()
         except ValueError:
             return judge(request)
-        if (called := distributed.Event(f"judgebudget-{token}")).is_set():
+        called = distributed.Event(f"judgebudget-{token}")
+        if called.is_set():
             return Reply(error="the worker died during the call")
         called.set()
     return judge(request)

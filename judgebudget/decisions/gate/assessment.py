@@ -194,7 +194,8 @@ def _limits(
 
 def _advisory(fits: Mapping[str, Standings], named: Collection[str]) -> set[str]:
     """Return the criteria that decide nothing: those named, and a log's own unless none is left."""
-    if unknown := [name for name in named if name not in fits]:
+    unknown = [name for name in named if name not in fits]
+    if unknown:
         known = f"Checked: {listing(fits, 20)}." if any(fits) else "This fit names none."
         raise JudgeBudgetError(f"advisory names the unknown criterion {listing(unknown)}. {known}")
     if not fits.keys() - {*named}:

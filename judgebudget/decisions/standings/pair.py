@@ -252,9 +252,11 @@ def rests_on_judges(fit: SystemFit, rows: Sequence[int], labels_sd: float) -> bo
     if not (model.anchored and len(model.judges)) or fit.data.corrects_judges:
         return False
     for row in rows:
-        answers = grid.identity[slots := grid.system == row]
+        slots = grid.system == row
+        answers = grid.identity[slots]
         answers = answers[~np.isin(answers, grid.identity[np.isin(grid.system, rows) & ~slots])]
-        if unseen := int(np.count_nonzero(~model.seen[answers])):
+        unseen = int(np.count_nonzero(~model.seen[answers]))
+        if unseen:
             count = max(len(answers) - unseen, 1e-9)
             noise = fit.predictions.label_variance[answers].mean()
             alone += (unseen / slots.sum()) ** 2 * (noise + model.sizes.step**2 / count) / count

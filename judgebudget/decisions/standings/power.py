@@ -102,7 +102,8 @@ class Pilot:
         self.per_label = self.prior_precision = 0.0
         if model.anchored and len(answers) and (len(model.judges) or not model.seen.all()):
             self.per_label = 2 * self.changed**2 * fit.predictions.label_variance[answers].mean()
-            if unseen := 1 - model.seen[answers].mean():
+            unseen = 1 - model.seen[answers].mean()
+            if unseen:
                 left = np.diff(estimate.on_grid).var() / unseen
                 self.per_label = max(self.per_label, self.labels.min() * left)
                 self.prior_precision = max(1 / left - self.labels.min() / self.per_label, 0)
@@ -143,7 +144,8 @@ def for_pair(pair: Pair, goal: Goal) -> SampleSize | None:
         allowed = prompts[
             prompts >= min(max(least, labels and labels / pilot.changed), MOST_PROMPTS)
         ]
-        if len(enough := allowed[pilot.power(allowed, labels, goal) >= goal.power]):
+        enough = allowed[pilot.power(allowed, labels, goal) >= goal.power]
+        if len(enough):
             options.append((enough[0] + 2 * _LABEL_COST * labels, int(enough[0]), int(labels)))
         if options and 2 * _LABEL_COST * labels > min(options)[0]:
             break

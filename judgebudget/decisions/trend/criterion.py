@@ -276,7 +276,8 @@ class CriterionTrend:
                 f"The baseline has scores for {counts[0]:,} prompts, and the latest version for "
                 f"{counts[1]:,}. Each prompt counts from the version that added it."
             )
-        if blind := [name for name, part in self.parts.items() if not part.data.is_observed[-1]]:
+        blind = [name for name, part in self.parts.items() if not part.data.is_observed[-1]]
+        if blind:
             stated += [f"{listing([name])} has too few prompts to watch." for name in blind if name]
         if self.people:
             stated.append(

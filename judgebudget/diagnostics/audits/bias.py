@@ -66,7 +66,8 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     BiasAudit
     """
     context = FitContext(posterior)
-    if not isinstance(data := context.data, ComparisonData):
+    data = context.data
+    if not isinstance(data, ComparisonData):
         raise JudgeBudgetError("A bias audit needs a fit of BradleyTerry.")
     effects = _effects(data, context.draws, probability(ci_prob, "ci_prob"))
     features = feature_shares(posterior, ci_prob)

@@ -89,7 +89,8 @@ def _by_battle(context: FitContext, stored: xr.Dataset) -> result.JudgeAudit:
     confusion, disagreements = {}, []
     for judge, of_judge in table[~is_reference].groupby("judge"):
         scores = of_judge.groupby("battle")["score"].mean()
-        if not (shared := scores.index.isin(labels.index)).any():
+        shared = scores.index.isin(labels.index)
+        if not shared.any():
             rows[judge] = {"labels": 0}
             continue
         x, y = scores[shared].to_numpy(), labels[scores.index[shared]].to_numpy()

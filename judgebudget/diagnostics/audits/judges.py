@@ -56,7 +56,8 @@ def audit_judges(
             for n, c in costs.items()
         }
     )
-    if not (label_price := price.filter(references).mean()) > 0:
+    label_price = price.filter(references).mean()
+    if not label_price > 0:
         raise JudgeBudgetError(
             f"costs needs the price of a label too, such as {references[0]}=0.5."
         )

@@ -70,7 +70,8 @@ def audit_prompts(posterior: xr.DataTree, *, criterion: str | None = None) -> pd
     table = pd.DataFrame(columns, grid.prompts.rename("prompt"))
     table["flag"] = np.select(list(flags.values()), list(flags), "")
     first_slots = np.searchsorted(grid.prompt[grid.system == 0], np.arange(len(table)))
-    if "prompt_text" in (texts := fit.texts(first_slots)):
+    texts = fit.texts(first_slots)
+    if "prompt_text" in texts:
         table["prompt_text"] = texts["prompt_text"]
     table = table.sort_values("discrimination", kind="stable")
     table.attrs["assumptions"] = []

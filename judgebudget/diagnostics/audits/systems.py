@@ -21,7 +21,8 @@ _MOST_LABELS = 10_000
 
 def audit(posterior: xr.DataTree) -> result.JudgeAudit:
     """Audit the judges of a fit to one criterion."""
-    if (fit := SystemFit.of(posterior)) is None or not fit.data.model.anchored:
+    fit = SystemFit.of(posterior)
+    if fit is None or not fit.data.model.anchored:
         raise JudgeBudgetError(
             "An audit of judges needs a fit of SystemModel with labels from its reference."
         )
@@ -119,7 +120,8 @@ def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
 
 def _raters(model: LabelModel, classes: Grades) -> list[dict[str, object]]:
     grid = model.grid
-    if (ratings := model.labels.ratings) is not None:
+    ratings = model.labels.ratings
+    if ratings is not None:
         rater = ratings.names[ratings.rater]
         named = pd.DataFrame({"answer": ratings.answer, "rater": rater, "score": ratings.score})
     else:

@@ -62,7 +62,8 @@ def convert_records(records: list[Record], kind: str, path: Path) -> Table:
         lists = {name: part for name, part in document.items() if _holds_records(part)}
         # One record may have a list of passages or of messages too, but then it has its own score.
         if lists and not (Schema(kind).accepts(Schema(kind).find(document)) or "score" in document):
-            records = lists[longest := max(lists, key=lambda name: len(lists[name]))]
+            longest = max(lists, key=lambda name: len(lists[name]))
+            records = lists[longest]
             said = f"The rows of {path.name} are read from {listing([longest])}, its longest list."
             notes = (said,) * (len(lists) > 1)
         elif all(isinstance(part, list | dict) for part in document.values()):
@@ -97,7 +98,8 @@ def convert_table(table: Table) -> Table:
     if table.frame.empty or (found := wide_format(table.frame.columns)) is None:
         return table
     frame = table.frame.rename(columns=tools_name)
-    if len(twice := frame.columns[frame.columns.duplicated() & (frame.columns != "")]):
+    twice = frame.columns[frame.columns.duplicated() & (frame.columns != "")]
+    if len(twice):
         raise JudgeBudgetError(f"Column {twice[0]!r} appears twice in {table.name}.")
     records = frame.loc[:, frame.columns != ""].to_dict("records")
     converted = _table(partial(found.read, records, table.name), found.title, table.name, "systems")

@@ -97,7 +97,8 @@ def _read(records: list[Record], path: Path) -> Log:
             f"No label is expected of {listing(sorted(classifiers - checked))} in {path.name}, so "
             "that has no score."
         )
-    if flaky := [name for name, found in results.items() if all(m.get("flaky") for m in found)]:
+    flaky = [name for name, found in results.items() if all(m.get("flaky") for m in found)]
+    if flaky:
         notes.append(f"{listing(flaky)} is marked flaky in {path.name}, and so is advisory.")
     if any(
         count > 1 for case in cases for count in Counter(m["name"] for m in _metrics(case)).values()

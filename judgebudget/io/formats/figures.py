@@ -20,7 +20,8 @@ def checked(
     """Mark the rows of a log whose figures differ from ours, or that lacks a metric's scores."""
     notes, named = [], set()
     for figure in (*figures, *_without_scores(frame)):
-        if (said := _difference(figure, file)) and (figure.name, figure.system) not in named:
+        said = _difference(figure, file)
+        if said and (figure.name, figure.system) not in named:
             named.add((figure.name, figure.system))
             rows = figure.system is None or frame["system"] == figure.system
             frame = marked(frame, [Discrepancy(figure.name, said)], rows)

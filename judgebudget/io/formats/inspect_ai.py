@@ -114,7 +114,8 @@ def _used(sample: Record, what: str) -> float | None:
 
 def _content(sample: Record) -> str:
     """Return a code for the question, which shuffling its choices does not change."""
-    if not (choices := sample.get("choices")):
+    choices = sample.get("choices")
+    if not choices:
         return digest(sample["input"], sample["target"])
     by_letter = {chr(ord("A") + n): choice for n, choice in enumerate(choices)}
     targets = sample["target"] if isinstance(sample["target"], list) else [sample["target"]]
@@ -204,7 +205,8 @@ def _figures(log: Record, rows: pd.DataFrame, reducer: str | None) -> Iterator[F
             reduced = reduce_tries(scored.assign(score=score), repeats)
             yield Figure(name, figure["value"], reduced.groupby("prompt")["score"].first().mean())
     for scorer in run.get("scorers") or ():
-        if not (rows["scorer"] == (name := scorer["name"].rpartition("/")[2])).any():
+        name = scorer["name"].rpartition("/")[2]
+        if not (rows["scorer"] == name).any():
             yield Figure(name, None, None)
 
 
@@ -219,7 +221,8 @@ def _reducer(run: Record, path: Path) -> tuple[str | None, list[str]]:
         )
     if first in ("mean", "max", "min", "median", "mode"):
         return None if first == "mean" else first, notes
-    if (found := re.fullmatch(r"(pass_at|pass_k|at_least)_(\d+)", first)) is not None:
+    found = re.fullmatch(r"(pass_at|pass_k|at_least)_(\d+)", first)
+    if found is not None:
         return _COUNTING[found[1]] + found[2], notes
     return None, [
         *notes,
@@ -254,7 +257,8 @@ def _notes(log: Record, samples: list[Record], absent: int, path: Path) -> list[
             f"The run in {path.name} {ended} (status {status!r}): {scored:,} of "
             f"{len(samples) + absent:,} samples have a score, and the others count as failed calls."
         )
-    if invalid := sum(bool(sample["invalidation"]) for sample in samples):
+    invalid = sum(bool(sample["invalidation"]) for sample in samples)
+    if invalid:
         notes.append(f"{invalid:,} samples in {path.name} were invalidated, and are left out.")
     if results.get("early_stopping"):
         notes.append(f"{path.name} stopped early on some samples, which may bias its mean.")

@@ -47,11 +47,8 @@ def _read(samples: list[Record], path: Path) -> Log:
     rows, lower, left_out = [], {}, set()
     for sample in samples:
         replies = sample.get("filtered_resps") or [None]
-        asked = (
-            next(iter(arguments.values()))
-            if isinstance(arguments := sample.get("arguments"), dict)
-            else {}
-        )
+        arguments = sample.get("arguments")
+        asked = next(iter(arguments.values())) if isinstance(arguments, dict) else {}
         generated = len(replies) == 1 and isinstance(asked.get("arg_1"), dict)
         row = {
             "system": system,

@@ -37,7 +37,8 @@ def _feedback(record: Record) -> dict[str, list[Record]]:
     """Return the scores in a trace's assessments, by their name."""
     found: dict[str, list[Record]] = {}
     for assessment in _listed(record.get("assessments")):
-        if (feedback := assessment.get("feedback")) and assessment.get("valid") is not False:
+        feedback = assessment.get("feedback")
+        if feedback and assessment.get("valid") is not False:
             source = assessment.get("source") or {}
             row = {
                 "score": None if feedback.get("error") else feedback.get("value"),
@@ -87,12 +88,14 @@ def read(records: list[Record], name: str) -> Log:
             rows += [row | {"criterion": metric} | result for result in results]
             counts[metric][sum("judge" not in result for result in results)] += 1
     notes = []
-    if several := [metric for metric in metrics if max(counts[metric]) > 1]:
+    several = [metric for metric in metrics if max(counts[metric]) > 1]
+    if several:
         notes.append(
             f"{listing(several)} has several assessments of one answer in {name}, as for each "
             "document. Our figure differs from MLflow's: each answer counts once, with their mean."
         )
-    if partial := [metric for metric in metrics if 0 < counts[metric][0] < len(records)]:
+    partial = [metric for metric in metrics if 0 < counts[metric][0] < len(records)]
+    if partial:
         notes.append(f"{listing(partial)} applies to only some traces in {name}, and is for those.")
     scored = {row["criterion"] for row in rows}
     return Log(

@@ -93,7 +93,8 @@ def _scores(result: Record, metrics: list[str | None]) -> dict[str | None, Any]:
     # promptfoo scores an error as 0, and no assertion as 1, and neither judges the answer.
     if result.get("failureReason") == _ERROR or (result.get("response") or {}).get("error"):
         return dict.fromkeys(metrics)
-    if (components := _components(result)) == []:
+    components = _components(result)
+    if components == []:
         return {}
     scores = {metrics[0]: result["score"]} | _named_scores(result)
     for component in components or ():
@@ -187,10 +188,12 @@ def _read(records: list[Record], path: Path) -> Log:
     notes += _against_pass_rate(
         results, [r["score"] for r in rows if r["criterion"] == metrics[0]], path
     )
-    if advisory := _weightless(results):
+    advisory = _weightless(results)
+    if advisory:
         notes.append(f"{listing(advisory)} has the weight 0 in {path.name}, and so is advisory.")
     config = records[0].get("config") or {}
-    if derived := [metric["name"] for metric in config.get("derivedMetrics") or ()]:
+    derived = [metric["name"] for metric in config.get("derivedMetrics") or ()]
+    if derived:
         notes.append(
             f"The derived metric {listing(derived)} in {path.name} is not honoured: it is no mean "
             "over tests."
@@ -221,7 +224,9 @@ def _weightless(results: list[Record]) -> list[str]:
     """Return the named metrics of which no assertion counts towards a test's result."""
     counts: dict[str, bool] = {}
     for part in (part for result in results for part in _components(result) or ()):
-        if name := (assertion := part.get("assertion") or {}).get("metric"):
+        assertion = part.get("assertion") or {}
+        name = assertion.get("metric")
+        if name:
             counts[name] = counts.get(name, False) or float(assertion.get("weight", 1)) != 0
     return [name for name, counted in counts.items() if not counted]
 

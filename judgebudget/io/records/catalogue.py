@@ -95,7 +95,8 @@ class Catalogue:
         """Return the version that a name stands for."""
         if not self.runs:
             raise JudgeBudgetError(f"The history {self.folder} has no version yet: record a run.")
-        if (found := self.aliases.get(str(name), str(name))) not in self.runs:
+        found = self.aliases.get(str(name), str(name))
+        if found not in self.runs:
             raise JudgeBudgetError(
                 f"The history has no version {listing([name])}. The newest: "
                 f"{listing(list(self.runs)[::-1])}."

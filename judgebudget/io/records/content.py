@@ -46,7 +46,8 @@ def _lines(rows: pd.DataFrame, texts: bool, keep: Collection[str]) -> tuple[byte
         for name, cells in rows.items()
     ]
     is_plain = (rows.columns.isin(_NAMES) | is_number) & ~rows.columns.isin(_TEXTS)
-    if unused := [name for name in rows.columns[~(is_text | is_plain)] if name != "item"]:
+    unused = [name for name in rows.columns[~(is_text | is_plain)] if name != "item"]
+    if unused:
         warn(
             f"The history leaves out {listing(unused, 30)}, which nothing uses. To keep a column, "
             "name it with keep= (--keep)."
@@ -110,7 +111,8 @@ def of_labels(
     rows = keys.with_text_keys(rows).assign(**{BARE_CODE: bare_codes})
     by_id = (filled(rows, CODE) == "") & (rows[TEXT_KEY] == "")
     versions = {run["system"].iloc[0] for run in runs}
-    if len(unknown := rows["system"][by_id & ~rows["system"].isin(versions)]):
+    unknown = rows["system"][by_id & ~rows["system"].isin(versions)]
+    if len(unknown):
         raise JudgeBudgetError(
             f"{len(unknown):,} labels have no answer_code and no text, so nothing says which "
             "answer they are about. Add one of those, or a version as their system, not "

@@ -120,7 +120,8 @@ def _header(path: Path) -> Record:
         size = file.tell()
     try:
         header = json.loads(line)
-        if (version := header.pop("judgebudget_history")) > FORMAT:
+        version = header.pop("judgebudget_history")
+        if version > FORMAT:
             raise JudgeBudgetError(f"{path} has format {version}: upgrade judgebudget to read it.")
         is_whole = header.pop("checksum") == checksum(json.dumps(header).encode())
         if is_whole and size >= len(line) + header.pop("bytes"):

@@ -49,7 +49,8 @@ class HistorySource:
 
     def labels(self, parts: Sequence[pd.DataFrame]) -> Table | None:
         """Return the labels of the answers in these tidy tables, if there are any."""
-        if (stored := self.catalogue.labels()) is None:
+        stored = self.catalogue.labels()
+        if stored is None:
             return None
         runs = [plain(part[~answers.labelled(part, ())]) for part in parts]
         found = keys.placed(stored, runs)

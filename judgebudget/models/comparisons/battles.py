@@ -35,7 +35,8 @@ def dispersion(verdicts: Verdicts, design: ItemDesign) -> np.ndarray | None:
 
     With a share t of ties and a win rate p, that is 1 - t / (4 p (1 - p)).
     """
-    if not (tie := verdicts.p_first == 0.5).any():
+    tie = verdicts.p_first == 0.5
+    if not tie.any():
         return None
     weight = np.ones(len(tie)) if verdicts.weight is None else verdicts.weight
     judge = verdicts.judge
@@ -67,7 +68,8 @@ def control_variate(
     for judge in np.unique(verdicts.judge[~is_reference]):
         rows = verdicts.judge == judge
         count = np.bincount(battle[rows], weight[rows], size)
-        if (shared := np.count_nonzero(count[np.unique(labelled)])) >= _FEWEST_SHARED:
+        shared = np.count_nonzero(count[np.unique(labelled)])
+        if shared >= _FEWEST_SHARED:
             total = np.bincount(battle[rows], (weight * sign * residual)[rows], size)
             columns.append((total / np.maximum(count, 1e-12))[labelled])
             shares.append(shared / np.count_nonzero(count))

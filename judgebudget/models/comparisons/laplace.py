@@ -87,7 +87,8 @@ class Fit:
             through = joined(self.scale_root.T @ self.response, self.scale_root.T)
             cov += through.T @ through
         if self.regression.data.regressed:
-            n_items = len(variance := self.product_variance())
+            variance = self.product_variance()
+            n_items = len(variance)
             of_level = (variance[:, None] + variance - variance.mean()) / n_items
             cov[:n_items, :n_items] += np.diag(variance) - of_level
         return Gaussian({name: values.shape for name, values in terms.items()}, mean, cov)

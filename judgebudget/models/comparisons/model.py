@@ -167,9 +167,11 @@ class BradleyTerry(Model[ComparisonData]):
         if data.trusted.any() and not data.trusted[data.rows.judge].any():
             warn(f"The reference {self.reference!r} has given no verdict, so it anchors nothing.")
             data = replace(data, trusted=np.zeros(len(judge_ids), bool))
-        if message := identification.never_met(data):
+        message = identification.never_met(data)
+        if message:
             warn(message)
-        if unused := set(self.priors or ()) - set(self.all_priors(data)):
+        unused = set(self.priors or ()) - set(self.all_priors(data))
+        if unused:
             warn(
                 f"For these data the model has no {listing(sorted(unused))} for a prior to act on."
             )
@@ -191,7 +193,8 @@ class BradleyTerry(Model[ComparisonData]):
         if design.features:
             size += len(design.features.owner) * (1 + (0 < n_others < n_judges))
         within_limit("comparison parameters", size, "Rank a shortlist, or use fewer judges.")
-        if (dispersion := battles.dispersion(verdicts, design)) is not None:
+        dispersion = battles.dispersion(verdicts, design)
+        if dispersion is not None:
             verdicts = replace(verdicts, discount=1 / dispersion)
         rows, fixed, _ = merge(verdicts, design, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
@@ -311,7 +314,8 @@ class BradleyTerry(Model[ComparisonData]):
         mode = fit.regression.newton(fit.z, 1e-6)[0]
         qualities = fit.regression.index["quality"]
         # The contrasts of the best and the worst items are the most skewed.
-        some = qualities[np.unique(np.r_[(order := np.argsort(mode[qualities]))[:8], order[-8:]])]
+        order = np.argsort(mode[qualities])
+        some = qualities[np.unique(np.r_[order[:8], order[-8:]])]
         cross = fit.cov[some] - fit.cov[qualities].mean(axis=0)
         sd = np.sqrt(cross[np.arange(len(some)), some] - cross[:, qualities].mean(axis=1))
         tolerance = _OWN_PRIOR_TOLERANCE if "quality" in (self.priors or ()) else _TOLERANCE

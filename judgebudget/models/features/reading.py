@@ -78,9 +78,11 @@ def item_column(
 ) -> pd.Series | None:
     """Return each item's cell; None if there is no such column, or an item has several values."""
     if items is not None:
-        if column := find_column(items.columns, name):
+        column = find_column(items.columns, name)
+        if column:
             return items[column].reset_index(drop=True)
-        if (computed := covariate(items, name)) is not None:
+        computed = covariate(items, name)
+        if computed is not None:
             return pd.Series(computed)
     parts = []
     for item, table, prefix in rows:

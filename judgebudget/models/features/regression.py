@@ -49,7 +49,8 @@ class FeatureRegression:
         self.is_diagonal = np.zeros(fixed.shape[1] + len(self.owner), bool)
         self.diagonal = sparse.csr_array((len(items), 0))
         if any(groups):
-            self.diagonal = parts.pop(largest := int(np.argmax(groups)))
+            largest = int(np.argmax(groups))
+            self.diagonal = parts.pop(largest)
             self.is_diagonal[fixed.shape[1] :] = self.owner == largest
         if parts and all(map(sparse.issparse, parts)):
             self.rest = sparse.hstack([sparse.csr_array(fixed), *parts], format="csr")

@@ -205,7 +205,8 @@ class ScoreModel(Model[ScoreData]):
         data = self.reduce(item_ids, judge_ids, *scores, x, indexing.failures(table, judge_ids))
         features = reading.read_features(self.features, items, [(item, table, "")], len(item_ids))
         data = self.with_features(data, features)
-        if unused := set(self.priors or ()) - set(self.all_priors(data)):
+        unused = set(self.priors or ()) - set(self.all_priors(data))
+        if unused:
             warn(f"With one judge there is no {listing(sorted(unused))} for the prior to act on.")
         return data
 

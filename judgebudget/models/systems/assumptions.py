@@ -167,7 +167,8 @@ def one_sided_labels(model: LabelModel) -> list[str]:
     names, category = model.categories[0], model.categories[1][model.prompt[some]]
     has_label = np.bincount(category[: len(labelled)], minlength=len(names)) > 0
     # Some categories go without a label by chance, so only the absence of most is a sign.
-    if (outside := ~has_label[category]).mean() > 0.3 and has_label.sum() < len(labelled) / 5:
+    outside = ~has_label[category]
+    if outside.mean() > 0.3 and has_label.sum() < len(labelled) / 5:
         kinds[f"outside the category {listing(names[has_label])}"] = outside
     for kind, marked in kinds.items():
         met, share = marked[: len(labelled)].any(), marked[len(labelled) :].mean()
@@ -189,7 +190,8 @@ def _out_of_reach(model: LabelModel) -> list[str]:
         if not beyond.any():
             continue
         count = np.bincount(grid.system, beyond[grid.identity])
-        if (share := count / np.bincount(grid.system)).max() >= _MANY:
+        share = count / np.bincount(grid.system)
+        if share.max() >= _MANY:
             return [
                 f"No label reaches the {count[share.argmax()]:,.0f} answers of "
                 f"{listing([grid.systems[share.argmax()]])} that {listing([name])} scored far from "

@@ -85,7 +85,8 @@ class ProbitMarginal(Marginal):
         nodes, weights = np.polynomial.hermite_e.hermegauss(1 if is_whole else 5)
         for variances, draws in self.distinct_variances(scales):
             rows, offset, variance = self.given_coefficients(*variances)
-            site = self._site_variance(noise := variances[0])
+            noise = variances[0]
+            site = self._site_variance(noise)
             # Take each label's own site out again, which leaves its cavity.
             unknown = variance * site / (site - variance)
             eta = offset + away[draws] @ rows.T

@@ -64,7 +64,8 @@ def observed_model(data: SystemData, priors: Mapping[str, Any]) -> tuple[pm.Mode
             pm.Normal("label", mean, pt.sqrt(noise / model.weight), observed=model.y, dims="answer")
         else:
             _custom_label(model, mean, noise)
-        if (contrasts := model.contrasts) is not None:
+        contrasts = model.contrasts
+        if contrasts is not None:
             names = [name for name in ("rater_effect", "rater_taste") if name in variables]
             effects = pt.concatenate([variables[name].ravel() for name in names])
             slope = likelihood.slope(eta, noise, mixture, _PYTENSOR).mean()

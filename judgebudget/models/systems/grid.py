@@ -82,7 +82,8 @@ class Grid:
         shape = (len(self.judges), len(self.system))
         cell = judge.astype(np.int64) * shape[1] + slot
         failed = np.zeros(shape, np.int16)
-        if (bad := np.isnan(score)).any():
+        bad = np.isnan(score)
+        if bad.any():
             np.add.at(failed.reshape(-1), cell[bad], 1)
             judge, cell, score = judge[~bad], cell[~bad], score[~bad]
         calls: Any = np.bincount(cell, minlength=failed.size)

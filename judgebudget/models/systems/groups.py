@@ -34,7 +34,8 @@ def derived(
     estimate = data.estimator(data.predictions(parameters), shortcut).estimate(
         rng, resampling=resampling
     )
-    if misfit := data.misfit(estimate, data.grid.systems.tolist()):
+    misfit = data.misfit(estimate, data.grid.systems.tolist())
+    if misfit:
         warn(misfit)
     scores = data.estimand.bounded(estimate.draws)
     error = scores - estimate.on_grid

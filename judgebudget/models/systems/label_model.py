@@ -281,7 +281,8 @@ class LabelModel:
     @cached_property
     def contrasts(self) -> Contrasts | None:
         """What shared answers say of the raters, in the likelihood's units."""
-        if (ratings := self.labels.ratings) is None:
+        ratings = self.labels.ratings
+        if ratings is None:
             return None
         parts = [one_hot(ratings.rater, len(ratings.share))]
         if "rater_taste" in self.nuisance:
@@ -324,7 +325,8 @@ class LabelModel:
 
     def mixture(self, variables: Mapping[str, Any], rows: Any = slice(None)) -> Mixture | None:
         """Return the mixture over some answers' missing scores, from variables or from draws."""
-        if (missing := self.missing) is None:
+        missing = self.missing
+        if missing is None:
             return None
         return Mixture(variables["calibration"] @ missing.gaps[rows].T, missing.chance[rows])
 

@@ -156,7 +156,8 @@ class Design:
 
     def contrast_gram(self, slope: float) -> Any:
         """Return what answers with several raters add, given the labels' `slope` in an effect."""
-        if (contrasts := self.model.contrasts) is None:
+        contrasts = self.model.contrasts
+        if contrasts is None:
             return 0.0
         rows, start = np.zeros((len(contrasts.value), self.size + 1)), 0
         for block in (self.blocks[n] for n in ("rater_effect", "rater_taste") if n in self.blocks):

@@ -199,7 +199,8 @@ class SystemModel(Model[SystemData]):
         names = sorted(indexing.used(table["criterion"].dropna())) if "criterion" in table else []
         if len(names) < 2:
             return {}
-        if (lacking := table["criterion"].isna()).any():
+        lacking = table["criterion"].isna()
+        if lacking.any():
             raise JudgeBudgetError(
                 f"The scores of {listing(table['judge'][lacking].unique())} name no criterion, but "
                 f"the others are for {listing(names)}. Give every row one, or say which they "
@@ -208,7 +209,8 @@ class SystemModel(Model[SystemData]):
         parts = {name: table[table["criterion"] == name] for name in names}
         for system, found in discrepancies.by_system(table) if self.failed_as is None else ():
             # An evaluator that gave a run nothing leaves it no score, and not another run's.
-            if (part := parts.get(found.name)) is not None:
+            part = parts.get(found.name)
+            if part is not None:
                 rows = part["system"] == system
                 parts[found.name] = part if part["score"][rows].notna().any() else part[~rows]
         parts = {name: part for name, part in parts.items() if len(part)}
@@ -336,7 +338,8 @@ class SystemModel(Model[SystemData]):
 
     def _about_priors(self, data: SystemData) -> list[str]:
         notes = []
-        if unused := [name for name in self.priors or () if name not in self.all_priors(data)]:
+        unused = [name for name in self.priors or () if name not in self.all_priors(data)]
+        if unused:
             notes.append(
                 f"This fit has no term for the prior of {listing(unused)}, which is not used."
             )

@@ -47,7 +47,8 @@ def drawn_labels(
         model.mixture(variables, answers),
     )
     expected, seen = likelihood.mean(eta, noise, mixture, xp), model.y[position]
-    if nuisance := nuisance_terms(model, variables):
+    nuisance = nuisance_terms(model, variables)
+    if nuisance:
         shift = predict({n: term.rows(position) for n, term in nuisance.items()}, variables)
         seen = seen - (likelihood.mean(eta + shift, noise, mixture, xp) - expected)
     if model.missing is not None and mixture is not None:
@@ -139,11 +140,13 @@ class LabelPredictions:
         model, likelihood, labelled = self.model, self.model.likelihood, self.model.labels.answer
         unseen, on_labels = scale_columns(weights, ~model.seen), weights[:, labelled]
         total = on_labels @ model.y + self._sums(unseen, model.answer_terms, slice(None))
-        if nuisance := nuisance_terms(model, self.draws):
+        nuisance = nuisance_terms(model, self.draws)
+        if nuisance:
             terms = {name: term.rows(labelled) for name, term in model.answer_terms.items()}
             total += self._sums(on_labels, terms, labelled)
             total -= self._sums(on_labels, terms | nuisance, labelled)
-        if (mixture := model.mixture(self._means)) and model.missing is not None:
+        mixture = model.mixture(self._means)
+        if mixture and model.missing is not None:
             jump = likelihood.jump(self._eta, self._blur, mixture)
             level = model.missing.level.averaged(scale_columns(unseen, jump))
             total += linear_predictor({"missing_level": level}, self.draws)

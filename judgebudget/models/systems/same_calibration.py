@@ -85,7 +85,8 @@ def off_the_scale(model: LabelModel, estimate: Estimate, systems: Sequence[str])
     (low, high), scores = model.grade_ends or (-np.inf, np.inf), estimate.draws
     luck = _BY_LUCK * (high - low) / estimate.bootstrap.effective
     beyond = np.maximum((scores < low - luck).mean(axis=0), (scores > high + luck).mean(axis=0))
-    if beyond[worst := int(beyond.argmax())] < _SURELY_BEYOND:
+    worst = int(beyond.argmax())
+    if beyond[worst] < _SURELY_BEYOND:
         return None
     return (
         f"same_calibration does not hold: it puts {listing([systems[worst]])} at "

@@ -54,7 +54,8 @@ def lay_out(
         answered[table_slots] = True
 
     x = np.array([_of_slots(name, tables, slots, len(cell)) for name in names])
-    if lacking := [name for name, column in zip(names, x) if np.isnan(column).all()]:
+    lacking = [name for name, column in zip(names, x) if np.isnan(column).all()]
+    if lacking:
         raise JudgeBudgetError(
             f"No covariate {listing(lacking)}: it needs a column of that name, "
             "or the answers' text."
@@ -152,7 +153,8 @@ def _of_prompts(
             prompt, code = prompt[known], column.codes[known]
             prompt_code = np.full(len(prompts), -1)
             prompt_code[prompt] = code
-            if len(twice := prompts[np.unique(prompt[prompt_code[prompt] != code])]):
+            twice = prompts[np.unique(prompt[prompt_code[prompt] != code])]
+            if len(twice):
                 raise JudgeBudgetError(f"The prompt {listing(twice)} has more than one {name}.")
             result[prompt_code >= 0] = column.categories.astype(str)[prompt_code[prompt_code >= 0]]
     return result

@@ -91,7 +91,8 @@ class NormalMarginal(SharedPosterior):
         for name, guess in self.data.rough_estimates().items():
             if name in self.index:
                 start[self.index[name]] = np.log(guess) if name in POSITIVE else guess
-        if (stride := len(self.observed) // _WARM_UP_ITEMS) > 2:
+        stride = len(self.observed) // _WARM_UP_ITEMS
+        if stride > 2:
             some = list(blocks(self.data, self.observed[::stride]))
             start = maximise(lambda x: self(x, some), start, self.reach).x
         return maximise(self, start, self.reach)
@@ -143,7 +144,8 @@ class NormalMarginal(SharedPosterior):
         for items, block in parts:
             grid = ItemNodes(block, best, data.pivot) if block else None
             log_noise, difficulty = _log_noise(grid, shared, best, len(items), rng)
-            draws["noise_sd"][:, items] = (noise := np.exp(log_noise)).T
+            noise = np.exp(log_noise)
+            draws["noise_sd"][:, items] = noise.T
             draws["item_noise_z"][:, items] = (difficulty / draws["item_noise_spread"]).T
             if data.stored_in_full:
                 of_cell = log_noise - shared.log_noise.T[:, None] - difficulty

@@ -93,7 +93,8 @@ def split_levels(unit: np.ndarray, cells: Cells) -> np.ndarray:
 
 def _least_noise(cells: Cells) -> float:
     """Return the variance of the steadiest judge's repeats, or else that among an item's judges."""
-    if (repeating := cells.repeats > 0).any():
+    repeating = cells.repeats > 0
+    if repeating.any():
         return float(cells.repeat_variance[repeating].min())
     among = np.ma.array(cells.means, mask=cells.calls == 0).var(axis=1, ddof=1)
     return float(among.mean()) if among.count() else 0.0
