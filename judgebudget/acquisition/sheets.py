@@ -58,7 +58,7 @@ class Criterion(NamedTuple):
         return f"Does the answer pass{on}? A pass means that it is good{absent}."
 
 
-class Asked(NamedTuple):
+class LabellingTask(NamedTuple):
     """The chosen answers with their texts, in their order, and what is asked about each."""
 
     rows: pd.DataFrame

@@ -34,7 +34,7 @@ def choose(
     n: int,
     raters: Collection[str],
     rng: np.random.Generator,
-) -> sheets.Asked:
+) -> sheets.LabellingTask:
     """Draw answers with equal chances, so that the labels of all weeks are one fair sample.
 
     While the baseline has few labels, they come in pairs: its answer to a prompt, and a recent one.
@@ -65,7 +65,7 @@ def choose(
         chosen = pd.concat([recent, of_baseline.iloc[order][: n - len(recent)]])
     chosen = pd.concat([chosen, again])
     chosen = chosen.iloc[np.lexsort((rng.random(len(chosen)), turn[chosen["prompt"]]))]
-    return sheets.Asked(_with_texts(history, series, chosen), list(map(_criterion, judged)))
+    return sheets.LabellingTask(_with_texts(history, series, chosen), list(map(_criterion, judged)))
 
 
 def _for_new_raters(

@@ -89,10 +89,10 @@ def _as_sent(judge: OpenAIJudge, request: Request, batches: list[Any]) -> OpenAI
 
 def is_batch(source: Any) -> bool:
     """Tell whether answers are a Batch output or error file."""
-    if (
-        not isinstance(source, str | os.PathLike)
-        or not (path := Path(source).expanduser()).is_file()
-    ):
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source).expanduser()
+    if not path.is_file():
         return False
     with path.open("rb") as file, suppress(ValueError, TypeError):
         return "custom_id" in json.loads(next(filter(bytes.strip, file), b""))
@@ -116,10 +116,10 @@ def read(
             response = record["response"] or {}
             if not isinstance(response, dict):  # It may have been billed, so it is a failed call.
                 response = {"status_code": 200, "body": response}
-            ours = check_codes(issuer.ledger.get("id"), [int(number)]) == [code]
+            is_of_campaign = check_codes(issuer.ledger.get("id"), [int(number)]) == [code]
         except (ValueError, LookupError, TypeError, AttributeError):
-            ours = False
-        if not ours or int(number) > len(issuer.history()):
+            is_of_campaign = False
+        if not is_of_campaign or int(number) > len(issuer.history()):
             raise JudgeBudgetError(
                 f"Line {position} of {path.name} is no result of this campaign's batch; "
                 "nothing was recorded."

@@ -138,8 +138,8 @@ class Campaign:
         with cls.open(data) as earlier:
             history, planner = earlier._issuer.history(), earlier._issuer.planner
             commitments.changed_texts(planner, history, table)
-            found = earlier.data()
-            return planner.with_texts(found) if len(found) else None
+            recorded = earlier.data()
+            return planner.with_texts(recorded) if len(recorded) else None
 
     @classmethod
     def open(cls, path: PathLike) -> Self:

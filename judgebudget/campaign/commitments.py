@@ -84,11 +84,12 @@ def changed_texts(planner: Planner, history: History, table: pd.DataFrame) -> np
         judged = np.isin(at, np.concatenate([rows[State.ANSWERED], *(shown if had else [])]))
         bound = at[differs & (judged | np.isin(at, rows[State.OPEN]))]
         if len(bound):
-            out = not (differs & judged).any()
+            was_judged = (differs & judged).any()
+            or_give_up = "" if was_judged else f"; {_GIVE_UP}"
             raise JudgeBudgetError(
                 f"The {name} of {listing(planner.keys[row] for row in bound)} has changed since it "
-                f"was {'sent out' if out else 'judged'}, which makes it another question. Give the "
-                f"new version a new id, and retire the old one{f'; {_GIVE_UP}' * out}."
+                f"was {'judged' if was_judged else 'sent out'}, which makes it another question. Give the "
+                f"new version a new id, and retire the old one{or_give_up}."
             )
         free |= differs
     return at[free]

@@ -19,9 +19,9 @@ from judgebudget.models import indexing
 def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarray:
     """Store new rows, and changes to others that leave their verdicts valid; return their rows."""
     ledger, planner = issuer.ledger, issuer.planner
-    wanted = ledger.get("shown") or "items"
-    if shown != wanted:
-        raise JudgeBudgetError(f"This campaign takes {wanted}=, not {shown}=.")
+    takes = ledger.get("shown") or "items"
+    if shown != takes:
+        raise JudgeBudgetError(f"This campaign takes {takes}=, not {shown}=.")
     needed = {*TEXTS, "prompt", *planner.also_shown} - {"reference_answer"}
     lacking = needed & {*planner.items} - {*table}
     if lacking:
@@ -45,9 +45,9 @@ def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarr
 
 def set_rows(issuer: RequestIssuer, name: str, rows: Iterable[int]) -> None:
     """Store the rows that are "retired" by name, or "absent" from the files."""
-    wanted = sorted(map(int, rows))
-    if wanted != (issuer.ledger.get(name) or []):
-        issuer.ledger.put(name, wanted)
+    positions = sorted(map(int, rows))
+    if positions != (issuer.ledger.get(name) or []):
+        issuer.ledger.put(name, positions)
         issuer.mark_edited()
 
 
@@ -100,7 +100,7 @@ def settle(issuer: RequestIssuer) -> None:
     issuer.refresh()
     planner = issuer.planner
     costs = ledger.get("costs")
-    open_ = issuer.history().where(State.OPEN)
+    pending = issuer.history().where(State.OPEN)
     if not costs:
         raise JudgeBudgetError("A campaign needs at least one judge.")
     if edited:
@@ -108,12 +108,12 @@ def settle(issuer: RequestIssuer) -> None:
         ledger.store_plan([])
     active = np.append(planner.active, True)
     useless = ~(
-        active[open_["first"]]
-        & active[open_["second"]]
-        & planner.judges.isin(costs)[open_["judge"]]
+        active[pending["first"]]
+        & active[pending["second"]]
+        & planner.judges.isin(costs)[pending["judge"]]
     )
     # Only those that a run of ours has planned, and not sent, are sure to cost nothing.
-    needless = {*open_["id"][useless].tolist()}
+    needless = {*pending["id"][useless].tolist()}
     unsent = needless & ledger.unsent()
     ledger.close_requests(unsent, State.CANCELLED)
     out = len(needless - unsent)

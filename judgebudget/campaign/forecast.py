@@ -35,7 +35,9 @@ def _typical_prices(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> dict[
         paid = answered["cost"][answered["judge"] == at]
         if len(paid):
             prices[name] = round(paid.mean())
-        elif (typical := estimate(planner.request(Call(at, middle, middle, 0)))) is not None:
+            continue
+        typical = estimate(planner.request(Call(at, middle, middle, 0)))
+        if typical is not None:
             prices[name] = to_units(typical)
     return prices
 
@@ -64,8 +66,10 @@ def forecast(issuer: RequestIssuer, judges: Mapping[str, Judge]) -> Forecast:
     history = issuer.history()
     planner = issuer.planner
     questions = history.own(State.ANSWERED, State.OPEN)[["judge", "first", "second"]]
-    asked = np.unique(questions)["judge"]
-    left = np.maximum(planner.questions() - np.bincount(asked, minlength=len(planner.judges)), 0)
+    judge_of_question = np.unique(questions)["judge"]
+    left = np.maximum(
+        planner.questions() - np.bincount(judge_of_question, minlength=len(planner.judges)), 0
+    )
     everything = float(left[issuer.priced(prices)] @ list(prices.values())) / UNITS
     rehearsals = (_rehearse(issuer, prices, seed) for seed in range(_REHEARSALS))
     spends = [spend for spend in rehearsals if spend is not None]

@@ -146,21 +146,21 @@ class RequestIssuer:
         while available.any() and account.free >= 0 and n > 0:
             if history.any_failed:
                 ledger.strike_from_plan(np.argwhere(failed.refused).tolist())
-            wanted = ledger.planned(n)
-            if not wanted or not available[[call.judge for call in wanted]].all():
+            proposed = ledger.planned(n)
+            if not proposed or not available[[call.judge for call in proposed]].all():
                 ledger.store_plan([])
-                wanted = self._propose(
+                proposed = self._propose(
                     n, self._state(attached, account, prices, available, calls_left, failed)
                 )
-            if not wanted:
+            if not proposed:
                 break
             reserved = np.ceil(prices).astype(int)
             if attached.discount == 1:  # What live calls have cost says nothing of a batch's.
                 reserved = np.maximum(reserved, history.dearest).astype(int)
-            issued = self._afford(wanted, attached, account.free, reserved.tolist())
+            issued = self._afford(proposed, attached, account.free, reserved.tolist())
             if not issued:
                 # This judge is too dear for what is left, but a cheaper one may not be.
-                available[wanted[0].judge], too_dear = False, True
+                available[proposed[0].judge], too_dear = False, True
                 continue
             ledger.advance_plan(len(issued))
             ledger.reserve(issued, attached.owner)
@@ -257,14 +257,14 @@ class RequestIssuer:
         return None
 
     def _afford(
-        self, wanted: list[Call], attached: AttachedJudges, free: int, prices: list[int]
+        self, proposed: list[Call], attached: AttachedJudges, free: int, prices: list[int]
     ) -> list[Call]:
         """Price the wanted calls in order, at their worst, until the money runs out."""
         issued: list[Call] = []
         again: dict[tuple[int, ...], int] = {}
         batch: dict[tuple[int, ...], int] = {}
         overruns = self.ledger.get("overruns") or {} if attached.judges else {}
-        for request_id, call in enumerate(wanted, len(self._history) + 1):
+        for request_id, call in enumerate(proposed, len(self._history) + 1):
             question = judge, _, _ = call.judge, call.first, call.second
             repeat = again.get(question) or self._history.asked[question]
             again[question] = repeat + 1
@@ -273,13 +273,13 @@ class RequestIssuer:
             source = self._source(call, {} if call.repeat else batch)
             if source is not None:
                 call = call._replace(cost=0, source=source)
-            elif bound and (worst := bound(self.planner.request(call))) is not None:
-                worst = max(
-                    to_units(worst * attached.discount),
-                    overruns.get(self.planner.judges[judge], 0),
-                    worst > 0,
-                )
-                call = call._replace(cost=int(worst))
+            elif bound:
+                worst = bound(self.planner.request(call))
+                if worst is not None:
+                    overrun = overruns.get(self.planner.judges[judge], 0)
+                    least = 1 if worst > 0 else 0
+                    cost = max(to_units(worst * attached.discount), overrun, least)
+                    call = call._replace(cost=int(cost))
             free = free - call.cost
             if free < 0:
                 break

@@ -148,12 +148,12 @@ class Ledger(LedgerFile):
 
     def failed_for_good(self) -> list[int]:
         """Return the requests whose question the provider will never take."""
-        found = self.rows(
+        refusals = self.rows(
             "SELECT request_id FROM calls WHERE status = 'failed' AND (error LIKE ? OR "
             "error LIKE ?)",
             *(f"{start}%" for start in (REFUSED, TOO_LARGE)),
         )
-        return [number for (number,) in found]
+        return [number for (number,) in refusals]
 
     def record(self, outcomes: list[Outcome], final: bool = True, deferred: bool = False) -> None:
         """Record outcomes, settling calls that were sent. Unless `final`, requests stay open.

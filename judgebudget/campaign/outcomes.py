@@ -31,15 +31,15 @@ def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[
     history, planner, size = issuer.history(), issuer.planner, len(table.frame)
     ids = table.numbers("request_id")
     known = (ids >= 1) & (ids <= len(history)) & (ids == np.floor(ids))
-    asked = history.rows[ids[known].astype(int) - 1]
-    known[known] = asked["source"] < 0
+    requests = history.rows[ids[known].astype(int) - 1]
+    known[known] = requests["source"] < 0
     table.refuse(~known, "request_id", "is no request of this campaign")
     vouched = np.zeros(size, bool)
     if "check" in table:
-        codes = np.array(check_codes(issuer.ledger.get("id"), asked["id"].tolist()), object)
+        codes = np.array(check_codes(issuer.ledger.get("id"), requests["id"].tolist()), object)
         vouched = np.asarray(table.labels("check"), object) == codes
         table.refuse(~vouched & (table.labels("check").codes >= 0), "request_id", _MISPLACED)
-    table = _with_asked_ids(table, planner, asked, vouched)
+    table = _with_asked_ids(table, planner, requests, vouched)
     if not any(name in table for name in (*planner.question.columns, "error")):
         raise JudgeBudgetError(
             f"The answers need a column {' or '.join(map(repr, planner.question.columns))}."
@@ -47,7 +47,7 @@ def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[
     scales = np.array(
         [planner.scale_of(judge) or (-np.inf, np.inf) for judge in planner.judges.tolist()]
     )
-    value = planner.question.read(table, scales[asked["judge"]])
+    value = planner.question.read(table, scales[requests["judge"]])
     cost, read, written = (
         table.numbers(name) if name in table else np.full(size, np.nan)
         for name in ("cost", "input_tokens", "output_tokens")
@@ -56,7 +56,7 @@ def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[
         table.refuse((cost < 0) | (cost > LARGEST), "cost", "must be zero or more, up to 1e9")
     raw, error = (_texts(table, name) for name in ("raw", "error"))
     units = np.where(
-        np.isnan(cost), asked["cost"], np.rint(np.nan_to_num(cost) * UNITS).astype(np.int64)
+        np.isnan(cost), requests["cost"], np.rint(np.nan_to_num(cost) * UNITS).astype(np.int64)
     )
 
     told = np.ones(size, bool)
@@ -70,9 +70,9 @@ def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[
     # A row must agree with the ledger, and with the first row for the same request.
     _, where, inverse = np.unique(np.where(told, ids, -1), return_index=True, return_inverse=True)
     first = where[inverse]
-    done = (asked["state"] == State.ANSWERED) | (asked["state"] == State.FAILED)
-    before = np.where(done, asked["value"], value[first])
-    paid = np.where(done, asked["cost"], units[first])
+    done = (requests["state"] == State.ANSWERED) | (requests["state"] == State.FAILED)
+    before = np.where(done, requests["value"], value[first])
+    paid = np.where(done, requests["cost"], units[first])
     same = np.isclose(value, before, rtol=1e-12, atol=0, equal_nan=True) & (
         np.isnan(cost) | (units == paid)
     )
@@ -87,7 +87,7 @@ def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[
         [None if math.isnan(v) else v for v in a[new].tolist()] for a in (value, read, written)
     )
     error = np.where(np.isnan(value) & pd.isna(error), "no answer", error)
-    columns = (asked["id"][new].tolist(), units[new].tolist(), *numbers, raw[new], error[new])
+    columns = (requests["id"][new].tolist(), units[new].tolist(), *numbers, raw[new], error[new])
     return list(map(Outcome._make, zip(*columns)))
 
 
@@ -98,31 +98,31 @@ def _texts(table: Table, name: str) -> np.ndarray:
 
 
 def _with_asked_ids(
-    table: Table, planner: Planner, asked: np.ndarray, vouched: np.ndarray
+    table: Table, planner: Planner, requests: np.ndarray, vouched: np.ndarray
 ) -> Table:
     """Refuse rows about another question than was asked; repair ids that a spreadsheet mangled."""
     frame = table.frame
     for column, (ids, side) in (
         planner.id_columns | {"judge": (planner.judges.array, "judge")}
     ).items():
-        if (
-            column not in table
-            or frame[column].tolist() == (expected := ids.take(asked[side])).tolist()
-        ):
+        if column not in table:
+            continue
+        expected = ids.take(requests[side])
+        if frame[column].tolist() == expected.tolist():
             continue
         given = (
             frame[column].astype(str).fillna("").map(unescape).str.strip().reset_index(drop=True)
         )
-        wanted = pd.Series(expected, dtype="str")
+        issued = pd.Series(expected, dtype="str")
         # 007 comes back from a spreadsheet as 7, which may be another item's id too.
-        same = (given == wanted) | (given == "") | (frame[column].to_numpy() == wanted.to_numpy())
-        same |= pd.to_numeric(given, errors="coerce") == pd.to_numeric(wanted, errors="coerce")
+        same = (given == issued) | (given == "") | (frame[column].to_numpy() == issued.to_numpy())
+        same |= pd.to_numeric(given, errors="coerce") == pd.to_numeric(issued, errors="coerce")
         # Dates, long numbers and truth values come back in forms that cannot be matched.
-        retyped = given.str.fullmatch(_RETYPED) & wanted.str.fullmatch(_RETYPED) | vouched
+        retyped = given.str.fullmatch(_RETYPED) & issued.str.fullmatch(_RETYPED) | vouched
         table.refuse(
             (~same & (given.isin(ids) | ~retyped)).to_numpy(),
             column,
             f"is not what this request asked: it {_MISPLACED}",
         )
-        frame = frame.assign(**{column: wanted.to_numpy()})
+        frame = frame.assign(**{column: issued.to_numpy()})
     return table if frame is table.frame else table.with_frame(frame)

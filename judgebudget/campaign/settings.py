@@ -138,9 +138,11 @@ def rebuild(
     """Return the planner that a ledger describes, with the objects that are at hand already."""
     model = model or restore(ledger.get("model"))
     policy = policy or stored_policy(ledger)
-    wanted = ledger.get("model").get("subclass")
-    if wanted not in (None, type(model).__name__):
-        raise JudgeBudgetError(f"Define or import the model {wanted} before opening its campaign.")
+    subclass = ledger.get("model").get("subclass")
+    if subclass not in (None, type(model).__name__):
+        raise JudgeBudgetError(
+            f"Define or import the model {subclass} before opening its campaign."
+        )
     items = pd.DataFrame(ledger.items()) if items is None else items
     retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
     kind = planner_class(model, policy, ledger.get("shown") or "items")

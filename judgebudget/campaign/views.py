@@ -30,7 +30,8 @@ def data(issuer: RequestIssuer) -> pd.DataFrame:
             [earlier, table.assign(**new).astype({"request_id": "Int64"})], ignore_index=True
         )
     written = planner.question.write(table[value].to_numpy())
-    if len(planner.sides) == 2 and (unshown := answered["source"] == 0).any():
+    unshown = answered["source"] == 0
+    if len(planner.sides) == 2 and unshown.any():
         # Identical answers were never shown, so their tie says nothing of the first slot.
         table = table.assign(order_known=table.get("order_known", True))
         table.loc[table["request_id"].isin(answered["id"][unshown]), "order_known"] = False
@@ -47,8 +48,8 @@ def for_a_fit(
     """Return the data as a fit takes them: with the reasons, the failures, and any `more` rows."""
     planner = issuer.planner
     query = "SELECT request_id, raw FROM calls WHERE status = 'answered' AND raw != ''"
-    said = dict(issuer.ledger.rows(query))
-    table = table.assign(reason=table["request_id"].map(said)) if said else table
+    replies = dict(issuer.ledger.rows(query))
+    table = table.assign(reason=table["request_id"].map(replies)) if replies else table
     table = planner.sample(table, planner.frame(issuer.history().where(State.FAILED)))
     if more is not None:
         attrs = table.attrs | {"notes": more.attrs.get("notes", [])}
@@ -81,15 +82,17 @@ def status(issuer: RequestIssuer) -> pd.DataFrame:
     table = pd.DataFrame(index=judges)
     for state in (State.ANSWERED, State.FAILED, State.LOST, State.OPEN):
         table[state.name.lower()] = np.bincount(rows["judge"], rows["state"] == state, len(judges))
-    made = calls(issuer).assign(failed=lambda made: made["status"] == "failed")
+    charged = calls(issuer).assign(failed=lambda charged: charged["status"] == "failed")
     totals = {
         "calls": ("cost", "size"),
         "failed_calls": ("failed", "sum"),
         "spent": ("cost", "sum"),
     }
-    table = table.join(made.groupby("judge").agg(**totals)).fillna(0)
+    table = table.join(charged.groupby("judge").agg(**totals)).fillna(0)
     table = table.astype(dict.fromkeys(table.columns.drop("spent"), int)).round(9)
-    errors = made[made["status"].isin(["failed", "deferred"])].groupby("judge")["error"].last()
+    errors = (
+        charged[charged["status"].isin(["failed", "deferred"])].groupby("judge")["error"].last()
+    )
     return table.assign(last_error=errors.reindex(judges).fillna("").astype(str))
 
 
@@ -118,16 +121,16 @@ def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
     """Return requests with their texts, an empty column for the answer, and a check code."""
     rows = issuer.history().rows[requests["request_id"].to_numpy() - 1]
     planner = issuer.planner
-    wanted = [(name, name, "first") for name in ("prompt", "prompt_text", "reference_answer")]
-    wanted += [
+    shown = [(name, name, "first") for name in ("prompt", "prompt_text", "reference_answer")]
+    shown += [
         (name, name, "first")
         for name in ("context", *planner.also_shown)
         if len(planner.sides) == 1
     ]
-    wanted += [(planner.question.sides[side], "text", at) for side, at in planner.sides.items()]
+    shown += [(planner.question.sides[side], "text", at) for side, at in planner.sides.items()]
     texts = {
         n: planner.items[item_column].array[rows[at]]
-        for n, item_column, at in wanted
+        for n, item_column, at in shown
         if item_column in planner.items
     }
     codes = check_codes(issuer.ledger.get("id"), rows["id"].tolist())

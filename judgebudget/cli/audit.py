@@ -36,7 +36,9 @@ def audit(options: Namespace) -> int:
         raise jb.JudgeBudgetError(
             "--at-least and --costs need people's labels, and there are none."
         )
-    verdicts = {name: found.meets(floors) for name, found in audits.items()} if floors else {}
+    verdicts = (
+        {name: judge_audit.meets(floors) for name, judge_audit in audits.items()} if floors else {}
+    )
     if options.report:
         from judgebudget.render.formats import html
         from judgebudget.render.report import pages

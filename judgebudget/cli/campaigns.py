@@ -130,16 +130,16 @@ def tell(options: Namespace) -> None:
             "decimal": options.decimal,
             "judges": read_config(options.file).judges if batch else None,
         }
-        with warnings.catch_warnings(record=True) as said:
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", jb.JudgeBudgetWarning)
             count = sum(campaign.tell(file, skip_blank=True, **reading) for file in options.answers)
-        for warning in said:
+        for warning in caught:
             say("warning", warning.message)
         print(
             f"Recorded {count:,} new outcomes. Spent {campaign.spent:g} of "
             f"{campaign.budget:g}; {len(campaign.pending()):,} requests are open."
         )
-    if sum(warning.category is FailedBatchWarning for warning in said) == len(options.answers):
+    if sum(warning.category is FailedBatchWarning for warning in caught) == len(options.answers):
         raise jb.JudgeBudgetError("Every request of this batch failed.")
 
 

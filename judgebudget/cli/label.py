@@ -58,7 +58,7 @@ def _unscored(options: Namespace) -> list[Table]:
     return tables
 
 
-def _at_random(tables: list[Table], options: Namespace) -> sheets.Asked:
+def _at_random(tables: list[Table], options: Namespace) -> sheets.LabellingTask:
     """Draw unlabelled answers: of several systems, two to a prompt."""
     sheets_so_far = [table.frame for table in tables if CODE in table]
     done = {code for rows in sheets_so_far for code in rows[CODE][filled(rows, "score") != ""]}
@@ -84,7 +84,7 @@ def _at_random(tables: list[Table], options: Namespace) -> sheets.Asked:
     names = names or [options.criterion or ""]
     criteria = [sheets.Criterion(n, (0, 1), True, _is_lower(options, n, names)) for n in names]
     chosen = rows.iloc[order[: whole(options.next, "-n")]].reset_index(drop=True)
-    return sheets.Asked(chosen, criteria)
+    return sheets.LabellingTask(chosen, criteria)
 
 
 def _is_lower(options: Namespace, name: str, names: list[str]) -> bool:

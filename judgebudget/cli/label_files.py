@@ -12,7 +12,7 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.io.checks import OTHERS, generator, score_scale
 
 
-def write(options: Namespace, asked: sheets.Asked) -> pd.DataFrame:
+def write(options: Namespace, task: sheets.LabellingTask) -> pd.DataFrame:
     """Write any pages and any tasks for Label Studio, and return the sheet."""
     # Under a threshold the scale is the judges', and people still pass and fail.
     if options.scale and not options.threshold:
@@ -20,17 +20,19 @@ def write(options: Namespace, asked: sheets.Asked) -> pd.DataFrame:
         # A page asks for passes where a judge's score from 0 to 1 would take a typed number.
         passes = ends == (0, 1) and bool(options.next_page)
         criteria = [
-            one._replace(ends=ends, passes=passes or (one.passes and one.ends == ends))
-            for one in asked.criteria
+            criterion._replace(
+                ends=ends, passes=passes or (criterion.passes and criterion.ends == ends)
+            )
+            for criterion in task.criteria
         ]
-        asked = asked._replace(criteria=criteria)
+        task = task._replace(criteria=criteria)
     if options.next_page:
-        _write_pages(options, asked)
+        _write_pages(options, task)
     tasks = getattr(options, "next_label_studio", None)
     if tasks:
-        tasks.write_text(sheets.label_studio_tasks(*asked), encoding="utf-8")
-        tasks.with_suffix(".xml").write_text(sheets.label_studio_config(*asked), encoding="utf-8")
-    return sheets.sheet(*asked)
+        tasks.write_text(sheets.label_studio_tasks(*task), encoding="utf-8")
+        tasks.with_suffix(".xml").write_text(sheets.label_studio_config(*task), encoding="utf-8")
+    return sheets.sheet(*task)
 
 
 def pages(options: Namespace) -> dict[str, Path]:
@@ -48,35 +50,35 @@ def pages(options: Namespace) -> dict[str, Path]:
 
 def rubrics(options: Namespace) -> dict[str, str]:
     """Read the rubrics by criterion, with a bare file's under the key for all others."""
-    found = {}
+    texts = {}
     for given in options.rubric:
         name, is_named, path = given.partition("=")
         name, path = (name, path) if is_named and not Path(given).exists() else (OTHERS, given)
-        if name in found:
+        if name in texts:
             raise JudgeBudgetError("A rubric is given twice for the same criterion.")
         try:
-            found[name] = Path(path).read_text(encoding="utf-8-sig").strip()
+            texts[name] = Path(path).read_text(encoding="utf-8-sig").strip()
         except UnicodeError:
             raise JudgeBudgetError(f"The rubric {path} is not UTF-8 text: save it so.") from None
-    return found
+    return texts
 
 
 def _by_criterion(given: dict[str, str], known: Collection[str]) -> dict[str, str]:
     unknown = given.keys() - {OTHERS, *known}
     if unknown:
-        asked = f"People are asked about {listing(known)}." if any(known) else "Give it no name."
-        raise JudgeBudgetError(f"--rubric names the criterion {listing(sorted(unknown))}. {asked}")
+        hint = f"People are asked about {listing(known)}." if any(known) else "Give it no name."
+        raise JudgeBudgetError(f"--rubric names the criterion {listing(sorted(unknown))}. {hint}")
     return {name: given.get(name, given.get(OTHERS, "")) for name in known}
 
 
-def _write_pages(options: Namespace, asked: sheets.Asked) -> None:
+def _write_pages(options: Namespace, task: sheets.LabellingTask) -> None:
     from judgebudget.render import label_page
 
-    texts = _by_criterion(rubrics(options), [one.name for one in asked.criteria])
-    if asked.rows.empty or "text" not in asked.rows:  # That is no reason to lose a verdict.
+    texts = _by_criterion(rubrics(options), [criterion.name for criterion in task.criteria])
+    if task.rows.empty or "text" not in task.rows:  # That is no reason to lose a verdict.
         warn("There is no page: no answer is left to label, or the runs have no column text.")
         return
     rng, paths = generator(options.seed), pages(options)
-    shares = label_page.shared_out(label_page.screens(asked.rows, rng), len(paths), rng)
+    shares = label_page.shared_out(label_page.screens(task.rows, rng), len(paths), rng)
     for (rater, path), share in zip(paths.items(), shares):
-        path.write_text(label_page.page(asked, share, texts, rater), encoding="utf-8")
+        path.write_text(label_page.page(task, share, texts, rater), encoding="utf-8")

@@ -61,7 +61,7 @@ def to_label(
         return _pairs_to_judge(options, posterior, n)
     fits = labels.fits_to_label(posterior, criteria)
     rows = sheets.with_texts(*labels.choose(fits, n, None, between, generator(options.seed)))
-    task = sheets.Asked(rows, [sheets.Criterion.of(fit.data) for fit in fits])
+    task = sheets.LabellingTask(rows, [sheets.Criterion.of(fit.data) for fit in fits])
     return label_files.write(options, task)
 
 

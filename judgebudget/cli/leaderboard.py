@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import judgebudget as jb
 from judgebudget.cli import labelling, outputs, sources
-from judgebudget.decisions.gate.assessment import checked
+from judgebudget.decisions.gate.assessment import check_question
 from judgebudget.render import summary
 from judgebudget.render.formats.text import show
 
@@ -33,7 +33,7 @@ def leaderboard(options: Namespace) -> None:
 
 def compare(options: Namespace) -> int:
     """Print whether the new system is worse, and return the gate's exit status."""
-    checked(options.new, options.old, options.margin, options.confidence)
+    check_question(options.new, options.old, options.margin, options.confidence)
     posterior = sources.source(options, ["comparisons", "systems"]).posterior
     result = jb.compare_systems(
         posterior,

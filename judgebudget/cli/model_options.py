@@ -39,8 +39,12 @@ def _add_for_systems(command: ArgumentParser) -> None:
     add = command.add_argument
     _add_scale(command)
     add("--prompts", choices=["new", "these"], help="what the scores hold for (default: new)")
-    assumed = "assume that the judges err alike on all systems, given the true label"
-    add("--same-calibration", action="store_true", default=None, help=assumed)
+    add(
+        "--same-calibration",
+        action="store_true",
+        default=None,
+        help="assume that the judges err alike on all systems, given the true label",
+    )
     add("--likelihood", choices=["auto", "normal", "bernoulli"], help="default: auto")
     add_question(command)
     add_criteria(command)
@@ -52,8 +56,8 @@ def add_question(command: ArgumentParser) -> None:
     many = partial(add, nargs="+", action="extend")
     _add_criterion(command)
     for way in ("lower", "higher"):
-        said = f"{way} scores are better, whatever a log declares: on these criteria, or on all"
-        add(f"--{way}-is-better", nargs="*", action=_AllOrSome, metavar="CRITERION", help=said)
+        meaning = f"{way} scores are better, whatever a log declares: on these criteria, or on all"
+        add(f"--{way}-is-better", nargs="*", action=_AllOrSome, metavar="CRITERION", help=meaning)
     add("--repeats", help="what tries at a prompt count as: mean, pass@3, pass^5, max, median")
     passes = "a score at or beyond this is a pass, and the pass rate is estimated"
     many("--threshold", type=named_number, metavar="[CRITERION=]NUMBER", help=passes)

@@ -35,8 +35,8 @@ _OF_LABELS = (
 def check(options: Namespace, *outputs: Any) -> None:
     """Refuse, before a long fit, to write over an input or labels, or where no folder is."""
     inputs = _inputs(options)
-    wanted = [path.resolve() for path in outputs if path and str(path) != "-"]
-    twice = {path.name for path in wanted if wanted.count(path) > 1}
+    targets = [path.resolve() for path in outputs if path and str(path) != "-"]
+    twice = {path.name for path in targets if targets.count(path) > 1}
     if twice:
         raise JudgeBudgetError(f"{listing(twice)} is named for two outputs.")
     for path in filter(None, outputs):

@@ -110,9 +110,8 @@ def _say_unused(options: Namespace, names: Iterable[str], what: str) -> None:
 
 def _directed(posterior: xr.DataTree, options: Namespace) -> xr.DataTree:
     """Give a fit the direction that the flags ask for, unless it was made with that."""
-    if not hasattr(options, "lower_is_better") or (lower := flags.direction(options)) is None:
-        return posterior
-    if settings(posterior).get("lower_is_better") == lower:
+    lower = flags.direction(options) if hasattr(options, "lower_is_better") else None
+    if lower is None or settings(posterior).get("lower_is_better") == lower:
         return posterior
     if options.criterion and isinstance(lower, dict) and not criteria(posterior):
         lower = lower.get(options.criterion)  # The flags may name criteria that were left out.
@@ -123,10 +122,12 @@ def _saved(path: Path, options: Namespace) -> Source:
     posterior = load_posterior(path)
     stored = settings(posterior)
     job = job_of(posterior)
-    wanted = JOBS[job].settings(_with_defaults(job, options))
+    of_flags = JOBS[job].settings(_with_defaults(job, options))
     if stored.get("threshold") is None:  # Otherwise the direction has decided what is a pass.
-        wanted.pop("lower_is_better", None)
-    differing = [n for n, value in json.loads(json.dumps(wanted)).items() if stored.get(n) != value]
+        of_flags.pop("lower_is_better", None)
+    differing = [
+        n for n, value in json.loads(json.dumps(of_flags)).items() if stored.get(n) != value
+    ]
     if differing:
         raise JudgeBudgetError(
             f"{path} was fitted with another {listing(differing)}, which a saved fit "
@@ -169,16 +170,18 @@ def _from_campaign(path: Path, options: Namespace) -> Source:
 
 def _from_tables(options: Namespace, jobs: list[str]) -> Source:
     job = JOBS[next((name for name in jobs[:-1] if _takes(name, options)), jobs[-1])]
-    wanted = job.settings(options)
-    if "scale" in wanted and getattr(options, "next_page", None):  # It is that of people's labels.
-        wanted.setdefault("reference", PEOPLE)
-    model = job.model(**wanted)  # A bad flag is refused before a long read.
-    table, items = job.read(Namespace(**vars(options), versions=versions.wanted(options)))
+    of_flags = job.settings(options)
+    if "scale" in of_flags and getattr(
+        options, "next_page", None
+    ):  # It is that of people's labels.
+        of_flags.setdefault("reference", PEOPLE)
+    model = job.model(**of_flags)  # A bad flag is refused before a long read.
+    table, items = job.read(Namespace(**vars(options), versions=versions.needed(options)))
     # Labels may be still to come, so a gate's command need not change when they arrive.
     may_wait = options.command in ("gate", "compare", "label") or getattr(
         options, "next_page", None
     )
-    awaited = [PEOPLE] if wanted.get("reference") == PEOPLE and may_wait else []
+    awaited = [PEOPLE] if of_flags.get("reference") == PEOPLE and may_wait else []
     fit = partial(_fit, model, table, items, options.seed, awaited)
     return Source(fit(options.method), fit)
 

@@ -9,7 +9,7 @@ from judgebudget.io.records.catalogue import LATEST, Catalogue
 from judgebudget.io.records.files import is_history
 
 
-def wanted(options: Namespace) -> list[str] | None:
+def needed(options: Namespace) -> list[str] | None:
     """Return the versions that a verdict needs; None if all are wanted, or there is no history."""
     parts = flags.files(options)
     folder = next((part for part in parts if isinstance(part, Path) and is_history(part)), None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import xarray as xr
 
 from judgebudget.decisions.differences import ON_THE_JUDGES
-from judgebudget.decisions.gate.assessment import allowances, assess, checked
+from judgebudget.decisions.gate.assessment import allowances, assess, check_question
 from judgebudget.posterior.read import one_criterion
 
 
@@ -77,7 +77,7 @@ def compare_systems(
     >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
     >>> verdict = jb.compare_systems(posterior, "new", "old", margin=0.02).verdict
     """
-    checked(new, old, margin, confidence)
+    check_question(new, old, margin, confidence)
     assessed = assess(
         one_criterion(posterior, criterion),
         new,

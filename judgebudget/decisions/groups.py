@@ -51,7 +51,9 @@ def groups_of(posterior: xr.DataTree, by: str | Groups, items: pd.Index) -> pd.S
             raise JudgeBudgetError(f"by gives no group for {listing(lacking)}.")
         return member[items].rename(member.name or "group")
     data = group(posterior, "constant_data")
-    known = {one.name: one.values for one in stored_features(data) if one.kind == GROUP}
+    known = {
+        feature.name: feature.values for feature in stored_features(data) if feature.kind == GROUP
+    }
     if "item_prompt" in data:
         known["prompt"] = data["item_prompt"].to_numpy()
     if by not in known:
@@ -75,7 +77,7 @@ def _knowing_the_groups(
     data = group(posterior, "constant_data")
     known = stored_features(data)
     feature = reading.as_groups("(groups)", member.reindex(ids(data, "item_id")))
-    if not reading.tells_items_apart(feature) or any(_is_same(feature, one) for one in known):
+    if not reading.tells_items_apart(feature) or any(_is_same(feature, other) for other in known):
         return posterior, []
     reading.check_size((*known, feature), len(feature.values))
     model = context.model

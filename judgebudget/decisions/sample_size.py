@@ -3,7 +3,7 @@
 import xarray as xr
 
 from judgebudget.decisions.differences import Allowances
-from judgebudget.decisions.gate.assessment import checked
+from judgebudget.decisions.gate.assessment import check_question
 from judgebudget.decisions.standings import standings
 from judgebudget.decisions.standings.power import MOST_PROMPTS, Goal, SampleSize
 from judgebudget.errors import JudgeBudgetError
@@ -58,7 +58,7 @@ def sample_size(
     >>> posterior = jb.SystemModel(reference="human").fit("eval.csv", random_seed=1)
     >>> size = jb.sample_size(posterior, "new", "old", margin=0.05)
     """
-    checked(new, old, margin, confidence)
+    check_question(new, old, margin, confidence)
     if probability(power, "power") < 0.5:
         raise JudgeBudgetError(f"power must be 0.5 or more, such as 0.8, not {power}.")
     pilot = standings(one_criterion(posterior, criterion))
@@ -70,9 +70,9 @@ def sample_size(
             f"No size would do: a difference of {difference:g} is not within a margin of "
             f"{margin:g}, so a pass would be an error. Give a larger margin."
         )
-    found = pilot.difference(new, old, Allowances())
-    assert found is not None
-    size = pilot.size(new, old, found, Goal(room, float(power), float(confidence)))
+    observed = pilot.difference(new, old, Allowances())
+    assert observed is not None
+    size = pilot.size(new, old, observed, Goal(room, float(power), float(confidence)))
     if size is None:
         raise JudgeBudgetError(
             f"No size would do: {room:g} of room within the margin is too little to show with up "

@@ -48,7 +48,8 @@ def estimates(
         table["upper"] = np.maximum(
             table["upper"].mask(table["upper"].between(high - near, high), high), table["mean"]
         )
-    elif var_name == "score" and (scale := settings(posterior).get("scale")):
+    elif var_name == "score" and settings(posterior).get("scale"):
+        scale = settings(posterior)["scale"]
         # An interval that is pushed back inside the scale keeps at least half of its width.
         half = (table["upper"] - table["lower"]) / 2
         table["mean"] = table["mean"].clip(*scale)

@@ -23,6 +23,7 @@ from judgebudget.posterior.read import arrays, group, settings
 
 # Few of the judges' scores are unknown, and the error of sampling prompts has draws of its own.
 _JUDGES_DRAWS = 500
+NO_CATEGORIES = "Slicing needs a fit to a table with a column 'category'."
 
 
 class SystemFit:
@@ -174,25 +175,24 @@ class SystemFit:
 
     def remarks(self, slots: np.ndarray, judges: np.ndarray) -> list[str]:
         """Return why the marked judges gave their scores, and any that a threshold replaced."""
-        found = arrays(group(self.posterior, "texts"))
-        said: list[list[str]] = [[] for _ in slots]
+        stored = arrays(group(self.posterior, "texts"))
+        lines: list[list[str]] = [[] for _ in slots]
         for judge in np.flatnonzero(judges):
-            name = f"{self.grid.judges[judge]}: " * bool(judges.sum() > 1)
+            name = f"{self.grid.judges[judge]}: " if judges.sum() > 1 else ""
             given, reasons = (
-                self._of_any_copy(found[kind][judge])[slots] if kind in found else [""] * len(slots)
+                self._of_any_copy(stored[kind][judge])[slots]
+                if kind in stored
+                else [""] * len(slots)
                 for kind in (GIVEN, "reason")
             )
-            for of_slot, score, reason in zip(said, given, reasons):
-                text = f"{f'Scored {score}.' * bool(score)} {reason}".strip()
+            for of_slot, score, reason in zip(lines, given, reasons):
+                text = (f"Scored {score}. {reason}" if score else reason).strip()
                 if text:
                     of_slot.append(name + text)
-        return ["\n".join(of_slot) for of_slot in said]
+        return ["\n".join(of_slot) for of_slot in lines]
 
     def _of_any_copy(self, texts: np.ndarray) -> np.ndarray:
         """Fill the empty ones among texts, [slot], from other slots with the same answer."""
         by_answer, has_text = np.full(self.grid.n_answers, "", object), texts != ""
         by_answer[self.grid.identity[has_text]] = texts[has_text]
         return np.where(has_text, texts, by_answer[self.grid.identity])
-
-
-NO_CATEGORIES = "Slicing needs a fit to a table with a column 'category'."

@@ -49,9 +49,11 @@ def for_a_verdict(posterior: xr.DataTree, new: object, old: object) -> xr.DataTr
     new, old = (n if n in grid.systems else data.aliases.get(str(n), "") for n in (new, old))
     if new not in grid.systems:
         return posterior
-    asked = bool(model.references) and not data.people_by_default
+    asks_for_people = bool(model.references) and not data.people_by_default
     others = [name for name in data.labelled_versions or () if name not in (new, old)]
-    kept = grid.systems.isin([new, old, *others[: calibrating(asked, model.same_calibration)]])
+    kept = grid.systems.isin(
+        [new, old, *others[: calibrating(asks_for_people, model.same_calibration)]]
+    )
     of_new, of_old = (np.asarray(grid.systems == name)[grid.system] for name in (new, old))
     is_people = np.asarray(grid.judges == PEOPLE)
     left_out, notes = np.outer(_former_judges(grid, of_new, of_old) & ~is_people, of_old), []

@@ -18,31 +18,31 @@ def chains(context: FitContext) -> dict[str, Finding]:
         return dict.fromkeys(names, _NO_CHAINS)
     import arviz as az
 
-    found = dict.fromkeys(names, Finding("n/a", "The sampler's statistics do not record it."))
+    findings = dict.fromkeys(names, Finding("n/a", "The sampler's statistics do not record it."))
     rhat, ess = convergence(parameters(context.draws))
     longer = "Raise draws= and tune=."
-    found["r_hat"] = (
+    findings["r_hat"] = (
         graded(f"The largest R-hat is {rhat:.3f}.", longer, rhat > MAX_RHAT, rhat > 1.05)
         if not np.isnan(rhat)
         else Finding("n/a", "R-hat needs several chains. Sample with chains=4.")
     )
-    found["ess"] = graded(
+    findings["ess"] = graded(
         f"The smallest bulk ESS is {ess:.0f}.", longer, not ess >= MIN_ESS, ess < 100
     )
     stats = group(context.posterior, "sample_stats")
     if "diverging" in stats:
         count = int(stats["diverging"].sum())
         advice = "Raise target_accept=, or tighten the spreads' priors."
-        found["divergences"] = graded(
+        findings["divergences"] = graded(
             f"{count} divergences.", advice, count, stats["diverging"].mean() > 0.01
         )
     if "energy" in stats:
         bfmi = float(np.min(az.bfmi(stats["energy"])))
         advice = "The sampler is slow to cross the tails: tighten the spreads' priors."
-        found["energy"] = graded(
+        findings["energy"] = graded(
             f"The smallest E-BFMI is {bfmi:.2f}.", advice, bfmi < 0.3, bfmi < 0.1
         )
-    return found
+    return findings
 
 
 def laplace_convergence(context: FitContext) -> Finding:
@@ -51,8 +51,8 @@ def laplace_convergence(context: FitContext) -> Finding:
         return _NOT_LAPLACE
     attrs = group(context.posterior, "laplace").attrs
     ended = "found the mode" if attrs["converged"] else "found no clear mode"
-    found = attrs.get("trouble", f"Newton's method {ended}.")
-    return graded(found, "Use method='nuts'.", False, not attrs["converged"])
+    detail = attrs.get("trouble", f"Newton's method {ended}.")
+    return graded(detail, "Use method='nuts'.", False, not attrs["converged"])
 
 
 def laplace_importance(context: FitContext) -> Finding:
@@ -61,10 +61,13 @@ def laplace_importance(context: FitContext) -> Finding:
         return _NOT_LAPLACE
     moments = group(context.posterior, "laplace")
     if "finding" in moments.attrs:
-        found = moments.attrs["finding"]
+        detail = moments.attrs["finding"]
         poor = not moments.attrs["trusted"]
-    elif profile := context.model.profile(context.data, moments):
-        found, poor = profile.verdict()
     else:
-        return Finding("n/a", "This model has no such check. See compare_fits.")
-    return graded(found, "The normal is a poor fit: use method='nuts', and see compare_fits.", poor)
+        profile = context.model.profile(context.data, moments)
+        if profile is None:
+            return Finding("n/a", "This model has no such check. See compare_fits.")
+        detail, poor = profile.verdict()
+    return graded(
+        detail, "The normal is a poor fit: use method='nuts', and see compare_fits.", poor
+    )

@@ -52,13 +52,13 @@ def prior_sensitivity(context: FitContext) -> Finding:
     # Scaling a prior on the spread barely moves an item that is known only through that spread.
     spread = context.draws.get(f"{answer.name}_spread", xr.DataArray(np.inf)).median()
     unlearned = float(answer.std(("chain", "draw")).median() / spread) > 0.7
-    found = f"The answer's median sensitivity to the priors is {distance:.3f} (threshold 0.05)"
+    detail = f"The answer's median sensitivity to the priors is {distance:.3f} (threshold 0.05)"
     if "term" in context.draws:
-        found += " (the priors of your own term are not scaled)"
+        detail += " (the priors of your own term are not scaled)"
     if unlearned:
-        found += ", and the median item is nearly as uncertain as before the data"
+        detail += ", and the median item is nearly as uncertain as before the data"
     return graded(
-        f"{found}.",
+        f"{detail}.",
         "The answer leans on the priors: get more data, or set priors= that you can defend.",
         distance > 0.05 or unlearned,
     )
@@ -68,8 +68,8 @@ def predictive(context: FitContext) -> Finding:
     """Compare discrepancies of the data with those of replicates."""
     tests = checks_of(context.posterior).predictive_tests(context)
     advice = " ".join(text for text, p in tests.items() if p < 0.01)
-    found = f"The smallest posterior predictive p-value is {min(tests.values()):.3f}."
-    return graded(found, advice, advice)
+    detail = f"The smallest posterior predictive p-value is {min(tests.values()):.3f}."
+    return graded(detail, advice, advice)
 
 
 def connectivity(context: FitContext) -> Finding:

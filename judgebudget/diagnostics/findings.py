@@ -24,11 +24,11 @@ class Finding(NamedTuple):
     detail: str
 
 
-def graded(found: str, advice: str, warn: Any, fail: Any = False) -> Finding:
+def graded(detail: str, advice: str, warn: Any, fail: Any = False) -> Finding:
     """Report a figure, with the advice if it calls for any."""
     if not (warn or fail):
-        return Finding("ok", found)
-    return Finding("fail" if fail else "warn", f"{found} {advice}")
+        return Finding("ok", detail)
+    return Finding("fail" if fail else "warn", f"{detail} {advice}")
 
 
 def odd_judges(views: np.ndarray, judges: pd.Index, spared: Collection[str] = ()) -> Finding:
@@ -57,5 +57,7 @@ def odd_judges(views: np.ndarray, judges: pd.Index, spared: Collection[str] = ()
             (usual - median[judge]) * root[judge] > 3 or (np.isnan(usual) and root[judge] > 7)
         ):
             notes.append(f"{listing([judge])} looks random.")
-    found = f"The lowest correlation of a judge with the others is {np.tanh(median.min()):.2f}."
-    return graded(found, f"{' '.join(notes)} Check its prompt and parsing, or leave it out.", notes)
+    detail = f"The lowest correlation of a judge with the others is {np.tanh(median.min()):.2f}."
+    return graded(
+        detail, f"{' '.join(notes)} Check its prompt and parsing, or leave it out.", notes
+    )

@@ -122,24 +122,27 @@ def compare_fits(
         "its intervals are too wide": of_answer["median_sd_ratio"] > 1.1 + of_answer["mc_error"],
         "the decision changes": changes,
     }
-    found = [fault for fault, present in faults.items() if present]
+    shortcomings = [fault for fault, present in faults.items() if present]
     stuck = [name for name, finding in chains(slow).items() if finding.status == "fail"]
     if stuck:
         verdict = (
             f"No verdict: the NUTS fit fails its own checks ({', '.join(stuck)}). Sample longer."
         )
     elif slow.laplace:
-        verdict = (
-            f"No verdict on the method: these two Laplace fits {'differ' if found else 'agree'}."
-        )
-    elif found:
-        verdict = f"Laplace is not good enough here: {'; '.join(found)}. Use NUTS."
+        verdict = f"No verdict on the method: these two Laplace fits {'differ' if shortcomings else 'agree'}."
+    elif shortcomings:
+        verdict = f"Laplace is not good enough here: {'; '.join(shortcomings)}. Use NUTS."
     else:
         verdict = f"Laplace is good enough here: NUTS gives the same {main} and decision."
     names = ["laplace", "second laplace" if slow.laplace else "nuts"]
     seconds = {n: float(fit.attrs.get("seconds", np.nan)) for n, fit in zip(names, (laplace, nuts))}
     return FitComparison(
-        verdict, not (found or stuck), variables.rename_axis("variable"), decision, changes, seconds
+        verdict,
+        not (shortcomings or stuck),
+        variables.rename_axis("variable"),
+        decision,
+        changes,
+        seconds,
     )
 
 

@@ -89,9 +89,10 @@ def bias_identification(context: FitContext) -> Finding:
 
 def judge_agreement(context: FitContext) -> Finding:
     """Check for judges who tell nothing, who are reversed, or who overrate a system."""
-    if not context.data.model.anchored or (found := audit(context.posterior)).judges.empty:
+    judge_audit = audit(context.posterior) if context.data.model.anchored else None
+    if judge_audit is None or judge_audit.judges.empty:
         return Finding("n/a", "This needs judges, and labels from a reference.")
-    judges, clear = found.judges, found.gaps[found.gaps["clear"]]
+    judges, clear = judge_audit.judges, judge_audit.gaps[judge_audit.gaps["clear"]]
     z = judges["correlation"] * np.sqrt(judges["labels"])
     # A judge who cannot rank one system's answers may still tell good systems from bad ones.
     data = context.data.model

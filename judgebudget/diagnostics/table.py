@@ -52,9 +52,14 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
         else "This needs a whole posterior from `fit`."
     )
     findings = computation.chains(context) | dict.fromkeys(_ROWS, Finding("n/a", reason))
-    general = _SHARED[:2] if "finding" in group(posterior, "laplace").attrs else ()
-    for check in (*_SHARED, *checks_of(context.posterior).CHECKS) if context.model else general:
+    checks = []
+    if context.model:
+        checks = [*_SHARED, *checks_of(context.posterior).CHECKS]
+    elif "finding" in group(posterior, "laplace").attrs:  # It is from `fit_laplace`.
+        checks = [computation.laplace_convergence, computation.laplace_importance]
+    for check in checks:
         findings[check.__name__] = check(context)
     return pd.DataFrame(
-        [(name, *found) for name, found in findings.items()], columns=["check", "status", "detail"]
+        [(name, *finding) for name, finding in findings.items()],
+        columns=["check", "status", "detail"],
     )

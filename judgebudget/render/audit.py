@@ -60,25 +60,25 @@ def _of_panel(audit: JudgeAudit) -> list[str]:
 
 def _choice(audit: JudgeAudit) -> list[str]:
     """Say which judge is best, and which is cheapest, as far as that is shown."""
-    table, said = audit.ranking, []
+    table, statements = audit.ranking, []
     if audit.best is not None:
-        said.append(f"{printable(audit.best)} is shown to be closest to people.")
+        statements.append(f"{printable(audit.best)} is shown to be closest to people.")
     elif len(table) > 1:
         rivals = table.index[1:][~table["behind"].iloc[1:]]
-        said.append(
+        statements.append(
             f"No judge is shown to be best. {listing(table.index[:1])} leads, but these labels "
             f"cannot tell it from {listing(rivals)}."
         )
     if audit.cheapest is not None:
         row = table.loc[audit.cheapest]
-        said.append(
+        statements.append(
             "Going by the estimates, the cheapest way to a given precision is "
             f"{printable(audit.cheapest)}, at {row['relative_cost']:.0%} of the cost of labels "
             f"alone, as long as more answers can be had. Its calls here cost {row['run_cost']:.3g}."
         )
     elif "saves" in table:
-        said.append("At these prices, no judge is shown to beat labels alone.")
-    return said
+        statements.append("At these prices, no judge is shown to beat labels alone.")
+    return statements
 
 
 def ranking_table(audit: JudgeAudit) -> pd.DataFrame | None:
@@ -155,14 +155,14 @@ def prompt_sentence(table: pd.DataFrame) -> str:
     count = table["flag"].value_counts()
     alike = ", ".join(f"{n:,} {flag}" for flag, n in count.items() if flag.startswith("all"))
     if alike:
-        said = f"Of {len(table):,} prompts, some cannot tell these systems apart: {alike}."
+        opening = f"Of {len(table):,} prompts, some cannot tell these systems apart: {alike}."
     else:
-        said = f"Of {len(table):,} prompts, none has the same score for every system."
+        opening = f"Of {len(table):,} prompts, none has the same score for every system."
     suspect = (
         f"On {count.get('suspect', 0):,}, strong systems clearly do worse than weak ones, as "
         "with a wrong key."
     )
-    return " ".join([said, *(table.attrs["assumptions"] or [suspect])])
+    return " ".join([opening, *(table.attrs["assumptions"] or [suspect])])
 
 
 def summary(audit: JudgeAudit | None) -> Document:

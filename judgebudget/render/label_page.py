@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment
 
-from judgebudget.acquisition.sheets import TEXTS, Asked, Criterion
+from judgebudget.acquisition.sheets import TEXTS, Criterion, LabellingTask
 from judgebudget.io.answers import BARE_CODE, CODE
 from judgebudget.io.formats.record import digest
 from judgebudget.io.matching import bare_codes
@@ -38,26 +38,30 @@ def screens(rows: pd.DataFrame, rng: np.random.Generator) -> list[Screen]:
     return [pair.to_dict("records") for _, pair in pairs]
 
 
-def shared_out(every: list[Screen], n_people: int, rng: np.random.Generator) -> list[list[Screen]]:
+def shared_out(
+    all_screens: list[Screen], n_people: int, rng: np.random.Generator
+) -> list[list[Screen]]:
     """Give each screen to one person, and a few to all."""
-    answers = np.cumsum([len(screen) for screen in every])
-    wanted = max(_FEWEST_SHARED, math.ceil(_OVERLAP * answers[-1]))
-    common = int(np.searchsorted(answers, wanted)) + 1
-    shares = [every[:common] + every[common + n :: n_people] for n in range(n_people)]
+    answers = np.cumsum([len(screen) for screen in all_screens])
+    n_shared = max(_FEWEST_SHARED, math.ceil(_OVERLAP * answers[-1]))
+    common = int(np.searchsorted(answers, n_shared)) + 1
+    shares = [all_screens[:common] + all_screens[common + n :: n_people] for n in range(n_people)]
     return [[share[at] for at in rng.permutation(len(share))] for share in shares]
 
 
-def _options(asked: Criterion) -> list[dict[str, str]]:
+def _options(criterion: Criterion) -> list[dict[str, str]]:
     """Return the buttons, each with its keys. A scale with none takes a typed number."""
-    if asked.passes:
+    if criterion.passes:
         return [
             {"value": "pass", "words": "Pass: it is good", "keys": "p"},
             {"value": "fail", "words": "Fail: it is not", "keys": "f"},
         ]
-    low, high = asked.ends or (0.5, 0.5)
+    low, high = criterion.ends or (0.5, 0.5)
     if not (low % 1 == high % 1 == 0 and 0 <= low < high - 1 < _HIGHEST_GRADE):
         return []
-    ends = dict(zip((low, high), ("best", "worst") if asked.lower_is_better else ("worst", "best")))
+    ends = dict(
+        zip((low, high), ("best", "worst") if criterion.lower_is_better else ("worst", "best"))
+    )
     return [
         {
             "value": str(grade),
@@ -68,18 +72,20 @@ def _options(asked: Criterion) -> list[dict[str, str]]:
     ]
 
 
-def page(asked: Asked, shown: list[Screen], rubrics: Mapping[str, str], rater: str = "") -> str:
+def page(
+    task: LabellingTask, shown: list[Screen], rubrics: Mapping[str, str], rater: str = ""
+) -> str:
     """Write the page for these screens. `rubrics` are by criterion."""
     criteria = [
         {
-            "name": one.name,
-            "question": one.question,
-            "scale": one.scale,
-            "ends": one.ends,
-            "options": _options(one),
-            "rubric": rubrics.get(one.name, ""),
+            "name": criterion.name,
+            "question": criterion.question,
+            "scale": criterion.scale,
+            "ends": criterion.ends,
+            "options": _options(criterion),
+            "rubric": rubrics.get(criterion.name, ""),
         }
-        for one in asked.criteria
+        for criterion in task.criteria
     ]
     content = {"criteria": criteria, "screens": shown, "rater": rater}
     content = json.loads(masked(json.dumps(content, ensure_ascii=False)))

@@ -239,13 +239,13 @@ def trend(
 
 
 def _posterior(trends: list[CriterionTrend], versions: list[str]) -> xr.DataTree:
-    draws = {"level": [one.level for one in trends], "change": [one.change for one in trends]}
-    if any(one.people for one in trends):
+    draws = {"level": [fit.level for fit in trends], "change": [fit.change for fit in trends]}
+    if any(fit.people for fit in trends):
         draws["people_difference"] = [
-            one.people.difference if one.people else one.level * np.nan for one in trends
+            fit.people.difference if fit.people else fit.level * np.nan for fit in trends
         ]
     values = {name: np.stack(parts, axis=-1)[None] for name, parts in draws.items()}
-    names = [one.series.criterion for one in trends]
+    names = [fit.series.criterion for fit in trends]
     coords = xr.Dataset(coords={"version": labels(versions), "criterion": labels(names)})
     dims = dict.fromkeys(values, ("version", "criterion"))
     return xr.DataTree.from_dict({"posterior": sampled(values, dims, coords)})

@@ -176,7 +176,7 @@ class AnswerPairPlanner(AnswerPlanner):
                 return met
         prompts = PromptChooser(self, step, self.earlier_rows)
         costs = item_means(step.costs.T, layout.system).T
-        asked = self._pairs(step.history.where(State.OPEN, State.ANSWERED))
+        issued = self._pairs(step.history.where(State.OPEN, State.ANSWERED))
         pending = self._pairs(step.history.where(State.OPEN))
         barred, left = Pairs(), step.free
         rows: list[tuple[int, ...]] = []
@@ -184,7 +184,7 @@ class AnswerPairPlanner(AnswerPlanner):
         repeats = np.full(len(costs), np.inf)
         while len(rows) < n:
             limits = PairConstraints(
-                costs, left, repeats, asked, pending, barred, capacity=capacity, exclusive=False
+                costs, left, repeats, issued, pending, barred, capacity=capacity, exclusive=False
             )
             chosen = choose(
                 normal, limits, self._rule, self.policy.top or 1, n - len(rows), step.rng
@@ -199,7 +199,7 @@ class AnswerPairPlanner(AnswerPlanner):
                 rows.append((judge, *answers, 0))
                 new = Pairs(np.r_[a], np.r_[b], np.r_[judge], np.ones(1))
                 left = left - costs[judge, [a, b]].mean()
-                asked, pending = asked + new, pending + new
+                issued, pending = issued + new, pending + new
         return Proposal(np.array(rows, int).reshape(-1, 4))
 
     def _pairs(self, rows: np.ndarray) -> Pairs:

@@ -44,9 +44,9 @@ class History:
 
     def where(self, *states: State) -> np.ndarray:
         """Return the requests that are in one of these states."""
-        wanted = np.zeros(len(State), bool)
-        wanted[list(states)] = True
-        return self.rows[wanted[self.rows["state"]]]
+        is_selected = np.zeros(len(State), bool)
+        is_selected[list(states)] = True
+        return self.rows[is_selected[self.rows["state"]]]
 
     def own(self, *states: State) -> np.ndarray:
         """Return those of `where` that are for a judge, and not settled by another request."""

@@ -141,9 +141,9 @@ class PairPlanner(Planner):
         history, earlier = step.history, self.encoded[1]
         once = np.where(step.deterministic | data.deterministic, 1, np.inf)
         repeats = np.where(step.available, self.policy.max_repeats or once, 0)
-        asked = _pairs(history.where(State.OPEN, State.ANSWERED))
+        issued = _pairs(history.where(State.OPEN, State.ANSWERED))
         if earlier.prompt is None:
-            asked += Pairs(
+            issued += Pairs(
                 earlier.first, earlier.second, earlier.judge, np.ones(len(earlier.first))
             )
         judge, first, second = step.failures.hopeless.T
@@ -166,7 +166,7 @@ class PairPlanner(Planner):
             costs=step.costs,
             budget=step.free,
             repeats=repeats,
-            asked=asked,
+            asked=issued,
             pending=pending,
             barred=barred,
             stock=left,

@@ -9,7 +9,7 @@ from judgebudget.acquisition.rules import RULES, Rule
 from judgebudget.allocation.planner import expected_error
 from judgebudget.allocation.systems import top_goal
 from judgebudget.decisions.differences import Difference
-from judgebudget.decisions.gate.assessment import allowances, checked
+from judgebudget.decisions.gate.assessment import allowances, check_question
 from judgebudget.decisions.standings.draws import check_margin
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.checks import norm_order, one_of, positive, probability, top_size, whole
@@ -229,7 +229,7 @@ class Decide(Policy):
     max_missing: float = 0.05
 
     def __post_init__(self) -> None:
-        checked(self.new, self.old, self.margin, self.confidence)
+        check_question(self.new, self.old, self.margin, self.confidence)
         for name, kind in (("new", str), ("old", str), ("margin", float), ("confidence", float)):
             object.__setattr__(self, name, kind(getattr(self, name)))
         one_of(self.rule, "rule", ("value", "uniform"))
@@ -265,8 +265,8 @@ class Decide(Policy):
             return None
         if difference.hold and verdict != "worse":
             return f"there can be no pass: {difference.hold}"
-        said = f"the goal is met: the verdict on {self.new!r} against {self.old!r} is {verdict}"
-        return " ".join([said, *difference.notes])
+        reason = f"the goal is met: the verdict on {self.new!r} against {self.old!r} is {verdict}"
+        return " ".join([reason, *difference.notes])
 
 
 POLICIES = {kind.__name__: kind for kind in (MinError, TopK, Decide)}

@@ -43,28 +43,28 @@ class PromptChooser:
         """Mark the questions that may be asked. All three arrays are [order, prompt]."""
         most = self.planner.policy.max_repeats or 1
         usable = (rows >= 0) & ~self.step.failures.refused[judge][rows]
-        open_ = usable.all(axis=0) & (counts.sum(axis=0) < most)
-        open_ = open_ & (counts < (1 if self.step.deterministic[judge] else most))
+        is_open = usable.all(axis=0) & (counts.sum(axis=0) < most)
+        is_open = is_open & (counts < (1 if self.step.deterministic[judge] else most))
         if judge in self.stock:
-            open_ &= counts < [
+            is_open &= counts < [
                 [self.stock[judge][key] for key in zip(*ordered.tolist())]
                 for ordered in (rows, rows[::-1])
             ]
-        return open_
+        return is_open
 
     def take(self, judge: int, a: int, b: int) -> tuple[int, int] | None:
         """Return the rows of two answers in the order to show them; None if no prompt is left."""
         rows = self.planner.layout.row[[a, b]]
         counts = np.array([self._count(judge, a, b), self._count(judge, b, a)])
-        open_ = self._open(judge, rows, counts)
-        prompts = np.flatnonzero(open_.any(axis=0))
+        is_open = self._open(judge, rows, counts)
+        prompts = np.flatnonzero(is_open.any(axis=0))
         if not len(prompts):
             return None
         # The least asked of this pair, then the least shown to anyone, then the next in turn.
-        asked = counts[:, prompts].sum(axis=0)
+        n_calls = counts[:, prompts].sum(axis=0)
         shown = self.shown[rows[:, prompts]].sum(axis=0)
-        p = prompts[np.lexsort((self.planner.turn[prompts], shown, asked))[0]]
-        swap = not open_[0, p] or (open_[1, p] and counts[1, p] < counts[0, p])
+        p = prompts[np.lexsort((self.planner.turn[prompts], shown, n_calls))[0]]
+        swap = not is_open[0, p] or (is_open[1, p] and counts[1, p] < counts[0, p])
         self._count(judge, *((b, a) if swap else (a, b)))[p] += 1
         self.shown[rows[:, p]] += 1
         return (rows[1, p], rows[0, p]) if swap else (rows[0, p], rows[1, p])

@@ -14,7 +14,7 @@ class PromptQueues:
 
     `order` is [system, turn]. `count` and `most` are the calls so far and those allowed,
     [judge, system, prompt]. `next` is the next prompt or -1, [judge, system]. Of the systems in
-    question only the `wanted` prompts are asked about, each with its `tries` in a row.
+    question only the informative prompts are asked about, each with its `tries` in a row.
     """
 
     def __init__(
@@ -22,14 +22,14 @@ class PromptQueues:
         planner: AnswerPlanner,
         step: PolicyState,
         order: np.ndarray,
-        wanted: np.ndarray,
+        is_informative: np.ndarray,
         tries: int,
         earlier: np.ndarray,
     ) -> None:
         self.row, self.order, self.tries = planner.layout.row, order, tries
         self.count = earlier + _calls_so_far(planner, step)
         self.most = _calls_allowed(planner, step)
-        self.most[:, planner.in_question] *= wanted
+        self.most[:, planner.in_question] *= is_informative
         self.turns = [
             [self._turns(judge, system) for system in range(len(order))]
             for judge in range(len(planner.judges))

@@ -103,7 +103,7 @@ class SystemPlanner(AnswerPlanner):
 
     def stated(self) -> list[str]:
         """Say what is assumed of equal texts, and that `Decide` leaves shared answers unjudged."""
-        if not self.policy.pair or self.wanted.all() or self.differing.all():
+        if not self.policy.pair or self.informative.all() or self.differing.all():
             return super().stated()
         return [
             *super().stated(),
@@ -207,18 +207,18 @@ class SystemPlanner(AnswerPlanner):
             )
 
     @cached_property
-    def wanted(self) -> np.ndarray:
+    def informative(self) -> np.ndarray:
         """Marks the prompts that are worth asking about, by their position in the layout.
 
         To `Decide`, a shared answer is a difference of zero. Only where hardly any answer differs
         does the model need a few shared ones, to know the scale of the scores.
         """
-        wanted = (self.in_grid[1] >= 0) & (self.grid.weight[self.in_grid[1]] > 0)
+        is_weighted = (self.in_grid[1] >= 0) & (self.grid.weight[self.in_grid[1]] > 0)
         if not self.policy.pair:
-            return wanted
-        both = wanted & (self.layout.row[self.contenders] >= 0).all(axis=0)
+            return is_weighted
+        both = is_weighted & (self.layout.row[self.contenders] >= 0).all(axis=0)
         if both.sum() < LEAST_OVERLAP * (self.layout.row[self.contenders] >= 0).sum(axis=1).min():
-            return wanted
+            return is_weighted
         differing = both & self.differing
         shared = np.flatnonzero(both & ~differing)
         differing[
@@ -249,7 +249,7 @@ class SystemPlanner(AnswerPlanner):
     def _variances(self, fit: SystemFit, rng: np.random.Generator) -> Uncertainty:
         prompts = np.ones(len(self.grid.prompts), bool)
         if self.policy.pair:
-            prompts = np.isin(np.arange(len(prompts)), self.in_grid[1][self.wanted])
+            prompts = np.isin(np.arange(len(prompts)), self.in_grid[1][self.informative])
         return variances(fit, self.in_grid[0], prompts, rng)
 
     def _draws(self, data: SystemData, rng: np.random.Generator) -> np.ndarray:
@@ -288,7 +288,7 @@ class SystemPlanner(AnswerPlanner):
         """Return the next n calls, or a round of more, each allowing for those before it."""
         data = self._data(step.history.where(State.ANSWERED, State.FAILED))
         queues = PromptQueues(
-            self, step, self.order, self.wanted, self._tries.k, self._earlier_calls
+            self, step, self.order, self.informative, self._tries.k, self._earlier_calls
         )
         state = self._before_any_fit(step, data, queues)
         grid = data.grid
@@ -296,7 +296,7 @@ class SystemPlanner(AnswerPlanner):
         answered = answered[:, self.in_grid[0]]
         heard = answered[state.counted]
         # Until the judges that count have been heard, a fit would only show the prior.
-        opening = min(self._opening, self.wanted.sum()) * self.in_question.sum()
+        opening = min(self._opening, self.informative.sum()) * self.in_question.sum()
         ready = heard.sum() >= max(min(_OPENING, opening) / 2, 1)
         if ready and (
             self.policy.may_stop or self._rule is value_rule or callable(self.policy.rule)
@@ -304,11 +304,16 @@ class SystemPlanner(AnswerPlanner):
             # Each draw holds every prompt's effect, so there are fewer for many prompts.
             count = int(np.clip(1_000_000 // len(grid.prompts), 300, 1000))
             fit = quick_fit(self.model, data, count, step.rng, rough=True)
-            found = self._variances(fit, step.rng)
+            uncertainty = self._variances(fit, step.rng)
             all_heard = heard[:, self.in_question].any(axis=0).all()
-            if self.policy.may_stop and (met := self._stop(fit, found, all_heard, step.rng)):
-                return met
-            state = replace(state, goal=self._goal(found.draws), asked=answered, **found.fields)
+            stop = (
+                self._stop(fit, uncertainty, all_heard, step.rng) if self.policy.may_stop else None
+            )
+            if stop:
+                return stop
+            state = replace(
+                state, goal=self._goal(uncertainty.draws), asked=answered, **uncertainty.fields
+            )
             for row in step.history.where(State.OPEN):
                 judge, system = row["judge"], self.layout.system[row["first"]]
                 state.expect(judge, system, bool(state.counted[judge] and state.unseen[system]))
@@ -318,19 +323,19 @@ class SystemPlanner(AnswerPlanner):
         return Proposal(np.c_[rows[:, :2], np.ones(len(rows), int), rows[:, 3]], is_round=True)
 
     def _stop(
-        self, rough: SystemFit, found: Uncertainty, all_heard: bool, rng: np.random.Generator
+        self, rough: SystemFit, uncertainty: Uncertainty, all_heard: bool, rng: np.random.Generator
     ) -> Proposal | None:
         """Only the full fit may stop a campaign, and the rough one says when to try it."""
         data = rough.data
         seen = data.grid.by_cell(data.model.seen[data.grid.identity])
         if not self.policy.pair:
             seen = seen.sum(axis=1)[self.in_grid[0]]
-            if not all_heard or not self.goal_met(found.draws, seen):
+            if not all_heard or not self.goal_met(uncertainty.draws, seen):
                 return None
             return self.goal_met(self._draws(data, rng), seen)
-        wanted = self.in_grid[1][self.wanted]
-        seen = seen[self.in_grid[0][self.contenders]][:, wanted].sum(axis=1)
-        enough = seen.min() >= min(FEWEST_TO_DECIDE, len(wanted))
+        prompts = self.in_grid[1][self.informative]
+        seen = seen[self.in_grid[0][self.contenders]][:, prompts].sum(axis=1)
+        enough = seen.min() >= min(FEWEST_TO_DECIDE, len(prompts))
         if data.corrects_judges:  # One system's labels serve both.
             enough = data.model.seen.sum() >= 2 * FEWEST_TO_DECIDE
         reason, allowed = None, Allowances(self.policy.max_missing)
@@ -343,7 +348,7 @@ class SystemPlanner(AnswerPlanner):
     def _choose(
         self, step: PolicyState, state: SystemCandidates, queues: PromptQueues, ready: bool, n: int
     ) -> np.ndarray:
-        """Take the worthiest call that can be paid for, n times. Return rows of a `Proposal`."""
+        """Take the call of highest utility that can be paid for, n times. Return rows of a `Proposal`."""
         by_value = self._rule is value_rule
         # Only under a reference do other systems tell anything about those in question.
         systems = (
@@ -356,18 +361,18 @@ class SystemPlanner(AnswerPlanner):
         most = max(n, int(_ROUND * len(step.history)))
         while len(rows) < most and (len(rows) < n or step.free - money < _ROUND * step.used):
             possible = allowed & (queues.next >= 0)
-            open_ = possible & (state.cost <= money)
-            if not open_.any():
+            is_open = possible & (state.cost <= money)
+            if not is_open.any():
                 break
             state.fresh = state.counted[:, None] & ~queues.scored(state.counted)
-            early = open_ & self.in_question & (state.asked < self._opening)
+            early = is_open & self.in_question & (state.asked < self._opening)
             if by_value and (early.any() or not ready):
-                open_ = early if early.any() else open_
-                worth = -(state.asked + 1) * np.sqrt(state.cost)
+                is_open = early if early.any() else is_open
+                utility = -(state.asked + 1) * np.sqrt(state.cost)
             else:
-                worth = self._rule(state)
-            worth = np.where(open_, worth + tie_break * np.abs(worth), -np.inf)
-            judge, system = divmod(int(worth.argmax()), len(systems))
+                utility = self._rule(state)
+            utility = np.where(is_open, utility + tie_break * np.abs(utility), -np.inf)
+            judge, system = divmod(int(utility.argmax()), len(systems))
             if by_value and self._is_reference[judge]:
                 behind = _companions(state, possible, judge, system)
                 judge = int(behind.argmax()) if behind.any() else judge
@@ -408,7 +413,9 @@ class SystemPlanner(AnswerPlanner):
         )
 
 
-def _companions(state: SystemCandidates, open_: np.ndarray, judge: int, system: int) -> np.ndarray:
+def _companions(
+    state: SystemCandidates, is_open: np.ndarray, judge: int, system: int
+) -> np.ndarray:
     """Mark the cheap judges who have not yet seen the answer that the reference would see next."""
     cheap = state.cost[:, system] <= _COMPANION * state.cost[judge, system]
-    return open_[:, system] & cheap & (state.asked[:, system] <= state.asked[judge, system])
+    return is_open[:, system] & cheap & (state.asked[:, system] <= state.asked[judge, system])

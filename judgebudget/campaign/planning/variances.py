@@ -30,7 +30,7 @@ def quick_fit(
 def variances(
     fit: SystemFit, rows: np.ndarray, prompts: np.ndarray, rng: np.random.Generator
 ) -> Uncertainty:
-    """Estimate the systems at the positions `own`, on the marked prompts."""
+    """Estimate the systems at the positions `rows`, on the marked prompts."""
     model, grid = fit.data.model, fit.grid
     estimate = fit.estimator.estimate(rng, prompts=prompts)
     answers = grid.identity.reshape(len(grid.systems), -1)[:, prompts]
@@ -60,9 +60,9 @@ def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
         effect = ((draws["calibration"] + draws["system_calibration"]) ** 2).mean(axis=0)
         left = [judge.residual_sd**2 for judge in model.predictors]
         residual[model.scoring & ~model.counted, 0] = (effect * left)[: len(model.judges)]
-    elif not model.anchored and (size := model.counted.sum()) > 1:
+    elif not model.anchored and model.counted.sum() > 1:
         apart = model.contrasts.sd**2 if model.contrasts else model.sizes.sd**2 / 2
-        residual[model.counted] = apart / size**2
+        residual[model.counted] = apart / model.counted.sum() ** 2
     # Without a reference, an answer that nobody has scored counts among the unseen.
     share = (~scored & (model.seen[answers] != model.anchored)).mean(axis=2)
     return residual * (share**2 / (scored.sum(axis=2) + 2) + share / answers.shape[1])

@@ -26,12 +26,16 @@ from judgebudget.judges.protocol import RATE_LIMIT, UNREACHABLE, Reply, Request,
 INTERRUPTED = "interrupted"
 # Even a judge that fails half of its requests does this by chance once in a thousand.
 _FAILURES_IN_A_ROW = 10
-# Calls this quick, in seconds, are waited for, up to the second figure, before planning. That costs
-# nothing, and the plan sees their answers.
-_QUICK, _GRACE = 0.03, 0.3
+# Calls this quick, in seconds, are waited for before planning. That costs nothing, and the plan
+# sees their answers.
+_QUICK = 0.03
+# The longest of those waits: ten times such a call.
+_GRACE = 0.3
 # While a judge is held up, requests for it are set aside so that others can go on. Planning pauses
-# once this many in a row were for such judges, or the second figure have piled up.
-_BARREN, _BACKLOG = 60, 5000
+# once this many in a row were for such judges.
+_BARREN = 60
+# It also pauses once this many wait, since each holds money.
+_BACKLOG = 5000
 # So few requests at the end of a run that keep meeting server errors are not waited for.
 _LAST_FEW = 3
 # Seconds. Providers count their limits by the minute, so a longer wait gains nothing.
@@ -102,7 +106,7 @@ class Runner:
         self.pace = {at: Pace(judge, options.backoff, now) for at, judge in attached.judges.items()}
         self.waiting: dict[int, list[_Task]] = {at: [] for at in attached.judges}
         self.flying: dict[Future, _Task] = {}
-        self.ended, self.said = threading.Event(), set[tuple[str, bool]]()
+        self.ended, self.warned = threading.Event(), set[tuple[str, bool]]()
         self.streak: Counter[int] = Counter()
         self.failed_calls: Counter[tuple[int, int]] = Counter()
         self.answered = self.failed = self.barren = 0
@@ -151,7 +155,7 @@ class Runner:
         spent = self.ledger.account().spent / UNITS
         return RunResult(reason, self.answered, self.failed, spent, self.halt is None)
 
-    def _wanted(self, now: float) -> int:
+    def _how_many_to_plan(self, now: float) -> int:
         """Return how many requests to plan now."""
         options = self.options
         queued = sum(map(len, self.waiting.values()))
@@ -190,7 +194,9 @@ class Runner:
 
     def _plan(self) -> bool:
         """Plan more requests if workers need them, and return whether there were any."""
-        if self.halt or not (n := self._wanted(start := time.monotonic())):
+        start = time.monotonic()
+        n = 0 if self.halt else self._how_many_to_plan(start)
+        if not n:
             return False
         with self.ledger.transaction():
             calls = self.issuer.issue(n, self.attached)
@@ -368,8 +374,8 @@ class Runner:
                 or f"{name!r} {state} for longer than the patience of {patience:g} s: "
                 f"{pace.trouble.error}"
             )
-        elif (name, limited) not in self.said:
-            self.said.add((name, limited))
+        elif (name, limited) not in self.warned:
+            self.warned.add((name, limited))
             warn(
                 f"Judge {name!r} {state} ({pace.trouble.error}). Its calls wait, "
                 f"for up to {patience:g} s at a time."

@@ -50,16 +50,16 @@ def _at_most_once(judge: Judge, request: Request, token: str) -> Any:
 @contextmanager
 def sigterm_as_interrupt() -> Iterator[None]:
     """Take SIGTERM for Ctrl-C, where this thread may and the program has no handler of its own."""
-    ours = (
+    may_handle = (
         threading.current_thread() is threading.main_thread()
         and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     )
-    if ours:
+    if may_handle:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     finally:
-        if ours:
+        if may_handle:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 

@@ -48,7 +48,7 @@ class Assessment(NamedTuple):
         return self.deciding[self.deciding["slice"] == ""]
 
 
-def checked(new: object, old: object, margin: float | str, confidence: float) -> None:
+def check_question(new: object, old: object, margin: float | str, confidence: float) -> None:
     """Refuse a comparison that has no meaning."""
     Margin.parse(margin)
     if probability(confidence, "confidence") <= 0.5:
@@ -86,7 +86,7 @@ def assess(
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = {n: standings(fit) for n, fit in (criteria(posterior) or {str(name): posterior}).items()}
     new, old = _systems(fits.values(), new, old)
-    checked(new, old, 0, confidence)
+    check_question(new, old, 0, confidence)
     sliced = by is not None and bool(one_of(by, "by", ["category"]))
     stale = group(posterior, "posterior").attrs.get("stale")
     if allow_undecided not in (True, False):
@@ -103,10 +103,12 @@ def assess(
     limits, of_limits = _limits(fits, doubted - {*fits}, settings, margin, at_least, at_most)
     fits, of_left_out = _checkable(fits, limits, doubted, settings)
 
-    made = [check for n in fits for check in checks.of_criterion(n, fits[n], limits[n], settings)]
-    table = checks.table(made, _advisory(fits, names(advisory)), settings)
-    stated = (*of_limits, *of_left_out, *_assumptions(made, fits, settings))
-    return Assessment(_verdict(table), made, table, stated, settings, fits, posterior)
+    all_checks = [
+        check for n in fits for check in checks.of_criterion(n, fits[n], limits[n], settings)
+    ]
+    table = checks.table(all_checks, _advisory(fits, names(advisory)), settings)
+    stated = (*of_limits, *of_left_out, *_assumptions(all_checks, fits, settings))
+    return Assessment(_verdict(table), all_checks, table, stated, settings, fits, posterior)
 
 
 def _verdict(table: pd.DataFrame) -> str:
@@ -143,15 +145,15 @@ def _checkable(
 
 
 def _assumptions(
-    made: list[Check], fits: Mapping[str, Standings], settings: GateSettings
+    all_checks: list[Check], fits: Mapping[str, Standings], settings: GateSettings
 ) -> list[str]:
     notes: dict[str, list[str]] = {name: [] for name in fits}
-    for check in made:
+    for check in all_checks:
         name, difference = check.criterion, check.difference
         notes[name] += difference.notes
         if check.kind == "margin" and not check.slice and not difference.obstacle:
             notes[name] += fits[name].sensitivity(difference, check.limit, settings.to_pass)
-    return said_once({name: notes[name] + fits[name].assumptions for name in fits})
+    return merged_notes({name: notes[name] + fits[name].assumptions for name in fits})
 
 
 def _systems(fits: Collection[Standings], new: object, old: object) -> tuple[str, str | None]:
@@ -204,13 +206,13 @@ def _advisory(fits: Mapping[str, Standings], named: Collection[str]) -> set[str]
     return advisory if fits.keys() - advisory else {*named}
 
 
-def said_once(notes: dict[str, list[str]]) -> list[str]:
+def merged_notes(notes: dict[str, list[str]]) -> list[str]:
     """Say each thing once, and name the criteria unless it holds for all."""
-    said: dict[str, list[str]] = {}
+    criteria_of_text: dict[str, list[str]] = {}
     for name, texts in notes.items():
         for text in dict.fromkeys(texts):
-            said.setdefault(text, []).append(name)
+            criteria_of_text.setdefault(text, []).append(name)
     return [
         text if len(about) == len(notes) else f"{', '.join(about)}: {text}"
-        for text, about in said.items()
+        for text, about in criteria_of_text.items()
     ]

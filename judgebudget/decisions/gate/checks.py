@@ -89,22 +89,27 @@ def table(
     checks: Sequence[Check], advisory: Collection[str], settings: GateSettings
 ) -> pd.DataFrame:
     """Return `GateResult.checks`, with a row for each check."""
-    n_checks = sum(one.criterion not in advisory for one in checks)
-    rows = pd.DataFrame([_row(one, settings, n_checks) for one in checks])
+    n_checks = sum(check.criterion not in advisory for check in checks)
+    rows = pd.DataFrame([_row(check, settings, n_checks) for check in checks])
     rows["advisory"] = rows["criterion"].isin(advisory)
     is_open = rows["status"] == "undecided"
     is_harmful = (rows["judges_status"] == "fail") | np.array(
-        [bool(one.broken) or one.fails_at_worst(settings.confidence, n_checks) for one in checks]
+        [
+            bool(check.broken) or check.fails_at_worst(settings.confidence, n_checks)
+            for check in checks
+        ]
     )
     lacks_proof = (rows["slice"] == "") & (not settings.allow_undecided)
     # A pass on all prompts stands, though the judges alone would fail a category.
     has_passed = not (is_open & ~rows["advisory"] & (rows["slice"] == "")).any()
-    stops = is_open & (lacks_proof | (is_harmful & (settings.allow_undecided and not has_passed)))
+    stops = is_open & lacks_proof
+    if settings.allow_undecided and not has_passed:
+        stops |= is_open & is_harmful
     return rows.assign(blocks=~rows["advisory"] & ((rows["status"] == "fail") | stops))
 
 
 def _row(check: Check, settings: GateSettings, n_checks: int) -> dict[str, Any]:
-    found, judges = check.difference, check.by_judges
+    difference, judges = check.difference, check.by_judges
     lower, upper = _interval(check, settings)
     judges_lower, judges_upper = _interval(judges, settings) if judges else (np.nan, np.nan)
     is_margin = check.kind == "margin"
@@ -117,18 +122,18 @@ def _row(check: Check, settings: GateSettings, n_checks: int) -> dict[str, Any]:
         "check": check.kind,
         "limit": check.limit,
         "status": check.status(*levels),
-        "new": found.new,
-        "old": found.old,
+        "new": difference.new,
+        "old": difference.old,
         "difference": check.estimate if is_margin else np.nan,
         "lower": lower,
         "upper": upper,
-        "largest_loss": max(-least if found.sign > 0 else most, 0) if is_margin else np.nan,
+        "largest_loss": max(-least if difference.sign > 0 else most, 0) if is_margin else np.nan,
         "p_within": check.p_within(),
-        "lower_is_better": found.sign < 0,
-        "prompts": found.prompts,
-        "missing": found.missing,
+        "lower_is_better": difference.sign < 0,
+        "prompts": difference.prompts,
+        "missing": difference.missing,
         "advisory": False,
-        "smallest_margin": found.resolution(settings.to_pass, POWER) if is_margin else np.nan,
+        "smallest_margin": difference.resolution(settings.to_pass, POWER) if is_margin else np.nan,
         "caught_loss": caught if is_margin else np.nan,
         "judges_difference": judges.estimate if judges else np.nan,
         "judges_lower": judges_lower,

@@ -80,11 +80,13 @@ class Standings:
         """Return the new system's own score. It is expected to answer what the old one does."""
         return Difference(self.draws[new].to_numpy(), self.estimate[new], np.nan, self.sign)
 
-    def sensitivity(self, found: Difference, margin: float, confidence: float) -> list[str]:
+    def sensitivity(self, difference: Difference, margin: float, confidence: float) -> list[str]:
         """Say how far an assumption may be wrong before the verdict on a difference is another."""
         return []
 
-    def size(self, new: str, old: str | None, found: Difference, goal: Goal) -> SampleSize | None:
+    def size(
+        self, new: str, old: str | None, difference: Difference, goal: Goal
+    ) -> SampleSize | None:
         """Return the run that would reach a goal for a difference, or without `old` for a score."""
         raise JudgeBudgetError("A sample size needs a whole fit of SystemModel or BradleyTerry.")
 

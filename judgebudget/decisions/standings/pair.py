@@ -73,7 +73,10 @@ class Pair:
         return discordant_step(np.diff(estimate.typical, axis=1), estimand.step)
 
     def on_slice(self, prompts: np.ndarray, rng: np.random.Generator) -> Difference:
-        """Estimate the difference on some prompts, with nothing said of holes."""
+        """Estimate the difference on the marked prompts, without regard to missing scores.
+
+        Pseudo-prompts that each system wins by a step keep few discordant pairs from looking sure.
+        """
         estimate, estimand = self.estimate(prompts, rng), self.fit.data.estimand
         effective = estimate.bootstrap.effective
         # Pseudo-prompts guard a pass. A slice can only veto, and has Jeffreys' own.
@@ -101,20 +104,20 @@ class Pair:
         self, rng: np.random.Generator, allowed: Allowances, given: Difference | None = None
     ) -> Difference:
         """Return the difference with all that limits it. An analyst's own draws may be `given`."""
-        found = given or self.on_slice(np.ones(len(self.same), bool), rng)
+        difference = given or self.on_slice(np.ones(len(self.same), bool), rng)
         missing, prompts = int((self.answered & ~self.common).sum()), int(self.answered.sum())
-        worst, fails_more, failure_notes = self._failures(found, allowed)
+        worst, fails_more, failure_notes = self._failures(difference, allowed)
         obstacle, judge_notes = self._judges()
-        drift, drift_notes = self._judged_again(found.sign, allowed.accept)
+        drift, drift_notes = self._judged_again(difference.sign, allowed.accept)
         doubt, accepted = unaccepted(self.fit, self.names, allowed.accept)
         only_new = int((self.covered[0] & ~self.common).sum())
         is_grown = self.common.sum() >= _OLD_SHARE * self.covered[0].sum()
         blocking = missing - only_new if is_grown else missing
         holes = allowed.too_many(blocking, prompts, "have a score for only one system, or failed")
         return replace(
-            found,
+            difference,
             notes=(
-                *found.notes,
+                *difference.notes,
                 *accepted,
                 *self._holes(),
                 *failure_notes,
@@ -126,8 +129,8 @@ class Pair:
             missing=missing,
             prompts=prompts,
             obstacle=self.fit.undirected or obstacle,
-            hold=doubt or holes or drift or found.hold,
-            on_judges=not given and rests_on_judges(self.fit, self.rows, found.labels_sd),
+            hold=doubt or holes or drift or difference.hold,
+            on_judges=not given and rests_on_judges(self.fit, self.rows, difference.labels_sd),
         )
 
     def _holes(self) -> list[str]:
@@ -148,25 +151,30 @@ class Pair:
         ]
 
     def _failures(
-        self, found: Difference, allowed: Allowances
+        self, difference: Difference, allowed: Allowances
     ) -> tuple[np.ndarray | None, bool, list[str]]:
-        """Return the draws at the worst, whether the new system clearly fails more, and a note."""
+        """Bound the difference with the new system's failed and missing calls at their worst.
+
+        With w the weighted share of those calls, the draws at the worst are
+        (1 - w) difference + w (worst score - old's mean there), as in Manski (1989). Return them or
+        None, whether the new system clearly fails more by a sign test, and any note.
+        """
         data, grid = self.fit.data, self.fit.grid
         lost = self.fit.lost(self.rows, allowed.max_missing is None) * ~self.same
         new, old = lost
         more, fewer = int((new > old).sum()), int((new < old).sum())
         fails_more = bool(more and bdtrc(more - 1, more + fewer, 0.5) < _MORE_FAILURES)
         if allowed.max_missing is not None and not fails_more:
-            new = new * (self.covered[0] & (not grid.sampled))
+            new = np.zeros_like(new) if grid.sampled else new * self.covered[0]
         weight = grid.weight * (self.covered[0] | (new > 0) if self.unpaired else self.covered[1])
         if not new @ weight:
             return None, False, []
         part = new @ weight / weight.sum()
         if grid.sampled:  # What has not been asked yet would fail as often.
-            asked = grid.by_cell(data.scored | data.failed)[self.rows[0]] | (new > 0)
-            part *= (weight @ ~self.same) / (weight @ (asked & ~self.same))
+            is_called = grid.by_cell(data.scored | data.failed)[self.rows[0]] | (new > 0)
+            part *= (weight @ ~self.same) / (weight @ (is_called & ~self.same))
         old_there = np.average(self.fit.estimator.values[self.rows[1]], weights=new * weight)
-        worst = (1 - part) * found.draws + part * (self.fit.worst_score - old_there)
+        worst = (1 - part) * difference.draws + part * (self.fit.worst_score - old_there)
         note = (
             f"Calls failed or are missing on {np.count_nonzero(new):,} prompts for "
             f"{listing(self.names[:1])}, and on {np.count_nonzero(old):,} for "
@@ -184,16 +192,16 @@ class Pair:
         if (of_new == of_old).all() or not (of_new.any() and of_old.any()):
             return None, []
         new, old = (listing(grid.judges[cheap[marked]]) for marked in (of_new, of_old))
-        said = (
+        note = (
             f"{listing(self.names[:1])} was scored by {new}, and {listing(self.names[1:])} by "
             f"{old}."
         )
         by_both = grid.any_copy(scored[of_new].any(axis=0)) & scored[of_old].any(axis=0)
         if by_both.any() or self.labelled:
             link = "the answers that both graded" if by_both.any() else "the labels"
-            return None, [f"{said} The judges are linked by {link}."]
+            return None, [f"{note} The judges are linked by {link}."]
         obstacle = (
-            f"{said} No answer was graded by both, so a change of judge cannot be told from a "
+            f"{note} No answer was graded by both, so a change of judge cannot be told from a "
             "change of system: grade some answers with both."
         )
         return obstacle, [obstacle]
@@ -215,7 +223,7 @@ class Pair:
             up, down = int((gap > 1e-9).sum()), int((gap < -1e-9).sum())
             if bdtrc(max(up, down) - 1, up + down, 0.5) < _JUDGED_AGAIN:
                 name = criterion or grid.judges[judge]
-                said = (
+                note = (
                     f"{listing([grid.judges[judge]])} scores the same {len(gap):,} answers "
                     f"{abs(gap.mean()):.2g} {'higher' if up > down else 'lower'} for "
                     f"{listing(self.names[:1])}, so the judge has likely changed. Judge both runs "
@@ -223,7 +231,7 @@ class Pair:
                     f"--accept {shlex.quote(name)}."
                 )
                 holds = sign * (up - down) > 0 and not self.labelled and name not in accept
-                return said if holds else None, [said]
+                return note if holds else None, [note]
         return None, []
 
 
@@ -231,14 +239,14 @@ def unaccepted(
     fit: SystemFit, systems: Collection[str | None], accept: Collection[str]
 ) -> tuple[str | None, list[str]]:
     """Return the first discrepancy of these systems that is not accepted, and name the accepted."""
-    found = [one for system, one in fit.data.discrepancies if system in systems]
+    doubts = [doubt for system, doubt in fit.data.discrepancies if system in systems]
     holds = [
-        f"{one.said} To go on regardless, give --accept {shlex.quote(one.name)}."
-        for one in found
-        if one.name not in accept
+        f"{doubt.said} To go on regardless, give --accept {shlex.quote(doubt.name)}."
+        for doubt in doubts
+        if doubt.name not in accept
     ]
-    accepted = dict.fromkeys(one.name for one in found if one.name in accept)
-    notes = [f"What is in doubt about {listing(accepted)} is accepted."] * bool(accepted)
+    accepted = dict.fromkeys(doubt.name for doubt in doubts if doubt.name in accept)
+    notes = [f"What is in doubt about {listing(accepted)} is accepted."] if accepted else []
     return next(iter(holds), None), notes
 
 
@@ -263,13 +271,17 @@ def rests_on_judges(fit: SystemFit, rows: Sequence[int], labels_sd: float) -> bo
     return bool(labels_sd**2 < alone / 2)
 
 
-def tipping_point(fit: SystemFit, found: Difference, margin: float, confidence: float) -> list[str]:
+def tipping_point(
+    fit: SystemFit, difference: Difference, margin: float, confidence: float
+) -> list[str]:
     """Say how far `same_calibration` may be wrong before the verdict is another."""
     if not fit.data.corrects_judges:
         return []
-    cautious = found.sign * (found.draws if found.worst is None else found.worst)
+    cautious = difference.sign * (
+        difference.draws if difference.worst is None else difference.worst
+    )
     lower = np.quantile(cautious, 1 - confidence) + margin
-    upper = np.quantile(found.gain, confidence) + margin
+    upper = np.quantile(difference.gain, confidence) + margin
     size, way = (lower, "favour") if lower > 0 else (-upper, "penalise")
     if size <= 0:
         return ["Even with same_calibration there is no verdict, so it has no tipping point yet."]

@@ -56,14 +56,14 @@ class Goal(NamedTuple):
     confidence: float
 
 
-def by_scaling(found: Difference, labels: int, goal: Goal) -> SampleSize | None:
+def by_scaling(difference: Difference, labels: int, goal: Goal) -> SampleSize | None:
     """Scale prompts and labels alike, until the sd is small enough."""
-    sd, prompts = found.draws.std(), found.prompts - found.missing
+    sd, prompts = difference.draws.std(), difference.prompts - difference.missing
     factor = ((ndtri(goal.confidence) + ndtri(goal.power)) * sd / max(goal.room, 1e-12)) ** 2
     if prompts * factor > MOST_PROMPTS:
         return None
     sizes = [int(np.ceil(factor * count)) for count in (prompts, labels)]
-    limit = "labels" if labels and 2 * found.labels_sd**2 > sd**2 else "prompts"
+    limit = "labels" if labels and 2 * difference.labels_sd**2 > sd**2 else "prompts"
     return SampleSize(
         sizes[0], sizes[1], limit, max(sizes[0] - prompts, 0), max(sizes[1] - labels, 0)
     )
@@ -92,12 +92,12 @@ class Pilot:
         # much.
         variance = influence.shape[1] * bootstrap.variance(np.concatenate(influence))
         variance = max(variance, (self.step / bootstrap.effective) ** 2)
-        self.per_prompt = variance * self.prompts * fit.data.new_prompts
+        self.per_prompt = variance * self.prompts if fit.data.new_prompts else 0.0
 
         differing = np.isin(grid.system, pair.rows) & (used & ~pair.same)[grid.prompt]
         answers = grid.identity[differing]
         by_system = np.bincount(grid.system[differing], model.seen[answers], len(grid.systems))
-        self.labels = by_system[pair.rows] * model.anchored
+        self.labels = by_system[pair.rows] if model.anchored else np.zeros(2)
         self.changed = float(np.average(~pair.same[used], weights=grid.weight[used]))
         self.per_label = self.prior_precision = 0.0
         if model.anchored and len(answers) and (len(model.judges) or not model.seen.all()):
@@ -140,7 +140,10 @@ def for_pair(pair: Pair, goal: Goal) -> SampleSize | None:
     factors = np.geomspace(1, 1e6, 280) if grows else np.geomspace(1e-3, 1, 140)
     options = []
     for labels in np.unique(np.ceil(each * factors)) if pilot.per_label else [0]:
-        least = pilot.prompts * (min(labels / each, 1) if pilot.per_label else grows)
+        if pilot.per_label:
+            least = pilot.prompts * min(labels / each, 1)
+        else:
+            least = pilot.prompts if grows else 0
         allowed = prompts[
             prompts >= min(max(least, labels and labels / pilot.changed), MOST_PROMPTS)
         ]
@@ -155,14 +158,15 @@ def for_pair(pair: Pair, goal: Goal) -> SampleSize | None:
     if data.model.anchored and not pilot.per_label:  # People label every answer.
         each = int(np.ceil(size * pilot.changed))
     # The sizes that are tried are 2% apart, so one just above the pilot's is the pilot's.
-    more_prompts = (size - pilot.prompts) * (size > 1.03 * pilot.prompts)
+    more_prompts = size - pilot.prompts if size > 1.03 * pilot.prompts else 0
     more_labels = int((each - pilot.labels).clip(0).sum())
     return SampleSize(size, 2 * each, limit, more_prompts, more_labels, _runs(pair, pilot, goal))
 
 
 def _runs(pair: Pair, pilot: Pilot, goal: Goal) -> int | None:
     """Return the fewest runs of each system that reach the goal, on the pilot's prompts."""
-    if not pilot.per_prompt or (noise := run_to_run(pair)) is None:
+    noise = run_to_run(pair) if pilot.per_prompt else None
+    if noise is None:
         return None
     runs = np.arange(1, REACH * noise.runs + 1)
     # What is left is the systems' real difference from prompt to prompt, which is not negative.

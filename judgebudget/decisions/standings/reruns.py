@@ -53,6 +53,8 @@ def _between_tries(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
 def _between_calls(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
     """Return the same where rows were repeated without a trial. Labels' repeats are no runs."""
     grid, model = pair.fit.grid, pair.fit.data.model
-    count = grid.calls[model.counted].max(axis=0) * (not model.anchored)
+    count = grid.calls[model.counted].max(axis=0)
+    if model.anchored:
+        count = np.zeros_like(count)
     within = model.repeat_variance[grid.identity] * count
     return count.reshape(len(grid.systems), -1), within.reshape(len(grid.systems), -1)

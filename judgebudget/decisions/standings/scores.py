@@ -47,10 +47,9 @@ class ScoreStandings(Standings):
             is_spending(data.criterion) or MEASURED in fit.grid.judges[data.model.scoring]
         )
         self.run_once = data.new_prompts and not data.grid.trials and data.grid.calls.max() < 2
-        self.remarks = (
-            *change_of_scale(data),
-            *[set_aside_note(data.set_aside)] * (data.set_aside > 0),
-        )
+        self.remarks = tuple(change_of_scale(data))
+        if data.set_aside:
+            self.remarks += (set_aside_note(data.set_aside),)
 
     @cached_property
     def edited(self) -> bool:
@@ -102,29 +101,31 @@ class ScoreStandings(Standings):
     def score(self, new: str, old: str | None, allowed: Allowances) -> Difference | None:
         """Return the score on the prompts for which the new system has one."""
         fit, row = self.fit, self.fit.position(new)
-        weighted, asked = fit.grid.weight > 0, fit.grid.by_cell(fit.grid.answered)
-        expected = asked[[row, fit.position(old or new)]].any(axis=0) & weighted
+        weighted, is_answered = fit.grid.weight > 0, fit.grid.by_cell(fit.grid.answered)
+        expected = is_answered[[row, fit.position(old or new)]].any(axis=0) & weighted
         missing, prompts = int((expected & ~fit.covered[row]).sum()), int(expected.sum())
         if self.edited:
             self._refuse_edited(missing > 0)
-            found = Difference(self.draws[new].to_numpy(), self.estimate[new], np.nan, self.sign)
+            own_score = Difference(
+                self.draws[new].to_numpy(), self.estimate[new], np.nan, self.sign
+            )
         else:
-            found = self._score(row, fit.covered[row] if missing < prompts else weighted)
+            own_score = self._score(row, fit.covered[row] if missing < prompts else weighted)
         doubt, accepted = unaccepted(fit, (new, old), allowed.accept)
         lost = fit.lost([row, fit.position(old or new)], allowed.max_missing is None)[0]
         if allowed.max_missing is not None:
             lost = lost * fit.covered[row]
         part = np.average(lost, weights=fit.grid.weight * expected + 1e-300)
         return replace(
-            found,
-            worst=(1 - part) * found.draws + part * fit.worst_score if lost.any() else None,
-            notes=(*found.notes, *accepted),
+            own_score,
+            worst=(1 - part) * own_score.draws + part * fit.worst_score if lost.any() else None,
+            notes=(*own_score.notes, *accepted),
             missing=missing,
             prompts=prompts,
             hold=doubt
             or allowed.too_many(missing, prompts, "have no score, or failed")
-            or found.hold,
-            on_judges=not self.edited and rests_on_judges(fit, [row], found.labels_sd),
+            or own_score.hold,
+            on_judges=not self.edited and rests_on_judges(fit, [row], own_score.labels_sd),
         )
 
     def _score(self, row: int, prompts: np.ndarray) -> Difference:
@@ -140,12 +141,12 @@ class ScoreStandings(Standings):
             hold=misfit,
         )
 
-    def sensitivity(self, found: Difference, margin: float, confidence: float) -> list[str]:
+    def sensitivity(self, difference: Difference, margin: float, confidence: float) -> list[str]:
         """Give the tipping point of `same_calibration`."""
-        return tipping_point(self.fit, found, margin, confidence)
+        return tipping_point(self.fit, difference, margin, confidence)
 
     def size(
-        self, new: str, old: str | None, found: Difference, goal: power.Goal
+        self, new: str, old: str | None, difference: Difference, goal: power.Goal
     ) -> power.SampleSize | None:
         """Return the run that would reach the goal."""
         model, grid = self.fit.data.model, self.fit.grid
@@ -154,7 +155,7 @@ class ScoreStandings(Standings):
         labelled = (
             model.seen if old else model.seen[grid.identity[grid.system == self.fit.position(new)]]
         )
-        return power.by_scaling(found, int(model.anchored * labelled.sum()), goal)
+        return power.by_scaling(difference, int(labelled.sum()) if model.anchored else 0, goal)
 
     def changes(self, new: str, old: str) -> pd.DataFrame:
         """List the prompts on which the two differ."""
@@ -179,7 +180,7 @@ class ScoreStandings(Standings):
         if kind == "margin":
             return kind, limit * stretch
         if is_reversed:
-            return {"at_least": "at_most"}.get(kind, "at_least"), end - (limit - low) * stretch
+            return "at_most" if kind == "at_least" else "at_least", end - (limit - low) * stretch
         return kind, start + (limit - low) * stretch
 
     def slices(self) -> Mapping[str, Standings]:

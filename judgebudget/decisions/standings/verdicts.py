@@ -58,13 +58,17 @@ class VerdictStandings(Standings):
 
     def difference(self, new: str, old: str, allowed: Allowances) -> Difference | None:
         """Return the difference of the win rates."""
-        found = super().difference(new, old, allowed) if {new, old} <= {*self.systems} else None
-        return found and replace(found, prompts=self._count, on_judges=self._on_judges(new, old))
+        difference = (
+            super().difference(new, old, allowed) if {new, old} <= {*self.systems} else None
+        )
+        return difference and replace(
+            difference, prompts=self._count, on_judges=self._on_judges(new, old)
+        )
 
     def score(self, new: str, old: str | None, allowed: Allowances) -> Difference | None:
         """Return the new system's win rate."""
-        found = super().score(new, old, allowed) if new in self.systems else None
-        return found and replace(found, prompts=self._count)
+        difference = super().score(new, old, allowed) if new in self.systems else None
+        return difference and replace(difference, prompts=self._count)
 
     def _on_judges(self, new: str, old: str) -> bool:
         """Tell whether the gap is twice as precise as the reference's verdicts could make it.
@@ -80,11 +84,13 @@ class VerdictStandings(Standings):
         return bool((self.logits()[new] - self.logits()[old]).var() * least / 4 < 1 / 2)
 
     def size(
-        self, new: str, old: str | None, found: Difference, goal: power.Goal
+        self, new: str, old: str | None, difference: Difference, goal: power.Goal
     ) -> power.SampleSize | None:
         """Return the number of verdicts that would reach the goal."""
         return (
-            power.by_scaling(found, 0, goal) if self._count else super().size(new, old, found, goal)
+            power.by_scaling(difference, 0, goal)
+            if self._count
+            else super().size(new, old, difference, goal)
         )
 
     def flaw(self, new: str) -> str | None:
@@ -164,8 +170,9 @@ def _refitted(context: FitContext, verdicts: Verdicts) -> xr.DataTree | None:
 def tally(posterior: xr.DataTree, system: str, by_category: bool = False) -> pd.DataFrame | None:
     """Count one of two systems' wins, ties and losses, for each judge; None for any other fit."""
     context, stored = FitContext(posterior), group(posterior, "verdicts")
-    if not stored or context.model is None or len((design := context.data.design).items) != 2:
+    if not stored or context.model is None or len(context.data.design.items) != 2:
         return None
+    design = context.data.design
     verdicts, columns = record.restored(stored)
     if by_category and "category" not in columns:
         return None

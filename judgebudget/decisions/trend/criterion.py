@@ -37,7 +37,7 @@ class Alarm(NamedTuple):
     slice: str = ""
 
 
-class Watched(NamedTuple):
+class SliceTrend(NamedTuple):
     """The estimates of a slice, or of all prompts, and their decay."""
 
     data: LevelData
@@ -73,9 +73,9 @@ class CriterionTrend:
         self.labels = people.labelled(self.view)
         self.people = people.peoples_view(self.view, self.labels, self.level, effects, rng)
 
-    def _watched(self, data: LevelData, n_series: int) -> Watched:
+    def _watched(self, data: LevelData, n_series: int) -> SliceTrend:
         series = self.series
-        return Watched(data, decay(data, series.baseline, self.margin, series.sign, n_series))
+        return SliceTrend(data, decay(data, series.baseline, self.margin, series.sign, n_series))
 
     def _name(self, version: int) -> str:
         return printable(self.series.versions[version])
@@ -127,8 +127,8 @@ class CriterionTrend:
     def changes(self) -> pd.DataFrame:
         """Return the versions whose chance of a change the data have at least doubled."""
         parts = []
-        for name, (data, found) in self.parts.items():
-            probability, size, sd = found.sets.by_version(len(data.estimate))
+        for name, (data, loss) in self.parts.items():
+            probability, size, sd = loss.sets.by_version(len(data.estimate))
             reach = ndtri(CONFIDENCE) * sd
             columns = {"criterion": self.series.criterion, "version": self.series.versions}
             figures = {"probability": probability, "size": size}
@@ -183,13 +183,13 @@ class CriterionTrend:
             "product and the rubric. Until then, do not trust the gate's passes.",
         )
 
-    def _strangers(self) -> list[unwatched.Blindness]:
+    def _strangers(self) -> list[unwatched.Obstacle]:
         raters = people.strangers(self.labels, self.series.baseline)
         if not raters:
             return []
         is_theirs = self.labels["rater"].fillna("").isin(raters)
         return [
-            unwatched.Blindness(
+            unwatched.Obstacle(
                 int(self.labels["version"][is_theirs].min()),
                 f"{listing(raters)} labelled no version that the earlier raters did, so a milder "
                 "or harsher eye cannot be told from a change.",

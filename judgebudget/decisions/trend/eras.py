@@ -54,7 +54,7 @@ def changes(series: Series, n_criteria: int) -> list[JudgeChange]:
             tests[is_whole], moved = k, _p_unchanged(gaps) < level
         if declared or moved:
             # The judge was still the old one when a run that is judged again was first judged.
-            unsure_from = run if declared else max(vouched, attempt * is_whole) + 1
+            unsure_from = run if declared else max(vouched, attempt if is_whole else 0) + 1
             changes.append(JudgeChange(run, latest, unsure_from, declared, 0, np.nan, np.nan))
             first_score = np.full_like(first_score, np.nan)
         if declared or moved or len(gaps) >= FEWEST_SHARED or panel is None:
@@ -69,9 +69,12 @@ def _p_unchanged(gaps: np.ndarray) -> float:
     return float(2 * ndtr(-abs(gaps.sum()) / np.sqrt(gaps @ gaps)))
 
 
-def _measured(scores: pd.DataFrame, found: list[JudgeChange], n: int) -> JudgeChange:
+def _measured(scores: pd.DataFrame, all_changes: list[JudgeChange], n: int) -> JudgeChange:
     """Give a change its shift, from all answers that were judged in the eras on both its sides."""
-    change, era = found[n], np.searchsorted([one.run for one in found], scores["run"], "right")
+    change, era = (
+        all_changes[n],
+        np.searchsorted([other.run for other in all_changes], scores["run"], "right"),
+    )
     before, after = (scores[era == side].groupby("answer")["score"] for side in (n, n + 1))
     gaps = (after.mean() - before.first()).dropna()
     if len(gaps) < (FEWEST_SHARED if change.declared else 2):
@@ -80,7 +83,7 @@ def _measured(scores: pd.DataFrame, found: list[JudgeChange], n: int) -> JudgeCh
 
 
 def era_of(
-    scores: pd.DataFrame, found: list[JudgeChange], baseline: int
+    scores: pd.DataFrame, all_changes: list[JudgeChange], baseline: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the earliest and the latest era in which each row may have been judged.
 
@@ -88,9 +91,9 @@ def era_of(
     version that is then the latest is taken to be of the new one.
     """
     run = scores["run"].to_numpy()
-    earliest = np.searchsorted([change.run for change in found], run, "right")
+    earliest = np.searchsorted([change.run for change in all_changes], run, "right")
     last = earliest.copy()
-    for n, change in enumerate(found):
+    for n, change in enumerate(all_changes):
         shows_it = scores["answer"].isin(scores["answer"][run == change.run])
         is_witness = shows_it.groupby(run).transform("mean").to_numpy() > 0.5
         between = (change.unsure_from <= run) & (run < change.run) & ~is_witness

@@ -108,9 +108,9 @@ def plain_gap(data: LevelData) -> tuple[float, float]:
 def _on_the_judges_scale(labels: pd.DataFrame, series: Series) -> tuple[np.ndarray, bool]:
     """Return the labels' scores, and whether they were stretched."""
     score = as_asked(labels, series.lower_is_better)[0]["score"].to_numpy()
-    ours, theirs = asked_ends(labels) or usual_scale(score), series.scale
+    of_people, of_judges = asked_ends(labels) or usual_scale(score), series.scale
     # Scores from 0 up may be counts, which have no top to go by.
-    are_grades = all(low == 1 or high == 1 for low, high in (ours, theirs))
-    if ours[1] == theirs[1] or not (are_grades or asked_ends(labels)):
+    are_grades = all(low == 1 or high == 1 for low, high in (of_people, of_judges))
+    if of_people[1] == of_judges[1] or not (are_grades or asked_ends(labels)):
         return score, False
-    return theirs[0] + (score - ours[0]) * np.ptp(theirs) / np.ptp(ours), True
+    return of_judges[0] + (score - of_people[0]) * np.ptp(of_judges) / np.ptp(of_people), True

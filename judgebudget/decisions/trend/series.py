@@ -121,7 +121,7 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: boo
     known = list(filter(None, criteria(timeline.scores)))
     rows, labels = timeline.scores, timeline.labels
     rows = rows[filled(rows, "criterion") == name]
-    labels = labels[filled(labels, "criterion").isin([name, *[""] * is_only])]
+    labels = labels[filled(labels, "criterion").isin([name, ""] if is_only else [name])]
     instruments.refuse_opposite_directions(rows)
     lower, undirected, threshold, repeats, scale = settled(rows, name, known, model)
     if undirected:
@@ -137,7 +137,8 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: boo
         notes, lower = notes + of_threshold, False
     if model.failed_as is not None:
         rows = rows.assign(score=rows["score"].fillna(model.failed_as))
-    elif failed := rows["score"].isna().sum():
+    elif rows["score"].isna().any():
+        failed = rows["score"].isna().sum()
         notes.append(
             f"{failed:,} failed calls are left out, as if good and bad answers fail alike."
         )
@@ -160,7 +161,11 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: boo
         version=pd.Index(timeline.versions).get_indexer(labels["system"]),
     )
     return Series(
-        *(name, scores, _with_answers(labels, scores), panel, timeline.versions),
+        criterion=name,
+        scores=scores,
+        labels=_with_answers(labels, scores),
+        panel=panel,
+        versions=timeline.versions,
         baseline=timeline.versions.index(timeline.baseline),
         weight=newest.reindex(columns=["weight"])["weight"].fillna(1).to_numpy(float),
         cluster=cluster,
@@ -229,6 +234,6 @@ def _with_answers(labels: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     offered = scores[scores["version"].isin(labels["version"])]
     names = {"version": "system", "recorded_trial": "trial", CODE: KEY}
     at = matches(labels, offered.drop(columns="trial").rename(columns=names))
-    theirs = offered.loc[at, ["answer", "version", "prompt"]].set_axis(at.index)
+    matched = offered.loc[at, ["answer", "version", "prompt"]].set_axis(at.index)
     kept = labels.loc[at.index].filter(["judge", "score", "rater", instruments.ASKED])
-    return theirs.join(kept).reset_index(drop=True)
+    return matched.join(kept).reset_index(drop=True)

@@ -15,11 +15,11 @@ from judgebudget.wording import printable
 PIN = "pin the latest version as the baseline (record --pin latest)"
 
 
-class Blindness(NamedTuple):
-    """What is `said` of why nothing can be seen `since` a version, and what is `to_do`."""
+class Obstacle(NamedTuple):
+    """The `reason` why nothing can be seen `since` a version, and what is `to_do` about it."""
 
     since: int
-    said: str
+    reason: str
     to_do: str
 
 
@@ -41,7 +41,7 @@ def rescaled(series: Series) -> list[int]:
 
 def of_series(
     series: Series, scores: np.ndarray, rescaled: list[int], allowed: Allowances
-) -> list[Blindness]:
+) -> list[Obstacle]:
     """Hold the latest version to the gate's rules. `scores` are [version, prompt]."""
     latest, reasons = len(series.versions) - 1, []
     if latest == series.baseline:
@@ -56,24 +56,24 @@ def of_series(
         broken = allowed.too_many(round(failed.sum() + absent.sum()), expected.sum(), lacking)
         whole = whole if broken else version
     if broken:
-        reasons.append(Blindness(whole + 1, broken, f"If the suite is meant to be so, {PIN}."))
+        reasons.append(Obstacle(whole + 1, broken, f"If the suite is meant to be so, {PIN}."))
     earlier = is_scored[series.baseline : latest].any(axis=0)
     shared = np.count_nonzero(earlier & is_scored[latest])
     if earlier.any() and shared < FEWEST_PROMPTS and not broken:
         message = f"only {shared} prompts link it to the past, and {FEWEST_PROMPTS} are needed."
-        reasons.append(Blindness(latest, message, f"Run more of the earlier prompts, or {PIN}."))
+        reasons.append(Obstacle(latest, message, f"Run more of the earlier prompts, or {PIN}."))
     for version in rescaled:
         if version > series.baseline:
             to_do = f"If it is one scale, give it with --scale. If it is a new one, {PIN}."
-            reasons.append(Blindness(version, "its scores seem to be on another scale.", to_do))
+            reasons.append(Obstacle(version, "its scores seem to be on another scale.", to_do))
     for doubt in series.doubts:
         if doubt.name not in allowed.accept:
             to_do = f"To allow that, give --accept {printable(doubt.name)}."
-            reasons.append(Blindness(latest, doubt.said, to_do))
+            reasons.append(Obstacle(latest, doubt.said, to_do))
     return reasons
 
 
-def of_criteria(past: Timeline, allowed: Allowances) -> dict[str, Blindness]:
+def of_criteria(past: Timeline, allowed: Allowances) -> dict[str, Obstacle]:
     """Return the criteria that are gone since the baseline.
 
     One that goes as another comes may be renamed, and is missed only in that version.
@@ -90,7 +90,7 @@ def of_criteria(past: Timeline, allowed: Allowances) -> dict[str, Blindness]:
         if not is_renamed or version == len(had) - 1:
             gone |= dict.fromkeys(sorted(had[version - 1] - had[version]), version)
     return {
-        name: Blindness(
+        name: Obstacle(
             since,
             f"it has no score for {listing([name or 'the unnamed criterion'])}.",
             f"If that is meant, give --accept {printable(name) or repr('')}, or {PIN}.",

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.decisions.differences import Allowances
-from judgebudget.decisions.gate.assessment import said_once
+from judgebudget.decisions.gate.assessment import merged_notes
 from judgebudget.decisions.margins import ByCriterion, Margin, for_each_criterion
 from judgebudget.decisions.standings.draws import check_margin
 from judgebudget.decisions.trend import series, unwatched
@@ -70,20 +70,24 @@ def fit_each(
 ) -> tuple[list[CriterionTrend], list[str]]:
     """Return the trend of each criterion against its own margin, and what they all assume."""
     sliced = by is not None and bool(one_of(by, "by", ["category"]))
-    measures = [one.criterion for one in criteria if one.is_measure or is_spending(one.criterion)]
+    measures = [
+        criterion.criterion
+        for criterion in criteria
+        if criterion.is_measure or is_spending(criterion.criterion)
+    ]
     known = series.criteria(past.scores)
     margins, unserved = for_each_criterion(
         margin, known, measures if len(criteria) > 1 else (), "margin", Margin.parse
     )
     trends = []
-    for one in criteria:
-        version = one.scores["version"]
-        first = one.scores["score"][version == version[version >= one.baseline].min()]
-        size = margins.get(one.criterion, Margin(0.0)).beside(np.nan_to_num(first.mean()))
-        if one.scale == (0, 1):
-            check_margin(size, one.scale)
-        trends.append(CriterionTrend(one, size, len(criteria), sliced, rng))
-    stated = said_once({fit.series.criterion: fit.assumptions() for fit in trends})
+    for criterion in criteria:
+        version = criterion.scores["version"]
+        first = criterion.scores["score"][version == version[version >= criterion.baseline].min()]
+        size = margins.get(criterion.criterion, Margin(0.0)).beside(np.nan_to_num(first.mean()))
+        if criterion.scale == (0, 1):
+            check_margin(size, criterion.scale)
+        trends.append(CriterionTrend(criterion, size, len(criteria), sliced, rng))
+    stated = merged_notes({fit.series.criterion: fit.assumptions() for fit in trends})
     if len(criteria) > 1 and "" in series.criteria(past.labels):
         stated.append("Labels that name no criterion are not used.")
     return trends, [*unserved, *stated]

@@ -51,8 +51,8 @@ def figures(
     """Return the figures with their 90% intervals. All arrays are [label], on the labels' scale."""
     if not len(label):
         return {}
-    said, true = classes.shares(score, split=False), classes.shares(label)
-    cells = (true[:, None] * said).reshape(-1, len(label))
+    judged, true = classes.shares(score, split=False), classes.shares(label)
+    cells = (true[:, None] * judged).reshape(-1, len(label))
     values = np.vstack([score - label, cells])
     weight = weight / weight.sum()
     bootstrap = Bootstrap(np.tile(weight, (len(values), 1)), cluster)
@@ -62,15 +62,15 @@ def figures(
     errors = bootstrap.draw(values, pseudo, _DRAWS, np.random.default_rng(0))
     means = values @ weight + np.vstack([0 * values[:, 0], errors])
     table = means[:, 1:].clip(0).reshape(len(means), len(true), len(true))
-    found = {"bias": means[:, 0]}
+    by_figure = {"bias": means[:, 0]}
     with np.errstate(invalid="ignore", divide="ignore"):
         if len(true):
-            found["kappa"] = _kappa(table)
+            by_figure["kappa"] = _kappa(table)
         if classes.passes:
-            found["sensitivity"] = table[:, 1, 1] / table[:, 1].sum(axis=1)
-            found["specificity"] = table[:, 0, 0] / table[:, 0].sum(axis=1)
+            by_figure["sensitivity"] = table[:, 1, 1] / table[:, 1].sum(axis=1)
+            by_figure["specificity"] = table[:, 0, 0] / table[:, 0].sum(axis=1)
     result: dict[str, float] = {}
-    for name, (point, *draws) in found.items():
+    for name, (point, *draws) in by_figure.items():
         if not np.isnan(point):
             lower, upper = np.nanquantile(draws, [(1 - _CI_PROB) / 2, (1 + _CI_PROB) / 2])
             result |= {

@@ -73,7 +73,8 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     features = feature_shares(posterior, ci_prob)
     if not data.design.covariates:
         return BiasAudit(effects, features=features)
-    asked, k = k is not None, 1 if k is None else k
+    has_k = k is not None
+    k = 1 if k is None else k
     tables = {
         "": top_k(posterior, k),
         "_uncorrected": top_k(
@@ -101,7 +102,7 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
         if changes and not data.anchored
         else None
     )
-    return BiasAudit(effects, ranking if asked else None, warning, features)
+    return BiasAudit(effects, ranking if has_k else None, warning, features)
 
 
 def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.DataFrame:

@@ -1,16 +1,26 @@
 """How the judges' verdicts agree with the reference's, battle by battle."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from judgebudget.diagnostics.audits import agreement, judge_ranking, result
-from judgebudget.diagnostics.audits.panel import PanelSummary, summarise_panel
+from judgebudget.diagnostics.audits import agreement, judge_ranking
+from judgebudget.diagnostics.audits.panel import PANEL_DRAWS, PanelSummary, summarise_panel
+from judgebudget.diagnostics.audits.result import JudgeAudit
+from judgebudget.diagnostics.audits.tables import (
+    judges_table,
+    largest_gaps,
+    raters_table,
+    relative_efficiency,
+)
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.comparisons import battles, record
+from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 from judgebudget.models.fitted import FitContext, evenly
 from judgebudget.models.scales import Grades
 from judgebudget.posterior.read import flat, group
@@ -28,7 +38,7 @@ _NO_BATTLES = (
 )
 
 
-def audit(posterior: xr.DataTree) -> result.JudgeAudit:
+def audit(posterior: xr.DataTree) -> JudgeAudit:
     """Audit the judges as a panel, and battle by battle where the verdicts allow it."""
     context, stored = FitContext(posterior), group(posterior, "verdicts")
     if context.model is None or not context.data.regressed:
@@ -36,15 +46,14 @@ def audit(posterior: xr.DataTree) -> result.JudgeAudit:
     if "prompt_code" in stored:
         by_battle = _by_battle(context, stored)
     else:
-        tables = result.judges_table({}), result.no_gaps(), pd.DataFrame()
-        by_battle = result.JudgeAudit(*tables, None, notes=(_NO_BATTLES,))
+        by_battle = JudgeAudit(judges_table({}), notes=(_NO_BATTLES,))
     return replace(by_battle, **_panel(context)._asdict())
 
 
 def _panel(context: FitContext) -> PanelSummary:
     """Set each judge's view of the items, less its biases, beside their quality."""
     data, draws = context.data, context.draws
-    some = evenly(draws.sizes["chain"] * draws.sizes["draw"], result.PANEL_DRAWS)
+    some = evenly(draws.sizes["chain"] * draws.sizes["draw"], PANEL_DRAWS)
     # Up to format 3 of the posterior, every judge saw quality itself.
     view = draws.get("shared_view", draws["quality"]) * draws["sharpness"] + draws.get("quirk", 0)
     views = flat(view.transpose("chain", "draw", "item_id", "judge"))[some]
@@ -59,26 +68,10 @@ def _panel(context: FitContext) -> PanelSummary:
     return summarise_panel(views[..., others], quality, noise[others], data.design.judges[others])
 
 
-def _by_battle(context: FitContext, stored: xr.Dataset) -> result.JudgeAudit:
+def _by_battle(context: FitContext, stored: xr.Dataset) -> JudgeAudit:
     """Audit the judges on the battles that they share with the reference."""
-    design, (verdicts, columns) = context.data.design, record.restored(stored)
-    a, b = (design.items[design.item_index[side]] for side in (verdicts.first, verdicts.second))
-    swap = np.asarray(a > b)
-    table = pd.DataFrame(
-        {
-            "battle": battles.battles(verdicts, design),
-            "judge": design.judges[verdicts.judge],
-            "score": np.where(swap, 1 - verdicts.p_first, verdicts.p_first),
-            "system": np.where(swap, b, a),
-            "opponent": np.where(swap, a, b),
-            "prompt": columns["prompt"],
-        }
-    )
-    if {"first_text", "second_text"} <= {*columns}:
-        texts = columns["first_text"], columns["second_text"]
-        table = table.assign(
-            text=np.where(swap, *texts[::-1]), opponent_text=np.where(swap, *texts)
-        )
+    verdicts, columns = record.restored(stored)
+    table = _oriented(context.data.design, verdicts, columns)
     is_reference = context.data.trusted[verdicts.judge]
     people, about = (
         table[is_reference],
@@ -99,7 +92,7 @@ def _by_battle(context: FitContext, stored: xr.Dataset) -> result.JudgeAudit:
         rows[judge] = _figures(x, y, weight, battle)
         counts = agreement.confusion(x, y, _OUTCOMES)
         confusion[judge] = counts.rename(index=_WORDS, columns=_WORDS)
-        at = result.worst(x - y, 0.5)
+        at = largest_gaps(x - y, 0.5)
         disagreements.append(battle.iloc[at].assign(judge=judge, label=y[at], score=x[at]))
     raters = []
     if "rater" in columns:
@@ -108,18 +101,39 @@ def _by_battle(context: FitContext, stored: xr.Dataset) -> result.JudgeAudit:
     raters = raters or agreement.between_repeats(
         people["battle"].to_numpy(), people["score"].to_numpy(), _OUTCOMES
     )
-    judges = result.judges_table(rows)
+    judges = judges_table(rows)
     judges["agreement"] = pd.Series(
         {name: row.get("agreement") for name, row in rows.items()}, dtype=float
     )
-    return result.JudgeAudit(
-        *(judges, result.no_gaps(), pd.DataFrame(), None),
-        pd.concat(confusion, names=["judge"]) if confusion else pd.DataFrame(),
-        pd.concat(disagreements, ignore_index=True) if disagreements else pd.DataFrame(),
-        result.raters_table(raters),
-        (_NOTE,),
-        _ranking(table[~is_reference], labels, about.loc[labels.index]),
+    return JudgeAudit(
+        judges,
+        confusion=pd.concat(confusion, names=["judge"]) if confusion else pd.DataFrame(),
+        disagreements=pd.concat(disagreements or [pd.DataFrame()], ignore_index=True),
+        raters=raters_table(raters),
+        notes=(_NOTE,),
+        ranking=_ranking(table[~is_reference], labels, about.loc[labels.index]),
     )
+
+
+def _oriented(design: ItemDesign, verdicts: Verdicts, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Return a row for each verdict, as a score of the system whose name sorts first."""
+    first = design.items[design.item_index[verdicts.first]]
+    second = design.items[design.item_index[verdicts.second]]
+    swap = np.asarray(first > second)
+    table = pd.DataFrame(
+        {
+            "battle": battles.battles(verdicts, design),
+            "judge": design.judges[verdicts.judge],
+            "score": np.where(swap, 1 - verdicts.p_first, verdicts.p_first),
+            "system": np.where(swap, second, first),
+            "opponent": np.where(swap, first, second),
+            "prompt": columns["prompt"],
+        }
+    )
+    if "first_text" in columns and "second_text" in columns:
+        table["text"] = np.where(swap, columns["second_text"], columns["first_text"])
+        table["opponent_text"] = np.where(swap, columns["first_text"], columns["second_text"])
+    return table
 
 
 def _ranking(verdicts: pd.DataFrame, labels: pd.Series, about: pd.DataFrame) -> pd.DataFrame:
@@ -145,6 +159,6 @@ def _figures(
             x[decisive], 1.0 * (y[decisive] > 0.5), _DECISIVE, weight[decisive], prompt[decisive]
         )
         | agreement.figures(x, y, _OUTCOMES, weight, prompt)
-        | result.worth(centred[0], centred[1], max(len(x) - pair.max() - 2, 1))
+        | relative_efficiency(centred[0], centred[1], max(len(x) - pair.max() - 2, 1))
         | {"agreement": float(same @ weight)}
     )

@@ -72,16 +72,16 @@ def ranking(scores: Mapping[str, np.ndarray], labels: Labelled) -> pd.DataFrame:
         behind=False
     )
     for judge in scores:
-        part, found = among(judge)
+        part, correlations = among(judge)
         table.loc[judge, "labels"] = len(part.value)
-        for r, influence in found:
+        for r, influence in correlations:
             reach = _reach(influence, part, _BOUND)
             table.loc[judge, _COLUMNS[1:4]] = r, max(r - reach, -1), min(r + reach, 1)
     table = table.sort_values("correlation", ascending=False, kind="stable")
     for judge in table.index[1:]:
-        part, found = among(judge, table.index[0])
-        if found:
-            gap, influence = (one - other for one, other in zip(*found))
+        part, correlations = among(judge, table.index[0])
+        if correlations:
+            gap, influence = (of_judge - of_leader for of_judge, of_leader in zip(*correlations))
             reach = _reach(influence, part, _BOUND)
             table.loc[judge, _COLUMNS[4:7]] = gap, gap - reach, gap + reach
             table.loc[judge, "behind"] = gap + _reach(influence, part, _TO_LEAD) < 0

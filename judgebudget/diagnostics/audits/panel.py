@@ -11,6 +11,9 @@ import pandas as pd
 
 from judgebudget.posterior.read import describe
 
+# The draws and items over which a panel is described, which give a correlation to about 0.02.
+PANEL_DRAWS, PANEL_ITEMS = 100, 5_000
+
 # With fewer items in common, a correlation is mostly chance. It is then taken as zero.
 _FEWEST_ITEMS = 10
 # Correlations over different items may contradict each other. No judge is taken to be closer than

@@ -76,10 +76,10 @@ def audit_prompts(posterior: xr.DataTree, *, criterion: str | None = None) -> pd
     table = table.sort_values("discrimination", kind="stable")
     table.attrs["assumptions"] = []
     if len(grid.systems) < _FEWEST_SYSTEMS:
-        said = (
+        caution = (
             f"Too few systems ({len(grid.systems)}) to tell which prompts run against the others: "
             f"that takes {_FEWEST_SYSTEMS} or more. Discrimination is mostly chance here."
         )
-        table.attrs["assumptions"].append(said)
-        warn(said)
+        table.attrs["assumptions"].append(caution)
+        warn(caution)
     return table

@@ -8,13 +8,9 @@ import pandas as pd
 
 from judgebudget.diagnostics.audits import judge_ranking
 from judgebudget.diagnostics.audits.agreement import FIGURES
+from judgebudget.diagnostics.audits.tables import no_gaps
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.checks import one_of, probability
-
-# The disagreements that are listed for each judge.
-MOST_DISAGREEMENTS = 20
-# The draws and items over which a panel is described, which give a correlation to about 0.02.
-PANEL_DRAWS, PANEL_ITEMS = 100, 5_000
 
 
 @dataclass(frozen=True)
@@ -66,9 +62,9 @@ class JudgeAudit:
     """
 
     judges: pd.DataFrame
-    gaps: pd.DataFrame
-    systems: pd.DataFrame
-    warning: str | None
+    gaps: pd.DataFrame = field(default_factory=no_gaps)
+    systems: pd.DataFrame = field(default_factory=pd.DataFrame)
+    warning: str | None = None
     confusion: pd.DataFrame = field(default_factory=pd.DataFrame)
     disagreements: pd.DataFrame = field(default_factory=pd.DataFrame)
     raters: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -107,25 +103,25 @@ class JudgeAudit:
             raise JudgeBudgetError(
                 f"A floor is for one judge, and there are {len(self.judges)}: keep one (--judge)."
             )
-        row, statuses, said = self.judges.iloc[0], set(), []
+        row, statuses, reasons = self.judges.iloc[0], set(), []
         for name, floor in at_least.items():
             point, lower, upper = row[
                 [one_of(name, "figure", FIGURES[1:]), f"{name}_lower", f"{name}_upper"]
             ]
             floor = probability(floor, name)
-            status = "pass" if lower >= floor else "fail" if upper < floor else "undecided"
-            how = {
-                "pass": "which is above",
-                "fail": "which is below",
-                "undecided": "so more labels must tell if it is above",
-            }
+            if lower >= floor:
+                status, relation = "pass", "which is above"
+            elif upper < floor:
+                status, relation = "fail", "which is below"
+            else:
+                status, relation = "undecided", "so more labels must tell if it is above"
             statuses.add(status)
-            said.append(
-                f"Its {name} is {point:.2f} ({lower:.2f} to {upper:.2f}), {how[status]} {floor:g}."
+            reasons.append(
+                f"Its {name} is {point:.2f} ({lower:.2f} to {upper:.2f}), {relation} {floor:g}."
                 if pd.notna(point)
                 else f"Its {name} is unknown: that takes grades, or labels that pass and that fail."
             )
-        return min(statuses, key=["fail", "undecided", "pass"].index), said
+        return min(statuses, key=["fail", "undecided", "pass"].index), reasons
 
     @property
     def headline(self) -> pd.DataFrame:
@@ -142,36 +138,3 @@ class JudgeAudit:
                 f"They are worth {self.independent_judges:.1f} independent judges.",
             ]
         return "\n\n".join([*tables, *self.notes, self.warning or ""]).strip()
-
-
-def judges_table(rows: dict[str, dict[str, float]]) -> pd.DataFrame:
-    """Return the table `judges`, best first, with every column whether it applies or not."""
-    intervals = [f"{name}_{end}" for name in FIGURES for end in ("lower", "upper")]
-    columns = ["labels", "correlation", "worth", *FIGURES, *intervals]
-    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="judge"), columns)
-    return table.astype(float).astype({"labels": int}).sort_values("worth", ascending=False)
-
-
-def raters_table(rows: list[dict[str, object]]) -> pd.DataFrame:
-    """Return the table `raters`."""
-    columns = ["rater", "other", "answers", "agreement", "kappa", "correlation"]
-    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
-
-
-def no_gaps() -> pd.DataFrame:
-    """Return an empty table `gaps`."""
-    return pd.DataFrame({"gap": [], "se": [], "clear": np.array([], bool)})
-
-
-def worth(x: np.ndarray, y: np.ndarray, freedom: int) -> dict[str, float]:
-    """Return the correlation r of centred scores and labels, and a label's worth, 1 / (1 - r^2)."""
-    correlation = x @ y / np.sqrt((x @ x) * (y @ y) + 1e-300)
-    # One pseudo-error keeps a run of perfect agreement from being worth endless labels.
-    unexplained = min(1, ((1 - correlation**2) * (freedom + 1) + 1) / freedom)
-    return {"labels": len(x), "correlation": correlation, "worth": 1 / unexplained}
-
-
-def worst(gap: np.ndarray, least: float) -> np.ndarray:
-    """Return the positions of the largest gaps, of those that are at least so large."""
-    order = np.argsort(-np.abs(gap), kind="stable")[:MOST_DISAGREEMENTS]
-    return order[np.abs(gap[order]) >= least]

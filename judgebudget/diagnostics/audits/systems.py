@@ -5,7 +5,15 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.decisions.system_fit import SystemFit
-from judgebudget.diagnostics.audits import agreement, judge_ranking, result
+from judgebudget.diagnostics.audits import agreement, judge_ranking
+from judgebudget.diagnostics.audits.result import JudgeAudit
+from judgebudget.diagnostics.audits.tables import (
+    judges_table,
+    largest_gaps,
+    no_gaps,
+    raters_table,
+    relative_efficiency,
+)
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.models.scales import Grades, usual_scale
 from judgebudget.models.systems.label_model import LabelModel
@@ -19,7 +27,7 @@ _CONFLICT = 2.3
 _MOST_LABELS = 10_000
 
 
-def audit(posterior: xr.DataTree) -> result.JudgeAudit:
+def audit(posterior: xr.DataTree) -> JudgeAudit:
     """Audit the judges of a fit to one criterion."""
     fit = SystemFit.of(posterior)
     if fit is None or not fit.data.model.anchored:
@@ -27,7 +35,7 @@ def audit(posterior: xr.DataTree) -> result.JudgeAudit:
             "An audit of judges needs a fit of SystemModel with labels from its reference."
         )
     model, labels = fit.data.model, fit.data.model.labels
-    classes = Grades.of(labels.value, model.ends)
+    grades = Grades.of(labels.value, model.ends)
     weight, notes = _weights(model)
     rows, gaps, confusion, disagreements = {}, {}, {}, []
     for judge, given in zip(model.judges, model.judge_scores):
@@ -39,10 +47,10 @@ def audit(posterior: xr.DataTree) -> result.JudgeAudit:
         some = slice(None, None, 1 + len(both) // _MOST_LABELS)
         cluster = model.grid.cluster[model.prompt[answer]]
         rows[judge] |= agreement.figures(
-            score[some], label[some], classes, weight[both][some], cluster[some]
+            score[some], label[some], grades, weight[both][some], cluster[some]
         )
-        confusion[judge] = agreement.confusion(score, label, classes)
-        at = result.worst(score - label, 0.5 if classes.passes else model.sizes.step)
+        confusion[judge] = agreement.confusion(score, label, grades)
+        at = largest_gaps(score - label, 0.5 if grades.passes else model.sizes.step)
         slots = model.grid.first_slot[answer[at]]
         listed = {"label": label[at], "score": given[answer[at]], **fit.texts(slots)}
         listed |= _reasons(fit, judge, slots)
@@ -53,24 +61,24 @@ def audit(posterior: xr.DataTree) -> result.JudgeAudit:
             f"The labels of {listing(systems.index[systems['conflict']])} disagree with the pooled "
             "score, which assumes that the judges err there much as elsewhere. Label more of them."
         )
-    return result.JudgeAudit(
-        result.judges_table(rows),
-        pd.concat(gaps, names=["judge"]) if gaps else result.no_gaps(),
-        systems,
-        warning,
-        pd.concat(confusion, names=["judge"]) if confusion else pd.DataFrame(),
-        pd.concat(disagreements, ignore_index=True) if disagreements else pd.DataFrame(),
-        result.raters_table(_raters(model, classes)),
-        notes,
-        _ranking(model, weight),
+    return JudgeAudit(
+        judges_table(rows),
+        gaps=pd.concat(gaps, names=["judge"]) if gaps else no_gaps(),
+        systems=systems,
+        warning=warning,
+        confusion=pd.concat(confusion, names=["judge"]) if confusion else pd.DataFrame(),
+        disagreements=pd.concat(disagreements or [pd.DataFrame()], ignore_index=True),
+        raters=raters_table(_raters(model, grades)),
+        notes=notes,
+        ranking=_ranking(model, weight),
     )
 
 
 def _reasons(fit: SystemFit, judge: str, slots: np.ndarray) -> dict[str, list[str]]:
     """Return the judge's reasons and people's notes, where there are any."""
     whose = {"reason": fit.grid.judges == judge, "note": fit.data.model.counted}
-    said = {name: fit.remarks(slots, judges) for name, judges in whose.items()}
-    return {name: texts for name, texts in said.items() if any(texts)}
+    remarks = {name: fit.remarks(slots, judges) for name, judges in whose.items()}
+    return {name: texts for name, texts in remarks.items() if any(texts)}
 
 
 def _ranking(model: LabelModel, weight: np.ndarray) -> pd.DataFrame:
@@ -94,12 +102,12 @@ def _on_the_labels_scale(
         return scores, ()
     # Grades of 1 to 4 look like grades of 1 to 5 that never reach the top.
     top = ends[1] if model.given_scale or ends[1] == 1 else model.labels.value.max()
-    said = (
+    note = (
         f"{listing([judge])} scores from {low:g} to {high:g}, and the labels run from {ends[0]:g} "
         f"to {top:g}. For bias and kappa its scale is matched to theirs by a straight line, end to "
         "end. Its correlation and its worth need no such match."
     )
-    return ends[0] + (top - ends[0]) * (scores - low) / (high - low), (said,)
+    return ends[0] + (top - ends[0]) * (scores - low) / (high - low), (note,)
 
 
 def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -111,14 +119,14 @@ def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
     start = 1 / np.where(np.isnan(chance), max(np.isnan(chance).sum(), 1) / among.sum(), chance)
     scores = [scores[among] for scores in model.judge_scores if not np.isnan(scores[among]).all()]
     weight = agreement.raking_weights(scores, model.seen[among], start)
-    said = (
+    note = (
         "The labels are no plain random sample, so bias, kappa, sensitivity and specificity are "
         "weighted to stand for all answers. A kind of answer with no label cannot be stood for."
     )
-    return weight, (said,) if np.ptp(weight) > 1e-9 * weight.max() else ()
+    return weight, (note,) if np.ptp(weight) > 1e-9 * weight.max() else ()
 
 
-def _raters(model: LabelModel, classes: Grades) -> list[dict[str, object]]:
+def _raters(model: LabelModel, grades: Grades) -> list[dict[str, object]]:
     grid = model.grid
     ratings = model.labels.ratings
     if ratings is not None:
@@ -133,30 +141,36 @@ def _raters(model: LabelModel, classes: Grades) -> list[dict[str, object]]:
                 "score": grid.means[model.counted][alone, rated],
             }
         )
-    if len(named) and (rows := agreement.between_raters(named, classes)):
+    rows = agreement.between_raters(named, grades) if len(named) else []
+    if rows:
         return rows
     _, slot, _, score = grid.ratings[model.counted[grid.ratings[:, 0].astype(int)]].T
-    return agreement.between_repeats(slot, score, classes)
+    return agreement.between_repeats(slot, score, grades)
 
 
 def _against_reference(
     model: LabelModel, answer: np.ndarray, score: np.ndarray, label: np.ndarray
 ) -> tuple[dict[str, float], pd.DataFrame]:
-    """Return a judge's worth, and its gap for each system once it is calibrated."""
+    """Return a judge's relative efficiency, and its gap for each system once it is calibrated."""
     grid = model.grid
     pairs = pd.DataFrame({"x": score, "y": label})
     system = grid.systems[grid.system[grid.first_slot[answer]]].rename("system")
     x, y = (pairs - pairs.groupby(system).transform("mean")).to_numpy().T
     freedom = max(len(x) - system.nunique() - 1, 1)
-    found = result.worth(x, y, freedom)
+    efficiency = relative_efficiency(x, y, freedom)
     error = x @ y / (x @ x + 1e-300) * pairs["x"] - pairs["y"]
     by_system = (error - error.mean()).groupby(system).agg(gap="mean", sd="std", n="size")
-    usual = np.sqrt((y @ y + 1e-12) / freedom / found["worth"])
+    usual = np.sqrt((y @ y + 1e-12) / freedom / efficiency["worth"])
     gaps = by_system[["gap"]].assign(se=np.fmax(by_system["sd"], usual) / np.sqrt(by_system["n"]))
-    return found, gaps.assign(clear=gaps["gap"].abs() > _CLEAR * gaps["se"])
+    return efficiency, gaps.assign(clear=gaps["gap"].abs() > _CLEAR * gaps["se"])
 
 
 def _unpooled(fit: SystemFit) -> pd.DataFrame:
+    """Return `JudgeAudit.systems`.
+
+    The unpooled score is the pooled one, plus the system's unlabelled share times the mean
+    residual of its own labels: the difference estimator of survey sampling.
+    """
     model, grid, predictions = fit.data.model, fit.grid, fit.predictions
     draws = group(fit.posterior, "posterior")
     effect = draws["prompt_effect"].mean(("chain", "draw")).to_numpy()

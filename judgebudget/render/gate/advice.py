@@ -48,11 +48,11 @@ def what_would_decide(
         return [
             f"the estimate is so near the limit that no size of run would do, so {advice}"
         ], None
-    said = (
+    out_of_reach = (
         f"{sizes[0].limit} are the limit, and {next(iter(rooms))}, a verdict is out of reach, "
         f"even with {REACH} times as many"
     )
-    return [said, *_rerun(fit, old, sizes[0])], sizes[0]
+    return [out_of_reach, *_rerun(fit, old, sizes[0])], sizes[0]
 
 
 def _within_reach(size: SampleSize, prompts: int) -> list[str]:
