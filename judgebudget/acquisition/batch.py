@@ -33,7 +33,8 @@ class Pairs:
 
     def among(self, slot: np.ndarray) -> "Pairs":
         """Return the pairs whose forms both have a slot, with the slots as their positions."""
-        first, second = slot[self.first], slot[self.second]
+        first = slot[self.first]
+        second = slot[self.second]
         inside = (first >= 0) & (second >= 0)
         return Pairs(first[inside], second[inside], self.judge[inside], self.value[inside])
 
@@ -107,9 +108,10 @@ def _for_one_top(
     size = max(_SHORTLIST, math.isqrt(4 * (n + len(constraints.pending.first))))
     while True:
         items = _shortlist(normal, constraints, rule, k, size, rivals, rng)
-        p_top = (
-            0 * items if rule is round_robin_rule else _membership(normal, items, rivals, k, rng)
-        )
+        if rule is round_robin_rule:
+            p_top = 0 * items
+        else:
+            p_top = _membership(normal, items, rivals, k, rng)
         chosen = _choose_among(normal, constraints, rule, n, items, p_top, rng)
         if len(chosen.first) or size >= len(rivals) or constraints.budget < constraints.costs.min():
             return chosen
@@ -127,7 +129,8 @@ def _shortlist(
 ) -> np.ndarray:
     if size >= len(rivals):
         return rivals
-    mean, sd = normal.quality[0][rivals], np.sqrt(np.diag(normal.quality[1]))[rivals] + 1e-12
+    mean = normal.quality[0][rivals]
+    sd = np.sqrt(np.diag(normal.quality[1]))[rivals] + 1e-12
 
     def shown(pairs: Pairs) -> np.ndarray:
         return np.bincount(normal.item_index, _appearances(pairs, len(normal.item_index)))[rivals]
@@ -211,7 +214,8 @@ def _choose_among(
         state.expect(pending.first, pending.second, pending.judge)
     # A large batch is scored afresh a few dozen times, not after each pair.
     per_pass = math.ceil(n / np.clip(2e8 / (shape[0] * shape[1]) ** 3, 8, 100))
-    left, picks = constraints.budget, []
+    left = constraints.budget
+    picks = []
     while n:
         if capacity is not None:
             allowed &= (capacity[:, :, None] > 0) & (capacity[:, None] > 0)
@@ -233,7 +237,8 @@ def _choose_among(
         swap = ~allowed[judge, a, b] | (allowed[judge, b, a] & (rng.random(len(a)) < 0.5))
         a, b = np.where(swap, b, a), np.where(swap, a, b)
         picks.append((forms[a], forms[b], judge, value.flat[best]))
-        left, n = left - cost.flat[best].sum(), n - len(best)
+        left = left - cost.flat[best].sum()
+        n = n - len(best)
         allowed[judge, a, b] = allowed[judge, b, a] = False
         asked[judge, a, b] += 1
         if capacity is not None:

@@ -100,7 +100,8 @@ def choose(
     rng: np.random.Generator,
 ) -> tuple[pd.DataFrame, SystemFit]:
     """Return the rows of `next_labels`, and the fit with the fewest labels, which chose them."""
-    reference, n = fits[0].data.model.reference, whole(n, "n")
+    reference = fits[0].data.model.reference
+    n = whole(n, "n")
     judge = str(judge if judge is not None else reference[0] if reference else PEOPLE)
     raters = reference if judge in reference else [judge]
 
@@ -112,12 +113,14 @@ def choose(
     named = list(map(str, between or ()))
     with_both = [fit for fit in fits if {*named} <= {*fit.grid.systems}]
     fit = min(with_both or fits, key=lambda fit: labelled(fit).sum())
-    grid, done = fit.grid, labelled(fit)
+    grid = fit.grid
+    done = labelled(fit)
     whole_prompts = bool(grid.trials) and fit.data.repeats.kind != "mean"
     tries = grid.answered.sum() / grid.by_cell(grid.answered).sum() if whole_prompts else 1
     count = max(round(n / tries), 1)
     if between is None:
-        slots, columns = _of_each_system(fit, done, count, rng), {}
+        slots = _of_each_system(fit, done, count, rng)
+        columns = {}
     else:
         slots, chance = _in_pairs(Pair(fit, *named), done, count, rng)
         columns = {"chance": chance}
@@ -170,7 +173,8 @@ def _in_pairs(
 
     A prompt's size is its weight times the variance of the difference of its labels.
     """
-    fit, grid = pair.fit, pair.fit.grid
+    fit = pair.fit
+    grid = pair.fit.grid
     # One try of each system at each prompt: if it can be, one that is unlabelled and not shared.
     slots = np.full((2, len(grid.prompts)), -1)
     shared = np.all([grid.any_copy(grid.system == row) for row in pair.rows], axis=0)
@@ -188,7 +192,8 @@ def _in_pairs(
     doubt = _doubt(fit)[answers].sum(axis=0)
     size = grid.weight[grid.prompt[slots[0]]] * (doubt + _FLOOR * doubt.mean() + 1e-12)
     order = np.lexsort(predicted)
-    slots, chance = slots[:, order], _inclusion(size[order], min(max(n // 2, 1), len(size)))
+    slots = slots[:, order]
+    chance = _inclusion(size[order], min(max(n // 2, 1), len(size)))
     picked = np.flatnonzero(np.diff(np.floor(np.r_[0, chance.cumsum()] + rng.random())) > 0)
     picked = rng.permutation(picked)
     chosen = rng.permuted(slots[:, picked].T, axis=1).ravel()
@@ -197,7 +202,8 @@ def _in_pairs(
 
 def _doubt(fit: SystemFit) -> np.ndarray:
     """Return each label's variance; before any label, how far the judges differ on it, [answer]."""
-    model, grid = fit.data.model, fit.grid
+    model = fit.data.model
+    grid = fit.grid
     if model.anchored:
         return fit.predictions.variance
     scores = np.ma.masked_invalid([grid.by_answer(means) for means in grid.means[model.counted]])

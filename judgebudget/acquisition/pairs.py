@@ -79,9 +79,11 @@ def next_pairs(
     if by is not None:
         items = ids(variable(posterior, var_name, "item_id"), "item_id")
         normal = replace(normal, group=groups_of(posterior, by, items).to_numpy())
-    k, n = top_size(k, max(map(len, normal.contests))), whole(n, "n")
+    k = top_size(k, max(map(len, normal.contests)))
+    n = whole(n, "n")
     price = np.ones(len(judges)) if costs is None else prices(costs, judges)
-    repeats, asked = np.full(len(judges), np.inf), Pairs()
+    repeats = np.full(len(judges), np.inf)
+    asked = Pairs()
     data = group(posterior, "constant_data")
     if "row_count" in data:
         stored = Pairs(

@@ -73,7 +73,9 @@ class QualityPosterior:
         The qualities come first. Then each judge has a view of each form, and a position bias; a
         verdict's logit is the first form's view, less the second's, plus that bias.
         """
-        at, mean, n = self.terms.index, self.terms.mean, len(items)
+        at = self.terms.index
+        mean = self.terms.mean
+        n = len(items)
         judge, slot = np.divmod(np.arange(self.n_judges * (len(forms) + 1)), len(forms) + 1)
         shown = 1.0 * (slot < len(forms))
         form = forms[slot % len(forms)]
@@ -83,24 +85,30 @@ class QualityPosterior:
         linear = np.zeros((n + len(judge), len(mean)))
         rows = n + np.arange(len(judge))
         linear[np.arange(n), items] = 1
-        scaled, offset = np.zeros(len(judge)), np.zeros(len(linear))
+        scaled = np.zeros(len(judge))
+        offset = np.zeros(len(linear))
         for entry in predictor.entries(
             at, judge, sides, x, 1 - shown, self._item_x, self.is_reference
         ):
-            columns, values = at[entry.variable][entry.at], entry.values
+            columns = at[entry.variable][entry.at]
+            values = entry.values
             if entry.scaled:
                 values = values * np.exp(log)
                 scaled += values * mean[columns]
             linear[rows, columns] = values
         if "log_sharpness" in at:  # The product with the sharpness is taken to first order.
-            linear[rows, at["log_sharpness"][judge]], offset[rows] = scaled, -log * scaled
+            linear[rows, at["log_sharpness"][judge]] = scaled
+            offset[rows] = -log * scaled
         if "judge_coef" in at:
             quirks = at["quirk"][:, items]
             linear[np.arange(n), quirks] = self._benefit_of_doubt()[:, None]
             offset[:n] = -self._benefit_of_doubt() @ mean[quirks]
-        cov, used = self.terms.cov, np.flatnonzero(linear.any(axis=0))
+        cov = self.terms.cov
+        used = np.flatnonzero(linear.any(axis=0))
         if len(used) < 0.8 * len(mean):
-            linear, mean, cov = linear[:, used], mean[used], cov[np.ix_(used, used)]
+            linear = linear[:, used]
+            mean = mean[used]
+            cov = cov[np.ix_(used, used)]
         return linear @ mean + offset, linear @ cov @ linear.T
 
     def _benefit_of_doubt(self) -> np.ndarray:
@@ -110,7 +118,8 @@ class QualityPosterior:
         mean of zero, a judge who has not been tried would never seem worth a verdict.
         """
         at = self.terms.index["judge_coef"]
-        mean, variance = self.terms.mean[at], self.terms.cov[at, at]
+        mean = self.terms.mean[at]
+        variance = self.terms.cov[at, at]
         return np.where(mean < 0, -1, 1) * np.sqrt(mean**2 + variance) - mean
 
     def recall(self, k: int, rng: np.random.Generator, count: int = 1000) -> float:
@@ -152,7 +161,8 @@ def read_quality(posterior: Any, var_name: str) -> tuple[QualityPosterior, pd.In
     quality = variable(posterior, var_name, "item_id")
     forms = ids(quality, "item_id")
     within_limit("ranked items", len(forms))
-    item_index, x = np.arange(len(forms)), np.empty((len(forms), 0))
+    item_index = np.arange(len(forms))
+    x = np.empty((len(forms), 0))
     names = [name for name in predictor.DIMS if name in draws and name != "quality"]
     native = "form_x" in data
     if native:

@@ -77,7 +77,8 @@ def _bernoulli_variance(logit: np.ndarray) -> np.ndarray:
 
 def _of_pairs(matrix: np.ndarray, views: slice, position: int) -> np.ndarray:
     """Return d' M d for the contrast d of every ordered pair."""
-    view_variance, cross = np.diag(matrix)[views], 2 * matrix[views, position]
+    view_variance = np.diag(matrix)[views]
+    cross = 2 * matrix[views, position]
     first = view_variance + cross + matrix[position, position]
     return first[:, None] + (view_variance - cross) - 2 * matrix[views, views]
 
@@ -125,7 +126,9 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
 
 def round_robin_rule(state: Candidates, judge: int) -> np.ndarray:
     """Prefer the least asked pair, then the least shown forms, then the cheapest judge."""
-    asked, cost, seen = state.asked.sum(axis=0), state.cost[judge], state.seen
+    asked = state.asked.sum(axis=0)
+    cost = state.cost[judge]
+    seen = state.seen
     tie_break = (seen[:, None] + seen + cost / state.cost.max()) / (2 * seen.max() + 2)
     return -(asked + asked.T + tie_break) * cost
 

@@ -43,10 +43,12 @@ def choose(
     judged = [one for one in criteria if not one.is_measure]
     if not judged:
         raise JudgeBudgetError("People do not label measures, and there is no other criterion.")
-    series, n = min(judged, key=lambda one: len(one.labels)), whole(n, "n")
+    series = min(judged, key=lambda one: len(one.labels))
+    n = whole(n, "n")
     again = _for_new_raters(series, raters, int(_SHARED * n), rng)
     n -= len(again)
-    rows, last = series.scores, len(series.versions) - 1
+    rows = series.scores
+    last = len(series.versions) - 1
     rows = rows[series.weight[rows["prompt"]] > 0]
     is_baselines = rows["version"] == series.baseline
     is_recent = rows["version"] > max(series.baseline, last - _RECENT)

@@ -42,5 +42,6 @@ def exact(
         loss = np.logaddexp(loss[:, None], item_loss[keep]).ravel()
         best = _frontier(cost, loss, budget)
         plans = np.hstack([plans[best // len(keep)], counts[keep[best % len(keep)]]])
-        cost, loss = cost[best], loss[best]
+        cost = cost[best]
+        loss = loss[best]
     return plans[-1].reshape(costs.shape)

@@ -32,11 +32,13 @@ def greedy(
     """
     power = min(p, LARGEST_P) / 2
     calls = np.zeros(costs.shape, np.int64)
-    everyone, left = np.arange(len(costs)), budget
+    everyone = np.arange(len(costs))
+    left = budget
     worth = (costs * theory.noise * theory.precision[:, None]).min(axis=1).sum()
 
     def best_steps(items: np.ndarray, stride: float) -> tuple[np.ndarray, ...]:
-        made, price = calls[items], costs[items]
+        made = calls[items]
+        price = costs[items]
         precision = theory.parts(made, items)[1][:, None]
         slope = theory.coefficients(items)[0]
         held = theory.noise[items] / (theory.bias_variance[items] + slope**2 / precision)

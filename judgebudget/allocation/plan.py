@@ -92,7 +92,8 @@ def allocate(
     >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
     >>> plan = jb.allocate(posterior, {"mini": 0.001, "large": 0.02, "human": 0.5}, budget=20)
     """
-    budget, p = positive(budget, "The budget"), norm_order(p)
+    budget = positive(budget, "The budget")
+    p = norm_order(p)
     state = ScorePosterior.read(posterior, var_name, noise_var_name)
     matrix = cost_matrix(costs, state)
     calls = best_plan(state.at_noise(), matrix, budget, p)

@@ -46,7 +46,8 @@ class _Planner:
         self.noises = draws[:: max(1, len(draws) // _NOISE_DRAWS)].astype(float) ** 2
 
     def error(self, budget: float) -> float:
-        typical, state = self.typical, self.state
+        typical = self.typical
+        state = self.state
         calls = best_plan(typical, self.costs, budget, self.p) if budget else 0 * state.calls
         # Each item keeps its actual variance, shrunk as normal theory says it will be.
         worlds = [state.at_noise(noise) for noise in self.noises]

@@ -38,7 +38,8 @@ def opening_round(
     judge = np.resize(np.argsort(costs.mean(axis=0), kind="stable"), len(item))
     repeat = np.arange(len(item)) // costs.shape[1] % 2
     possible = (repeat < capacity[item, judge]) & (costs[item, judge] <= budget * SLACK)
-    item, judge = item[possible], judge[possible]
+    item = item[possible]
+    judge = judge[possible]
     fits = np.cumsum(costs[item, judge]) <= budget * SLACK
     calls = np.zeros(costs.shape, np.int64)
     np.add.at(calls, (item[fits], judge[fits]), 1)
@@ -60,7 +61,8 @@ def posterior_round(
     little known gets the benefit of the doubt, the more so the more money comes `later`. That only
     decides between an item's judges; it does not make the item look easier than others.
     """
-    p, budget = min(p, _LARGEST_P), budget * SLACK
+    p = min(p, _LARGEST_P)
+    budget = budget * SLACK
     if state.linearised is not None:
         regression = state.with_reference().after(out)
         return _regression_first(regression, costs, budget, later, p, capacity)
@@ -102,6 +104,7 @@ def _regression_first(
     calls = times * greedy(theory, costs * times, budget, p, teaching, bonus=bonus)
     if calls.any() and (calls < teaching).any():
         return calls
-    theory, left = theory.after(calls), max(0.0, budget - (calls * costs).sum())
+    theory = theory.after(calls)
+    left = max(0.0, budget - (calls * costs).sum())
     bonus = theory.bonus(costs, capacity - calls)
     return calls + greedy(theory, costs, left, p, capacity - calls, bonus=bonus)

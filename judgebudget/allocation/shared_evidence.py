@@ -32,7 +32,8 @@ def bonus(
     # The covariance between items is root' root.
     root = (effects.draws - effects.draws.mean(axis=0)) / np.sqrt(len(effects.draws))
     gram = root @ root.T
-    variance, squares = np.vecdot(root.T, root.T), np.vecdot(root.T, (gram @ root).T)
+    variance = np.vecdot(root.T, root.T)
+    squares = np.vecdot(root.T, (gram @ root).T)
     result = np.zeros(costs.shape)
     for _ in range(min(_MOST_ITEMS, np.isfinite(error).sum())):
         # Chance alone gives a squared covariance of cov_ii cov_jj / draws.
@@ -42,13 +43,16 @@ def bonus(
         if drop[item] <= 0:
             break
         result[item, judge[item]] = drop[item]
-        step, chosen = 1 / (variance[item] + error[item]), root[:, item].copy()
-        with_item, through_all = chosen @ root, (gram @ chosen) @ root
+        step = 1 / (variance[item] + error[item])
+        chosen = root[:, item].copy()
+        with_item = chosen @ root
+        through_all = (gram @ chosen) @ root
         squares -= step * with_item * (2 * through_all - step * with_item * (with_item @ with_item))
         variance -= step * with_item**2
         # This square root of the update keeps root' root equal to the new covariance.
         shrink = (1 - np.sqrt(error[item] * step)) / (chosen @ chosen)
         root -= np.outer(shrink * chosen, with_item)
         projection = np.eye(len(root)) - shrink * np.outer(chosen, chosen)
-        gram, error[item] = projection @ gram @ projection, np.inf
+        gram = projection @ gram @ projection
+        error[item] = np.inf
     return result

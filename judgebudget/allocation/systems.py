@@ -73,7 +73,8 @@ class SystemCandidates:
 
 def top_goal(draws: np.ndarray, k: int) -> np.ndarray:
     """Weigh the gap of each system in the top k to each one outside by its density at zero."""
-    mean, cov = draws.mean(axis=0), np.cov(draws, rowvar=False)
+    mean = draws.mean(axis=0)
+    cov = np.cov(draws, rowvar=False)
     inside = np.isin(np.arange(len(mean)), np.argsort(-mean)[:k])
     sd = np.sqrt(np.maximum(np.diag(cov)[:, None] + np.diag(cov) - 2 * cov, 1e-18))
     log = np.where(

@@ -250,7 +250,8 @@ class ScorePosterior:
         """Return the knowledge at these noise variances; by default, at the typical ones."""
         if self.linearised is not None:
             return self._with_common(self.with_reference(noise))
-        noise = np.exp(self.log_noise()[0]) if noise is None else noise
+        if noise is None:
+            noise = np.exp(self.log_noise()[0])
         state = ScoreVariance(
             1 / self.variance,
             self.calls,
@@ -284,7 +285,8 @@ class ScorePosterior:
         assert model is not None
         if noise is None:  # A sure item has next to none, and would decide a mean of logarithms.
             noise = np.mean(self.noise_sd**2, axis=0, dtype=float)
-        is_reference, unit = self.weight == 1, np.sqrt(np.mean(model.slope**2))
+        is_reference = self.weight == 1
+        unit = np.sqrt(np.mean(model.slope**2))
         cells = self.calls / (self.calls * model.own_variance + noise) * ~is_reference
         return ReferenceVariance(
             (1 / self.unexplained + np.vecdot(cells, model.slope**2)) / unit**2,

@@ -46,7 +46,8 @@ def contents(
 ) -> dict[Path, bytes]:
     """Return the input files for these requests, and record the prices at which they go out."""
     files: list[list[bytes]] = []
-    size, rows = _MOST_BYTES, issuer.history().rows
+    size = _MOST_BYTES
+    rows = issuer.history().rows
     for number, code in zip(ids, check_codes(issuer.ledger.get("id"), ids)):
         request = _request(issuer, number)
         judge = _judge(judges, request.judge)
@@ -103,9 +104,13 @@ def read(
     issuer: RequestIssuer, source: Any, judges: Mapping[str, Any] | None
 ) -> tuple[pd.DataFrame, list[int]]:
     """Return a file's outcomes as a table for `tell`, and the requests that were never run."""
-    path, rows, unrun = Path(source).expanduser(), [], []
+    path = Path(source).expanduser()
+    rows = []
+    unrun = []
     within_limit("bytes in a file", path.stat().st_size)
-    batches, held, errors = issuer.ledger.get("batches") or [], set(), []
+    batches = issuer.ledger.get("batches") or []
+    held = set()
+    errors = []
     void = set(issuer.ledger.get("void") or ())
     for position, line in enumerate(path.read_bytes().splitlines(), 1):
         if not line.strip():

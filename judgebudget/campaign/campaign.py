@@ -136,7 +136,8 @@ class Campaign:
         if kind_of(data) != "ledger":
             return data
         with cls.open(data) as earlier:
-            history, planner = earlier._issuer.history(), earlier._issuer.planner
+            history = earlier._issuer.history()
+            planner = earlier._issuer.planner
             commitments.changed_texts(planner, history, table)
             recorded = earlier.data()
             return planner.with_texts(recorded) if len(recorded) else None
@@ -684,7 +685,8 @@ class Campaign:
             raise JudgeBudgetError(
                 "There is no answer yet, so a fit would only show the prior. See status()."
             )
-        planner, model = self._issuer.planner, model or self.model
+        planner = self._issuer.planner
+        model = model or self.model
         if data is not None and model is self.model:
             model = settings.for_more_data(model, planner.judges)
         table = views.for_a_fit(

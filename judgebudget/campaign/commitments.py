@@ -68,7 +68,8 @@ def changed_texts(planner: Planner, history: History, table: pd.DataFrame) -> np
     if not {*planner.key} <= {*table}:
         return np.empty(0, int)
     at = planner.positions(planner.keys_of(table))
-    table, at = table[at >= 0], at[at >= 0]
+    table = table[at >= 0]
+    at = at[at >= 0]
     rows = {state: _shown(history.where(state)) for state in _BINDING}
     earlier: Any = planner.earlier
     sides = planner.sides if earlier is not None else ()
@@ -88,8 +89,8 @@ def changed_texts(planner: Planner, history: History, table: pd.DataFrame) -> np
             or_give_up = "" if was_judged else f"; {_GIVE_UP}"
             raise JudgeBudgetError(
                 f"The {name} of {listing(planner.keys[row] for row in bound)} has changed since it "
-                f"was {'judged' if was_judged else 'sent out'}, which makes it another question. Give the "
-                f"new version a new id, and retire the old one{or_give_up}."
+                f"was {'judged' if was_judged else 'sent out'}, which makes it another question. "
+                f"Give the new version a new id, and retire the old one{or_give_up}."
             )
         free |= differs
     return at[free]
@@ -97,7 +98,8 @@ def changed_texts(planner: Planner, history: History, table: pd.DataFrame) -> np
 
 def hold_texts(ledger: Ledger, planner: Planner, history: History, table: pd.DataFrame) -> None:
     """Let a table's texts replace the ledger's, unless one that binds has changed."""
-    rows, changed = history.rows, changed_texts(planner, history, table)
+    rows = history.rows
+    changed = changed_texts(planner, history, table)
     _void(ledger, rows[np.isin(rows["first"], changed) | np.isin(rows["second"], changed)])
 
 
@@ -112,7 +114,8 @@ def _void(ledger: Ledger, requests: np.ndarray) -> None:
 
 def record(ledger: Ledger, outcomes: list[Outcome]) -> int:
     """Record outcomes, and return how many. Those of void requests are withdrawn at once."""
-    void, paid = set(ledger.get("void") or ()), set(ledger.get("void_paid") or ())
+    void = set(ledger.get("void") or ())
+    paid = set(ledger.get("void_paid") or ())
     outcomes = [outcome for outcome in outcomes if outcome.request_id not in paid]
     ledger.record(outcomes)
     late = {outcome.request_id for outcome in outcomes} & void

@@ -18,7 +18,8 @@ from judgebudget.models import indexing
 
 def add_rows(issuer: RequestIssuer, shown: str, table: pd.DataFrame) -> np.ndarray:
     """Store new rows, and changes to others that leave their verdicts valid; return their rows."""
-    ledger, planner = issuer.ledger, issuer.planner
+    ledger = issuer.ledger
+    planner = issuer.planner
     takes = ledger.get("shown") or "items"
     if shown != takes:
         raise JudgeBudgetError(f"This campaign takes {takes}=, not {shown}=.")
@@ -53,7 +54,8 @@ def set_rows(issuer: RequestIssuer, name: str, rows: Iterable[int]) -> None:
 
 def set_prices(issuer: RequestIssuer, costs: Mapping[str, int]) -> None:
     """Store the judges who may be asked. New ones come last, so that positions never change."""
-    ledger, known = issuer.ledger, issuer.ledger.get("judges")
+    ledger = issuer.ledger
+    known = issuer.ledger.get("judges")
     ledger.put("costs", costs)
     new = [judge for judge in costs if judge not in known]
     if new:
@@ -64,7 +66,8 @@ def set_prices(issuer: RequestIssuer, costs: Mapping[str, int]) -> None:
 
 def retire(issuer: RequestIssuer, name: str) -> None:
     """Take out whichever item, system, judge or prompt has this name."""
-    ledger, planner = issuer.ledger, issuer.planner
+    ledger = issuer.ledger
+    planner = issuer.planner
     rows = {column: np.flatnonzero(planner.items[column] == name) for column in planner.key}
     rows[planner.key[0]] = np.union1d(rows[planner.key[0]], np.flatnonzero(planner.ranked == name))
     kinds = [column for column, matches in rows.items() if len(matches)]
@@ -96,7 +99,8 @@ def set_policy(issuer: RequestIssuer, policy: Policy) -> None:
 
 def settle(issuer: RequestIssuer) -> None:
     """Check that the edited campaign can go on. A request that is out keeps its reserve."""
-    ledger, edited = issuer.ledger, issuer.stale()
+    ledger = issuer.ledger
+    edited = issuer.stale()
     issuer.refresh()
     planner = issuer.planner
     costs = ledger.get("costs")

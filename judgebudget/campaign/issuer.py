@@ -46,7 +46,8 @@ class RequestIssuer:
     """The one place where requests are made. `ask` and `run` both come through it."""
 
     def __init__(self, ledger: Ledger, planner: Planner) -> None:
-        self.ledger, self._cautioned = ledger, False
+        self.ledger = ledger
+        self._cautioned = False
         self.reason: str | None = None
         self._use(planner)
 
@@ -132,7 +133,9 @@ class RequestIssuer:
 
         Call it inside a transaction. If there is no request, `reason` says why.
         """
-        ledger, history, account = self.ledger, self.history(), self.ledger.account()
+        ledger = self.ledger
+        history = self.history()
+        account = self.ledger.account()
         listed = ledger.get("costs")
         names = self.planner.judges.tolist()
         calls_left = ledger.calls_left()
@@ -142,7 +145,8 @@ class RequestIssuer:
             available &= np.isin(np.arange(len(prices)), list(attached.only))
         n = int(min(n, calls_left))
         failed = self.failures()
-        self.reason, too_dear = None, False
+        self.reason = None
+        too_dear = False
         while available.any() and account.free >= 0 and n > 0:
             if history.any_failed:
                 ledger.strike_from_plan(np.argwhere(failed.refused).tolist())

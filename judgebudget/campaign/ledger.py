@@ -89,7 +89,8 @@ class Ledger(LedgerFile):
 
     def withdraw(self, ids: Iterable[int]) -> None:
         """Take answers back. Their calls stay, with their cost."""
-        revision, listed = self._revise(), json.dumps(list(ids))
+        revision = self._revise()
+        listed = json.dumps(list(ids))
         chosen = "IN (SELECT value FROM json_each(?))"
         self.rows(
             "UPDATE requests SET state = ?, value = NULL, cost = 0, "
@@ -160,7 +161,8 @@ class Ledger(LedgerFile):
 
         A `deferred` call met a rate limit or an outage, so it does not count as a failure.
         """
-        sent, now = self.in_flight(), time.time()
+        sent = self.in_flight()
+        now = time.time()
         rows = [
             o._replace(raw=_storable(o.raw), error=_storable(o.error)) if o.raw or o.error else o
             for o in outcomes

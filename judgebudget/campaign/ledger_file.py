@@ -65,7 +65,8 @@ class LedgerFile:
     """One connection to a ledger. Every change happens inside `transaction`."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path, self._lock = path, threading.RLock()
+        self.path = path
+        self._lock = threading.RLock()
         self.db = sqlite3.connect(
             path or ":memory:", timeout=_TURN, isolation_level=None, check_same_thread=False
         )
@@ -156,7 +157,8 @@ class LedgerFile:
 
     def _patiently[Result](self, action: Callable[[], Result]) -> Result:
         """Run a statement, waiting for as long as another program holds the lock."""
-        start, told = time.monotonic(), False
+        start = time.monotonic()
+        told = False
         while True:
             try:
                 return action()

@@ -28,7 +28,9 @@ def check_codes(campaign_id: str, request_ids: Iterable[int]) -> list[str]:
 
 def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[Outcome]:
     """Return the outcomes that the ledger lacks. Any bad row is an error, and none is returned."""
-    history, planner, size = issuer.history(), issuer.planner, len(table.frame)
+    history = issuer.history()
+    planner = issuer.planner
+    size = len(table.frame)
     ids = table.numbers("request_id")
     known = (ids >= 1) & (ids <= len(history)) & (ids == np.floor(ids))
     requests = history.rows[ids[known].astype(int) - 1]
@@ -54,7 +56,8 @@ def new_outcomes(table: Table, issuer: RequestIssuer, skip_blank: bool) -> list[
     )
     if "cost" in table:
         table.refuse((cost < 0) | (cost > LARGEST), "cost", "must be zero or more, up to 1e9")
-    raw, error = (_texts(table, name) for name in ("raw", "error"))
+    raw = _texts(table, "raw")
+    error = _texts(table, "error")
     units = np.where(
         np.isnan(cost), requests["cost"], np.rint(np.nan_to_num(cost) * UNITS).astype(np.int64)
     )

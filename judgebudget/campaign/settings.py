@@ -115,7 +115,8 @@ def start(
         "max_calls": limits.max_calls,
         "random_seed": int(generator(random_seed).integers(2**63)),
     }
-    ledger, rows = Ledger.empty(), json_records(table)
+    ledger = Ledger.empty()
+    rows = json_records(table)
     with ledger.transaction():
         for name, value in settings.items():
             ledger.put(name, value)
@@ -143,7 +144,8 @@ def rebuild(
         raise JudgeBudgetError(
             f"Define or import the model {subclass} before opening its campaign."
         )
-    items = pd.DataFrame(ledger.items()) if items is None else items
+    if items is None:
+        items = pd.DataFrame(ledger.items())
     retired = sorted({*(ledger.get("retired") or ()), *(ledger.get("absent") or ())})
     kind = planner_class(model, policy, ledger.get("shown") or "items")
     columns = ledger.get("earlier")
@@ -173,9 +175,11 @@ def refuse_other_campaign(ledger: Ledger, settings: Mapping[str, Any]) -> None:
     """Refuse a model or earlier data other than the ledger's."""
     # Both are rebuilt, since a ledger lacks the settings that were added after it was written.
     judges = ledger.get("judges")
-    stored, now = restore(ledger.get("model")).for_judges(judges), restore(settings["model"])
+    stored = restore(ledger.get("model")).for_judges(judges)
+    now = restore(settings["model"])
     # One that had no reference keeps none under the default.
     reference = now.for_judges(judges if stored.references else ()).settings()["reference"]
     refuse_changes("the model", stored.settings(), settings["model"] | {"reference": reference})
-    stored, now = ledger.get("earlier") or {}, settings["earlier"] or {}
+    stored = ledger.get("earlier") or {}
+    now = settings["earlier"] or {}
     refuse_changes("the earlier data", stored, {n: now.get(n) for n in stored} if stored else now)

@@ -20,7 +20,8 @@ def data(issuer: RequestIssuer) -> pd.DataFrame:
     """Return the earlier data and the answers as one tidy table."""
     answered = issuer.history().where(State.ANSWERED)
     planner = issuer.planner
-    table, value = planner.frame(answered), planner.question.columns[-1]
+    table = planner.frame(answered)
+    value = planner.question.columns[-1]
     table = table.assign(**{value: answered["value"]}, **planner.fit_columns(answered))
     leading = [*planner.sides, *planner.key[1:], "judge", planner.question.columns[0]]
     if planner.earlier is not None:
@@ -49,7 +50,8 @@ def for_a_fit(
     planner = issuer.planner
     query = "SELECT request_id, raw FROM calls WHERE status = 'answered' AND raw != ''"
     replies = dict(issuer.ledger.rows(query))
-    table = table.assign(reason=table["request_id"].map(replies)) if replies else table
+    if replies:
+        table = table.assign(reason=table["request_id"].map(replies))
     table = planner.sample(table, planner.frame(issuer.history().where(State.FAILED)))
     if more is not None:
         attrs = table.attrs | {"notes": more.attrs.get("notes", [])}
@@ -139,17 +141,18 @@ def sheet(issuer: RequestIssuer, requests: pd.DataFrame) -> pd.DataFrame:
 
 def left_out(issuer: RequestIssuer, table: pd.DataFrame) -> tuple[list[str], list[str]]:
     """Return the ids that the answer leaves out, and what is to be said beside it."""
-    refused, planner = issuer.failures().refused, issuer.planner
-    retired, stated = planner.out_of_the_running(), planner.stated()
+    refused = issuer.failures().refused
+    planner = issuer.planner
+    retired = planner.out_of_the_running()
+    stated = planner.stated()
     for judge, refused_items in zip(planner.judges, refused & planner.active):
         if refused_items.any():
             names = listing(planner.keys[row] for row in np.flatnonzero(refused_items))
             stated.append(f"{listing([judge])} kept failing on {names}, and was not asked again.")
-    judged = (
-        ()
-        if not refused.any()
-        else planner.ranked[planner.ids.isin(pd.concat(table[side] for side in planner.sides))]
-    )
+    if not refused.any():
+        judged = ()
+    else:
+        judged = planner.ranked[planner.ids.isin(pd.concat(table[side] for side in planner.sides))]
     unknown = sorted(set(planner.ranked[refused.any(axis=0)]) - set(judged) - set(retired))
     if unknown:
         stated.append(f"{listing(unknown)} has no verdict at all, so it is left out, not ranked.")

@@ -23,11 +23,13 @@ def audit(options: Namespace) -> int:
     # The command says this in its own words.
     warnings.filterwarnings("ignore", "Too few systems")
     outputs.check(options, options.report)
-    floors, costs = flags.by_criterion(options.at_least), flags.mapping(options.costs)
+    floors = flags.by_criterion(options.at_least)
+    costs = flags.mapping(options.costs)
     if floors and options.judge:  # The one judge is chosen, and the labels stay.
         options.judge = list(dict.fromkeys([*options.judge, *(options.reference or [PEOPLE])]))
     posterior = sources.source(options, ["comparisons", "systems"]).posterior
-    fits, audits = criteria(posterior) or {"": posterior}, {}
+    fits = criteria(posterior) or {"": posterior}
+    audits = {}
     for name, fit in fits.items():
         systems = SystemFit.of(fit)
         if systems is None or systems.data.model.anchored:
@@ -36,9 +38,10 @@ def audit(options: Namespace) -> int:
         raise jb.JudgeBudgetError(
             "--at-least and --costs need people's labels, and there are none."
         )
-    verdicts = (
-        {name: judge_audit.meets(floors) for name, judge_audit in audits.items()} if floors else {}
-    )
+    if floors:
+        verdicts = {name: judge_audit.meets(floors) for name, judge_audit in audits.items()}
+    else:
+        verdicts = {}
     if options.report:
         from judgebudget.render.formats import html
         from judgebudget.render.report import pages

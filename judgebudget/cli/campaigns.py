@@ -100,18 +100,17 @@ def ask(options: Namespace) -> None:
         )
     with config.campaign() if config else open_campaign(options.file) as campaign:
         if config and options.batch:
-            names = (
-                [one_of(options.judge, "judge", config.judges)] if options.judge else config.judges
-            )
+            names = list(config.judges)
+            if options.judge:
+                names = [one_of(options.judge, "judge", names)]
             requests = campaign.ask_batch(
                 out, {n: config.judges[n] for n in names}, options.n, pending=options.pending
             )
         else:
-            requests = (
-                campaign.pending()
-                if options.pending
-                else campaign.ask(options.n, judge=options.judge)
-            )
+            if options.pending:
+                requests = campaign.pending()
+            else:
+                requests = campaign.ask(options.n, judge=options.judge)
         if requests.empty:
             say("no requests", campaign.stop_reason or "none is open")
             return

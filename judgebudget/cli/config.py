@@ -49,7 +49,8 @@ class Config:
                 if not self.ledger.exists():  # Otherwise another process has just started it.
                     raise
         campaign = jb.Campaign.open(self.ledger)
-        campaign = campaign.copy() if in_memory else campaign
+        if in_memory:
+            campaign = campaign.copy()
         campaign.resume_with(
             **{name: v for name, v in self.create.items() if name != "random_seed"}
         )
@@ -134,7 +135,8 @@ def _judge(
     """Return a judge to call, or None for one who answers through files, and its listed price."""
     called = isinstance(table, dict) and table.keys() - {"price_per_call"}
     _keys(table, where, _names(OpenAIJudge), ("model", "base_url") if called else ())
-    judge, price = None, table.get("price_per_call")
+    judge = None
+    price = table.get("price_per_call")
     if called:
         scale = None if table.get("pass_fail") else getattr(model, "scale", None)
         judge = OpenAIJudge(**{"scale": scale} | table)
@@ -163,7 +165,8 @@ def read_config(path: Path) -> Config:
         data = JOBS[named[0]].reader(data, encoding=encoding)
 
     request = _typical_request(items, sides)
-    judges, costs = {}, {}
+    judges = {}
+    costs = {}
     for judge, table in _keys(given["judges"], "[judges]", given["judges"]).items():
         called, costs[judge] = _judge(table, f"[judges.{judge}]", model, request)
         if called is not None:
@@ -181,11 +184,10 @@ def read_config(path: Path) -> Config:
 
 def _typical_request(items: Any, sides: dict[str, str]) -> Request:
     """Return a request about the item of median length, whose worst case is the listed price."""
-    row = (
-        items.loc[items["text"].str.len().sort_values().index[len(items) // 2]]
-        if "text" in items
-        else items.iloc[0]
-    )
+    if "text" in items:
+        row = items.loc[items["text"].str.len().sort_values().index[len(items) // 2]]
+    else:
+        row = items.iloc[0]
     shown: dict[str, Any] = dict.fromkeys(sides.values(), row.get("text"))
     shown["item"] = "" if len(sides) == 1 else None
     prompt = row.get("prompt_text", row.get("prompt"))

@@ -88,7 +88,8 @@ def model_settings(options: Namespace, **of_job: Any) -> dict[str, Any]:
 
 def direction(options: Namespace) -> bool | dict[str, bool] | None:
     """Return whether lower is better, for all criteria or by criterion, where the flags say."""
-    lower, higher = options.lower_is_better, options.higher_is_better
+    lower = options.lower_is_better
+    higher = options.higher_is_better
     if (
         lower is not None
         and higher is not None

@@ -61,7 +61,8 @@ def record(options: Namespace) -> None:
     for path in options.labels:
         print(f"Recorded {history.add_labels(path, **how):,} labels from {printable(path)}.")
     if options.pin:
-        version = version if options.pin is True else options.pin
+        if options.pin is not True:
+            version = options.pin
         history.pin(version)
         print(f"The baseline is {printable(version)}.")
     if not (options.withdraw or options.runs or options.labels or options.pin or options.answers):
@@ -70,7 +71,8 @@ def record(options: Namespace) -> None:
 
 
 def _write_answers(history: History, options: Namespace) -> None:
-    version, path = options.answers[0], Path(options.answers[1])
+    version = options.answers[0]
+    path = Path(options.answers[1])
     outputs.check(options, path)
     answers = history.answers(version)
     export(answers, path)
@@ -101,7 +103,8 @@ def trend(options: Namespace) -> int:
         accept=options.accept,
         random_seed=options.seed,
     )
-    sheet, count = None, labelling.count(options)
+    sheet = None
+    count = labelling.count(options)
     if count:
         criteria = [fit.series for fit in result.by_criterion.values()]
         # Each week's sheet is another, though the seed is the same.

@@ -75,7 +75,8 @@ def _at_random(tables: list[Table], options: Namespace) -> sheets.LabellingTask:
         }
         texts = {name: filled(table.frame, name) for name in sheets.TEXTS if name in table}
         parts.append(pd.DataFrame(handles | {"judge": PEOPLE} | texts))
-    rows, rng = pd.concat(parts, ignore_index=True).fillna(""), generator(options.seed)
+    rows = pd.concat(parts, ignore_index=True).fillna("")
+    rng = generator(options.seed)
     rows[CODE] = answers.codes(rows)
     rows = rows[~rows[CODE].isin(done)].drop_duplicates(CODE).sample(frac=1, random_state=rng)
     turn = rng.random(len(rows))[pd.factorize(rows["prompt"])[0]]

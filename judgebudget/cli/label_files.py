@@ -78,7 +78,8 @@ def _write_pages(options: Namespace, task: sheets.LabellingTask) -> None:
     if task.rows.empty or "text" not in task.rows:  # That is no reason to lose a verdict.
         warn("There is no page: no answer is left to label, or the runs have no column text.")
         return
-    rng, paths = generator(options.seed), pages(options)
+    rng = generator(options.seed)
+    paths = pages(options)
     shares = label_page.shared_out(label_page.screens(task.rows, rng), len(paths), rng)
     for (rater, path), share in zip(paths.items(), shares):
         path.write_text(label_page.page(task, share, texts, rater), encoding="utf-8")

@@ -15,8 +15,10 @@ from judgebudget.render.formats.text import show
 def rank(options: Namespace) -> None:
     """Print the top k and the judges' biases."""
     outputs.check(options, options.save, options.csv, options.plan_csv, options.report)
-    posterior, pairs = sources.source(options, ["comparisons"]).posterior, None
-    k, by = options.k, _groups(options)
+    posterior = sources.source(options, ["comparisons"]).posterior
+    pairs = None
+    k = options.k
+    by = _groups(options)
     if k is None:
         k = default_k(posterior, by)
     answer = jb.top_k(posterior, k, by=by)

@@ -19,9 +19,10 @@ def score(options: Namespace) -> None:
     costs = flags.costs(options) or dict.fromkeys(ids(group(posterior, "posterior"), "judge"), 1.0)
     unit = "" if options.costs else " (no --costs were given, so a call costs 1)"
     answer = jb.estimates(posterior)
-    plan = (
-        None if options.budget is None else jb.allocate(posterior, costs, options.budget, options.p)
-    )
+    if options.budget is None:
+        plan = None
+    else:
+        plan = jb.allocate(posterior, costs, options.budget, options.p)
     outputs.write(options, posterior, answer, plan)
     with outputs.readable(options.csv, options.plan_csv):
         show(*summary.of_fit(posterior, answer))

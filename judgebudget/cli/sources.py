@@ -145,7 +145,8 @@ def _from_campaign(path: Path, options: Namespace) -> Source:
     from judgebudget.cli.config import behind, open_campaign
 
     campaign = open_campaign(path)
-    job, completed = JOBS[campaign.model.job], _with_defaults(campaign.model.job, options)
+    job = JOBS[campaign.model.job]
+    completed = _with_defaults(campaign.model.job, options)
     model = for_more_data(campaign.model, campaign.status().index)
     model = replace(model, **job.settings(completed))
     more = None

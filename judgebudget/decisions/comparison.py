@@ -86,7 +86,8 @@ def compare_systems(
         confidence=confidence,
         allowed=allowances(max_missing, accept),
     )
-    check, row = assessed.checks[0], assessed.table.iloc[0]
+    check = assessed.checks[0]
+    row = assessed.table.iloc[0]
     difference = check.difference
     notes = [difference.broken, ON_THE_JUDGES if difference.on_judges else None]
     return SystemComparison(

@@ -144,11 +144,9 @@ class Check:
     @property
     def estimate(self) -> float:
         """The difference, or the score."""
-        return (
-            self.difference.new - self.difference.old
-            if self.kind == "margin"
-            else self.difference.new
-        )
+        if self.kind == "margin":
+            return self.difference.new - self.difference.old
+        return self.difference.new
 
     @property
     def room(self) -> float:
@@ -167,7 +165,8 @@ class Check:
 
         That tail is Student's t with the draws' mean and variance, unless the draws show more.
         """
-        room, dof = self._room(self.difference.draws), min(self.difference.dof, 1e6)
+        room = self._room(self.difference.draws)
+        dof = min(self.difference.dof, 1e6)
         counted = float((room >= 0).mean())
         if np.ptp(room) == 0 or counted * len(room) > _COUNTED:
             return counted

@@ -26,7 +26,8 @@ def with_direction(posterior: xr.DataTree, lower_is_better: Any) -> xr.DataTree:
     -------
     DataTree
     """
-    posterior, setting = posterior.copy(), checked_direction(lower_is_better)
+    posterior = posterior.copy()
+    setting = checked_direction(lower_is_better)
     name = group(posterior, "constant_data").attrs.get("criterion", "")
     fits = criteria(posterior) or {name: posterior}
     for name, fit in fits.items():

@@ -126,7 +126,8 @@ def _group_draws(
         raise JudgeBudgetError(f"The posterior lacks the groups' items {listing(lacking)}.")
     fit, notes = _knowing_the_groups(posterior, member, var_name)
     array = variable(fit, var_name, "item_id")
-    values, where = flat(array), ids(array, "item_id").get_indexer(member.index)
+    values = flat(array)
+    where = ids(array, "item_id").get_indexer(member.index)
     rows = member.groupby(member.to_numpy()).indices
     draws = pd.DataFrame(
         {name: values[:, where[members]].mean(axis=1) for name, members in rows.items()}

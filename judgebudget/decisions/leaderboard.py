@@ -26,7 +26,8 @@ def _ranked(
     table["rank_lower"], table["rank_upper"] = rank_interval(sign * values, ci_prob)
     if estimate is not None:
         mean = pd.Series(estimate, draws.columns).round(12)
-        lower, upper = np.minimum(table["lower"], mean), np.maximum(table["upper"], mean)
+        lower = np.minimum(table["lower"], mean)
+        upper = np.maximum(table["upper"], mean)
         table = table.assign(mean=mean, lower=lower, upper=upper)
     return table.sort_values("mean", ascending=sign < 0, kind="stable")
 

@@ -42,7 +42,8 @@ def for_each_criterion(
 
     A bare number is in the scores' units, so beside scores it serves none of the `measures`.
     """
-    given = given if isinstance(given, Mapping) else {} if given is None else {OTHERS: given}
+    if not isinstance(given, Mapping):
+        given = {} if given is None else {OTHERS: given}
     unknown = [name for name in given if name != OTHERS and name not in known]
     if unknown:
         hint = f"Known: {listing(known, 20)}." if any(known) else "This fit names none."
@@ -50,7 +51,8 @@ def for_each_criterion(
     values = {name: check(value, what) for name, value in given.items()}
     if OTHERS not in values:
         return values, []
-    bare, unserved = values.pop(OTHERS), []
+    bare = values.pop(OTHERS)
+    unserved = []
     if len(known) > 1 and given[OTHERS] and not _is_percentage(given[OTHERS]):
         unserved = [name for name in measures if name not in values]
     example = "10%" if what == "margin" else "NUMBER"

@@ -56,7 +56,8 @@ def top_k(
     if by is None:
         return _ranked(table, draws, top_size(k, len(table)), ci_prob)
     member = groups_of(posterior, by, table.index)
-    parts, rivals = {}, contests(member.to_numpy())
+    parts = {}
+    rivals = contests(member.to_numpy())
     top_size(k, max(map(len, rivals)))
     for at in rivals:
         within = draws[:, at] - draws[:, at].mean(axis=1, keepdims=True)
@@ -88,7 +89,8 @@ def expected_recall(
     float
     """
     quality = variable(posterior, var_name, "item_id")
-    draws, rivals = flat(quality), [np.arange(quality.shape[-1])]
+    draws = flat(quality)
+    rivals = [np.arange(quality.shape[-1])]
     if by is not None:
         rivals = contests(groups_of(posterior, by, ids(quality, "item_id")).to_numpy())
     top_size(k, max(map(len, rivals)))

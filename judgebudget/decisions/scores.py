@@ -65,7 +65,8 @@ def _shared_by_twins(table: pd.DataFrame, twin: np.ndarray, n_draws: int) -> pd.
     """Give items with the same data one summary, unless more than chance has set them apart."""
     _, first, set_of = np.unique(twin, return_index=True, return_inverse=True)
     twin = first[set_of]
-    mean, sd = table["mean"].to_numpy(), table["sd"].to_numpy()
+    mean = table["mean"].to_numpy()
+    sd = table["sd"].to_numpy()
     alike = np.abs(mean - mean[twin]) <= 10 * np.hypot(sd, sd[twin]) / np.sqrt(n_draws)
     return table.iloc[np.where(alike, twin, np.arange(len(twin)))].set_axis(table.index)
 

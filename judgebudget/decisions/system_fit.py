@@ -36,8 +36,11 @@ class SystemFit:
         posterior: Any = None,
         shortcut: bool | None = None,
     ) -> None:
-        self.data, self.grid, self.posterior = data, data.grid, posterior
-        self._parameters, self._shortcut = parameters, shortcut
+        self.data = data
+        self.grid = data.grid
+        self.posterior = posterior
+        self._parameters = parameters
+        self._shortcut = shortcut
 
     @classmethod
     def of(cls, posterior: Any) -> "SystemFit | None":
@@ -92,7 +95,8 @@ class SystemFit:
         data = self.data.without_labels()
 
         def parameters() -> Draws:
-            priors, rng = data.model.default_priors, np.random.default_rng(0)
+            priors = data.model.default_priors
+            rng = np.random.default_rng(0)
             return laplace.approximate(data.model, priors, _JUDGES_DRAWS, rng)[0]
 
         return SystemFit(data, parameters, self.posterior)
@@ -104,8 +108,10 @@ class SystemFit:
 
     def position(self, system: object) -> int:
         """Return where a system stands."""
-        name, systems = str(system), self.grid.systems
-        name = name if name in systems else self.data.aliases.get(name, name)
+        name = str(system)
+        systems = self.grid.systems
+        if name not in systems:
+            name = self.data.aliases.get(name, name)
         return systems.get_loc(one_of(name, "system", systems))
 
     def slices(self) -> dict[str, np.ndarray]:
@@ -120,7 +126,8 @@ class SystemFit:
     @cached_property
     def answers(self) -> np.ndarray:
         """A number for each system and prompt that is equal where all their tries are the same."""
-        grid, shape = self.grid, self.grid.tries.shape[:2]
+        grid = self.grid
+        shape = self.grid.tries.shape[:2]
         if not grid.trials:
             return grid.identity.reshape(shape)
         return np.bincount(grid.cell, pd.util.hash_array(grid.identity) >> np.uint64(24)).reshape(
@@ -134,7 +141,8 @@ class SystemFit:
         That takes a score, unless only a sample was ever meant to get one: in a campaign, or where
         there are people's labels and nothing else.
         """
-        data, grid = self.data, self.grid
+        data = self.data
+        grid = self.grid
         present = data.scored | (data.failed & (data.failed_as is not None))
         if grid.sampled or (data.model.anchored and not len(data.model.judges)):
             present = present | (grid.answered & ~data.failed)
@@ -145,7 +153,8 @@ class SystemFit:
 
         `with_absent` adds the prompts that another of them has. People only ever label a sample.
         """
-        model, share = self.data.model, self.data.failed_share[rows]
+        model = self.data.model
+        share = self.data.failed_share[rows]
         by_people = self.grid.judges[model.scoring].isin([PEOPLE, *model.reference]).all()
         if by_people or not with_absent:
             return share
@@ -193,6 +202,7 @@ class SystemFit:
 
     def _of_any_copy(self, texts: np.ndarray) -> np.ndarray:
         """Fill the empty ones among texts, [slot], from other slots with the same answer."""
-        by_answer, has_text = np.full(self.grid.n_answers, "", object), texts != ""
+        by_answer = np.full(self.grid.n_answers, "", object)
+        has_text = texts != ""
         by_answer[self.grid.identity[has_text]] = texts[has_text]
         return np.where(has_text, texts, by_answer[self.grid.identity])

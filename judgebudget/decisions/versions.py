@@ -44,7 +44,9 @@ def for_a_verdict(posterior: xr.DataTree, new: object, old: object) -> xr.DataTr
     fit = SystemFit.of(posterior)
     if fit is None or ScoreStandings(fit).edited:
         return posterior
-    data, grid, model = fit.data, fit.grid, FitContext(posterior).model
+    data = fit.data
+    grid = fit.grid
+    model = FitContext(posterior).model
     old = as_old(str(old), data.aliases)
     new, old = (n if n in grid.systems else data.aliases.get(str(n), "") for n in (new, old))
     if new not in grid.systems:
@@ -54,9 +56,11 @@ def for_a_verdict(posterior: xr.DataTree, new: object, old: object) -> xr.DataTr
     kept = grid.systems.isin(
         [new, old, *others[: calibrating(asks_for_people, model.same_calibration)]]
     )
-    of_new, of_old = (np.asarray(grid.systems == name)[grid.system] for name in (new, old))
+    of_new = np.asarray(grid.systems == new)[grid.system]
+    of_old = np.asarray(grid.systems == old)[grid.system]
     is_people = np.asarray(grid.judges == PEOPLE)
-    left_out, notes = np.outer(_former_judges(grid, of_new, of_old) & ~is_people, of_old), []
+    left_out = np.outer(_former_judges(grid, of_new, of_old) & ~is_people, of_old)
+    notes = []
     is_labelled = grid.any_copy(grid.calls[is_people].any(axis=0))
     is_changed = of_new & ~np.isin(grid.content, grid.content[of_old])
     is_idle = not (is_labelled & is_changed).any() and not model.same_calibration
@@ -76,7 +80,8 @@ def for_a_verdict(posterior: xr.DataTree, new: object, old: object) -> xr.DataTr
 def _former_judges(grid: Grid, of_new: np.ndarray, of_old: np.ndarray) -> np.ndarray:
     """Mark the judges of the old version who were replaced since, if it has others too."""
     called = (grid.calls + grid.failed > 0) & np.asarray(grid.judges != PEOPLE)[:, None]
-    then, now = called[:, of_old].any(axis=1), called[:, of_new].any(axis=1)
+    then = called[:, of_old].any(axis=1)
+    now = called[:, of_new].any(axis=1)
     return then & ~now & (then & now).any()
 
 
@@ -84,7 +89,9 @@ def _refitted(
     fit: SystemFit, model: Any, grid: Grid, kept: np.ndarray, notes: list[str]
 ) -> xr.DataTree:
     """Fit the marked systems of a grid by Laplace, and keep what was said of reading the files."""
-    start, rng, slots = time.perf_counter(), np.random.default_rng(0), kept[grid.system]
+    start = time.perf_counter()
+    rng = np.random.default_rng(0)
+    slots = kept[grid.system]
     stored = read.arrays(read.group(fit.posterior, "texts"))
     scale = fit.data.model.given_scale if model.references else None
     data = replace(

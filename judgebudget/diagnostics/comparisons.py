@@ -93,7 +93,8 @@ def predictive_tests(context: FitContext) -> dict[str, float]:
 
 def evidence(context: FitContext) -> Evidence:
     """Count the verdicts by item and by judge."""
-    design, rows = context.data.design, context.data.rows
+    design = context.data.design
+    rows = context.data.rows
     shown = design.item_index[np.concatenate([rows.first, rows.second])]
     by_judge = np.bincount(rows.judge, rows.count, len(design.judges))
     return Evidence(design.items.delete(shown), by_judge, identification.never_met(context.data))
@@ -146,22 +147,25 @@ def decision_changes(
 ) -> tuple[str, bool]:
     """Say whether two fits give the same top k."""
     k = default_k(laplace) if purpose.k is None else purpose.k
-    fast, slow = (top_k(fit, k)["p_top_k"] for fit in (laplace, nuts))
+    fast = top_k(laplace, k)["p_top_k"]
+    slow = top_k(nuts, k)["p_top_k"]
     # A probability's Monte Carlo error is at most half of `mc_error`; three times that is allowed.
     gap = float((fast - slow).abs().max())
     allowed = 0.03 + 1.5 * mc_error
     regret = slow.iloc[:k].sum() - slow[fast.index[:k]].sum()
     same = set(fast.index[:k]) == set(slow.index[:k])
-    top = (
-        "is the same" if same else "differs only by a near tie" if regret <= allowed else "differs"
-    )
+    if same:
+        top = "is the same"
+    else:
+        top = "differs only by a near tie" if regret <= allowed else "differs"
     text = f"The top {k} {top}; probabilities differ by up to {gap:.2f} (allowed: {allowed:.2f})."
     return text, bool(gap > allowed or regret > allowed)
 
 
 def _reference_calls(context: FitContext) -> ReferenceCalls | None:
     """Predict the reference's verdicts from the other judges' views; None if it has too few."""
-    data, rng = context.data, np.random.default_rng(0)
+    data = context.data
+    rng = np.random.default_rng(0)
     chosen = np.flatnonzero(data.trusted[data.rows.judge] & (data.rows.weight > 0))
     if not data.regressed or data.rows.count[chosen].sum() < FEWEST_CALLS:
         return None
@@ -173,7 +177,8 @@ def _reference_calls(context: FitContext) -> ReferenceCalls | None:
         views[data.design.judges[j]] = expit(as_judge.logits(draws, chosen)).mean(axis=0)
     if "residual_spread" in draws:  # The draws of the residual have seen the verdicts.
         draws["quality"] = rng.normal(data.regression(draws), draws["residual_spread"][:, None])
-    rows, p = data.rows.take(chosen), expit(data.logits(draws, chosen))
+    rows = data.rows.take(chosen)
+    p = expit(data.logits(draws, chosen))
     count = rows.count.astype(int)
     replicates = rng.binomial(count, p) / count
     return ReferenceCalls(rows.share, p.mean(axis=0), replicates, pd.DataFrame(views))
@@ -187,7 +192,8 @@ def reference_fit(context: FitContext) -> Finding:
 
 def judge_signal(context: FitContext) -> Finding:
     """Check each judge's share of wins for each item against the other judges'."""
-    design, rows = context.data.design, context.data.rows
+    design = context.data.design
+    rows = context.data.rows
     wins, games = np.zeros((2, len(design.items), len(design.judges)))
     for side, won in ((rows.first, rows.wins), (rows.second, rows.weight - rows.wins)):
         np.add.at(wins, (design.item_index[side], rows.judge), won)

@@ -45,7 +45,8 @@ def odd_judges(views: np.ndarray, judges: pd.Index, spared: Collection[str] = ()
     )
     if fisher.isna().all(axis=None):
         return Finding("n/a", "This needs two judges with enough data on six items.")
-    notes, median = [], fisher.median()
+    notes = []
+    median = fisher.median()
     root = np.sqrt(shared.where(fisher.notna()).median() - 3)
     for judge in median.dropna().index.difference(list(spared), sort=False):
         rest = fisher.drop(index=judge, columns=judge).stack().dropna()

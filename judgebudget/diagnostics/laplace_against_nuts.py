@@ -85,10 +85,12 @@ def compare_fits(
     -------
     FitComparison
     """
-    laplace, nuts = (one_criterion(fit, criterion) for fit in (laplace, nuts))
+    laplace = one_criterion(laplace, criterion)
+    nuts = one_criterion(nuts, criterion)
     if FitContext(nuts).laplace and not FitContext(laplace).laplace:
         laplace, nuts = nuts, laplace
-    fast, slow = FitContext(laplace), FitContext(nuts)
+    fast = FitContext(laplace)
+    slow = FitContext(nuts)
     for name, what in (("data_hash", "data"), ("model", "models")):
         if name in laplace.attrs and laplace.attrs[name] != nuts.attrs.get(
             name, laplace.attrs[name]
@@ -129,7 +131,8 @@ def compare_fits(
             f"No verdict: the NUTS fit fails its own checks ({', '.join(stuck)}). Sample longer."
         )
     elif slow.laplace:
-        verdict = f"No verdict on the method: these two Laplace fits {'differ' if shortcomings else 'agree'}."
+        outcome = "differ" if shortcomings else "agree"
+        verdict = f"No verdict on the method: these two Laplace fits {outcome}."
     elif shortcomings:
         verdict = f"Laplace is not good enough here: {'; '.join(shortcomings)}. Use NUTS."
     else:
@@ -158,9 +161,11 @@ def _shifts(
     if not free.any():
         return None
     if summary is None:
-        mean, sd = a.mean(axis=0), a.std(axis=0)
+        mean = a.mean(axis=0)
+        sd = a.std(axis=0)
     else:
-        mean, sd = summary["mean"].to_numpy(), summary["sd"].to_numpy()
+        mean = summary["mean"].to_numpy()
+        sd = summary["sd"].to_numpy()
     b = b[:, free]
     shift = np.abs(mean[free] - b.mean(axis=0)) / b.std(axis=0)
     ratio = sd[free] / b.std(axis=0)

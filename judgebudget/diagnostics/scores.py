@@ -75,11 +75,10 @@ def plain_means(context: FitContext) -> Finding:
     if "term" in context.draws:
         return Finding("n/a", "Your term is meant to move the estimates from the plain means.")
     calls = np.maximum(cells.calls, 1)
-    weight = (
-        cells.calls / calls.sum(axis=1, keepdims=True)
-        if data.agree
-        else data.weights * (cells.calls > 0)
-    )
+    if data.agree:
+        weight = cells.calls / calls.sum(axis=1, keepdims=True)
+    else:
+        weight = data.weights * (cells.calls > 0)
     if data.agree:
         weight /= np.maximum(weight.sum(axis=1, keepdims=True), 1e-9)
     usable = np.isclose(weight.sum(axis=1), 1)
@@ -135,7 +134,9 @@ def bias_identification(context: FitContext) -> Finding:
 
 def _reference_calls(context: FitContext) -> ReferenceCalls | None:
     """Predict the reference's cells from the other judges' calls; None if it has too few."""
-    data, draws, rng = context.data, context.thinned(), np.random.default_rng(0)
+    data = context.data
+    draws = context.thinned()
+    rng = np.random.default_rng(0)
     if len(data.labelled) < FEWEST_CALLS:
         return None
     is_label = np.flatnonzero(data.trusted[data.observed.column])
@@ -186,12 +187,13 @@ def judge_agreement(context: FitContext) -> Finding:
     within = np.ma.array(sampling, mask=~repeated)[usable].mean(axis=1)
     excess = between - within
     beyond = excess.mean() > max(3 * excess.std() / np.sqrt(len(excess)), 0.25 * within.mean())
-    advice = (
-        "They do not agree, so the intervals are too narrow: drop judges_agree=True."
-        if context.model.judges_agree
-        else "The model allows for it, but repeats of one judge soon stop paying, and the scores "
-        "depend on who is on the panel."
-    )
+    if context.model.judges_agree:
+        advice = "They do not agree, so the intervals are too narrow: drop judges_agree=True."
+    else:
+        advice = (
+            "The model allows for it, but repeats of one judge soon stop paying, and the scores "
+            "depend on who is on the panel."
+        )
     return graded(
         f"Judges' means for an item spread by {np.sqrt(between.mean()):.3g}, where noise alone "
         f"would give {np.sqrt(within.mean()):.3g}.",
@@ -211,14 +213,15 @@ def decision_changes(
     laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, purpose: Purpose
 ) -> tuple[str, bool]:
     """Say whether two fits give equally good plans."""
-    costs, budget = purpose.costs, purpose.budget
-    fast, slow = (ScorePosterior.read(fit, "score", "noise_sd") for fit in (laplace, nuts))
+    costs = purpose.costs
+    budget = purpose.budget
+    fast = ScorePosterior.read(laplace, "score", "noise_sd")
+    slow = ScorePosterior.read(nuts, "score", "noise_sd")
     prices = cost_matrix(dict.fromkeys(slow.judges, 1.0) if costs is None else costs, slow)
-    total = (
-        max(np.nansum(slow.calls * prices), np.nansum(prices))
-        if budget is None
-        else positive(budget, "The budget")
-    )
+    if budget is None:
+        total = max(np.nansum(slow.calls * prices), np.nansum(prices))
+    else:
+        total = positive(budget, "The budget")
     errors = [
         slow.at_noise().variance(best_plan(s.at_noise(), prices, total, 2)).mean()
         for s in (fast, slow)
@@ -232,7 +235,8 @@ def decision_changes(
 
 def judge_signal(context: FitContext) -> Finding:
     """Check each judge's mean scores against the other judges'."""
-    cells, calls = context.data.cells, _reference_calls(context)
+    cells = context.data.cells
+    calls = _reference_calls(context)
     spared = [*context.model.references, *(calls.allies() if calls else ())]
     return odd_judges(_means(cells), cells.judges, spared)
 

@@ -33,7 +33,8 @@ def _expected(context: FitContext) -> tuple[np.ndarray, np.ndarray]:
 
 def calibration(context: FitContext) -> pd.DataFrame:
     """Return predicted and observed shares: of passes, or of labels within the intervals."""
-    model, (mean, noise) = context.data.model, _expected(context)
+    model = context.data.model
+    mean, noise = _expected(context)
     if not model.likelihood.linear:
         table = pd.DataFrame({"predicted": mean.mean(axis=0), "observed": model.y})
         groups = table.groupby((table["predicted"] * 8).astype(int))
@@ -92,7 +93,8 @@ def judge_agreement(context: FitContext) -> Finding:
     judge_audit = audit(context.posterior) if context.data.model.anchored else None
     if judge_audit is None or judge_audit.judges.empty:
         return Finding("n/a", "This needs judges, and labels from a reference.")
-    judges, clear = judge_audit.judges, judge_audit.gaps[judge_audit.gaps["clear"]]
+    judges = judge_audit.judges
+    clear = judge_audit.gaps[judge_audit.gaps["clear"]]
     z = judges["correlation"] * np.sqrt(judges["labels"])
     # A judge who cannot rank one system's answers may still tell good systems from bad ones.
     data = context.data.model
@@ -149,11 +151,9 @@ def pooling(context: FitContext) -> Finding:
     if not context.data.model.anchored:
         return _NO_REFERENCE
     warning = audit(context.posterior).warning
-    return (
-        Finding("warn", warning)
-        if warning
-        else Finding("ok", "Each system's own labels agree with its pooled score.")
-    )
+    if warning:
+        return Finding("warn", warning)
+    return Finding("ok", "Each system's own labels agree with its pooled score.")
 
 
 def biases(posterior: xr.DataTree, ci_prob: float) -> tuple[pd.DataFrame, str]:
@@ -168,7 +168,8 @@ def decision_changes(
     laplace: xr.DataTree, nuts: xr.DataTree, mc_error: float, purpose: Purpose
 ) -> tuple[str, bool]:
     """Say whether two fits give the same chances of being best."""
-    fast, slow = (leaderboard(fit)["p_best"] for fit in (laplace, nuts))
+    fast = leaderboard(laplace)["p_best"]
+    slow = leaderboard(nuts)["p_best"]
     gap = float((fast - slow).abs().max())
     allowed = 0.03 + 1.5 * mc_error
     return (

@@ -46,11 +46,10 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
             [diagnose(fit).assign(criterion=name) for name, fit in fits.items()], ignore_index=True
         )
     context = FitContext(posterior)
-    reason = (
-        "It does not apply to this model."
-        if context.model
-        else "This needs a whole posterior from `fit`."
-    )
+    if context.model:
+        reason = "It does not apply to this model."
+    else:
+        reason = "This needs a whole posterior from `fit`."
     findings = computation.chains(context) | dict.fromkeys(_ROWS, Finding("n/a", reason))
     checks = []
     if context.model:

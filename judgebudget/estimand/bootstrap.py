@@ -45,7 +45,8 @@ class Bootstrap:
         self.n_clusters = len(names)
         self.share = np.array([np.bincount(self.cluster, row) for row in weight])
         squared = self.share**2
-        squares, fourths = squared.sum(axis=1), (squared**2).sum(axis=1)
+        squares = squared.sum(axis=1)
+        fourths = (squared**2).sum(axis=1)
         self.effective = float(1 / squares.max())
         # Satterthwaite's count, if it is the clusters that vary, and not the prompts within them.
         self.dof = max(float((squares**2 / fourths).min()) - 1, _LEAST_DOF)
@@ -69,7 +70,8 @@ class Bootstrap:
 
     def pseudo_prompts(self, values: Any, step: float, scale: Any, xp: Any = np) -> Any:
         """Return d_e, [..., 2, system]."""
-        mean, (low, high) = self.mean(values)[..., None, :], scale or (-np.inf, np.inf)
+        mean = self.mean(values)[..., None, :]
+        low, high = scale or (-np.inf, np.inf)
         return xp.clip(mean + step * np.array([[-1], [1]]), low, high) - mean
 
     def error(self, values: Any, pseudo: Any, drawn: Resampling, xp: Any = np) -> Any:

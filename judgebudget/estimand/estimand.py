@@ -74,7 +74,8 @@ def _nearest(labels: Any, grades: np.ndarray, xp: Any) -> Any:
 
 def of_tries(repeats: Repeats, labels: Any, counted: np.ndarray, xp: Any = np) -> Any:
     """Reduce the last axis of labels, which holds the tries, over those that are `counted`."""
-    tries, position = counted.sum(axis=-1, keepdims=True), np.arange(counted.shape[-1])
+    tries = counted.sum(axis=-1, keepdims=True)
+    position = np.arange(counted.shape[-1])
     if repeats.kind == "mean":
         return (labels * (counted / tries)).sum(axis=-1)
     if repeats.counts_passes:
@@ -82,7 +83,8 @@ def of_tries(repeats: Repeats, labels: Any, counted: np.ndarray, xp: Any = np) -
         chances = labels * counted
         distribution = xp.ones_like(chances[..., :1])
         for turn in position:
-            passed, nothing = distribution * chances[..., turn, None], 0 * chances[..., :1]
+            passed = distribution * chances[..., turn, None]
+            nothing = 0 * chances[..., :1]
             distribution = xp.concatenate([distribution - passed, nothing], axis=-1)
             distribution += xp.concatenate([nothing, passed], axis=-1)
         return (distribution * repeats.of_counts(np.arange(len(position) + 1), tries)).sum(axis=-1)

@@ -65,13 +65,15 @@ class Estimator:
     """
 
     def __init__(self, estimand: Estimand, predictions: Predictions, shortcut: bool) -> None:
-        self.estimand, self.predictions = estimand, predictions
+        self.estimand = estimand
+        self.predictions = predictions
         self._shortcut = predictions.certain or (shortcut and estimand.repeats.kind == "mean")
 
     @cached_property
     def values(self) -> np.ndarray:
         """The posterior mean of the function of the tries, [system, prompt]."""
-        estimand, predictions = self.estimand, self.predictions
+        estimand = self.estimand
+        predictions = self.predictions
         if predictions.certain or estimand.repeats.kind == "mean":
             return estimand.values(predictions.mean[estimand.answer])
         draws = np.arange(min(predictions.n_draws, 200))  # Enough to order the prompts by.
@@ -95,7 +97,8 @@ class Estimator:
         """
         rows = np.arange(len(self.estimand.weight)) if systems is None else np.asarray(systems)
         estimand = self.estimand.part(rows, np.True_ if prompts is None else prompts)  # type: ignore[arg-type]
-        bootstrap, n_draws = estimand.bootstrap(), self.predictions.n_draws
+        bootstrap = estimand.bootstrap()
+        n_draws = self.predictions.n_draws
         uses = max(-(-count // n_draws), 1)
         n_drawn = n_draws
         if self._shortcut:
@@ -103,14 +106,16 @@ class Estimator:
             n_drawn = 1 if few else gcd(n_draws, _TYPICAL)
         each = n_draws * uses // n_drawn
 
-        means, errors = [], []
+        means = []
+        errors = []
         typical: list[np.ndarray] = []
         for draws, values in self._drawn_values(estimand, np.arange(n_drawn), rng):
             typical = typical or [values[:_TYPICAL]]
             means.append(bootstrap.mean(values))
-            ends = (
-                bootstrap.pseudo_prompts(values, estimand.step, estimand.scale) if pseudo else None
-            )
+            if pseudo:
+                ends = bootstrap.pseudo_prompts(values, estimand.step, estimand.scale)
+            else:
+                ends = None
             if not estimand.new_prompts:
                 errors.append(np.zeros((len(values), each, len(rows))))
             elif resampling is None:
@@ -141,12 +146,14 @@ class Estimator:
         self, estimand: Estimand, bootstrap: Bootstrap, values: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return draws of the scores on the grid, and their covariance, by the shortcut."""
-        predictions, n_systems = self.predictions, len(values)
+        predictions = self.predictions
+        n_systems = len(values)
         if predictions.certain:
             scores = np.tile(bootstrap.mean(values), (predictions.n_draws, 1))
             return scores, np.zeros((n_systems, n_systems))
         share = estimand.counted / estimand.counted.sum(axis=-1, keepdims=True)
-        share, is_fixed = share * bootstrap.weight[..., None], ~np.isnan(estimand.fixed)
+        share = share * bootstrap.weight[..., None]
+        is_fixed = ~np.isnan(estimand.fixed)
         starts = np.arange(n_systems + 1) * share[0].size
         weights = sparse.csr_array(
             ((share * ~is_fixed).ravel(), estimand.answer.ravel(), starts),

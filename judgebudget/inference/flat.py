@@ -100,7 +100,8 @@ class FlatModel:
     def compile(self) -> None:
         """Compile one function for the density, its gradient and a Hessian-vector product."""
         (logp,), x = self._joined([self.model.logp()])
-        logp, direction = rewrite_pregrad(logp), pt.vector("direction")
+        logp = rewrite_pregrad(logp)
+        direction = pt.vector("direction")
         gradient = pt.grad(logp, x, disconnected_inputs="ignore")
         product = pt.grad((gradient * direction).sum(), x, disconnected_inputs="ignore")
         self._all = compile_graph(

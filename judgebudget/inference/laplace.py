@@ -43,7 +43,8 @@ class _Inner(NamedTuple):
 
 def _inner(flat: "FlatModel", x: np.ndarray) -> _Inner | None:
     """Run Newton's method at the scales of x; None if it finds no peak."""
-    free, x = ~flat.scales, x.copy()
+    free = ~flat.scales
+    x = x.copy()
     value, gradient = flat.slope(x)
     for _ in range(200):
         curvature = flat.curvature(x, free)
@@ -139,7 +140,8 @@ def _mirrored_points(
         z = z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / len(z))).T
     for fit in {id(fit): fit for fit in fits}.values():
         uses_fit = np.array([other is fit for other in fits])
-        root, center = _root(fit), fit.x.copy()
+        root = _root(fit)
+        center = fit.x.copy()
         if not at_mode:
             center[free] += _skew(flat, fit, root)
         away = np.zeros((uses_fit.sum(), len(free)))
@@ -175,7 +177,8 @@ def approximate(
     from judgebudget.inference.flat import FlatModel
 
     flat = FlatModel(model)
-    free, nested = ~flat.scales, bool(flat.scales.any())
+    free = ~flat.scales
+    nested = bool(flat.scales.any())
     within_limit("parameters of a general Laplace fit", len(free), _USE_NUTS)
     if flat.scales.sum() > _MOST_SCALES:
         raise JudgeBudgetError(
@@ -250,7 +253,8 @@ def fit_laplace(
     """
     import pymc as pm
 
-    model = pm.Model.get_context(error_if_none=False) if model is None else model
+    if model is None:
+        model = pm.Model.get_context(error_if_none=False)
     start = time.perf_counter()
     names = [rv.name for rv in getattr(model, "unobserved_RVs", ())]
     values, group = approximate(

@@ -29,7 +29,8 @@ def codes(answers: pd.DataFrame) -> pd.Series:
     """Return each answer's code. It starts with a letter, so that a spreadsheet leaves it alone."""
     code = filled(answers, KEY).copy()
     is_new = (code == "").to_numpy()
-    rows, computed = answers[is_new], []
+    rows = answers[is_new]
+    computed = []
     question = filled(rows, "prompt_text")
     question = question.mask(question.str.strip() == "", rows["prompt"].astype("str"))
     for parts in zip(question, filled(rows, "text"), filled(rows, "context")):

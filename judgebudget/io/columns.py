@@ -182,7 +182,8 @@ class Schema:
 
     def doubts(self, header: list[object], where: str) -> tuple[str, ...]:
         """State which columns were taken for what, if another reading was open."""
-        found, keys = self.find(header), [key(name) for name in header]
+        found = self.find(header)
+        keys = [key(name) for name in header]
         free = {key for at, key in enumerate(keys) if at not in found.values()}
         guessed = {
             name: at for name, at in found.items() if name not in self.mapping and keys[at] != name

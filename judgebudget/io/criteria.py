@@ -70,7 +70,8 @@ def settled(rows: pd.DataFrame, criterion: str, known: Iterable[str], model: Any
 
     Rows that name no criterion go by their judges' names, as a log's scorers do.
     """
-    lower, undirected = direction(model.lower_is_better, criterion, known), ""
+    lower = direction(model.lower_is_better, criterion, known)
+    undirected = ""
     if lower is None:
         lower = _declared(rows, "lower_is_better", "lower_is_better")
     if lower is None:

@@ -66,9 +66,8 @@ def open_table(
         raise JudgeBudgetError(
             f"Expected a file's path or a DataFrame, not {type(source).__name__}."
         )
-    table = (
-        arena.convert(replace(table, decimal=decimal)) if schema.kind == "comparisons" else table
-    )
+    if schema.kind == "comparisons":
+        table = arena.convert(replace(table, decimal=decimal))
     is_explained = "score" in schema.mapping or schema.wide(table.frame.columns)
     if schema.kind == "systems" and not is_explained and wide_format(table.frame):
         table = convert_table(table.with_frame(_without_blanks(table.frame)))
@@ -77,7 +76,9 @@ def open_table(
         schema = Schema(
             "systems", {n: column for n, column in schema.mapping.items() if column in table}
         )
-    frame, notes, schema = table.frame, table.notes, schema.of(table.frame.columns)
+    frame = table.frame
+    notes = table.notes
+    schema = schema.of(table.frame.columns)
     within_limit("rows", len(frame))
     wide = schema.wide(frame.columns)
     found = frame.columns.tolist()
@@ -85,7 +86,8 @@ def open_table(
         names = schema.rename(found, table.name)
         notes += schema.doubts(found, table.name)
         frame = _without_blanks(frame if names == found else frame.set_axis(names, axis=1))
-        frame = frame.loc[:, frame.columns != ""] if "" in names else frame
+        if "" in names:
+            frame = frame.loc[:, frame.columns != ""]
     if "criterion" not in frame and may_be_bad(name := str(schema.mapping.get("score", ""))):
         frame = frame.assign(criterion=name)  # The name is all that tells which way it runs.
     table = replace(table, frame=frame, decimal=decimal, notes=notes, wide=wide)
@@ -292,7 +294,8 @@ def _parquet(binary: IO[bytes], name: str) -> Table:
 
 
 def _json(text: str, schema: Schema, path: Path) -> Table:
-    documents, position = [], 0
+    documents = []
+    position = 0
     while start := _NOT_SPACE.search(text, position):
         document, position = _DECODER.raw_decode(text, start.start())
         documents.append(document)
@@ -303,6 +306,6 @@ def _json(text: str, schema: Schema, path: Path) -> Table:
 def _records(records: list[Any], schema: Schema, path: Path) -> Table:
     if not all(isinstance(record, dict) for record in records):
         raise NotATableError(f"{path.name} must hold JSON objects, in one list or one to a line.")
-    return (
-        convert_records(records, schema.kind, path) if records else Table(pd.DataFrame(), path.name)
-    )
+    if records:
+        return convert_records(records, schema.kind, path)
+    return Table(pd.DataFrame(), path.name)

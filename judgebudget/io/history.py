@@ -190,7 +190,8 @@ class History:
         name : str
         """
         catalogue = Catalogue(self.folder)
-        version, newest = catalogue.version(name), catalogue.records[-1]
+        version = catalogue.version(name)
+        newest = catalogue.records[-1]
         if (newest.kind, newest.name) != ("pin", version):
             files.write(self.folder, "pin", version, _commit(), {})
 
@@ -237,12 +238,14 @@ class History:
         DataFrame
             Columns name, time, commit, runs, judged_again, prompts, judges and baseline.
         """
-        catalogue, rows = Catalogue(self.folder), []
+        catalogue = Catalogue(self.folder)
+        rows = []
         for name, runs in catalogue.runs.items():
             again = sum(run.id in catalogue.first_judged for run in runs)
             judges = dict.fromkeys(judge for run in runs for judge in run.about["judges"])
             prompts = max(run.about["prompts"] for run in runs)
-            first, is_baseline = runs[0], name == catalogue.aliases[BASELINE]
+            first = runs[0]
+            is_baseline = name == catalogue.aliases[BASELINE]
             counts = len(runs) - again, again, prompts
             rows.append((name, first.time, first.commit, *counts, ", ".join(judges), is_baseline))
         columns = [
@@ -310,7 +313,8 @@ def _read(
 ) -> list[tuple[Table, pd.DataFrame]]:
     """Return each file's table, and its tidy rows."""
     schema = Schema("systems", columns or {}, names(judges), names(criteria))
-    tables, parts = sources.opened(source, schema, encoding, decimal).tables, []
+    tables = sources.opened(source, schema, encoding, decimal).tables
+    parts = []
     for table in tables:
         rows = plain(tidy_systems(prepare(table), failed=failed, values=values))
         if "prompt" not in rows:

@@ -37,7 +37,8 @@ def asked(ends: tuple[float, float] | None, lower_is_better: bool) -> str:
 def _parsed(texts: pd.Series) -> pd.DataFrame:
     """Undo `asked`. The ends are NaN where the text is no scale."""
     parts = texts.str.extract(_ASKED)
-    low, high = (pd.to_numeric(parts[end], errors="coerce") for end in (0, 2))
+    low = pd.to_numeric(parts[0], errors="coerce")
+    high = pd.to_numeric(parts[2], errors="coerce")
     return pd.DataFrame({"low": low, "high": high, "lower_is_better": parts[1] == "best"})
 
 
@@ -46,7 +47,8 @@ def asked_ends(labels: pd.DataFrame) -> tuple[float, float] | None:
     scale = _parsed(filled(labels, ASKED).drop_duplicates())[["low", "high"]].drop_duplicates()
     if len(scale) != 1:
         return None
-    (low, high), score = scale.iloc[0], labels["score"]
+    low, high = scale.iloc[0]
+    score = labels["score"]
     # Nothing but zeros and ones are passes and fails, whatever was asked for.
     kept = low <= score.min() and score.max() <= high and (score.max() > 1 or high == 1)
     return (float(low), float(high)) if kept else None
@@ -80,7 +82,8 @@ def refuse_opposite_directions(table: pd.DataFrame) -> None:
     declared = table.assign(criterion=filled(table, "criterion")).dropna(subset="lower_is_better")
     for name, rows in declared.groupby("criterion"):
         if rows["lower_is_better"].nunique() > 1:
-            lower, higher = (rows["system"][rows["lower_is_better"] == way] for way in (1, 0))
+            lower = rows["system"][rows["lower_is_better"] == 1]
+            higher = rows["system"][rows["lower_is_better"] == 0]
             if set(lower) != set(higher):
                 raise JudgeBudgetError(
                     f"The runs disagree on the direction of {listing([name or 'the score'])}: "
@@ -94,7 +97,8 @@ def as_asked(table: pd.DataFrame, lower_is_better: bool) -> tuple[pd.DataFrame, 
     """Turn round the labels that people gave the other way up, and refuse a mix of scales."""
     if ASKED not in table:
         return table, []
-    scale, score = _parsed(filled(table, ASKED)), table["score"]
+    scale = _parsed(filled(table, ASKED))
+    score = table["score"]
     on_it = (scale["low"] <= score) & (score <= scale["high"])
     for judge, rows in scale[on_it].groupby(table["judge"].astype(str)):
         tops = sorted(rows["high"].unique())
@@ -124,12 +128,14 @@ def with_unlike_scales(table: pd.DataFrame, part: pd.Series) -> tuple[pd.DataFra
         return table, []
     instrument = [table[name] for name in ("judge", "criterion") if name in table]
     parts = table["score"].groupby([*instrument, part], observed=True).agg(["max", "count"])
-    parts, notes = parts[parts["count"] >= _FEWEST]["max"], []
+    parts = parts[parts["count"] >= _FEWEST]["max"]
+    notes = []
     for names, tops in parts.groupby(level=list(parts.index.names[:-1])):
         if names[0] == MEASURED or tops.min() not in TOPS or tops.min() == tops.max():
             continue
         rows = np.all([column == name for column, name in zip(instrument, names)], axis=0)
-        short, long = tops.idxmin()[-1], tops.idxmax()[-1]
+        short = tops.idxmin()[-1]
+        long = tops.idxmax()[-1]
         scores = table["score"][rows & (part == long)].dropna()
         # Counts and costs end anywhere, and a scale at its top.
         if (scores > tops.min()).mean() >= _ABOVE and _ends_near_a_top(tops.max()):

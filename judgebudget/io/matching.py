@@ -40,7 +40,8 @@ def matches(labels: pd.DataFrame, answers: pd.DataFrame) -> pd.Series:
     parts = [pair(some, answers) for some, pair in ways if len(some) and len(answers)]
     if not parts:
         return pd.Series([], dtype=int)
-    pairs, order = pd.concat(parts), ["prompt", "system", "trial"]
+    pairs = pd.concat(parts)
+    order = ["prompt", "system", "trial"]
     has_moved = {name: pairs[name] != pairs[f"{name}_now"] for name in order}
     pairs = pairs.assign(**has_moved).sort_values([*order, "row_now"]).drop_duplicates("row")
     return pairs.set_index("row")["row_now"].sort_index()
@@ -57,7 +58,8 @@ def _paired(labels: pd.DataFrame, answers: pd.DataFrame, on: list[str]) -> pd.Da
 
 def _agreeing(pairs: pd.DataFrame, name: str) -> pd.DataFrame:
     """Drop the pairs that differ in a column, where both sides record it."""
-    then, now = pairs[name], pairs[f"{name}_now"]
+    then = pairs[name]
+    now = pairs[f"{name}_now"]
     return pairs[(then == now) | (then == "") | (now == "")]
 
 
@@ -160,7 +162,8 @@ def _present_codes(labels: pd.DataFrame, answers: pd.DataFrame, present: pd.Seri
     is_lost = ~given.isin(present)
     if not is_lost.any():
         return given
-    known, has_text = dict(zip(present, present)), filled(answers, "text") != ""
+    known = dict(zip(present, present))
+    has_text = filled(answers, "text") != ""
     for form in ("NFC", "NFD"):
         known = dict(zip(codes(_in_form(answers[has_text], form)), present[has_text])) | known
     by_bare_code = bare_codes(labels[is_lost]).map(known)

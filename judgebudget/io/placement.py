@@ -22,7 +22,8 @@ def joined(
     labels = frame[is_label]
     has_code = filled(labels, CODE) != ""
     has_content = has_code | (filled(labels, "text").str.strip() != "")
-    by_id, aside = ~has_content, pd.Series(False, labels.index)
+    by_id = ~has_content
+    aside = pd.Series(False, labels.index)
     if has_content.any():
         runs = pd.concat([frame[~is_label], *([] if items is None else [items])], ignore_index=True)
         answers = _answers(runs)
@@ -66,7 +67,8 @@ def _answers(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _has_cell(labels: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
     """Mark the labels whose system and prompt are among the rows'."""
-    sought, known = (pd.MultiIndex.from_frame(t[CELL].astype(str)) for t in (labels, rows))
+    sought = pd.MultiIndex.from_frame(labels[CELL].astype(str))
+    known = pd.MultiIndex.from_frame(rows[CELL].astype(str))
     return sought.isin(known)
 
 

@@ -62,7 +62,8 @@ def _content(frame: pd.DataFrame, is_run: np.ndarray) -> pd.Series | None:
     """Return what each row of a run asks, or "". Logs and tables have only texts in common."""
     if "content" not in frame and "prompt_text" not in frame:
         return None
-    logged, text = filled(frame, "content"), filled(frame, "prompt_text").str.strip()
+    logged = filled(frame, "content")
+    text = filled(frame, "prompt_text").str.strip()
     if (is_run & (logged == "") & (text != "")).any():
         worded = text.map({wording: digest(wording) for wording in text.unique()})
         # A history may have kept only that digest.
@@ -101,7 +102,8 @@ def with_copies(cluster: np.ndarray, asked: pd.DataFrame) -> tuple[np.ndarray, l
     asked = pd.DataFrame(about | {"prompt": asked["prompt"]})
     asked = asked[asked["prompt_text"].str.strip() != ""].drop_duplicates()
     prompts = asked.groupby([*about])["prompt"]
-    copies, first = prompts.transform("size").to_numpy(), prompts.transform("first").to_numpy()
+    copies = prompts.transform("size").to_numpy()
+    first = prompts.transform("first").to_numpy()
     # What most prompts share is a template, and their questions are somewhere else.
     is_template = copies > max(len(cluster) / 2, 1)
     notes = [
@@ -110,7 +112,8 @@ def with_copies(cluster: np.ndarray, asked: pd.DataFrame) -> tuple[np.ndarray, l
     ] * bool(is_template.any())
     is_copy = (copies > 1) & ~is_template
     prompt = asked["prompt"].to_numpy()[is_copy]
-    one, other = cluster[prompt], cluster[first[is_copy]]
+    one = cluster[prompt]
+    other = cluster[first[is_copy]]
     if (one == other).all():
         return cluster, notes
 

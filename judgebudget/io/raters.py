@@ -16,7 +16,8 @@ def newest(labels: pd.DataFrame, about: list[pd.Series]) -> pd.DataFrame:
     """
     if "rater" not in labels and BROWSER not in labels:
         return labels
-    typed, browser = filled(labels, "rater").str.strip(), filled(labels, BROWSER)
+    typed = filled(labels, "rater").str.strip()
+    browser = filled(labels, BROWSER)
     unnamed = ("browser " + browser).where(browser != "", "")
     of_browser = dict(zip(browser[typed != ""], typed[typed != ""])) | {"": ""}
     typed = typed.mask(typed == "", browser.map(of_browser).astype("str").fillna(unnamed))

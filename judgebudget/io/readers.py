@@ -110,11 +110,8 @@ def read_systems(
     schema = Schema("systems", columns or {}, names(judges), names(criteria))
     versions = None if versions is None else names(versions)
     frame = plain(sources.read(source, schema, tidy, encoding, decimal, versions=versions))
-    frame = (
-        by_scorer(frame)
-        if measures or (criterion and criterion in {*frame.get("scorer", ())})
-        else frame
-    )
+    if measures or (criterion and criterion in {*frame.get("scorer", ())}):
+        frame = by_scorer(frame)
     frame = of_criterion(with_measures(frame, measures), criterion)
     refuse_opposite_directions(frame)
     return frame

@@ -46,11 +46,13 @@ def name_systems(
     logs = any(tables[at].settings is not None for at in bare)
     if by_other_judges and len(named) <= 1 and not (logs and named):
         # They are other judges' scores of the one system.
-        for at in bare if named else ():
-            _rename(tables, at, next(iter(named)))
+        if named:
+            for at in bare:
+                _rename(tables, at, next(iter(named)))
         return notes
     stems = [_stem(tables[at].name) for at in bare]
-    stems = stems if len(set(stems)) == len(stems) else [folders[at] for at in bare]
+    if len(set(stems)) != len(stems):
+        stems = [folders[at] for at in bare]
     if len(set(stems)) < len(stems):
         raise JudgeBudgetError("These files name no system. Name them, as in old=PATH new=PATH.")
     for at, stem in zip(bare, stems):
@@ -87,10 +89,11 @@ def _tell_runs_apart(tables: list[Table], logs: list[int]) -> list[str]:
         ]
         names = sorted({name for of_run in settings for name in of_run})
         differing = [name for name in names if len({of_run.get(name) for of_run in settings}) > 1]
-        for at, of_run in zip(group, settings) if differing else ():
-            ending = ", ".join(f"{name}={_short(of_run.get(name))}" for name in differing)
-            _rename(tables, at, tables[at].frame["system"].astype("str") + f" ({ending})")
-            renamed += list(tables[at].frame["system"].unique())
+        if differing:
+            for at, of_run in zip(group, settings):
+                ending = ", ".join(f"{name}={_short(of_run.get(name))}" for name in differing)
+                _rename(tables, at, tables[at].frame["system"].astype("str") + f" ({ending})")
+                renamed += list(tables[at].frame["system"].unique())
     said = (
         f"Runs with other settings are other systems: {listing(dict.fromkeys(renamed))}. To name "
         "them yourself, give NAME=PATH."

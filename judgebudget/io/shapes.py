@@ -33,7 +33,8 @@ def mark_failed(table: Table, columns: Collection[str], failed: Any) -> Table:
     marks = [failed] if np.isscalar(failed) else list(failed)
     if not marks:
         return table
-    spellings, frame = set(map(_spelling, marks)), table.frame.copy()
+    spellings = set(map(_spelling, marks))
+    frame = table.frame.copy()
     for column in (column for column in columns if column in table):
         labels = table.labels(column)
         is_mark = [_spelling(name) in spellings for name in labels.categories]
@@ -70,7 +71,8 @@ def lengthened(table: Table, value: str, failed: Any) -> Table:
     if table.wide is None:
         return table
     role, columns = table.wide
-    rest, notes = table.frame.drop(columns=list(columns.values())), table.notes
+    rest = table.frame.drop(columns=list(columns.values()))
+    notes = table.notes
     if role in rest:
         raise JudgeBudgetError(
             f"{table.name} has a column {role!r}, and also a column for each {role}. Keep one."
@@ -78,7 +80,9 @@ def lengthened(table: Table, value: str, failed: Any) -> Table:
     if value in rest:
         rest = rest.rename(columns={value: f"{value}_unused"})
         notes += (f"The column {value!r} of {table.name} is not among those named, and is unused.",)
-    judge, marked, parts = filled(rest, "judge"), mark_failed(table, columns.values(), failed), []
+    judge = filled(rest, "judge")
+    marked = mark_failed(table, columns.values(), failed)
+    parts = []
     for name, column in columns.items():
         is_declared = marked.labels(column).isna() & ~table.labels(column).isna()
         is_call = pd.Series(~table.is_empty(column) | is_declared, rest.index)

@@ -83,8 +83,11 @@ def opened(
     versions: Collection[str] | None = None,
 ) -> Opened:
     """Open every file of a source, and these `versions` of any history among them."""
-    tables, given, folders = list[Table](), list[str | None](), list[str]()
-    notes, history = list[str](), None
+    tables = list[Table]()
+    given = list[str | None]()
+    folders = list[str]()
+    notes = list[str]()
+    history = None
     open_ = partial(_open_or_advise, schema=schema, encoding=encoding, decimal=decimal)
     for name, part in _named(source):
         if is_history(part):
@@ -95,7 +98,9 @@ def opened(
                 )
             history = HistorySource(part, versions)
             for version, table in history.runs():
-                tables, given, folders = [*tables, table], [*given, version], [*folders, ""]
+                tables = [*tables, table]
+                given = [*given, version]
+                folders = [*folders, ""]
             notes += history.notes
             continue
         of_part, skipped = _opened(part, open_)
@@ -149,7 +154,8 @@ def read(
     elif any(given):
         raise JudgeBudgetError("Only files of systems' scores can be given a name.")
     notes += _name_judges(tables, given) if len(tables) > 1 else []
-    parts, empty = {}, []
+    parts = {}
+    empty = []
     for at, table in enumerate(tables):
         try:
             parts[at] = tidy(table)
@@ -159,7 +165,8 @@ def read(
         raise empty[0]
     if history and (labels := history.labels(list(parts.values()))):
         parts[len(tables)] = tidy(labels)
-        tables, given = [*tables, labels], [*given, None]
+        tables = [*tables, labels]
+        given = [*given, None]
     said = [note for part in parts.values() for note in part.attrs.get("notes", ())]
     is_alone = len(tables) == 1 and not history
     frame = parts[0] if is_alone else stacked([plain(part) for part in parts.values()])
@@ -226,8 +233,10 @@ def _settled(
     frame, of_checklists = checklists.as_shares(frame)
     if of_checklists:
         frame, file = frame.reset_index(drop=True), file[frame.index]
-    names, several = [table.name for table in tables], len(tables) > 1
-    is_label, attrs = answers.labelled(frame, reference), frame.attrs
+    names = [table.name for table in tables]
+    several = len(tables) > 1
+    is_label = answers.labelled(frame, reference)
+    attrs = frame.attrs
     frame.attrs = {}  # pandas would copy them at every step.
     is_run = ~is_label | is_label.all()
     frame, notes = questions.paired(frame, is_run)
@@ -297,7 +306,8 @@ def _opened(part: Any, open_: Callable[[Any], Table]) -> tuple[dict[Any, Table],
     """Open a file, or a folder's files. Among a tool's logs, name those that hold no scores."""
     if isinstance(part, pd.DataFrame):
         return {None: open_(part)}, []
-    tables, refused = {}, {}
+    tables = {}
+    refused = {}
     for path in files_of(part):
         try:
             tables[path] = open_(path)
@@ -376,7 +386,8 @@ def _unmatched(frame: pd.DataFrame) -> list[str]:
     has_company = frame.groupby("system")["judge"].transform("nunique") > 1
     is_log = frame["judge_version"].notna() if "judge_version" in frame else False
     alone = frame["judge"].groupby(answer).transform("nunique") == 1
-    frame.attrs["unmatched"], notes = {}, []
+    frame.attrs["unmatched"] = {}
+    notes = []
     # The judge with the most scores is the one that the others are matched to.
     for judge in answer.groupby(frame["judge"]).nunique().sort_values(ascending=False).index[1:]:
         of_judge = (frame["judge"] == judge) & frame["score"].notna()

@@ -224,7 +224,8 @@ def by_version(table: pd.DataFrame, reference: Iterable[str]) -> tuple[pd.DataFr
     """Take a judge's versions for different judges, and say so."""
     if "judge_version" not in table:
         return table, []
-    judge, version = table["judge"].astype(str), table["judge_version"].astype("str")
+    judge = table["judge"].astype(str)
+    version = table["judge_version"].astype("str")
     count = version.fillna("").groupby(judge).transform("nunique")
     changed = (count > 1) & ~judge.isin(reference)
     if not changed.any():

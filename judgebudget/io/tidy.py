@@ -156,7 +156,8 @@ def assemble(
             f"{failed.sum():,} of {len(frame):,} rows in {table.name} have no answer: "
             "counted as failed."
         )
-        frame = frame if keep_failed else frame[~failed]
+        if not keep_failed:
+            frame = frame[~failed]
     frame = frame.reset_index(drop=True)
     for note in table.notes:
         warn(note)

@@ -97,13 +97,15 @@ def with_question_and_answer(table: Table, named: Collection[str]) -> Table:
         return table
     if "text" in named:
         return table
-    frame, text = table.frame, filled(table.frame, "text")
+    frame = table.frame
+    text = filled(table.frame, "text")
     by_prompt = [filled(frame, "prompt")]
     is_compared = filled(frame, "system").groupby(by_prompt).nunique().max() > 1
     for name in filter(None, (find_column(frame, n) for n in (*_RESPONSES, "answer"))):
         response = filled(frame, name)
         if is_compared:
-            texts, responses = (c.groupby(by_prompt).nunique().max() for c in (text, response))
+            texts = text.groupby(by_prompt).nunique().max()
+            responses = response.groupby(by_prompt).nunique().max()
             is_question = texts == 1 and responses > 1
         else:  # An answer may have been cut out of a raw response.
             is_cut_out = np.mean([part in whole for part, whole in zip(text, response)]) > 0.5
@@ -128,7 +130,8 @@ def with_real_scores_named(scores: pd.DataFrame) -> tuple[pd.DataFrame, list[str
     if not names:
         return scores, []
     instrument = filled(scores, "criterion" if "criterion" in scores else "judge")
-    ends, notes = scores["score"].groupby(instrument).agg(["min", "max"]), []
+    ends = scores["score"].groupby(instrument).agg(["min", "max"])
+    notes = []
     for criterion, value in ends.loc[ends["min"] == ends["max"], "min"].items():
         rows = (instrument == criterion) & scores["score"].notna()
         for name in names:

@@ -71,7 +71,8 @@ def describe(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
     fatal |= code in (400, 422) and bool(_ABOUT_SETTINGS.search(body))
     fatal |= code == 429 and bool(_LONG_QUOTA.search(body))
     if (code == 429 and not fatal) or (code == 402 and wait):
-        fatal, trouble = False, RATE_LIMIT
+        fatal = False
+        trouble = RATE_LIMIT
     elif (code in (408, 409) or code >= 500) and not fatal:
         trouble = OUTAGE
     return Reply(

@@ -248,15 +248,15 @@ class OpenAIJudge:
                 )
             else:
                 timed_out = isinstance(error, openai.APITimeoutError)
-                problem = (
-                    f"no reply in {self.timeout:g} s"
-                    if timed_out
-                    else f"connection failed: {error.__cause__}"
-                )
+                if timed_out:
+                    problem = f"no reply in {self.timeout:g} s"
+                else:
+                    problem = f"connection failed: {error.__cause__}"
                 reply = Reply(error=problem, trouble=OUTAGE)
         # Some servers quote the key back. A short one is a placeholder, and may be any word.
         if len(key) >= 8:
-            raw, said = (text and text.replace(key, "[key]") for text in (reply.raw, reply.error))
+            raw = reply.raw and reply.raw.replace(key, "[key]")
+            said = reply.error and reply.error.replace(key, "[key]")
             reply = replace(reply, raw=raw, error=said)
         return reply
 
@@ -278,7 +278,8 @@ class OpenAIJudge:
         return replace(refusal, cost=0 if free else reply.cost, retry=not refusal.fatal)
 
     def _read_choice(self, request: Request, choice: Mapping[str, Any], reply: Reply) -> Reply:
-        message, finish = choice.get("message") or {}, choice.get("finish_reason")
+        message = choice.get("message") or {}
+        finish = choice.get("finish_reason")
         content = message.get("content") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
@@ -324,7 +325,9 @@ class OpenAIJudge:
         texts = [text for text in (*shown, *further) if text]
         field_only = parsing.json_field(content) if self.json_schema else None
         if field_only is not None:
-            words, first, texts = field_only, True, []
+            words = field_only
+            first = True
+            texts = []
         options: Any = parsing.PASS_WORDS if self.pass_fail else self.scale
         if request.item is None:
             options = parsing.PAIR_WORDS

@@ -116,7 +116,8 @@ def _members(reply: str, start: int) -> tuple[dict[str, tuple[int, int]], int]:
 
     They are decoded in turn, since the object may be cut short, and logprobs need the positions.
     """
-    spans, end = {}, start
+    spans = {}
+    end = start
     while before_key := _BEFORE_KEY.match(reply, end):
         try:
             name, end = _DECODER.raw_decode(reply, before_key.end())
@@ -136,15 +137,18 @@ def json_field(reply: str) -> str | None:
     Of several objects that differ, the last counts if it ends the reply, and otherwise none does.
     Return None if no object has such a field.
     """
-    reply, end = without_thinking(reply), 0
+    reply = without_thinking(reply)
+    end = 0
     stated: list[tuple[str, tuple[int, int]]] = []
     is_last_stated = is_at_the_end = False
     while (start := reply.find("{", end)) >= 0:
         spans, after = _members(reply, start)
         fields = [(name, spans[name]) for name in _JSON_FIELDS if name in spans]
         if after > start:  # It is an object, and no stray brace.
-            is_last_stated, is_at_the_end = bool(fields), not reply[after:].strip("}` \t\r\n")
-        stated, end = stated + fields, max(after, start + 1)
+            is_last_stated = bool(fields)
+            is_at_the_end = not reply[after:].strip("}` \t\r\n")
+        stated = stated + fields
+        end = max(after, start + 1)
     if not stated:
         return None
     is_clear = is_at_the_end or len({reply[slice(*span)] for _, span in stated}) == 1
@@ -213,11 +217,10 @@ def expected_value(
         if len(seen.rstrip()) < len(wanted):
             continue
         # Some tokenizers write 10 as 1 and 0. The choice was made at the first of them.
-        split_ten = (
-            (written, _bare(token)) == ("10", "1") and options[1] == 10
-            if isinstance(options, tuple)
-            else False
-        )
+        if isinstance(options, tuple):
+            split_ten = (written, _bare(token)) == ("10", "1") and options[1] == 10
+        else:
+            split_ten = False
         if not seen.rstrip().endswith(wanted) or not (_bare(token) == written or split_ten):
             return None
         chances = [(_bare(text), math.exp(log)) for text, log in others]

@@ -24,7 +24,8 @@ def messages(
     request: Request, rubric: str, scale: tuple[float, float] | None, style: Style | None = None
 ) -> list[dict[str, str]]:
     """Return the chat messages. Users' texts stand between markers that no text can contain."""
-    texts, style = {"ANSWER": request.text}, style or Style()
+    texts = {"ANSWER": request.text}
+    style = style or Style()
     if request.item is None:
         texts = {"ANSWER A": request.first_text, "ANSWER B": request.second_text}
         task = "Compare the two answers."
@@ -72,7 +73,8 @@ def _further(request: Request, names: tuple[str, ...]) -> dict[str, str]:
         raise JudgeBudgetError(f"show names {listing(unknown)}, which is no further column here.")
     texts: dict[str, str] = {}
     for name in names:
-        first, mark = request.columns[name], f"GIVEN {name.upper()}"
+        first = request.columns[name]
+        mark = f"GIVEN {name.upper()}"
         second = request.second_columns.get(name, first)
         texts |= {mark: first} if first == second else {f"{mark} A": first, f"{mark} B": second}
     return {mark: text for mark, text in texts.items() if text}

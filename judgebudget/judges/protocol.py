@@ -139,10 +139,13 @@ def checked_reply(result: Any, request: Request, scale: tuple[float, float] | No
     value = as_float(reply.value)
     if request.item is not None:
         low, high = scale or (-np.inf, np.inf)
-        value = grade(reply.value) if np.isnan(value) else value
+        if np.isnan(value):
+            value = grade(reply.value)
         problem = "a score" + (f" from {low:g} to {high:g}" if scale else "")
     else:
-        low, high, problem = 0, 1, "first, second, tie or a probability"
+        low = 0
+        high = 1
+        problem = "first, second, tie or a probability"
         if isinstance(reply.value, str):
             value = outcome(reply.value)
             if np.isnan(value) and reply.value in (request.first, request.second):

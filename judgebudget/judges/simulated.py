@@ -86,8 +86,9 @@ class SimulatedJudge:
         if request.item is None:
             p_first = expit(views[0] - views[1] + self.position_bias)
             return "first" if rng.random() < p_first else "second"
-        sd = (
-            self.noise_sd if isinstance(self.noise_sd, int | float) else self.noise_sd[request.item]
-        )
+        if isinstance(self.noise_sd, int | float):
+            sd = self.noise_sd
+        else:
+            sd = self.noise_sd[request.item]
         score = rng.normal(views[0] + self.offset, sd)
         return float(np.clip(round(score) if self.whole else score, *(self.scale or (None, None))))

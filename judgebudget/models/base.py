@@ -79,7 +79,8 @@ class Model[Data: Reduced](ABC):
         """Return the model with the default reference settled for these judges."""
         if self.reference != HUMAN_IF_ANY:
             return self
-        model, known = copy.copy(self), set(judges)
+        model = copy.copy(self)
+        known = set(judges)
         object.__setattr__(model, "reference", PEOPLE if known > {PEOPLE} else None)
         object.__setattr__(model, "reference_by_default", True)
         model.__post_init__()  # type: ignore[attr-defined]
@@ -181,7 +182,8 @@ class Model[Data: Reduced](ABC):
         DataTree
         """
         judges = list(judges)
-        start, variables = time.perf_counter(), group(draws, "posterior")
+        start = time.perf_counter()
+        variables = group(draws, "posterior")
         model, table, known = self._tables(data, items, judges)
         prepared = model._prepared(table, known, judges, None, "term" in variables)
         rng = generator(random_seed)
@@ -257,7 +259,8 @@ class Model[Data: Reduced](ABC):
         one_of(method, "method", ("laplace", "nuts"))
         if draws is not None:
             whole(draws, "draws", 2)
-        rng, start = generator(random_seed), time.perf_counter()
+        rng = generator(random_seed)
+        start = time.perf_counter()
         model, table, known = self._tables(data, items, judges)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         parts = model.criteria(table)

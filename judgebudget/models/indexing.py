@@ -73,7 +73,8 @@ def as_one_judge(table: pd.DataFrame, raters: Sequence[str]) -> tuple[pd.DataFra
     """Give several raters' rows to one judge, and return its name too."""
     for rater in raters:
         one_of(rater, "reference", used(table["judge"]))
-    name, judge = " + ".join(raters), table["judge"].astype("str")
+    name = " + ".join(raters)
+    judge = table["judge"].astype("str")
     merged = table.assign(judge=judge.mask(judge.isin(raters), name).astype("category"))
     failed = pd.Series(table.attrs.get("failed", {}), dtype=int)
     by_judge = failed.groupby(failed.index.where(~failed.index.isin(raters), name)).sum()

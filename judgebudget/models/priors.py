@@ -180,12 +180,17 @@ class Density:
             )
         # The others are all shape * x - rate * exp(power * x).
         if self.family == "HalfNormal":
-            shape, rate, power = 1, 0.5 / given["sigma"] ** 2, 2
+            shape = 1
+            rate = 0.5 / given["sigma"] ** 2
+            power = 2
         elif self.family == "Exponential":
-            shape, rate, power = 1, given["lam"], 1
+            shape = 1
+            rate = given["lam"]
+            power = 1
         else:
             power = 1 if self.family == "Gamma" else -1
-            shape, rate = power * given["alpha"], given["beta"]
+            shape = power * given["alpha"]
+            rate = given["beta"]
         term = rate * np.exp(power * x)
         return shape * x - term, shape - power * term, -(power**2) * term
 

@@ -20,18 +20,21 @@ def _slips(values: np.ndarray, highest: float) -> np.ndarray:
     """Return the few scores just above a scale of 1 to 5, which are typing errors or bad parses."""
     if not 5 < highest <= 7:
         return values[:0]
-    above, fives = values[values > 5], np.count_nonzero(values == 5)
+    above = values[values > 5]
+    fives = np.count_nonzero(values == 5)
     return above if len(above) <= _SLIPS * fives else values[:0]
 
 
 def usual_scale(values: np.ndarray) -> tuple[float, float]:
     """Return the smallest usual scale that holds these scores, or else their range."""
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    high = 5 if len(_slips(values, high)) else high
+    low = float(np.nanmin(values))
+    high = float(np.nanmax(values))
+    if len(_slips(values, high)):
+        high = 5
     top = next((top for top in TOPS if 0 <= low <= high <= top), None)
-    return (
-        (low, max(high, low + 1e-9)) if top is None else (float(low >= 1 and top in (5, 10)), top)
-    )
+    if top is None:
+        return (low, max(high, low + 1e-9))
+    return (float(low >= 1 and top in (5, 10)), top)
 
 
 def without_strays(scores: np.ndarray) -> np.ndarray:

@@ -80,7 +80,8 @@ def plot_rank_probabilities(
     -------
     Axes
     """
-    var_name = answer_name(posterior) if var_name == "quality" else var_name
+    if var_name == "quality":
+        var_name = answer_name(posterior)
     means = top_k(posterior, k, var_name=var_name)["mean"]
     best = means.sort_values(ascending=False).index[: max(whole(max_items, "max_items"), k + 5)]
     array = variable(posterior, var_name, "item_id")
@@ -89,7 +90,8 @@ def plot_rank_probabilities(
     share = np.array(
         [np.bincount(column, minlength=size + 1)[1 : size + 1] for column in drawn_ranks.T]
     ) / len(drawn_ranks)
-    ax, edges = style.axes(ax, size), np.arange(size + 1) + 0.5
+    ax = style.axes(ax, size)
+    edges = np.arange(size + 1) + 0.5
     mesh = ax.pcolormesh(edges, edges, share, cmap="Blues", vmin=0, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label="probability")
     ax.axvline(k + 0.5, color=style.ORANGE, ls="--", lw=1)
@@ -125,7 +127,8 @@ def plot_leaderboard(
     -------
     Axes
     """
-    table = leaderboard(table) if isinstance(table, xr.DataTree) else table
+    if isinstance(table, xr.DataTree):
+        table = leaderboard(table)
     ax = style.axes(ax, len(table))
     rows = np.arange(1, len(table) + 1)
     dense = len(table) > 100

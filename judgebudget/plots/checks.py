@@ -27,10 +27,12 @@ def plot_fit_comparison(
     Axes
     """
     name = var_name or answer_name(laplace)
-    fast, slow = (summarise(fit, name, 0.9) for fit in (laplace, nuts))
+    fast = summarise(laplace, name, 0.9)
+    slow = summarise(nuts, name, 0.9)
     shift = (fast["mean"] - slow["mean"]) / slow["sd"]
     ratio = fast["sd"] / slow["sd"]
-    ax, many = style.axes(ax), len(shift) > 100
+    ax = style.axes(ax)
+    many = len(shift) > 100
     ax.fill_between(
         [-0.1, 0.1], 0.9, 1.1, color=style.GREY, alpha=0.2, lw=0, label="within 0.1 sd and 10%"
     )
@@ -58,7 +60,8 @@ def plot_calibration(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """
     checks = checks_of(posterior)
     table = checks.calibration(FitContext(posterior))
-    predicted, ax = table["predicted"], style.axes(ax)
+    predicted = table["predicted"]
+    ax = style.axes(ax)
     margin = 1.645 * np.sqrt(predicted * (1 - predicted) / table["count"])
     ax.plot([0, 1], [0, 1], color=style.GREY, lw=0.8)
     band = ((predicted + sign * margin).clip(0, 1) for sign in (-1, 1))

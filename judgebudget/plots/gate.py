@@ -10,7 +10,8 @@ from judgebudget.plots import style
 def draw_checks(rows: pd.DataFrame, *, ax: Axes) -> None:
     """Draw rows of `GateResult.checks` that share a criterion and a limit, against that limit."""
     first = rows.iloc[0]
-    is_margin, lower_is_better = first["check"] == "margin", first["lower_is_better"]
+    is_margin = first["check"] == "margin"
+    lower_is_better = first["lower_is_better"]
     table = rows.assign(mean=rows["difference" if is_margin else "new"])
     position = np.arange(1, len(rows) + 1)
     has_failed = (rows["status"] == "fail").to_numpy()

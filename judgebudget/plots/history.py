@@ -45,7 +45,9 @@ def plot_trend(watch: Trend, criterion: str | None = None, *, ax: Axes | None = 
 def draw_trend(watch: Trend, criterion: str, *, ax: Axes) -> None:
     """Draw the judges' difference for each version, the model's level, and people's view."""
     rows = watch.versions[watch.versions["criterion"] == criterion].reset_index(drop=True)
-    names, at, first = rows["version"].tolist(), np.arange(len(rows)), rows.iloc[0]
+    names = rows["version"].tolist()
+    at = np.arange(len(rows))
+    first = rows.iloc[0]
     is_dense = len(rows) > _MOST_BARS
     if is_dense:
         ax.fill_between(at, rows["lower"], rows["upper"], color=style.BLUE, alpha=0.15, lw=0)

@@ -86,7 +86,8 @@ def draw_agreement(judges: pd.DataFrame, raters_kappa: float, *, ax: Axes | None
         "sensitivity": "passes found",
         "specificity": "fails caught",
     }
-    words = words if judges["kappa"].notna().any() else {"bias": "gap to the reference"}
+    if not judges["kappa"].notna().any():
+        words = {"bias": "gap to the reference"}
     rows = {
         (style.label(judge, 13), word): [row[name], row[f"{name}_lower"], row[f"{name}_upper"]]
         for judge, row in judges.iterrows()
@@ -165,7 +166,9 @@ def plot_noise(
     noise = variable(posterior, "noise_sd", "item_id", "judge")
     judges = ids(noise, "judge")
     price = prices(costs, judges)
-    noise, judges, price = noise[..., price > 0], judges[price > 0], price[price > 0]
+    noise = noise[..., price > 0]
+    judges = judges[price > 0]
+    price = price[price > 0]
     low, middle, high = np.quantile(flat(noise).mean(axis=0), [0.1, 0.5, 0.9], axis=0)
     ax = style.axes(ax)
     for judge, x, y, below, above in zip(judges, price, middle, middle - low, high - middle):

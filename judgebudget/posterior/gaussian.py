@@ -10,7 +10,8 @@ import xarray as xr
 
 def layout(shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
     """Return where each array's entries stand once all are flattened and joined."""
-    index, start = {}, 0
+    index = {}
+    start = 0
     for name, shape in shapes.items():
         index[name] = np.arange(start, start + math.prod(shape)).reshape(shape)
         start += math.prod(shape)

@@ -9,7 +9,8 @@ import pandas as pd
 def membership(draws: np.ndarray, k: int) -> np.ndarray:
     """Return the share of draws in which each item is in the top k. Equal draws share a place."""
     cut = np.partition(draws, -k, axis=1)[:, [-k]]
-    above, level = draws > cut, draws == cut
+    above = draws > cut
+    level = draws == cut
     return (above.sum(axis=0) + ((k - above.sum(axis=1)) / level.sum(axis=1)) @ level) / len(draws)
 
 

@@ -126,7 +126,8 @@ def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | 
 
 def is_edited(posterior: xr.DataTree, name: str) -> bool:
     """Tell whether a user changed the values of a fit's answer, `name`. Thinning is no change."""
-    stats, draws = group(posterior, "sample_stats"), group(posterior, "posterior")[name]
+    stats = group(posterior, "sample_stats")
+    draws = group(posterior, "posterior")[name]
     if "answer_checksum" in stats:
         at_fit, now = xr.align(stats["answer_checksum"], checksum(draws))
         return not np.allclose(at_fit, now)

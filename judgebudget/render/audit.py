@@ -60,7 +60,8 @@ def _of_panel(audit: JudgeAudit) -> list[str]:
 
 def _choice(audit: JudgeAudit) -> list[str]:
     """Say which judge is best, and which is cheapest, as far as that is shown."""
-    table, statements = audit.ranking, []
+    table = audit.ranking
+    statements = []
     if audit.best is not None:
         statements.append(f"{printable(audit.best)} is shown to be closest to people.")
     elif len(table) > 1:
@@ -135,7 +136,8 @@ def _of_judge(name: str, row: pd.Series) -> str:
             f"They give the same verdict on {row['agreement']:.0%} of them.",
         ]
     else:
-        higher, lower = row["bias_lower"] > 0, row["bias_upper"] < 0
+        higher = row["bias_lower"] > 0
+        lower = row["bias_upper"] < 0
         lean = "higher than" if higher else "lower than" if lower else "about as high as"
         sentences = [
             f"{name} scores {lean} the reference: on {row['labels']:,.0f} labels "

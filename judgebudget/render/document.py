@@ -105,7 +105,8 @@ class Table:
             if values.dtype == bool:
                 cells = ["yes" if flag else "no" for flag in values]
             elif pd.api.types.is_numeric_dtype(values):
-                cells, is_number = written_numbers(values).tolist(), True
+                cells = written_numbers(values).tolist()
+                is_number = True
             else:
                 cells = [str(cell) for cell in values]
             columns.append(Column(str(name), cells, is_number))

@@ -133,7 +133,8 @@ def _features(posterior: xr.DataTree) -> Document:
 
 def of_comparison(result: SystemComparison, new: str, old: str, margin: float | str) -> Document:
     """Describe the result of `compare_systems`."""
-    new, old = printable(new), printable(old)
+    new = printable(new)
+    old = printable(old)
     size = margin if isinstance(margin, str) else f"{margin:g}"
     open_question = f"within {size} of" if margin else "better or worse than"
     claims = {

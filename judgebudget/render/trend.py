@@ -42,7 +42,8 @@ def describe(watch: Trend, figures: Sequence[Block] = ()) -> Document:
 
 def paragraphs(watch: Trend) -> list[str]:
     """Say what each alarm shows and what to do, or that there is none."""
-    latest, baseline = printable(watch.latest), printable(watch.baseline)
+    latest = printable(watch.latest)
+    baseline = printable(watch.baseline)
     if watch.alarms:
         return [
             f"{row.said} It began with {printable(row.since)}. {row.to_do}"

@@ -253,7 +253,9 @@ def gate(
         advisory=advisory,
         candidates=candidates,
     )
-    verdict, settings, fits = assessed.verdict, assessed.settings, assessed.fits
+    verdict = assessed.verdict
+    settings = assessed.settings
+    fits = assessed.fits
     reason, needs = reasons.explain(assessed)
     remarks = list(dict.fromkeys(remark for fit in fits.values() for remark in fit.remarks))
     overall = [assessed.checks[at] for at in assessed.overall.index]

@@ -220,7 +220,8 @@ def trend(
     >>> watch = jb.trend(jb.History("history"), margin=0.02, random_seed=1)
     >>> summary = watch.to_markdown()
     """
-    allowed, rng = allowances(max_missing, accept), generator(random_seed)
+    allowed = allowances(max_missing, accept)
+    rng = generator(random_seed)
     past = watch.read(history, measures)
     criteria = watch.criteria_of(past, model, criterion)
     trends, notes = watch.fit_each(past, criteria, margin, by, rng)

@@ -30,7 +30,8 @@ _OUT = 30
 
 def normal_posterior(model: Any, data: ComparisonData, out: np.ndarray) -> QualityPosterior:
     """Fit quickly, and keep the items that are `out` away from the top."""
-    terms, design = model.gaussian(data), data.design
+    terms = model.gaussian(data)
+    design = data.design
     terms.mean[np.flatnonzero(out)] -= _OUT
     return QualityPosterior(terms, design.item_index, design.x, data.trusted)
 
@@ -53,7 +54,8 @@ class AnswerPairPlanner(AnswerPlanner):
         x = centred.reshape(len(unit), len(self.items)).T / unit
         systems = self.layout.systems
         means = item_means(x, self.layout.system)
-        item_of_form, names = np.arange(len(systems)), tuple(self.covariates)
+        item_of_form = np.arange(len(systems))
+        names = tuple(self.covariates)
         return ItemDesign(systems, systems, item_of_form, self.judges, names, means, unit), x
 
     @cached_property
@@ -122,9 +124,10 @@ class AnswerPairPlanner(AnswerPlanner):
         first, second, judge, value = (
             np.append(old[name], answered[name]) for name in ("first", "second", "judge", "value")
         )
-        earlier = (
-            pd.DataFrame(index=range(len(old["first"]))) if self.earlier is None else self.earlier
-        )
+        if self.earlier is None:
+            earlier = pd.DataFrame(index=range(len(old["first"])))
+        else:
+            earlier = self.earlier
         weight = np.append(
             np.broadcast_to(earlier.get("weight", 1.0), len(earlier)), np.ones(len(answered))
         )
@@ -132,7 +135,8 @@ class AnswerPairPlanner(AnswerPlanner):
             np.broadcast_to(earlier.get("order_known", True), len(earlier)), answered["source"] != 0
         )
         kept = (layout.row >= 0).any(axis=0)[layout.prompt[first]]
-        first, second = first[kept], second[kept]
+        first = first[kept]
+        second = second[kept]
         verdicts = Verdicts(
             first=layout.system[first],
             second=layout.system[second],
@@ -178,7 +182,8 @@ class AnswerPairPlanner(AnswerPlanner):
         costs = item_means(step.costs.T, layout.system).T
         issued = self._pairs(step.history.where(State.OPEN, State.ANSWERED))
         pending = self._pairs(step.history.where(State.OPEN))
-        barred, left = Pairs(), step.free
+        barred = Pairs()
+        left = step.free
         rows: list[tuple[int, ...]] = []
         capacity = np.where(step.available[:, None] & self.in_question, np.inf, 0)
         repeats = np.full(len(costs), np.inf)
@@ -199,7 +204,8 @@ class AnswerPairPlanner(AnswerPlanner):
                 rows.append((judge, *answers, 0))
                 new = Pairs(np.r_[a], np.r_[b], np.r_[judge], np.ones(1))
                 left = left - costs[judge, [a, b]].mean()
-                issued, pending = issued + new, pending + new
+                issued = issued + new
+                pending = pending + new
         return Proposal(np.array(rows, int).reshape(-1, 4))
 
     def _pairs(self, rows: np.ndarray) -> Pairs:

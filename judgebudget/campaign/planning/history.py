@@ -27,7 +27,8 @@ class History:
     """Every request so far; the one with id i is row i - 1. For scores, `second` is -1."""
 
     def __init__(self, n_judges: int) -> None:
-        self._rows, self._size = np.zeros(64, _ROW), 0
+        self._rows = np.zeros(64, _ROW)
+        self._size = 0
         self.revision = 0
         self.any_failed = False
         self.dearest = np.zeros(n_judges, np.int64)

@@ -138,7 +138,8 @@ class PairPlanner(Planner):
         return Proposal(rows, caution=caution)
 
     def _constraints(self, step: PolicyState, data: ComparisonData) -> PairConstraints:
-        history, earlier = step.history, self.encoded[1]
+        history = step.history
+        earlier = self.encoded[1]
         once = np.where(step.deterministic | data.deterministic, 1, np.inf)
         repeats = np.where(step.available, self.policy.max_repeats or once, 0)
         issued = _pairs(history.where(State.OPEN, State.ANSWERED))
@@ -154,7 +155,8 @@ class PairPlanner(Planner):
             left += _pairs(history.rows, -1.0)
         barred = Pairs(first, second, judge, np.ones(len(judge)))
         pending = _pairs(history.where(State.OPEN))
-        capacity, failures = None, step.failures
+        capacity = None
+        failures = step.failures
         if failures.suspect.any() or len(self.retired):
             # An item that has only ever failed gets one try at a time.
             out = np.zeros(failures.suspect.shape)

@@ -148,19 +148,15 @@ class Planner(ABC):
     def ranked(self) -> pd.Series:
         """The id under which each row appears in the answer."""
         names = self.items[self.key[0]]
-        return (
-            self.items["form_of"].fillna(names)
-            if "form_of" in self.items and len(self.sides) == 2
-            else names
-        )
+        if "form_of" in self.items and len(self.sides) == 2:
+            return self.items["form_of"].fillna(names)
+        return names
 
     def out_of_the_running(self) -> list[str]:
         """Return the ids of which every row is retired."""
-        return (
-            sorted(set(self.ranked[~self.active]) - set(self.ranked[self.active]))
-            if len(self.retired)
-            else []
-        )
+        if len(self.retired):
+            return sorted(set(self.ranked[~self.active]) - set(self.ranked[self.active]))
+        return []
 
     def positions(self, keys: Sequence[Any]) -> np.ndarray:
         """Return the row of each id, or of each (system, prompt); -1 if there is none."""
@@ -253,12 +249,12 @@ class Planner(ABC):
             size = np.mean(
                 [self.lengths[answered[side][of_judge]] for side in self.sides.values()], axis=0
             )
-            centred, mean = size - size.mean(), paid[of_judge].mean()
-            slope = (
-                max(0.0, centred @ paid[of_judge] / (centred @ centred))
-                if of_judge.sum() > 4 and centred.any()
-                else 0
-            )
+            centred = size - size.mean()
+            mean = paid[of_judge].mean()
+            if of_judge.sum() > 4 and centred.any():
+                slope = max(0.0, centred @ paid[of_judge] / (centred @ centred))
+            else:
+                slope = 0
             costs[judge] = np.maximum(
                 mean + slope * (self.lengths - size.mean()), max(mean / 4, prices[judge] / 1e3)
             )

@@ -16,7 +16,8 @@ class PromptChooser:
     def __init__(
         self, planner: AnswerPlanner, step: PolicyState, earlier: Mapping[str, np.ndarray]
     ) -> None:
-        self.planner, self.step = planner, step
+        self.planner = planner
+        self.step = step
         rows = step.history.where(State.OPEN, State.ANSWERED, State.FAILED)
         self.judge, self.first, self.second = (
             np.append(earlier[name], rows[name]) for name in ("judge", "first", "second")

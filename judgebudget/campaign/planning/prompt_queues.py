@@ -26,7 +26,9 @@ class PromptQueues:
         tries: int,
         earlier: np.ndarray,
     ) -> None:
-        self.row, self.order, self.tries = planner.layout.row, order, tries
+        self.row = planner.layout.row
+        self.order = order
+        self.tries = tries
         self.count = earlier + _calls_so_far(planner, step)
         self.most = _calls_allowed(planner, step)
         self.most[:, planner.in_question] *= is_informative

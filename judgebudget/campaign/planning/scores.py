@@ -54,7 +54,8 @@ class ScorePlanner(Planner):
         answered = history.where(State.ANSWERED)
         pending = self._counts(history.where(State.OPEN))
         have = self._cells(answered).calls + pending
-        capacity, costs = self._capacity(step, have), step.costs.T
+        capacity = self._capacity(step, have)
+        costs = step.costs.T
         if self.policy.rule == "uniform":
             used = np.flatnonzero(step.available)
             total = step.free + (have * costs)[self.active][:, used].sum()
@@ -68,7 +69,8 @@ class ScorePlanner(Planner):
         if not (have - pending).any():
             return _proposal(sequential.opening_round(costs, size, have, capacity, step.rng), step)
         state = self._fit(answered, step.rng)
-        caution, in_all = None, step.free
+        caution = None
+        in_all = step.free
         target = self.policy.target_error
         if target is not None:
             counted = self.active & ~step.failures.refused[step.available].all(axis=0)
@@ -104,7 +106,8 @@ class ScorePlanner(Planner):
     def _published_round(
         self, step: PolicyState, have: np.ndarray, capacity: np.ndarray
     ) -> Proposal:
-        rows, costs = step.history.rows, step.costs.T
+        rows = step.history.rows
+        costs = step.costs.T
         if not (rows["phase"] == _MAIN).any():
             each = self._est_ivwe.pilot_calls(len(have), costs, step.used + step.free, strict=False)
             calls = np.clip(each - have, 0, capacity)
@@ -167,7 +170,8 @@ class ScorePlanner(Planner):
         model = self.model
         data = self._reduce(answered)
         draws, moments = model.approximate(data, 200 if data.cells.calls.size < 1e5 else 50, rng)
-        constant, dims = data.to_dataset(), model.variables(data)
+        constant = data.to_dataset()
+        dims = model.variables(data)
         posterior = sampled({name: draws[name][None] for name in dims}, dims, constant)
         groups = {"posterior": posterior, "laplace": moments, "constant_data": constant}
         tree = xr.DataTree.from_dict(groups | model.fitted_groups(data, posterior, True))

@@ -142,7 +142,8 @@ class SystemPlanner(AnswerPlanner):
     @cached_property
     def in_grid(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the grid has each system and each prompt of the layout; -1 for a retired prompt."""
-        grid, layout = self.grid, self.layout
+        grid = self.grid
+        layout = self.layout
         return grid.systems.get_indexer(layout.systems), grid.prompts.get_indexer(layout.prompts)
 
     @cached_property
@@ -157,7 +158,8 @@ class SystemPlanner(AnswerPlanner):
     @cached_property
     def _earlier_calls(self) -> np.ndarray:
         """The earlier scores of each answer, whoever gave it, [judge, system, prompt]."""
-        grid, (judge, slot, value) = self.grid, self.earlier_scores
+        grid = self.grid
+        judge, slot, value = self.earlier_scores
         count = np.zeros((len(self.judges), grid.n_answers), np.int32)
         np.add.at(count, (judge, grid.identity[slot]), ~np.isnan(value))
         return count[:, grid.identity.reshape(len(grid.systems), -1)[np.ix_(*self.in_grid)]]
@@ -228,9 +230,11 @@ class SystemPlanner(AnswerPlanner):
 
     def _data(self, ended: np.ndarray) -> SystemData:
         """Lay out the earlier scores and these rows of the history, answered or failed."""
-        layout, (system, prompt) = self.layout, self.in_grid
+        layout = self.layout
+        system, prompt = self.in_grid
         ended = ended[prompt[layout.prompt[ended["first"]]] >= 0]
-        at, failed_as = ended["first"], self.model.failed_as
+        at = ended["first"]
+        failed_as = self.model.failed_as
         slot = system[layout.system[at]] * len(self.grid.prompts) + prompt[layout.prompt[at]]
         value = np.where(ended["state"] == State.ANSWERED, ended["value"], np.nan)
         judge, slot, value = map(np.append, self.earlier_scores, (ended["judge"], slot, value))
@@ -259,9 +263,10 @@ class SystemPlanner(AnswerPlanner):
     def measure(self, answered: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         """Return how good the answer is expected to be."""
         data = self._data(answered)
-        draws = (
-            self._draws(data, rng) if data.scored.any() else np.full((2, len(self.running)), np.nan)
-        )
+        if data.scored.any():
+            draws = self._draws(data, rng)
+        else:
+            draws = np.full((2, len(self.running)), np.nan)
         return self.policy.measure(self.gains(draws))
 
     def imagine(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -306,16 +311,18 @@ class SystemPlanner(AnswerPlanner):
             fit = quick_fit(self.model, data, count, step.rng, rough=True)
             uncertainty = self._variances(fit, step.rng)
             all_heard = heard[:, self.in_question].any(axis=0).all()
-            stop = (
-                self._stop(fit, uncertainty, all_heard, step.rng) if self.policy.may_stop else None
-            )
+            if self.policy.may_stop:
+                stop = self._stop(fit, uncertainty, all_heard, step.rng)
+            else:
+                stop = None
             if stop:
                 return stop
             state = replace(
                 state, goal=self._goal(uncertainty.draws), asked=answered, **uncertainty.fields
             )
             for row in step.history.where(State.OPEN):
-                judge, system = row["judge"], self.layout.system[row["first"]]
+                judge = row["judge"]
+                system = self.layout.system[row["first"]]
                 state.expect(judge, system, bool(state.counted[judge] and state.unseen[system]))
         rows = self._choose(step, state, queues, ready, n)
         if len(rows) <= n:
@@ -338,22 +345,25 @@ class SystemPlanner(AnswerPlanner):
         enough = seen.min() >= min(FEWEST_TO_DECIDE, len(prompts))
         if data.corrects_judges:  # One system's labels serve both.
             enough = data.model.seen.sum() >= 2 * FEWEST_TO_DECIDE
-        reason, allowed = None, Allowances(self.policy.max_missing)
-        for fit in (rough, quick_fit(self.model, data, 2000, rng)) if enough else ():
-            reason = self.policy.decided(Pair(fit, *self.policy.pair).overall(rng, allowed))
-            if not reason:
-                break
+        reason = None
+        allowed = Allowances(self.policy.max_missing)
+        if enough:
+            for fit in (rough, quick_fit(self.model, data, 2000, rng)):
+                reason = self.policy.decided(Pair(fit, *self.policy.pair).overall(rng, allowed))
+                if not reason:
+                    break
         return Proposal(reason=reason) if reason else None
 
     def _choose(
         self, step: PolicyState, state: SystemCandidates, queues: PromptQueues, ready: bool, n: int
     ) -> np.ndarray:
-        """Take the call of highest utility that can be paid for, n times. Return rows of a `Proposal`."""
+        """Take the affordable call of highest utility, n times. Return rows of a `Proposal`."""
         by_value = self._rule is value_rule
         # Only under a reference do other systems tell anything about those in question.
-        systems = (
-            self.running if self._is_reference.any() and ready and by_value else self.in_question
-        )
+        if self._is_reference.any() and ready and by_value:
+            systems = self.running
+        else:
+            systems = self.in_question
         allowed = step.available[:, None] & systems
         tie_break = 1e-9 * step.rng.random(state.cost.shape)
         money = step.free
@@ -367,7 +377,8 @@ class SystemPlanner(AnswerPlanner):
             state.fresh = state.counted[:, None] & ~queues.scored(state.counted)
             early = is_open & self.in_question & (state.asked < self._opening)
             if by_value and (early.any() or not ready):
-                is_open = early if early.any() else is_open
+                if early.any():
+                    is_open = early
                 utility = -(state.asked + 1) * np.sqrt(state.cost)
             else:
                 utility = self._rule(state)
@@ -375,7 +386,8 @@ class SystemPlanner(AnswerPlanner):
             judge, system = divmod(int(utility.argmax()), len(systems))
             if by_value and self._is_reference[judge]:
                 behind = _companions(state, possible, judge, system)
-                judge = int(behind.argmax()) if behind.any() else judge
+                if behind.any():
+                    judge = int(behind.argmax())
             rows.append((judge, queues.take(judge, system), -1, 0))
             money -= state.cost[judge, system]
             state.expect(judge, system, bool(state.fresh[judge, system]))
@@ -385,7 +397,9 @@ class SystemPlanner(AnswerPlanner):
         self, step: PolicyState, data: SystemData, queues: PromptQueues
     ) -> SystemCandidates:
         """Return what a rule sees before any fit."""
-        rows, size, n_prompts = self.in_grid[0], len(self.running), len(data.grid.prompts)
+        rows = self.in_grid[0]
+        size = len(self.running)
+        n_prompts = len(data.grid.prompts)
         if data.model.anchored or (self._is_reference & step.available).any():
             counted = self._is_reference
         else:

@@ -31,7 +31,8 @@ def variances(
     fit: SystemFit, rows: np.ndarray, prompts: np.ndarray, rng: np.random.Generator
 ) -> Uncertainty:
     """Estimate the systems at the positions `rows`, on the marked prompts."""
-    model, grid = fit.data.model, fit.grid
+    model = fit.data.model
+    grid = fit.grid
     estimate = fit.estimator.estimate(rng, prompts=prompts)
     answers = grid.identity.reshape(len(grid.systems), -1)[:, prompts]
     fields = {
@@ -50,7 +51,8 @@ def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
     A share q of a system's P answers is imputed, from n scores, with a residual variance v in the
     labels' units. That adds v (q^2 / (n + 2) + q / P).
     """
-    model, grid = fit.data.model, fit.grid
+    model = fit.data.model
+    grid = fit.grid
     scored = np.array([grid.any_copy(calls > 0)[grid.first_slot] for calls in grid.calls])[
         :, answers
     ]

@@ -22,11 +22,15 @@ class Pace:
     """
 
     def __init__(self, judge: Judge, backoff: float, now: float) -> None:
-        self.judge, self.backoff, self.started = judge, backoff, now
+        self.judge = judge
+        self.backoff = backoff
+        self.started = now
         self.since: float | None = None
         self.trouble: Reply | None = None
         self.next_call = self.resume = self.noticed = self.last_answer = -math.inf
-        self.gap, self.streak, self.probes = 0.0, 0, 0
+        self.gap = 0.0
+        self.streak = 0
+        self.probes = 0
         self.answers: deque[float] = deque()
         # A judge that bills by itself starts with one call, which shows a wrong key or price.
         self.on_trial = hasattr(judge, "worst_cost")
@@ -53,14 +57,19 @@ class Pace:
             self.gap *= _NARROWER
             # A slow call that left before the trouble began does not show that it is over.
             if sent >= self.noticed:
-                self.since, self.streak, self.probes, self.last_answer = None, 0, 0, now
+                self.since = None
+                self.streak = 0
+                self.probes = 0
+                self.last_answer = now
             return
-        self.trouble, self.streak = reply, self.streak + 1
+        self.trouble = reply
+        self.streak = self.streak + 1
         self.resume = max(self.resume, now + reply.retry_after)
         limited = reply.trouble == RATE_LIMIT
         if self.since is None and (limited or self.streak >= _OUTAGE or probe):
             self.since = self.noticed = now
-            self.gap = self._wider_gap(now) if limited else self.gap
+            if limited:
+                self.gap = self._wider_gap(now)
         elif not probe:
             return
         self.probes += 1
@@ -70,12 +79,11 @@ class Pace:
     def _pause(self, reply: Reply) -> float:
         """Return the wait before the next probe, which doubles with each one."""
         if reply.trouble == RATE_LIMIT:
-            first, longest = max(self.gap / 3, _LEAST_GAP), _LONGEST["limit"]
+            first = max(self.gap / 3, _LEAST_GAP)
+            longest = _LONGEST["limit"]
         else:
-            first, longest = (
-                max(self.backoff, 1e-3),
-                _LONGEST["free" if reply.cost == 0 else "paid"],
-            )
+            first = max(self.backoff, 1e-3)
+            longest = _LONGEST["free" if reply.cost == 0 else "paid"]
         return min(first * 2 ** min(self.probes - 1, 30), longest)
 
     def _wider_gap(self, now: float) -> float:

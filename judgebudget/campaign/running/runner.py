@@ -97,21 +97,28 @@ class Runner:
         executor: Executor | None,
         options: RunOptions,
     ) -> None:
-        self.issuer, self.ledger, self.attached = issuer, issuer.ledger, attached
+        self.issuer = issuer
+        self.ledger = issuer.ledger
+        self.attached = attached
         self.full_batch = options.workers * issuer.planner.calls_per_worker
         if all(getattr(judge, "instant", False) for judge in attached.judges.values()):
             # Whole batches keep a simulation or a replay the same however busy the machine is.
             options = options._replace(batch_size=options.batch_size or self.full_batch)
-        self.executor, self.options, now = executor, options, time.monotonic()
+        self.executor = executor
+        self.options = options
+        now = time.monotonic()
         self.pace = {at: Pace(judge, options.backoff, now) for at, judge in attached.judges.items()}
         self.waiting: dict[int, list[_Task]] = {at: [] for at in attached.judges}
         self.flying: dict[Future, _Task] = {}
-        self.ended, self.warned = threading.Event(), set[tuple[str, bool]]()
+        self.ended = threading.Event()
+        self.warned = set[tuple[str, bool]]()
         self.streak: Counter[int] = Counter()
         self.failed_calls: Counter[tuple[int, int]] = Counter()
         self.answered = self.failed = self.barren = 0
         # The mean seconds of a call and of a plan, and whether the last plan was empty.
-        self.latency, self.planning, self.drained = 0.0, 0.0, False
+        self.latency = 0.0
+        self.planning = 0.0
+        self.drained = False
         self.halt: str | None = None
 
     def run(self, progressbar: bool) -> RunResult:
@@ -184,7 +191,8 @@ class Runner:
 
         An outage is probed with new questions, since it may be the waiting ones that cause it.
         """
-        pace, waiting = self.pace[judge], self.waiting[judge]
+        pace = self.pace[judge]
+        waiting = self.waiting[judge]
         down = (
             pace.since is not None
             and pace.trouble is not None
@@ -269,7 +277,8 @@ class Runner:
             del self.flying[future]
         # An answer can free money or a question. A goal that is met is looked at again at the end.
         self.drained &= self.issuer.reason != WAITING
-        account, planner = self.ledger.account(), self.issuer.planner
+        account = self.ledger.account()
+        planner = self.issuer.planner
         held = "".join(
             f", waiting for {planner.judges[at]!r}" for at, pace in self.pace.items() if pace.since
         )
@@ -280,21 +289,23 @@ class Runner:
 
     def _reply(self, future: Future) -> Reply:
         request = self.flying[future].request
-        error = (
-            RuntimeError("the executor cancelled the call")
-            if future.cancelled()
-            else future.exception()
-        )
+        error: BaseException | None
+        if future.cancelled():
+            error = RuntimeError("the executor cancelled the call")
+        else:
+            error = future.exception()
         if isinstance(error, KeyboardInterrupt):
             self.halt = INTERRUPTED
-        result = (
-            future.result() if error is None else Reply(error=f"{type(error).__name__}: {error}")
-        )
+        if error is None:
+            result = future.result()
+        else:
+            result = Reply(error=f"{type(error).__name__}: {error}")
         return checked_reply(result, request, self.issuer.planner.scale_of(request.judge))
 
     def _record(self, task: _Task, reply: Reply) -> None:
         """Settle one call, and then end its request or put it back."""
-        now, pace = time.monotonic(), self.pace[task.call.judge]
+        now = time.monotonic()
+        pace = self.pace[task.call.judge]
         name = task.request.judge
         cost = task.call.cost if reply.cost is None else to_units(reply.cost)
         if reply.fatal or (reply.trouble == UNREACHABLE and pace.last_answer == -math.inf):
@@ -353,8 +364,9 @@ class Runner:
         shown = [
             (task.call.judge, item) for item in (task.call.first, task.call.second) if item >= 0
         ]
-        for key in shown if reply.trouble is None else ():
-            self.failed_calls[key] = self.failed_calls[key] + 1 if reply.value is None else 0
+        if reply.trouble is None:
+            for key in shown:
+                self.failed_calls[key] = self.failed_calls[key] + 1 if reply.value is None else 0
         # The items' counts depend on timing, which an exact replay must not.
         tries = task.request.attempt + 1
         if not self.options.batch_size:
@@ -382,7 +394,8 @@ class Runner:
             )
 
     def _end(self, task: _Task, reply: Reply) -> None:
-        judge, failed = task.call.judge, reply.value is None
+        judge = task.call.judge
+        failed = reply.value is None
         self.answered = self.answered + (not failed)
         self.failed = self.failed + failed
         self.streak[judge] = self.streak[judge] + 1 if failed else 0

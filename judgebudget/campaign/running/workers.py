@@ -81,6 +81,7 @@ def alive(ledger: Ledger, owner: str) -> Iterator[None]:
 
 def clear_crashed_runs(ledger: Ledger) -> None:
     """End the open requests of runs whose process is gone."""
-    for owner in ledger.owners() if ledger.path else ():
-        with suppress(Timeout), alive(ledger, owner):
-            pass
+    if ledger.path:
+        for owner in ledger.owners():
+            with suppress(Timeout), alive(ledger, owner):
+                pass

@@ -127,7 +127,8 @@ def _checkable(
     settings: GateSettings,
 ) -> tuple[dict[str, Standings], list[str]]:
     """Leave out the criteria that have no limit, or are accepted without scores, and say so."""
-    accepted, pair = settings.allowed.accept, {settings.new, settings.old} - {None}
+    accepted = settings.allowed.accept
+    pair = {settings.new, settings.old} - {None}
     unlimited = [name for name in fits if limits[name] == CriterionLimits()]
     lacking = [name for name in accepted if name in fits and pair - {*fits[name].systems}]
     idle = [name for name in accepted if name not in {*doubted, *fits} and any(fits)]
@@ -149,7 +150,8 @@ def _assumptions(
 ) -> list[str]:
     notes: dict[str, list[str]] = {name: [] for name in fits}
     for check in all_checks:
-        name, difference = check.criterion, check.difference
+        name = check.criterion
+        difference = check.difference
         notes[name] += difference.notes
         if check.kind == "margin" and not check.slice and not difference.obstacle:
             notes[name] += fits[name].sensitivity(difference, check.limit, settings.to_pass)
@@ -174,7 +176,8 @@ def _limits(
     at_most: ByCriterion,
 ) -> tuple[dict[str, CriterionLimits], list[str]]:
     """Give each criterion its own limits, and say where a number does not serve."""
-    known, measures = [*fits, *unfitted], [name for name in fits if fits[name].is_measure]
+    known = [*fits, *unfitted]
+    measures = [name for name in fits if fits[name].is_measure]
     if settings.old is None and margin is not None and (isinstance(margin, Mapping) or margin):
         raise JudgeBudgetError("A margin needs an old system to be measured from (--old).")
     if settings.old is None and not any(bound not in (None, {}) for bound in (at_least, at_most)):

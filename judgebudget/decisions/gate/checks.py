@@ -55,7 +55,8 @@ def of_criterion(
         return [Check(kind, limit, unknown, name) for kind, limit in limit_of.items()]
 
     estimates = _estimates(fit, limit_of, settings)
-    judges_fit, judges_estimates = fit.without_labels(), {}
+    judges_fit = fit.without_labels()
+    judges_estimates = {}
     if judges_fit is not None and {*systems} <= {*judges_fit.systems}:
         judges_estimates = _estimates(judges_fit, limit_of, settings)
     checks = []
@@ -72,7 +73,9 @@ def _estimates(
     fit: Standings, kinds: Collection[str], settings: GateSettings
 ) -> dict[tuple[str, str], Difference]:
     """Return the difference or the score for each slice and kind of check."""
-    new, old, allowed = settings.new, settings.old, settings.allowed
+    new = settings.new
+    old = settings.old
+    allowed = settings.allowed
     parts = {"": fit, **fit.slices()} if settings.sliced else {"": fit}
     estimates = {}
     for name, part in parts.items():
@@ -109,7 +112,8 @@ def table(
 
 
 def _row(check: Check, settings: GateSettings, n_checks: int) -> dict[str, Any]:
-    difference, judges = check.difference, check.by_judges
+    difference = check.difference
+    judges = check.by_judges
     lower, upper = _interval(check, settings)
     judges_lower, judges_upper = _interval(judges, settings) if judges else (np.nan, np.nan)
     is_margin = check.kind == "margin"

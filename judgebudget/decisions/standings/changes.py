@@ -14,13 +14,15 @@ def changes(pair: Pair) -> pd.DataFrame:
     The scores are as they were given: people's where they labelled both answers, and else the
     judges'. The column `better` says which way the new system went.
     """
-    parts, left = [], pair.common & ~pair.same
+    parts = []
+    left = pair.common & ~pair.same
     for fit in filter(None, (pair.fit, pair.fit.judges_view)):
         by_try, by_prompt = _as_given(fit, pair.rows)
         known = left & ~np.isnan(by_prompt).any(axis=0)
         if not known.any():
             continue
-        left, sign = left & ~known, -1 if fit.data.lower_is_better else 1
+        left = left & ~known
+        sign = -1 if fit.data.lower_is_better else 1
         gain = np.where(known, sign * np.subtract(*by_prompt), 0)
         sizes = describe_labels(by_prompt[:, known].ravel(), fit.data.model.scale)
         at = np.flatnonzero(np.abs(gain) >= sizes.step / 2)
@@ -42,7 +44,8 @@ def changes(pair: Pair) -> pd.DataFrame:
 
 def _as_given(fit: SystemFit, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return the labels, [2, prompt, try], and their function, [2, prompt]; NaN if unknown."""
-    labels, estimand = fit.data.model.labels, fit.data.estimand
+    labels = fit.data.model.labels
+    estimand = fit.data.estimand
     by_answer = np.full(fit.grid.n_answers, np.nan)
     by_answer[labels.answer] = labels.value
     by_try = np.where(np.isnan(estimand.fixed), by_answer[estimand.answer], estimand.fixed)
@@ -53,7 +56,8 @@ def _as_given(fit: SystemFit, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:
 
 def unchanged(pair: Pair) -> str | None:
     """Say so if the two systems gave the same answers, or without texts got the same scores."""
-    fit, answered = pair.fit.judges_view or pair.fit, pair.answered
+    fit = pair.fit.judges_view or pair.fit
+    answered = pair.answered
     if pair.same[answered].all():
         return "No answer changed: the two runs are the same."
     by_prompt = _as_given(fit, pair.rows)[1][:, answered]

@@ -41,8 +41,10 @@ class Standings:
     doubted: tuple[str, ...] = ()
 
     def __init__(self, posterior: Any) -> None:
-        self.posterior, fitted = posterior, group(posterior, "fitted").attrs
-        self.sign, self.scale = -1 if fitted.get("lower_is_better") else 1, fitted.get("scale")
+        self.posterior = posterior
+        fitted = group(posterior, "fitted").attrs
+        self.sign = -1 if fitted.get("lower_is_better") else 1
+        self.scale = fitted.get("scale")
         self.assumptions = assumptions(posterior) if hasattr(posterior, "attrs") else []
 
     @cached_property

@@ -29,7 +29,8 @@ class Pair:
     """A new and an old system of one fit. All masks are [prompt]."""
 
     def __init__(self, fit: SystemFit, new: str, old: str) -> None:
-        self.fit, self.names = fit, (new, old)
+        self.fit = fit
+        self.names = (new, old)
         self.rows = [fit.position(new), fit.position(old)]
         grid = fit.grid
         self.same = np.equal(*fit.answers[self.rows])
@@ -77,7 +78,8 @@ class Pair:
 
         Pseudo-prompts that each system wins by a step keep few discordant pairs from looking sure.
         """
-        estimate, estimand = self.estimate(prompts, rng), self.fit.data.estimand
+        estimate = self.estimate(prompts, rng)
+        estimand = self.fit.data.estimand
         effective = estimate.bootstrap.effective
         # Pseudo-prompts guard a pass. A slice can only veto, and has Jeffreys' own.
         count = discordant_count(effective) if prompts.all() else PSEUDO_COUNT
@@ -105,7 +107,8 @@ class Pair:
     ) -> Difference:
         """Return the difference with all that limits it. An analyst's own draws may be `given`."""
         difference = given or self.on_slice(np.ones(len(self.same), bool), rng)
-        missing, prompts = int((self.answered & ~self.common).sum()), int(self.answered.sum())
+        missing = int((self.answered & ~self.common).sum())
+        prompts = int(self.answered.sum())
         worst, fails_more, failure_notes = self._failures(difference, allowed)
         obstacle, judge_notes = self._judges()
         drift, drift_notes = self._judged_again(difference.sign, allowed.accept)
@@ -136,7 +139,8 @@ class Pair:
     def _holes(self) -> list[str]:
         new, old = (listing([name]) for name in self.names)
         of_new, of_old = self.covered.sum(axis=1)
-        common, total = self.common.sum(), self.answered.sum()
+        common = self.common.sum()
+        total = self.answered.sum()
         if self.unpaired:
             return [
                 f"{new} and {old} have scores for {of_new:,} and {of_old:,} prompts, of which "
@@ -159,10 +163,12 @@ class Pair:
         (1 - w) difference + w (worst score - old's mean there), as in Manski (1989). Return them or
         None, whether the new system clearly fails more by a sign test, and any note.
         """
-        data, grid = self.fit.data, self.fit.grid
+        data = self.fit.data
+        grid = self.fit.grid
         lost = self.fit.lost(self.rows, allowed.max_missing is None) * ~self.same
         new, old = lost
-        more, fewer = int((new > old).sum()), int((new < old).sum())
+        more = int((new > old).sum())
+        fewer = int((new < old).sum())
         fails_more = bool(more and bdtrc(more - 1, more + fewer, 0.5) < _MORE_FAILURES)
         if allowed.max_missing is not None and not fails_more:
             new = np.zeros_like(new) if grid.sampled else new * self.covered[0]
@@ -185,13 +191,15 @@ class Pair:
 
     def _judges(self) -> tuple[str | None, list[str]]:
         """Name judges who scored only one of the two; it is an obstacle if nothing links them."""
-        grid, model = self.fit.grid, self.fit.data.model
+        grid = self.fit.grid
+        model = self.fit.data.model
         cheap = np.flatnonzero(model.scoring & ~grid.judges.isin(model.reference))
         scored = grid.calls[cheap] > 0
         of_new, of_old = (scored[:, grid.system == row].any(axis=1) for row in self.rows)
         if (of_new == of_old).all() or not (of_new.any() and of_old.any()):
             return None, []
-        new, old = (listing(grid.judges[cheap[marked]]) for marked in (of_new, of_old))
+        new = listing(grid.judges[cheap[of_new]])
+        old = listing(grid.judges[cheap[of_old]])
         note = (
             f"{listing(self.names[:1])} was scored by {new}, and {listing(self.names[1:])} by "
             f"{old}."
@@ -211,7 +219,8 @@ class Pair:
 
         A judge who has grown milder hides a loss, so that holds a pass, unless labels correct it.
         """
-        grid, model = self.fit.grid, self.fit.data.model
+        grid = self.fit.grid
+        model = self.fit.data.model
         new, old = (grid.system == row for row in self.rows)
         criterion = self.fit.data.criterion
         has_copies = np.isin(grid.content[new], grid.content[old]).any() and not is_spent(criterion)
@@ -220,7 +229,8 @@ class Pair:
         ):
             score = pd.Series(grid.means[judge], grid.content)
             gap = (score[new].groupby(level=0).mean() - score[old].groupby(level=0).mean()).dropna()
-            up, down = int((gap > 1e-9).sum()), int((gap < -1e-9).sum())
+            up = int((gap > 1e-9).sum())
+            down = int((gap < -1e-9).sum())
             if bdtrc(max(up, down) - 1, up + down, 0.5) < _JUDGED_AGAIN:
                 name = criterion or grid.judges[judge]
                 note = (
@@ -256,7 +266,9 @@ def rests_on_judges(fit: SystemFit, rows: Sequence[int], labels_sd: float) -> bo
     Alone, n labels would leave the variance u^2 (noise / n + step^2 / n^2) for each system, where u
     is its share of unlabelled answers. What two systems share counts for neither.
     """
-    model, grid, alone = fit.data.model, fit.grid, 0.0
+    model = fit.data.model
+    grid = fit.grid
+    alone = 0.0
     if not (model.anchored and len(model.judges)) or fit.data.corrects_judges:
         return False
     for row in rows:
@@ -287,7 +299,8 @@ def tipping_point(
         return ["Even with same_calibration there is no verdict, so it has no tipping point yet."]
     # A judge sees only a part of a true gap, so a smaller bias of its own does as much.
     model = fit.data.model
-    label, judge = fit.predictions, model.predictors[0]
+    label = fit.predictions
+    judge = model.predictors[0]
     seen = np.cov(judge.values * judge.unit, label.mean)[0, 1]
     response = abs(seen) / (label.mean.var() + label.variance.mean())
     return [

@@ -58,7 +58,8 @@ class Goal(NamedTuple):
 
 def by_scaling(difference: Difference, labels: int, goal: Goal) -> SampleSize | None:
     """Scale prompts and labels alike, until the sd is small enough."""
-    sd, prompts = difference.draws.std(), difference.prompts - difference.missing
+    sd = difference.draws.std()
+    prompts = difference.prompts - difference.missing
     factor = ((ndtri(goal.confidence) + ndtri(goal.power)) * sd / max(goal.room, 1e-12)) ** 2
     if prompts * factor > MOST_PROMPTS:
         return None
@@ -81,13 +82,18 @@ class Pilot:
     """
 
     def __init__(self, pair: Pair) -> None:
-        fit, grid, model = pair.fit, pair.fit.grid, pair.fit.data.model
+        fit = pair.fit
+        grid = pair.fit.grid
+        model = pair.fit.data.model
         used = pair.used.any(axis=0)
         estimate = pair.estimate(used, np.random.default_rng(0))
-        bootstrap, self.prompts = estimate.bootstrap, int(used.sum())
+        bootstrap = estimate.bootstrap
+        self.prompts = int(used.sum())
         influence = bootstrap.influence(estimate.typical)
-        influence = influence if pair.unpaired else np.diff(influence, axis=1)
-        self.step, self.density = pair.discordant_step(estimate), bootstrap.effective / self.prompts
+        if not pair.unpaired:
+            influence = np.diff(influence, axis=1)
+        self.step = pair.discordant_step(estimate)
+        self.density = bootstrap.effective / self.prompts
         # One pseudo-difference keeps a pilot in which hardly any prompt differs from promising
         # much.
         variance = influence.shape[1] * bootstrap.variance(np.concatenate(influence))
@@ -131,8 +137,10 @@ class Pilot:
 
 def for_pair(pair: Pair, goal: Goal) -> SampleSize | None:
     """Return the cheapest run that reaches the goal; None if none does."""
-    pilot, data = Pilot(pair), pair.fit.data
-    have, each = np.array([pilot.prompts]), max(pilot.labels.min(), 1)
+    pilot = Pilot(pair)
+    data = pair.fit.data
+    have = np.array([pilot.prompts])
+    each = max(pilot.labels.min(), 1)
     prompts = _PROMPTS if data.new_prompts else have
     limit = "labels" if pilot.label_variance(have, each) > pilot.per_prompt / have else "prompts"
     # A pilot that is too small only grows, and one that is large enough shrinks in proportion.

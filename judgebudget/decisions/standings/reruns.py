@@ -23,7 +23,8 @@ def run_to_run(pair: Pair) -> RunToRun | None:
 
     Return None if no system has two, or if the estimand is no mean over the runs.
     """
-    fit, estimand = pair.fit, pair.fit.data.estimand
+    fit = pair.fit
+    estimand = pair.fit.data.estimand
     if estimand.repeats.kind != "mean":
         return None
     count, within = _between_tries(pair) if fit.grid.trials else _between_calls(pair)
@@ -41,8 +42,10 @@ def run_to_run(pair: Pair) -> RunToRun | None:
 
 def _between_tries(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
     """Return the number of tries, and the variance of their labels, [system, prompt]."""
-    estimand, predictions = pair.fit.data.estimand, pair.fit.predictions
-    draws, answers = np.arange(min(_DRAWS, predictions.n_draws)), estimand.answer
+    estimand = pair.fit.data.estimand
+    predictions = pair.fit.predictions
+    draws = np.arange(min(_DRAWS, predictions.n_draws))
+    answers = estimand.answer
     labels = predictions.labels(draws, answers.ravel(), np.random.default_rng(0))
     labels = labels.reshape(len(draws), *answers.shape)
     uncounted = np.broadcast_to(~estimand.counted, labels.shape)
@@ -52,7 +55,8 @@ def _between_tries(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
 
 def _between_calls(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
     """Return the same where rows were repeated without a trial. Labels' repeats are no runs."""
-    grid, model = pair.fit.grid, pair.fit.data.model
+    grid = pair.fit.grid
+    model = pair.fit.data.model
     count = grid.calls[model.counted].max(axis=0)
     if model.anchored:
         count = np.zeros_like(count)

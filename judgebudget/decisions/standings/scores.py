@@ -40,9 +40,12 @@ class ScoreStandings(Standings):
 
     def __init__(self, fit: SystemFit) -> None:
         super().__init__(fit.posterior)
-        self.fit, data = fit, fit.data
-        self.advisory, self.doubted = data.advisory, tuple(d.name for _, d in data.discrepancies)
-        self.aliases, self.undirected = data.aliases, fit.undirected
+        self.fit = fit
+        data = fit.data
+        self.advisory = data.advisory
+        self.doubted = tuple(d.name for _, d in data.discrepancies)
+        self.aliases = data.aliases
+        self.undirected = fit.undirected
         self.is_measure = (
             is_spending(data.criterion) or MEASURED in fit.grid.judges[data.model.scoring]
         )
@@ -54,10 +57,8 @@ class ScoreStandings(Standings):
     @cached_property
     def edited(self) -> bool:
         """Whether `system_score` differs from the copy that the fit recorded."""
-        fitted, scores = (
-            group(self.posterior, "fitted"),
-            group(self.posterior, "posterior")["system_score"],
-        )
+        fitted = group(self.posterior, "fitted")
+        scores = group(self.posterior, "posterior")["system_score"]
         if "source" not in fitted.attrs:  # Format 2 recorded only the mean, and format 1 nothing.
             mean = scores.mean(("chain", "draw"))
             return "term" in group(self.posterior, "posterior") or not np.allclose(
@@ -78,7 +79,8 @@ class ScoreStandings(Standings):
     def check_limits(self, margin: float, at_most: float | None = None) -> None:
         """Also refuse limits that were likely meant for the judges' scale, before the labels'."""
         super().check_limits(margin)
-        judges, ends = self.fit.data.judges_scale, self.fit.data.model.ends
+        judges = self.fit.data.judges_scale
+        ends = self.fit.data.model.ends
         if not judges or not ends or settings(self.posterior)["scale"] or judges[1] < ends[1]:
             return
         is_wide = margin >= _WIDEST_MARGIN * (ends[1] - ends[0])
@@ -92,7 +94,8 @@ class ScoreStandings(Standings):
 
     def difference(self, new: str, old: str, allowed: Allowances) -> Difference | None:
         """Return the paired difference, on the prompts that both answered."""
-        pair, given = Pair(self.fit, new, old), None
+        pair = Pair(self.fit, new, old)
+        given = None
         if self.edited:
             self._refuse_edited(not pair.complete)
             given = super().difference(new, old, allowed)
@@ -100,10 +103,13 @@ class ScoreStandings(Standings):
 
     def score(self, new: str, old: str | None, allowed: Allowances) -> Difference | None:
         """Return the score on the prompts for which the new system has one."""
-        fit, row = self.fit, self.fit.position(new)
-        weighted, is_answered = fit.grid.weight > 0, fit.grid.by_cell(fit.grid.answered)
+        fit = self.fit
+        row = self.fit.position(new)
+        weighted = fit.grid.weight > 0
+        is_answered = fit.grid.by_cell(fit.grid.answered)
         expected = is_answered[[row, fit.position(old or new)]].any(axis=0) & weighted
-        missing, prompts = int((expected & ~fit.covered[row]).sum()), int(expected.sum())
+        missing = int((expected & ~fit.covered[row]).sum())
+        prompts = int(expected.sum())
         if self.edited:
             self._refuse_edited(missing > 0)
             own_score = Difference(
@@ -149,12 +155,14 @@ class ScoreStandings(Standings):
         self, new: str, old: str | None, difference: Difference, goal: power.Goal
     ) -> power.SampleSize | None:
         """Return the run that would reach the goal."""
-        model, grid = self.fit.data.model, self.fit.grid
+        model = self.fit.data.model
+        grid = self.fit.grid
         if old is not None and not (self.fit.data.corrects_judges or self.edited):
             return power.for_pair(Pair(self.fit, new, old), goal)
-        labelled = (
-            model.seen if old else model.seen[grid.identity[grid.system == self.fit.position(new)]]
-        )
+        if old:
+            labelled = model.seen
+        else:
+            labelled = model.seen[grid.identity[grid.system == self.fit.position(new)]]
         return power.by_scaling(difference, int(labelled.sum()) if model.anchored else 0, goal)
 
     def changes(self, new: str, old: str) -> pd.DataFrame:
@@ -171,11 +179,13 @@ class ScoreStandings(Standings):
 
     def limit_for_judges(self, kind: str, limit: float) -> tuple[str, float]:
         """Take the limit as the same share of the judges' scale, where that is another."""
-        data, judges = self.fit.data, (self.fit.judges_view or self.fit).data
+        data = self.fit.data
+        judges = (self.fit.judges_view or self.fit).data
         is_reversed = judges.lower_is_better != data.lower_is_better
         if not (data.model.ends and (data.judges_scale or is_reversed)):
             return kind, limit
-        (low, high), (start, end) = data.model.ends, data.judges_scale or data.model.ends
+        low, high = data.model.ends
+        start, end = data.judges_scale or data.model.ends
         stretch = (end - start) / (high - low)
         if kind == "margin":
             return kind, limit * stretch
@@ -200,7 +210,9 @@ class _JudgesView(ScoreStandings):
     edited = False
 
     def __init__(self, fit: SystemFit) -> None:
-        self.fit, self.posterior, self.scale = fit, fit.posterior, fit.data.estimand.scale
+        self.fit = fit
+        self.posterior = fit.posterior
+        self.scale = fit.data.estimand.scale
         self.sign = -1 if fit.data.lower_is_better else 1
         self.systems = fit.grid.systems[fit.grid.by_cell(fit.data.scored).any(axis=1)]
 
@@ -209,8 +221,12 @@ class _Slice(Standings):
     """A whole fit on some of its prompts, with nothing said of holes."""
 
     def __init__(self, whole: ScoreStandings, prompts: np.ndarray) -> None:
-        self.whole, self.prompts, self.fit = whole, prompts, whole.fit
-        self.sign, self.scale, self.systems = whole.sign, whole.scale, whole.systems
+        self.whole = whole
+        self.prompts = prompts
+        self.fit = whole.fit
+        self.sign = whole.sign
+        self.scale = whole.scale
+        self.systems = whole.systems
 
     @cached_property
     def _estimate(self) -> Estimate:
@@ -229,11 +245,9 @@ class _Slice(Standings):
 
     def difference(self, new: str, old: str, allowed: Allowances) -> Difference | None:
         pair = Pair(self.fit, new, old)
-        return (
-            pair.on_slice(self.prompts, np.random.default_rng(0))
-            if pair.has_both(self.prompts)
-            else None
-        )
+        if pair.has_both(self.prompts):
+            return pair.on_slice(self.prompts, np.random.default_rng(0))
+        return None
 
     def score(self, new: str, old: str | None, allowed: Allowances) -> Difference | None:
         row = self.fit.position(new)

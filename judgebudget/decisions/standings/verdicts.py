@@ -29,7 +29,8 @@ _MOST_OPPONENTS = 200
 
 def win_rates(quality: np.ndarray) -> np.ndarray:
     """Return the chance of beating another system that is picked at random, [draw, system]."""
-    size, order = quality.shape[1], np.argsort(quality.mean(axis=0))
+    size = quality.shape[1]
+    order = np.argsort(quality.mean(axis=0))
     count = min(size, _MOST_OPPONENTS)
     opponents = order[((np.arange(count) + 0.5) * size / count).astype(int)]
     mean = sum(expit(quality - quality[:, [other]]) for other in opponents) / count
@@ -42,7 +43,8 @@ class VerdictStandings(Standings):
     def __init__(self, posterior: Any) -> None:
         super().__init__(posterior)
         meaning = "A score is the chance of beating another of these systems, picked at random."
-        self.scale, self.assumptions = (0, 1), [meaning, *self.assumptions]
+        self.scale = (0, 1)
+        self.assumptions = [meaning, *self.assumptions]
         self._data = group(posterior, "constant_data")
         self._count = int(np.sum(self._data.get("row_count", 0)))
 
@@ -58,9 +60,10 @@ class VerdictStandings(Standings):
 
     def difference(self, new: str, old: str, allowed: Allowances) -> Difference | None:
         """Return the difference of the win rates."""
-        difference = (
-            super().difference(new, old, allowed) if {new, old} <= {*self.systems} else None
-        )
+        if {new, old} <= {*self.systems}:
+            difference = super().difference(new, old, allowed)
+        else:
+            difference = None
         return difference and replace(
             difference, prompts=self._count, on_judges=self._on_judges(new, old)
         )
@@ -87,11 +90,9 @@ class VerdictStandings(Standings):
         self, new: str, old: str | None, difference: Difference, goal: power.Goal
     ) -> power.SampleSize | None:
         """Return the number of verdicts that would reach the goal."""
-        return (
-            power.by_scaling(difference, 0, goal)
-            if self._count
-            else super().size(new, old, difference, goal)
-        )
+        if self._count:
+            return power.by_scaling(difference, 0, goal)
+        return super().size(new, old, difference, goal)
 
     def flaw(self, new: str) -> str | None:
         """Say so if the new system was always in one slot, whose bias the fit allows for."""
@@ -114,7 +115,8 @@ class VerdictStandings(Standings):
 
     def without_labels(self) -> Standings | None:
         """Fit the judges' verdicts without the reference's."""
-        context, stored = FitContext(self.posterior), group(self.posterior, "verdicts")
+        context = FitContext(self.posterior)
+        stored = group(self.posterior, "verdicts")
         if not stored or context.model is None or not context.data.trusted.any():
             return None
         verdicts = record.restored(stored)[0]
@@ -134,7 +136,8 @@ class _JudgesView(VerdictStandings):
 
 
 def _by_category(posterior: xr.DataTree, with_reference: bool) -> dict[str, Standings]:
-    context, stored = FitContext(posterior), group(posterior, "verdicts")
+    context = FitContext(posterior)
+    stored = group(posterior, "verdicts")
     if "category_code" not in stored or context.model is None:
         raise JudgeBudgetError(NO_CATEGORIES)
     verdicts, columns = record.restored(stored)
@@ -147,7 +150,8 @@ def _by_category(posterior: xr.DataTree, with_reference: bool) -> dict[str, Stan
 
 def _refitted(context: FitContext, verdicts: Verdicts) -> xr.DataTree | None:
     """Fit some of the verdicts by themselves; None if they are about fewer than two systems."""
-    design, posterior = context.data.design, context.posterior
+    design = context.data.design
+    posterior = context.posterior
     shown = design.items.isin(ids(variable(posterior, "quality", "item_id"), "item_id"))
     compared = design.item_index[np.r_[verdicts.first, verdicts.second]]
     shown &= np.isin(np.arange(len(shown)), compared)
@@ -169,7 +173,8 @@ def _refitted(context: FitContext, verdicts: Verdicts) -> xr.DataTree | None:
 
 def tally(posterior: xr.DataTree, system: str, by_category: bool = False) -> pd.DataFrame | None:
     """Count one of two systems' wins, ties and losses, for each judge; None for any other fit."""
-    context, stored = FitContext(posterior), group(posterior, "verdicts")
+    context = FitContext(posterior)
+    stored = group(posterior, "verdicts")
     if not stored or context.model is None or len(context.data.design.items) != 2:
         return None
     design = context.data.design
@@ -177,10 +182,8 @@ def tally(posterior: xr.DataTree, system: str, by_category: bool = False) -> pd.
     if by_category and "category" not in columns:
         return None
     sign = battles.orientation(verdicts, design)[1] * (1 if system == design.items[0] else -1)
-    lead, weight = (
-        sign * (verdicts.p_first - 0.5),
-        1 if verdicts.weight is None else verdicts.weight,
-    )
+    lead = sign * (verdicts.p_first - 0.5)
+    weight = 1 if verdicts.weight is None else verdicts.weight
     counts = pd.DataFrame({"wins": lead > 0, "ties": lead == 0, "losses": lead < 0}).mul(
         weight, axis=0
     )

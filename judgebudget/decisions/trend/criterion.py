@@ -59,7 +59,9 @@ class CriterionTrend:
         sliced: bool,
         rng: np.random.Generator,
     ) -> None:
-        self.series, self.margin, self.n_criteria = series, margin, n_criteria
+        self.series = series
+        self.margin = margin
+        self.n_criteria = n_criteria
         self.on = f" on {printable(series.criterion)}" if series.criterion else ""
         self.view = JudgesView(series, eras.changes(series, n_criteria), unwatched.rescaled(series))
         self.data, effects = self.view.levels()
@@ -87,7 +89,8 @@ class CriterionTrend:
 
     def _plain_differences(self) -> pd.DataFrame:
         """Return each version's own estimate less that of `first`, with its interval."""
-        data, first = self.data, self.first
+        data = self.data
+        first = self.first
         variance = np.diag(data.covariance) - 2 * data.covariance[first]
         reach = ndtri(CONFIDENCE) * np.sqrt((variance + data.covariance[first, first]).clip(0))
         difference = (data.estimate - data.estimate[first]).round(12)
@@ -99,7 +102,9 @@ class CriterionTrend:
 
     def versions(self) -> pd.DataFrame:
         """Return a row for each version."""
-        series, view, positions = self.series, self.view, range(len(self.series.versions))
+        series = self.series
+        view = self.view
+        positions = range(len(self.series.versions))
         weight = series.weight * ~np.isnan(view.as_given)
         total = np.where(weight.any(axis=1), weight.sum(axis=1), np.nan)
         plain = self._plain_differences()
@@ -165,7 +170,8 @@ class CriterionTrend:
         return alarm._replace(slice=name)
 
     def _people_disagree(self) -> Alarm | None:
-        view, series = self.people, self.series
+        view = self.people
+        series = self.series
         if view is None or self.parts[""].decay.holds[-1]:
             return None
         is_loss = series.sign * view.difference[:, -1] < -self.margin
@@ -223,7 +229,8 @@ class CriterionTrend:
 
     def findings(self) -> list[str]:
         """Say how large a loss could still be hidden."""
-        series, latest = self.series, len(self.series.versions) - 1
+        series = self.series
+        latest = len(self.series.versions) - 1
         if latest == series.baseline:
             return []
         plain = self._plain_differences().iloc[-1]
@@ -257,7 +264,9 @@ class CriterionTrend:
 
     def assumptions(self) -> list[str]:
         """State what the comparisons rest on."""
-        series, view, stated = self.series, self.view, list(self.series.notes)
+        series = self.series
+        view = self.view
+        stated = list(self.series.notes)
         for change in view.changes:
             if not np.isnan(change.shift):
                 stated.append(

@@ -34,16 +34,20 @@ def decay(data: LevelData, baseline: int, margin: float, sign: int, n_series: in
     `sign` is -1 where lower is better. A version without an estimate leaves the alarm as it was.
     """
     n_versions = len(data.estimate)
-    chance, holds, began = np.zeros(n_versions), np.zeros(n_versions, bool), baseline
+    chance = np.zeros(n_versions)
+    holds = np.zeros(n_versions, bool)
+    began = baseline
     is_compared = data.is_observed & (np.arange(n_versions) >= baseline)
     first = int(is_compared.argmax())
     for version, sets in enumerate(filtered(data)):
         if not is_compared[version] or version == first:
-            chance[version], holds[version] = chance[version - 1], holds[version - 1]
+            chance[version] = chance[version - 1]
+            holds[version] = holds[version - 1]
             continue
         gains = sets._replace(mean=sign * sets.mean)
         by_start = gains.loss(first, margin)
-        chance[version], began = by_start.sum(), int(by_start.argmax())
+        chance[version] = by_start.sum()
+        began = int(by_start.argmax())
         if holds[version - 1]:
             holds[version] = chance[version] >= _ENDS_BELOW
         elif chance[version] >= STARTS_AT:

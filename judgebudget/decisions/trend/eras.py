@@ -39,19 +39,27 @@ def changes(series: Series, n_criteria: int) -> list[JudgeChange]:
     scores = series.scores.dropna(subset="score")
     first_score = np.full(series.scores["answer"].max() + 1, np.nan)
     changes: list[JudgeChange] = []
-    tests, panel, vouched, latest = dict.fromkeys(_ERROR_RATE, 0), None, 0, 0
+    tests = dict.fromkeys(_ERROR_RATE, 0)
+    panel = None
+    vouched = 0
+    latest = 0
     for run, rows in scores.groupby("run"):
-        answer, score = rows["answer"].to_numpy(), rows["score"].to_numpy()
+        answer = rows["answer"].to_numpy()
+        score = rows["score"].to_numpy()
         gaps = score - first_score[answer]
-        gaps, attempt = gaps[~np.isnan(gaps)], rows["attempt"].iloc[0]
-        is_whole, latest = bool(attempt != run), max(latest, rows["version"].iloc[0])
-        declared, moved = panel not in (None, series.panel[run]), False
+        gaps = gaps[~np.isnan(gaps)]
+        attempt = rows["attempt"].iloc[0]
+        is_whole = bool(attempt != run)
+        latest = max(latest, rows["version"].iloc[0])
+        declared = panel not in (None, series.panel[run])
+        moved = False
         # The k-th test takes 1 / (k (k + 1)) of the error rate, so any number of them keep it.
         k = tests[is_whole] + 1
         level = _ERROR_RATE[is_whole] / (k * (k + 1)) / n_criteria
         # Where not even gaps that all went one way would show a change, no test is used up.
         if not declared and gaps.round(9).any() and _p_unchanged(np.abs(gaps)) < level:
-            tests[is_whole], moved = k, _p_unchanged(gaps) < level
+            tests[is_whole] = k
+            moved = _p_unchanged(gaps) < level
         if declared or moved:
             # The judge was still the old one when a run that is judged again was first judged.
             unsure_from = run if declared else max(vouched, attempt if is_whole else 0) + 1
@@ -59,7 +67,8 @@ def changes(series: Series, n_criteria: int) -> list[JudgeChange]:
             first_score = np.full_like(first_score, np.nan)
         if declared or moved or len(gaps) >= FEWEST_SHARED or panel is None:
             vouched = run
-        is_new, panel = np.isnan(first_score[answer]), series.panel[run]
+        is_new = np.isnan(first_score[answer])
+        panel = series.panel[run]
         first_score[answer[is_new]] = score[is_new]
     return [_measured(scores, changes, n) for n in range(len(changes))]
 
@@ -71,10 +80,8 @@ def _p_unchanged(gaps: np.ndarray) -> float:
 
 def _measured(scores: pd.DataFrame, all_changes: list[JudgeChange], n: int) -> JudgeChange:
     """Give a change its shift, from all answers that were judged in the eras on both its sides."""
-    change, era = (
-        all_changes[n],
-        np.searchsorted([other.run for other in all_changes], scores["run"], "right"),
-    )
+    change = all_changes[n]
+    era = np.searchsorted([other.run for other in all_changes], scores["run"], "right")
     before, after = (scores[era == side].groupby("answer")["score"] for side in (n, n + 1))
     gaps = (after.mean() - before.first()).dropna()
     if len(gaps) < (FEWEST_SHARED if change.declared else 2):

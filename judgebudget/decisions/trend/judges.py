@@ -20,7 +20,9 @@ class JudgesView:
     def __init__(
         self, series: Series, changes: list[eras.JudgeChange], rescaled: list[int]
     ) -> None:
-        self.series, self.changes, self.rescaled = series, changes, rescaled
+        self.series = series
+        self.changes = changes
+        self.rescaled = rescaled
         earliest, last = eras.era_of(series.scores, changes, series.baseline)
         rows = series.scores.assign(earliest=earliest, last=last)
         # Of a version's scores, those of its newest era count, and of a run's there, the newest.
@@ -45,7 +47,8 @@ class JudgesView:
         """
         panel = self.panel if prompts is None else self.panel.of_prompts(prompts)
         data, effects = estimate_levels(panel)
-        unknown, position = unknown_variance(data.change_sd), np.arange(len(self.era))
+        unknown = unknown_variance(data.change_sd)
+        position = np.arange(len(self.era))
         breaks = [(self.era <= n, change.variance) for n, change in enumerate(self.changes)]
         breaks += [(position < version, unknown) for version in self.rescaled]
         covariance = data.covariance.copy()

@@ -36,7 +36,8 @@ def labelled(view: JudgesView) -> pd.DataFrame:
 
     That is the baseline if it has the answer, and else the newest version that does.
     """
-    series, rows = view.series, view.current
+    series = view.series
+    rows = view.current
     rows = rows[rows["answer"].isin(series.labels["answer"])]
     rows = rows.iloc[np.lexsort((rows["version"], rows["version"] == series.baseline))]
     holders = rows.drop_duplicates("answer", keep="last")[["answer", "version", "score"]]
@@ -55,7 +56,8 @@ def strangers(labels: pd.DataFrame, baseline: int) -> list[str]:
     version = labels["version"].to_numpy()
     work = one_hot(rater, len(names)).T @ one_hot(version, version.max() + 1)
     group = csgraph.connected_components(work @ work.T, directed=False)[1][rater]
-    first, last = group[version.argmin()], group[version.argmax()]
+    first = group[version.argmin()]
+    last = group[version.argmax()]
     return [] if first == last else names[np.unique(rater[group == last])].tolist()
 
 
@@ -71,7 +73,8 @@ def peoples_view(
     if labels["version"].nunique() < 2:
         return None
     score, stretched = _on_the_judges_scale(labels, series)
-    version, mean = labels["version"].to_numpy(), level.mean(axis=0)
+    version = labels["version"].to_numpy()
+    mean = level.mean(axis=0)
     above_level = (labels["judged"] - mean[version]).fillna(0)
     observed = Labels(
         score=score,
@@ -108,7 +111,8 @@ def plain_gap(data: LevelData) -> tuple[float, float]:
 def _on_the_judges_scale(labels: pd.DataFrame, series: Series) -> tuple[np.ndarray, bool]:
     """Return the labels' scores, and whether they were stretched."""
     score = as_asked(labels, series.lower_is_better)[0]["score"].to_numpy()
-    of_people, of_judges = asked_ends(labels) or usual_scale(score), series.scale
+    of_people = asked_ends(labels) or usual_scale(score)
+    of_judges = series.scale
     # Scores from 0 up may be counts, which have no top to go by.
     are_grades = all(low == 1 or high == 1 for low, high in (of_people, of_judges))
     if of_people[1] == of_judges[1] or not (are_grades or asked_ends(labels)):

@@ -95,7 +95,8 @@ class Series:
             }
             tries = rows[["score"]].assign(judge="", **names)
             rows = rows.assign(score=reduce_tries(tries, self.repeats)["score"])
-        rows, shape = rows.dropna(subset="score"), (len(self.versions), len(self.weight))
+        rows = rows.dropna(subset="score")
+        shape = (len(self.versions), len(self.weight))
         cell = np.ravel_multi_index((rows["version"], rows["prompt"]), shape)
         is_new = ~rows.duplicated(["version", "answer"]).to_numpy()
         tries = np.bincount(cell[is_new], minlength=np.prod(shape)).reshape(shape)
@@ -119,14 +120,16 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: boo
     If it `is_only` one that is watched, labels that name no criterion are about it.
     """
     known = list(filter(None, criteria(timeline.scores)))
-    rows, labels = timeline.scores, timeline.labels
+    rows = timeline.scores
+    labels = timeline.labels
     rows = rows[filled(rows, "criterion") == name]
     labels = labels[filled(labels, "criterion").isin([name, ""] if is_only else [name])]
     instruments.refuse_opposite_directions(rows)
     lower, undirected, threshold, repeats, scale = settled(rows, name, known, model)
     if undirected:
         raise JudgeBudgetError(unknown_direction(undirected))
-    latest, notes = rows[rows["system"] == timeline.versions[-1]], list[str]()
+    latest = rows[rows["system"] == timeline.versions[-1]]
+    notes = list[str]()
     if model.scale is None:
         latest = instruments.with_failure_marks(latest)[0]
     doubts = [doubt for _, doubt in discrepancies.by_system(latest)]
@@ -134,7 +137,8 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: boo
     if threshold is not None:
         labels = thresholds.as_passes(labels, threshold, lower, np.ones(len(labels), bool))[0]
         rows, of_threshold = thresholds.as_passes(rows, threshold, lower, np.zeros(len(rows), bool))
-        notes, lower = notes + of_threshold, False
+        notes = notes + of_threshold
+        lower = False
     if model.failed_as is not None:
         rows = rows.assign(score=rows["score"].fillna(model.failed_as))
     elif rows["score"].isna().any():
@@ -189,7 +193,8 @@ def _clusters(prompts: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
 
 def _by_answer(rows: pd.DataFrame, criterion: str) -> tuple[pd.DataFrame, pd.Series, list[str]]:
     """Average each run's judges for each answer. Also return the runs' judges, and any note."""
-    judge, notes = filled(rows, "judge"), []
+    judge = filled(rows, "judge")
+    notes = []
     if "judge_version" in rows:
         judge = judge + ("@" + rows["judge_version"].astype("str")).fillna("")
     judges = pd.DataFrame({"run": rows["run"], "judge": judge}).drop_duplicates()
@@ -198,11 +203,13 @@ def _by_answer(rows: pd.DataFrame, criterion: str) -> tuple[pd.DataFrame, pd.Ser
     if judges["judge"].nunique() > 1:
         ends = score.dropna().groupby(judge).agg(lambda given: usual_scale(given.to_numpy()))
         if len({top for _, top in ends}) > 1:
-            low, high = (judge.map(ends.str[end]) for end in (0, 1))
+            low = judge.map(ends.str[0])
+            high = judge.map(ends.str[1])
             score = (score - low) / (high - low)
             notes.append("The judges have different scales, so each, and the margin, is on 0 to 1.")
 
-    key, trial = filled(rows, KEY), pd.factorize(filled(rows, "trial"))[0]
+    key = filled(rows, KEY)
+    trial = pd.factorize(filled(rows, "trial"))[0]
     # An answer without a text of its own, or a measure of one, is that of one run alone.
     is_known = (key != "") & (judge != MEASURED) & (not is_spent(criterion))
     is_known &= ~rows[STOCK].eq(True) if STOCK in rows else True

@@ -43,18 +43,21 @@ def of_series(
     series: Series, scores: np.ndarray, rescaled: list[int], allowed: Allowances
 ) -> list[Obstacle]:
     """Hold the latest version to the gate's rules. `scores` are [version, prompt]."""
-    latest, reasons = len(series.versions) - 1, []
+    latest = len(series.versions) - 1
+    reasons = []
     if latest == series.baseline:
         return []
     is_scored = ~np.isnan(scores) & (series.weight > 0)
-    whole, broken = series.baseline, None
+    whole = series.baseline
+    broken = None
     for version in range(series.baseline + 1, latest + 1):
         failed = series.failed[version] * (series.weight > 0)
         absent = is_scored[whole] & ~is_scored[version] & (failed == 0)
         expected = is_scored[whole] | is_scored[version] | (failed > 0)
         lacking = f"failed, or have a score in {printable(series.versions[whole])} and none now"
         broken = allowed.too_many(round(failed.sum() + absent.sum()), expected.sum(), lacking)
-        whole = whole if broken else version
+        if not broken:
+            whole = version
     if broken:
         reasons.append(Obstacle(whole + 1, broken, f"If the suite is meant to be so, {PIN}."))
     earlier = is_scored[series.baseline : latest].any(axis=0)

@@ -48,7 +48,8 @@ def criteria_of(
     past: timeline.Timeline, model: SystemModel | None, criterion: str | None
 ) -> list[series.Series]:
     """Return each criterion that the latest version has, or the one that is named."""
-    model, plain = model or SystemModel(), SystemModel().settings()
+    model = model or SystemModel()
+    plain = SystemModel().settings()
     others = [
         n for n, value in model.settings().items() if value != plain.get(n) and n not in _HONOURED
     ]
@@ -57,7 +58,8 @@ def criteria_of(
     if others:
         raise JudgeBudgetError(f"A trend cannot honour the model's {listing(others)}.")
     names = series.criteria(past.scores[past.scores["system"] == past.versions[-1]])
-    names = names if criterion is None else [one_of(criterion, "criterion", names)]
+    if criterion is not None:
+        names = [one_of(criterion, "criterion", names)]
     return [series.of_criterion(past, name, model, len(names) == 1) for name in names]
 
 

@@ -51,7 +51,8 @@ def figures(
     """Return the figures with their 90% intervals. All arrays are [label], on the labels' scale."""
     if not len(label):
         return {}
-    judged, true = classes.shares(score, split=False), classes.shares(label)
+    judged = classes.shares(score, split=False)
+    true = classes.shares(label)
     cells = (true[:, None] * judged).reshape(-1, len(label))
     values = np.vstack([score - label, cells])
     weight = weight / weight.sum()
@@ -113,11 +114,13 @@ def between_repeats(
 ) -> list[dict[str, object]]:
     """Compare each rating of an answer with the next, where the raters have no names."""
     order = np.argsort(answer, kind="stable")
-    answer, score = answer[order], score[order]
+    answer = answer[order]
+    score = score[order]
     again = answer[1:] == answer[:-1]
     if again.sum() < _FEWEST_SHARED:
         return []
-    x, y = score[:-1][again], score[1:][again]
+    x = score[:-1][again]
+    y = score[1:][again]
     table = classes.shares(x) @ classes.shares(y).T
     return [{"rater": "(any)", "other": "(another)"} | _rater_figures(table + table.T, x, y)]
 

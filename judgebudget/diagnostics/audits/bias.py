@@ -74,7 +74,8 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     if not data.design.covariates:
         return BiasAudit(effects, features=features)
     has_k = k is not None
-    k = 1 if k is None else k
+    if k is None:
+        k = 1
     tables = {
         "": top_k(posterior, k),
         "_uncorrected": top_k(
@@ -88,25 +89,24 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     ranking = (
         pd.DataFrame(columns).sort_values("rank").query("rank <= @k or rank_uncorrected <= @k")
     )
-    gained, lost = (
-        listing(ranking.index[ranking[name] > k]) for name in ("rank_uncorrected", "rank")
-    )
+    gained = listing(ranking.index[ranking["rank_uncorrected"] > k])
+    lost = listing(ranking.index[ranking["rank"] > k])
     now, before = (listing([table["mean"].idxmax()]) for table in tables.values())
     changes = []
     if len(ranking) > k > 1:
         changes.append(f"The correction puts {gained} into the top {k} in place of {lost}.")
     if now != before:
         changes.append(f"The correction puts {now} first in place of {before}.")
-    warning = (
-        " ".join([*changes, identification.unsupported(data)])
-        if changes and not data.anchored
-        else None
-    )
+    if changes and not data.anchored:
+        warning = " ".join([*changes, identification.unsupported(data)])
+    else:
+        warning = None
     return BiasAudit(effects, ranking if has_k else None, warning, features)
 
 
 def _effects(data: ComparisonData, draws: xr.Dataset, ci_prob: float) -> pd.DataFrame:
-    design, terms = data.design, []
+    design = data.design
+    terms = []
     if data.position:
         sources = identification.position_sources(data)
         terms += [

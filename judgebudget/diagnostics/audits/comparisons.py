@@ -40,7 +40,8 @@ _NO_BATTLES = (
 
 def audit(posterior: xr.DataTree) -> JudgeAudit:
     """Audit the judges as a panel, and battle by battle where the verdicts allow it."""
-    context, stored = FitContext(posterior), group(posterior, "verdicts")
+    context = FitContext(posterior)
+    stored = group(posterior, "verdicts")
     if context.model is None or not context.data.regressed:
         raise JudgeBudgetError("An audit of judges on pairs needs a reference, and another judge.")
     if "prompt_code" in stored:
@@ -52,7 +53,8 @@ def audit(posterior: xr.DataTree) -> JudgeAudit:
 
 def _panel(context: FitContext) -> PanelSummary:
     """Set each judge's view of the items, less its biases, beside their quality."""
-    data, draws = context.data, context.draws
+    data = context.data
+    draws = context.draws
     some = evenly(draws.sizes["chain"] * draws.sizes["draw"], PANEL_DRAWS)
     # Up to format 3 of the posterior, every judge saw quality itself.
     view = draws.get("shared_view", draws["quality"]) * draws["sharpness"] + draws.get("quirk", 0)
@@ -63,7 +65,8 @@ def _panel(context: FitContext) -> PanelSummary:
         data.rows.judge, 2 * data.rows.weight * p * (1 - p), len(data.trusted)
     )
     views[..., information == 0] = np.nan
-    noise, others = views.shape[1] / np.maximum(information, 1e-9), ~data.trusted
+    noise = views.shape[1] / np.maximum(information, 1e-9)
+    others = ~data.trusted
     quality = flat(draws["quality"])[some]
     return summarise_panel(views[..., others], quality, noise[others], data.design.judges[others])
 
@@ -73,20 +76,20 @@ def _by_battle(context: FitContext, stored: xr.Dataset) -> JudgeAudit:
     verdicts, columns = record.restored(stored)
     table = _oriented(context.data.design, verdicts, columns)
     is_reference = context.data.trusted[verdicts.judge]
-    people, about = (
-        table[is_reference],
-        table.drop(columns=["judge", "score"]).groupby("battle").first(),
-    )
+    people = table[is_reference]
+    about = table.drop(columns=["judge", "score"]).groupby("battle").first()
     labels = people.groupby("battle")["score"].mean()
     rows: dict[str, dict[str, float]] = {}
-    confusion, disagreements = {}, []
+    confusion = {}
+    disagreements = []
     for judge, of_judge in table[~is_reference].groupby("judge"):
         scores = of_judge.groupby("battle")["score"].mean()
         shared = scores.index.isin(labels.index)
         if not shared.any():
             rows[judge] = {"labels": 0}
             continue
-        x, y = scores[shared].to_numpy(), labels[scores.index[shared]].to_numpy()
+        x = scores[shared].to_numpy()
+        y = labels[scores.index[shared]].to_numpy()
         battle = about.loc[scores.index[shared]]
         weight = agreement.raking_weights([scores.to_numpy()], shared, np.ones(len(x)))
         rows[judge] = _figures(x, y, weight, battle)
@@ -138,7 +141,8 @@ def _oriented(design: ItemDesign, verdicts: Verdicts, columns: Mapping[str, Any]
 
 def _ranking(verdicts: pd.DataFrame, labels: pd.Series, about: pd.DataFrame) -> pd.DataFrame:
     scores = verdicts.pivot_table("score", "battle", "judge").reindex(labels.index)
-    pair, prompt = about.groupby(["system", "opponent"]).ngroup(), pd.factorize(about["prompt"])[0]
+    pair = about.groupby(["system", "opponent"]).ngroup()
+    prompt = pd.factorize(about["prompt"])[0]
     labelled = judge_ranking.Labelled(
         labels.to_numpy(), pair.to_numpy(), np.ones(len(labels)), prompt
     )
@@ -152,7 +156,8 @@ def _figures(
     """Return a judge's row, from its verdicts x and the reference's y, [battle]."""
     pair = battle.groupby(["system", "opponent"]).ngroup().to_numpy()
     centred = [values - (np.bincount(pair, values) / np.bincount(pair))[pair] for values in (x, y)]
-    prompt, decisive = pd.factorize(battle["prompt"])[0], (x != 0.5) & (y != 0.5)
+    prompt = pd.factorize(battle["prompt"])[0]
+    decisive = (x != 0.5) & (y != 0.5)
     same = (_OUTCOMES.shares(x) * _OUTCOMES.shares(y)).sum(axis=0)
     return (
         agreement.figures(

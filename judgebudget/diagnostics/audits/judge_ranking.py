@@ -45,7 +45,8 @@ def _correlation(score: np.ndarray, labels: Labelled) -> _Correlation:
         values = values - (np.bincount(group, weight * values) / np.bincount(group, weight))[group]
         return values / np.sqrt(weight @ values**2 + 1e-18)
 
-    x, y = standardised(score), standardised(labels.value)
+    x = standardised(score)
+    y = standardised(labels.value)
     r = float(weight @ (x * y))
     return _Correlation(r, x * y - r * (x**2 + y**2) / 2)
 

@@ -48,7 +48,8 @@ def audit_judges(
         return audit
     if audit.ranking.empty:
         raise JudgeBudgetError("costs needs a column prompt, to set verdicts beside the labels.")
-    references, table = names(settings(posterior)["reference"]), audit.ranking
+    references = names(settings(posterior)["reference"])
+    table = audit.ranking
     known = [*references, *audit.judges.index]
     price = pd.Series(
         {

@@ -72,7 +72,9 @@ def summarise_panel(
         J judges whose errors all correlate by r, that is Kish's (1965) J / (1 + (J - 1) r).
     """
     identity = np.eye(len(judges), dtype=bool)
-    partials, alone, added = [], [], []
+    partials = []
+    alone = []
+    added = []
     for of_judges, of_reference in zip(views, reference):
         matrix = _correlations(np.column_stack([of_judges, of_reference]), np.r_[noise, 0])
         r = matrix[-1, :-1].clip(-0.999, 0.999)
@@ -82,7 +84,8 @@ def summarise_panel(
         partials.append(partial)
         alone.append(r**2)
         added.append(np.where(np.isnan(r), np.nan, of_all - without))
-    judges, correlation = judges.rename("judge"), np.mean(partials, axis=0)
+    judges = judges.rename("judge")
+    correlation = np.mean(partials, axis=0)
     adds = describe(np.array(added), judges, 0.9)
     contributions = pd.DataFrame(
         {

@@ -43,7 +43,8 @@ def audit_prompts(posterior: xr.DataTree, *, criterion: str | None = None) -> pd
     >>> suspect = jb.audit_prompts(posterior).query("flag == 'suspect'")
     """
     fit = SystemFit.required(one_criterion(posterior, criterion), "An audit of prompts")
-    model, grid = fit.data.model, fit.grid
+    model = fit.data.model
+    grid = fit.grid
     scored = grid.by_cell(fit.data.scored) | (fit.covered & grid.by_cell(fit.data.failed))
     values: Any = np.ma.array(fit.estimator.values, mask=~scored)
     # Taking out each prompt's mean keeps a system that answered only easy ones from looking strong.
@@ -52,7 +53,8 @@ def audit_prompts(posterior: xr.DataTree, *, criterion: str | None = None) -> pd
     rest = rest / np.maximum(scored.sum(axis=1, keepdims=True) - 1, 1)
     rest -= rest.mean(axis=0)
     product = np.sqrt((centred**2).sum(axis=0) * (rest**2).sum(axis=0)) + 1e-12
-    count, mean = scored.sum(axis=0), values.mean(axis=0).filled(np.nan)
+    count = scored.sum(axis=0)
+    mean = values.mean(axis=0).filled(np.nan)
     # Predicted labels differ a little even where every judge gave every system the same score.
     alike = (values.max(axis=0) - values.min(axis=0) < model.sizes.step / 4).filled(False) & (
         count > 1

@@ -103,7 +103,9 @@ class JudgeAudit:
             raise JudgeBudgetError(
                 f"A floor is for one judge, and there are {len(self.judges)}: keep one (--judge)."
             )
-        row, statuses, reasons = self.judges.iloc[0], set(), []
+        row = self.judges.iloc[0]
+        statuses = set()
+        reasons = []
         for name, floor in at_least.items():
             point, lower, upper = row[
                 [one_of(name, "figure", FIGURES[1:]), f"{name}_lower", f"{name}_upper"]

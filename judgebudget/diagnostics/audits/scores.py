@@ -29,15 +29,18 @@ def audit(posterior: xr.DataTree) -> JudgeAudit:
     context = FitContext(posterior)
     if context.model is None or not len(context.data.labelled):
         raise JudgeBudgetError("An audit of judges needs a fit with scores from its reference.")
-    data, cells = context.data, context.data.cells
+    data = context.data
+    cells = context.data.cells
     means = pd.DataFrame(np.where(cells.calls > 0, cells.means, np.nan), cells.items, cells.judges)
     labels = means.pop(data.reference).dropna()
     grades = Grades.of(labels.to_numpy(), cells.scale)
     rows: dict[str, dict[str, float]] = {}
-    confusion, disagreements = {}, []
+    confusion = {}
+    disagreements = []
     for judge, scores in means.loc[labels.index].items():
         scores = scores.dropna()
-        x, y = scores.to_numpy(), labels[scores.index].to_numpy()
+        x = scores.to_numpy()
+        y = labels[scores.index].to_numpy()
         rows[judge] = {"labels": len(x)}
         if not len(x):
             continue

@@ -34,16 +34,22 @@ def audit(posterior: xr.DataTree) -> JudgeAudit:
         raise JudgeBudgetError(
             "An audit of judges needs a fit of SystemModel with labels from its reference."
         )
-    model, labels = fit.data.model, fit.data.model.labels
+    model = fit.data.model
+    labels = fit.data.model.labels
     grades = Grades.of(labels.value, model.ends)
     weight, notes = _weights(model)
-    rows, gaps, confusion, disagreements = {}, {}, {}, []
+    rows = {}
+    gaps = {}
+    confusion = {}
+    disagreements = []
     for judge, given in zip(model.judges, model.judge_scores):
         both = np.flatnonzero(~np.isnan(given[labels.answer]))
-        answer, label = labels.answer[both], labels.value[both]
+        answer = labels.answer[both]
+        label = labels.value[both]
         rows[judge], gaps[judge] = _against_reference(model, answer, given[answer], label)
         score, matched = _on_the_labels_scale(judge, given, model)
-        score, notes = score[answer], notes + matched
+        score = score[answer]
+        notes = notes + matched
         some = slice(None, None, 1 + len(both) // _MOST_LABELS)
         cluster = model.grid.cluster[model.prompt[answer]]
         rows[judge] |= agreement.figures(
@@ -55,7 +61,8 @@ def audit(posterior: xr.DataTree) -> JudgeAudit:
         listed = {"label": label[at], "score": given[answer[at]], **fit.texts(slots)}
         listed |= _reasons(fit, judge, slots)
         disagreements.append(fit.describe(slots).assign(judge=judge, **listed))
-    systems, warning = _unpooled(fit), None
+    systems = _unpooled(fit)
+    warning = None
     if systems["conflict"].any():
         warning = (
             f"The labels of {listing(systems.index[systems['conflict']])} disagree with the pooled "
@@ -82,8 +89,10 @@ def _reasons(fit: SystemFit, judge: str, slots: np.ndarray) -> dict[str, list[st
 
 
 def _ranking(model: LabelModel, weight: np.ndarray) -> pd.DataFrame:
-    grid, answer = model.grid, model.labels.answer
-    system, cluster = grid.system[grid.first_slot[answer]], grid.cluster[model.prompt[answer]]
+    grid = model.grid
+    answer = model.labels.answer
+    system = grid.system[grid.first_slot[answer]]
+    cluster = grid.cluster[model.prompt[answer]]
     scores = {judge: given[answer] for judge, given in zip(model.judges, model.judge_scores)}
     table = judge_ranking.ranking(
         scores, judge_ranking.Labelled(model.labels.value, system, weight, cluster)
@@ -95,7 +104,8 @@ def _on_the_labels_scale(
     judge: str, scores: np.ndarray, model: LabelModel
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Stretch a judge's scale onto the labels', where the two differ, and say so."""
-    (low, high), ends = usual_scale(scores), model.ends
+    low, high = usual_scale(scores)
+    ends = model.ends
     if ends is None or (high == ends[1]) or (high > 1 and ends[0] <= low and high <= ends[1]):
         return scores, ()
     if ends[1] > 1 and low == ends[0] and np.nanmax(scores) <= ends[1]:
@@ -112,7 +122,8 @@ def _on_the_labels_scale(
 
 def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
     """Return the labels' weights, with which they stand for all answers of the labelled systems."""
-    grid, answer = model.grid, model.labels.answer
+    grid = model.grid
+    answer = model.labels.answer
     labelled_systems = grid.owners.T @ (1.0 * model.seen) > 0
     among = (grid.owners @ labelled_systems > 0) & grid.any_copy(grid.answered)[grid.first_slot]
     chance = grid.by_answer(grid.chance)[answer].astype(float)
@@ -171,7 +182,9 @@ def _unpooled(fit: SystemFit) -> pd.DataFrame:
     The unpooled score is the pooled one, plus the system's unlabelled share times the mean
     residual of its own labels: the difference estimator of survey sampling.
     """
-    model, grid, predictions = fit.data.model, fit.grid, fit.predictions
+    model = fit.data.model
+    grid = fit.grid
+    predictions = fit.predictions
     draws = group(fit.posterior, "posterior")
     effect = draws["prompt_effect"].mean(("chain", "draw")).to_numpy()
     # Undo the prompt effects too, which were fitted to these very labels.
@@ -182,14 +195,13 @@ def _unpooled(fit: SystemFit) -> pd.DataFrame:
     by_slot = {"residual": residual[grid.identity], "label": label[grid.identity]}
     means = pd.DataFrame(by_slot)[seen].groupby(grid.system[seen]).mean()
     means = means.reindex(range(len(grid.systems)))
-    slots, labels = np.bincount(grid.system), np.bincount(grid.system, seen).astype(int)
+    slots = np.bincount(grid.system)
+    labels = np.bincount(grid.system, seen).astype(int)
     noise = np.bincount(grid.system, predictions.label_variance[grid.identity]) / slots
     noise += float((draws["prompt_spread"] ** 2).mean())
     unseen = 1 - labels / slots
-    shift, se = (
-        unseen * means["residual"],
-        unseen * np.sqrt(noise / np.where(labels, labels, np.nan)),
-    )
+    shift = unseen * means["residual"]
+    se = unseen * np.sqrt(noise / np.where(labels, labels, np.nan))
     pooled = draws["grid_score"].mean(("chain", "draw")).to_numpy()
     columns = {
         "labels": labels,

@@ -21,16 +21,15 @@ _METADATA = {
 
 def _count(value: Any) -> float:
     """Return a count, which some releases split by kind."""
-    return (
-        sum(map(_count, value.values()))
-        if isinstance(value, dict)
-        else float("nan" if value is None else value)
-    )
+    if isinstance(value, dict):
+        return sum(map(_count, value.values()))
+    return float("nan" if value is None else value)
 
 
 def _as_the_arena_counts(table: Table) -> Table:
     """Leave out the battles that the Arena does: with names shown, or of a common prompt."""
-    frame, flags = table.frame, {}
+    frame = table.frame
+    flags = {}
     if "anony" in frame:
         flags["were not anonymous"] = frame["anony"]
     if "dedup_tag" in frame:

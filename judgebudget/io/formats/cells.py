@@ -22,7 +22,8 @@ def text(value: Any) -> str | None:
 
 def prompts(asked: Iterable[Any]) -> list[Record]:
     """Name prompts by their text, and a text that comes again by its turn too."""
-    seen, named = Counter[str](), []
+    seen = Counter[str]()
+    named = []
     for wording in (text(question) or "" for question in asked):
         seen[wording] += 1
         turn = f" #{seen[wording]}" * (seen[wording] > 1)

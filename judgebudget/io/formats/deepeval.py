@@ -77,8 +77,12 @@ def _read(records: list[Record], path: Path) -> Log:
     run = records[0].get("testRunData", records[0])
     cases = [*(run.get("testCases") or ()), *(run.get("conversationalTestCases") or ())]
     # pytest gives all the cases of one test function its name.
-    uses, seen = Counter(case["name"] for case in cases), Counter[str]()
-    rows, results, notes, checked = [], defaultdict(list), [], set()
+    uses = Counter(case["name"] for case in cases)
+    seen = Counter[str]()
+    rows = []
+    results = defaultdict(list)
+    notes = []
+    checked = set()
     for case in cases:
         seen[name := case["name"]] += 1
         row = _answer(case) | {
@@ -135,7 +139,8 @@ def _lower_is_better(results: list[Record]) -> bool | None:
 
 def _figures(run: Record, results: dict[str, list[Record]]) -> Iterator[Figure]:
     for summary in run.get("metricsScores") or ():
-        name, found = summary["metric"], results.get(summary["metric"], [])
+        name = summary["metric"]
+        found = results.get(summary["metric"], [])
         # The tool counts a score without a verdict as an error.
         judged = [r for r in found if r["score"] is not None and r.get("success") is not None]
         if judged or not any(result["score"] is not None for result in found):

@@ -18,7 +18,8 @@ def checked(
     frame: pd.DataFrame, figures: Sequence[Figure], file: str
 ) -> tuple[pd.DataFrame, list[str]]:
     """Mark the rows of a log whose figures differ from ours, or that lacks a metric's scores."""
-    notes, named = [], set()
+    notes = []
+    named = set()
     for figure in (*figures, *_without_scores(frame)):
         said = _difference(figure, file)
         if said and (figure.name, figure.system) not in named:
@@ -36,7 +37,8 @@ def _without_scores(frame: pd.DataFrame) -> list[Figure]:
 
 
 def _difference(figure: Figure, file: str) -> str | None:
-    name, theirs = listing([figure.name]), as_float(figure.theirs)
+    name = listing([figure.name])
+    theirs = as_float(figure.theirs)
     if figure.ours is None and math.isnan(theirs):
         return f"{name} has no score at all in {file}, as when an evaluator raises on every case."
     if figure.ours is None:

@@ -71,7 +71,8 @@ def _brief(sample: Record) -> Record:
     """Keep what a row needs, with long texts fetched from the attachments."""
     if "completion" in sample:
         return sample
-    attached, output = sample.get("attachments") or {}, sample.get("output") or {}
+    attached = sample.get("attachments") or {}
+    output = sample.get("output") or {}
 
     def text(content: Any) -> str:
         if isinstance(content, list):
@@ -103,7 +104,8 @@ def _brief(sample: Record) -> Record:
 def _used(sample: Record, what: str) -> float | None:
     """Return the tokens or the cost of answering, which is all but that of the graders' calls."""
     whole = total(usage.get(what) for usage in (sample.get("model_usage") or {}).values())
-    grading, scoring = 0.0, False
+    grading = 0.0
+    scoring = False
     for event in sample.get("events") or ():
         # Scorers run last, in a span or, in older logs, a step of their own.
         scoring |= event.get("type") == "scorer"
@@ -125,7 +127,8 @@ def _content(sample: Record) -> str:
 def _read(records: list[Record], path: Path) -> Log:
     """Each scorer is a judge, each key of a dict a criterion, and each epoch a try."""
     (log,) = records
-    run, samples = log["eval"], [_brief(sample) for sample in log.get("samples") or ()]
+    run = log["eval"]
+    samples = [_brief(sample) for sample in log.get("samples") or ()]
     parts: dict[str, dict[str | None, None]] = {}
     for sample in samples:
         for scorer, score in (sample["scores"] or {}).items():
@@ -142,11 +145,15 @@ def _read(records: list[Record], path: Path) -> Log:
     reducer, notes = _reducer(run, path)
     absent = _absent(log, samples)
     notes += _notes(log, samples, len(absent), path)
-    cluster, group = (_metric_option(log, name) for name in ("cluster", "group_key"))
-    graders, epochs = _graders(run, parts), int((run.get("config") or {}).get("epochs") or 1)
-    rows, positional = [], _numbered(run, samples)
+    cluster = _metric_option(log, "cluster")
+    group = _metric_option(log, "group_key")
+    graders = _graders(run, parts)
+    epochs = int((run.get("config") or {}).get("epochs") or 1)
+    rows = []
+    positional = _numbered(run, samples)
     for sample in (*samples, *absent):
-        metadata, scores = sample.get("metadata") or {}, sample.get("scores") or {}
+        metadata = sample.get("metadata") or {}
+        scores = sample.get("scores") or {}
         row = {
             "system": run.get("model", "model"),
             "prompt": sample["id"],
@@ -187,23 +194,30 @@ def _numbered(run: Record, samples: list[Record]) -> bool:
 
 def _figures(log: Record, rows: pd.DataFrame, reducer: str | None) -> Iterator[Figure]:
     """Yield each scorer's mean under the first reducer, if that is one that we honour."""
-    run, repeats = log["eval"], Repeats.parse(reducer or "mean")
+    run = log["eval"]
+    repeats = Repeats.parse(reducer or "mean")
     first = ((run.get("config") or {}).get("epochs_reducer") or ["mean"])[0]
     reported = (log.get("results") or {}).get("scores") or ()
-    for summary in reported if reducer or first == "mean" else ():
-        name, metrics = summary["name"], summary.get("metrics") or {}
-        figure = metrics.get("accuracy") or metrics.get("mean")
-        if not figure or summary.get("reducer") not in (None, first):
-            continue
-        scored = rows[rows["scorer"] == summary.get("scorer", name)]
-        scored = scored[scored["criterion"].fillna(name) == name].dropna(subset="score")
-        score = scored["score"].map(as_float).fillna(scored["score"].map(grade)).astype(float)
-        too_few = scored.groupby("prompt").size().lt(repeats.k).any()
-        if scored.empty:
-            yield Figure(name, figure["value"], None)
-        elif score.notna().all() and not too_few:  # Words and failed tries have notes of their own.
-            reduced = reduce_tries(scored.assign(score=score), repeats)
-            yield Figure(name, figure["value"], reduced.groupby("prompt")["score"].first().mean())
+    if reducer or first == "mean":
+        for summary in reported:
+            name = summary["name"]
+            metrics = summary.get("metrics") or {}
+            figure = metrics.get("accuracy") or metrics.get("mean")
+            if not figure or summary.get("reducer") not in (None, first):
+                continue
+            scored = rows[rows["scorer"] == summary.get("scorer", name)]
+            scored = scored[scored["criterion"].fillna(name) == name].dropna(subset="score")
+            score = scored["score"].map(as_float).fillna(scored["score"].map(grade)).astype(float)
+            too_few = scored.groupby("prompt").size().lt(repeats.k).any()
+            if scored.empty:
+                yield Figure(name, figure["value"], None)
+            elif (
+                score.notna().all() and not too_few
+            ):  # Words and failed tries have notes of their own.
+                reduced = reduce_tries(scored.assign(score=score), repeats)
+                yield Figure(
+                    name, figure["value"], reduced.groupby("prompt")["score"].first().mean()
+                )
     for scorer in run.get("scorers") or ():
         name = scorer["name"].rpartition("/")[2]
         if not (rows["scorer"] == name).any():
@@ -248,7 +262,8 @@ def _absent(log: Record, samples: list[Record]) -> list[Record]:
 
 
 def _notes(log: Record, samples: list[Record], absent: int, path: Path) -> list[str]:
-    notes, results = [], log.get("results") or {}
+    notes = []
+    results = log.get("results") or {}
     status = "drained" if _was_drained(log) else log.get("status", "success")
     if status != "success":
         scored = sum(bool(sample["scores"]) for sample in samples)
@@ -303,7 +318,8 @@ def _graders(run: Record, scorers: Iterable[str]) -> dict[str, str | None]:
 
 def _settings(log: Record) -> Record:
     """Return all that makes two runs of one model different systems."""
-    run, plan = log["eval"], log.get("plan") or {}
+    run = log["eval"]
+    plan = log.get("plan") or {}
     steps = plan.get("steps") or ()
     roles = {n: role for n, role in (run.get("model_roles") or {}).items() if n != "grader"}
     settings = {"solver": run.get("solver") or "+".join(step["solver"] for step in steps)}

@@ -30,7 +30,8 @@ def _rows(task: Record, _: Path) -> Rows:
     }
     for annotation in task["annotations"]:
         rater = annotation.get("completed_by")
-        rater = rater.get("id") if isinstance(rater, dict) else rater
+        if isinstance(rater, dict):
+            rater = rater.get("id")
         rated = row | {"rater_id": rater, "rater": rater}
         results = [] if annotation.get("was_cancelled") else annotation.get("result") or []
         # What is said of a marked region is not about the whole answer.

@@ -16,7 +16,8 @@ def _side(record: Record, start: str) -> str | None:
 
 def read(records: list[Record], name: str) -> Log:
     """Take the example for the prompt, and each key of feedback for a criterion."""
-    metrics, rows = [n for n in records[0] if n.startswith("feedback.")], []
+    metrics = [n for n in records[0] if n.startswith("feedback.")]
+    rows = []
     contexts = [column for column in records[0] if _CONTEXT.fullmatch(column)]
     for record in records:
         row = cells.added(record) | {

@@ -36,7 +36,8 @@ def _results(path: Path) -> tuple[Record, str]:
 def _read(samples: list[Record], path: Path) -> Log:
     """Each metric, under each filter, is a criterion. Those of a whole corpus are left out."""
     results, task = _results(path)
-    notes, system = [], results.get("model_name") or path.resolve().parent.name
+    notes = []
+    system = results.get("model_name") or path.resolve().parent.name
     if not results.get("model_name"):
         notes.append(
             f"{path.name} has no results file beside it, so its system is named for its folder, "
@@ -44,7 +45,9 @@ def _read(samples: list[Record], path: Path) -> Log:
         )
     higher = (results.get("higher_is_better") or {}).get(task) or {}
     by_task = _weighs_tasks_alike(results, task)
-    rows, lower, left_out = [], {}, set()
+    rows = []
+    lower = {}
+    left_out = set()
     for sample in samples:
         replies = sample.get("filtered_resps") or [None]
         arguments = sample.get("arguments")

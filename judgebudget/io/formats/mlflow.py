@@ -75,7 +75,8 @@ def read(records: list[Record], name: str) -> Log:
     columns = [column.removesuffix("/value") for column in records[0] if column.endswith("/value")]
     metrics = [metric for metric in columns or named if metric in named or metric not in expected]
     asked = [record.get("request", record.get("inputs")) for record in records]
-    rows, counts = [], {metric: Counter[int]() for metric in metrics}
+    rows = []
+    counts = {metric: Counter[int]() for metric in metrics}
     for record, feedback, question, prompt in zip(records, assessed, asked, cells.prompts(asked)):
         duration = cells.given(record.get("execution_duration"))
         row = cells.added(record) | prompt | {"judge": "mlflow", "context": _retrieved(record)}
@@ -84,7 +85,8 @@ def read(records: list[Record], name: str) -> Log:
         row["latency"] = duration and float(duration) / 1000
         for metric in metrics:
             results = _results(record, metric, feedback.get(metric, []))
-            results = [{"score": None}] if record.get("state") == "ERROR" else results
+            if record.get("state") == "ERROR":
+                results = [{"score": None}]
             rows += [row | {"criterion": metric} | result for result in results]
             counts[metric][sum("judge" not in result for result in results)] += 1
     notes = []

@@ -148,7 +148,9 @@ def _read(records: list[Record], path: Path) -> Log:
     grader = (
         "; ".join(sorted({_grader(result, records[0]) or "" for result in results} - {""})) or None
     )
-    prompts, rows, unjudged = _prompts(results), [], 0
+    prompts = _prompts(results)
+    rows = []
+    unjudged = 0
     by_column: dict[str, list[_Test]] = {}
     for result in results:
         system = _provider(result)
@@ -156,7 +158,8 @@ def _read(records: list[Record], path: Path) -> Log:
             system += f" / {result['prompt']['label']}"
         if len(columns) > len(providers) * len(templates):  # One model, under several settings.
             system += f" #{result['promptIdx']}"
-        test, response = result.get("testCase") or {}, result.get("response") or {}
+        test = result.get("testCase") or {}
+        response = result.get("response") or {}
         asked = [(a.get("type"), a.get("value")) for a in test.get("assert") or ()]
         row = {
             "system": system,
@@ -215,7 +218,8 @@ def _verdict(result: Record, metric: str | None, score: Any, overall: str | None
     if metric != overall:
         named = _components(result) or ()
         parts = [part for part in named if (part.get("assertion") or {}).get("metric") == metric]
-        success = all(part.get("pass") for part in parts) if parts else success
+        if parts:
+            success = all(part.get("pass") for part in parts)
     reason = passages([part.get("reason") for part in parts])
     return {"success": None if score is None else int(success), "reason": reason}
 
@@ -240,7 +244,8 @@ def _figures(
     """Yield the tool's sums and counts. It adds in the scores that we take for no judgment."""
     name = overall or "score"
     for position, column in enumerate(summary.get("prompts") or ()):
-        theirs, tests = column.get("metrics") or {}, by_column.get(str(position), [])
+        theirs = column.get("metrics") or {}
+        tests = by_column.get(str(position), [])
         system = tests[0][0] if tests else None
         kept = [scores.get(overall) for _, _, scores in tests]
         scores = [result["score"] if s is None else s for s, (_, result, _) in zip(kept, tests)]

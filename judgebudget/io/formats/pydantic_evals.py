@@ -32,8 +32,10 @@ def _read(records: list[Record], path: Path) -> Log:
     }
     rows = []
     for case, found in zip(cases, results):
-        metrics, metadata = case.get("metrics") or {}, case.get("metadata")
-        prompt, inputs = case.get("source_case_name") or case["name"], case.get("inputs")
+        metrics = case.get("metrics") or {}
+        metadata = case.get("metadata")
+        prompt = case.get("source_case_name") or case["name"]
+        inputs = case.get("inputs")
         row = {
             "prompt": prompt,
             "positional": bool(re.fullmatch(r"Case \d+", prompt)),

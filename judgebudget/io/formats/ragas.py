@@ -40,7 +40,8 @@ def _answer(record: Record) -> Record:
 def read(records: list[Record], name: str) -> Log:
     """Take every column that is no field of a sample for a metric."""
     metrics = [n for n in records[0] if n not in FIELDS and not n.startswith("Unnamed: ")]
-    answers, rows = [_answer(record) for record in records], []
+    answers = [_answer(record) for record in records]
+    rows = []
     prompts = cells.prompts(answer.pop("asked") for answer in answers)
     for record, answer, prompt in zip(records, answers, prompts):
         if answer["text"] is None and _SUMMARY.fullmatch(prompt["prompt"].strip()):

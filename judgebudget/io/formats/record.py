@@ -114,12 +114,13 @@ def nested(cell: Any) -> Any:
     """Return the lists and dicts that a cell holds, also where CSV has made text of them."""
     if not isinstance(cell, str):
         return cell.tolist() if hasattr(cell, "tolist") else cell
-    for parse in (json.loads, ast.literal_eval) if cell.startswith(("[", "{")) else ():
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return parse(cell)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            continue
+    if cell.startswith(("[", "{")):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    return parse(cell)
+            except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                continue
     return cell
 
 

@@ -41,7 +41,10 @@ def tools_name(name: object) -> str:
 def wide_format(header: Iterable[object]) -> WideFormat | None:
     """Return the format that a header is in, unless it is a table of one score to a row."""
     names = [tools_name(name) for name in header]
-    for candidate in WIDE_FORMATS if "score" not in names else ():
-        if all(any(re.fullmatch(pattern, name) for name in names) for pattern in candidate.columns):
-            return candidate
+    if "score" not in names:
+        for candidate in WIDE_FORMATS:
+            if all(
+                any(re.fullmatch(pattern, name) for name in names) for pattern in candidate.columns
+            ):
+                return candidate
     return None

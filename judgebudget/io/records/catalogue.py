@@ -28,7 +28,8 @@ class Catalogue:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.on_disk = folder, files.scan(folder)
+        self.folder = folder
+        self.on_disk = files.scan(folder)
         withdrawals = (one for one in self.on_disk if one.kind == "withdrawal")
         self.withdrawn = {id_ for one in withdrawals for id_ in one.about["records"]}
         distinct: dict[tuple[str, ...], Record] = {}
@@ -55,7 +56,8 @@ class Catalogue:
         for run in self.on_disk:
             if run.kind == "run" and run.name in runs and (run.format > 1 or run in runs[run.name]):
                 first.setdefault(run.name, run)
-        dates, newest = {}, -math.inf
+        dates = {}
+        newest = -math.inf
         for name, run in first.items():
             dates[name] = (
                 datetime.fromisoformat(run.committed).timestamp() if run.committed else newest
@@ -111,9 +113,11 @@ class Catalogue:
         """
         runs = self.runs[version]
         roots = [self.first_judged.get(run.id, run) for run in runs]
-        tables, later = [], dict[str, set[str]]()
+        tables = []
+        later = dict[str, set[str]]()
         for run, root in reversed(list(zip(runs, roots))):
-            table, is_again = run.table(), run is not root
+            table = run.table()
+            is_again = run is not root
             judge = instruments(table)
             is_stale = judge.map(
                 {
@@ -122,8 +126,9 @@ class Catalogue:
                 }
             )
             tables.append((root, table[~is_stale.astype(bool)]))
-            for name in judge.unique() if is_again else ():
-                later.setdefault(name, set()).add(root.id)
+            if is_again:
+                for name in judge.unique():
+                    later.setdefault(name, set()).add(root.id)
         by_root = {root.id: root for root in roots}
         joined = {
             id_: pd.concat([table for root, table in tables if root.id == id_], ignore_index=True)

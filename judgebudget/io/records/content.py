@@ -66,7 +66,8 @@ def runs_of(
         questions = set(zip(*(filled(rows, n) for n in ("task", "prompt", "judge", "criterion"))))
         at = next((n for n, known in enumerate(asked) if not known & questions), len(runs))
         if at == len(runs):
-            runs, asked = [*runs, []], [*asked, set()]
+            runs = [*runs, []]
+            asked = [*asked, set()]
         runs[at].append((table, rows))
         asked[at] |= questions
     for run in runs:
@@ -93,7 +94,8 @@ def of_run(rows: pd.DataFrame, texts: bool, keep: Collection[str], notes: list[s
     if KEY in rows:
         text = pd.factorize(rows[TEXT_KEY].where(rows[TEXT_KEY] != ""))[0]
         is_stock = answers.stock_phrases(text, pd.factorize(rows["prompt"])[0]) | (text < 0)
-        rows = rows.assign(**{keys.STOCK: is_stock}) if is_stock.any() else rows
+        if is_stock.any():
+            rows = rows.assign(**{keys.STOCK: is_stock})
     share_scored = judged["score"].notna().groupby(judged["prompt"]).mean()
     about = {
         "prompts": rows["prompt"].nunique(),

@@ -70,10 +70,11 @@ def as_line(table: pd.DataFrame | None, each_once: bool = False) -> bytes:
     cells: dict[Any, Any] = {}
     if table is not None:
         cells = table.astype(object).where(table.notna(), None).to_dict("list")
-    for name, texts in cells.items() if each_once else ():
-        position: dict[str, int] = {}
-        at = [position.setdefault(repr(text), len(position)) for text in texts]
-        cells[name] = {"texts": list(dict(zip(at, texts)).values()), "at": at}
+    if each_once:
+        for name, texts in cells.items():
+            position: dict[str, int] = {}
+            at = [position.setdefault(repr(text), len(position)) for text in texts]
+            cells[name] = {"texts": list(dict(zip(at, texts)).values()), "at": at}
     return json.dumps(cells, ensure_ascii=False, separators=(",", ":"), default=str).encode()
 
 
@@ -150,7 +151,8 @@ def write(
     committed: str | None = None,
 ) -> Record:
     """Add a record. Its file has a name of its own, so no two writers or branches ever clash."""
-    now, newest = datetime.now(UTC), max(_paths(folder), default=None)
+    now = datetime.now(UTC)
+    newest = max(_paths(folder), default=None)
     if newest:  # Another machine's clock may be ahead, and the order is that of the names.
         now = max(now, datetime.fromisoformat(_header(newest).time) + timedelta(microseconds=1))
     header: dict[str, Any] = {"kind": kind, "name": name, "time": now.isoformat(), "commit": commit}

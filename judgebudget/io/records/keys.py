@@ -28,9 +28,11 @@ def with_keys(run: pd.DataFrame) -> pd.DataFrame:
 
 def placed(labels: pd.DataFrame, runs: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Keep the labels that are of these runs' answers, each with its answer's handle and code."""
-    labels, offered = labels.reset_index(drop=True), pd.concat(runs, ignore_index=True)
+    labels = labels.reset_index(drop=True)
+    offered = pd.concat(runs, ignore_index=True)
     at = matches(labels, offered)
-    labels, theirs = labels.loc[at.index], offered.loc[at].set_axis(at.index)
+    labels = labels.loc[at.index]
+    theirs = offered.loc[at].set_axis(at.index)
     # A label that has only a handle could be of any of several tries.
     has_content = (filled(labels, CODE) != "") | (filled(labels, TEXT_KEY) != "")
     columns = {name: filled(theirs, name) for name in ("system", "prompt")}

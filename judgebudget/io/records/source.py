@@ -26,7 +26,8 @@ class HistorySource:
 
     def __init__(self, folder: Any, wanted: Collection[str] | None) -> None:
         self.catalogue = catalogue = Catalogue(Path(folder).expanduser())
-        every, most = list(catalogue.runs), LIMITS["systems"]
+        every = list(catalogue.runs)
+        most = LIMITS["systems"]
         is_cut = wanted is None and len(every) > most
         if wanted is None:
             wanted = [BASELINE, *every[1 - most :]] if is_cut else every or [BASELINE]
@@ -55,9 +56,9 @@ class HistorySource:
         runs = [plain(part[~answers.labelled(part, ())]) for part in parts]
         found = keys.placed(stored, runs)
         found[CODE] = found[CODE].where(found[CODE] != "")
-        return (
-            Table(found.dropna(axis=1, how="all"), "the history's labels") if len(found) else None
-        )
+        if len(found):
+            return Table(found.dropna(axis=1, how="all"), "the history's labels")
+        return None
 
 
 def comparable(frame: pd.DataFrame) -> pd.DataFrame:

@@ -48,7 +48,8 @@ def runs(
 
 def read(catalogue: Catalogue) -> Timeline:
     """Read all scores and labels, with one id for each question."""
-    baseline, tables = catalogue.version(BASELINE), list(runs(catalogue))
+    baseline = catalogue.version(BASELINE)
+    tables = list(runs(catalogue))
     labels = catalogue.labels()
     labels = pd.DataFrame() if labels is None else keys.placed(labels, tables)
     unused = [name for name in TEXT_KEYS if name != CONTEXT_KEY]

@@ -19,7 +19,8 @@ _FEWEST_SHARED = 15
 
 def orientation(verdicts: Verdicts, design: ItemDesign) -> tuple[np.ndarray, np.ndarray]:
     """Return a number for each verdict's pair of items, and 1 or -1 for the order of the two."""
-    a, b = design.item_index[verdicts.first], design.item_index[verdicts.second]
+    a = design.item_index[verdicts.first]
+    b = design.item_index[verdicts.second]
     return np.minimum(a, b) * len(design.items) + np.maximum(a, b), np.where(a <= b, 1, -1)
 
 
@@ -61,10 +62,13 @@ def control_variate(
     2023). With r^2 explained, and the reference on a share f of the judges' battles, 1 - r^2 (1 -
     f) is left. `residual` is each verdict less its fitted chance.
     """
-    battle, sign = battles(verdicts, design), orientation(verdicts, design)[1]
+    battle = battles(verdicts, design)
+    sign = orientation(verdicts, design)[1]
     weight = np.ones(len(battle)) if verdicts.weight is None else verdicts.weight
-    labelled, size = battle[is_reference], battle.max() + 1
-    columns, shares = [], []
+    labelled = battle[is_reference]
+    size = battle.max() + 1
+    columns = []
+    shares = []
     for judge in np.unique(verdicts.judge[~is_reference]):
         rows = verdicts.judge == judge
         count = np.bincount(battle[rows], weight[rows], size)
@@ -75,7 +79,8 @@ def control_variate(
             shares.append(shared / np.count_nonzero(count))
     if not columns:
         return None
-    x, y = np.array(columns).T, (sign * residual)[is_reference]
+    x = np.array(columns).T
+    y = (sign * residual)[is_reference]
     # A ridge worth one verdict that no judge foresaw, and the error that each slope adds.
     slope = np.linalg.solve(x.T @ x + np.eye(x.shape[1]) / 4, x.T @ y)
     freedom = len(np.unique(labelled)) / max(len(np.unique(labelled)) - 2 * x.shape[1], 1)

@@ -83,7 +83,8 @@ class ComparisonData:
 
     def entries(self, rows: Rows, terms: Collection[str]) -> list[predictor.Entry]:
         """Return the design matrix of some rows and terms."""
-        item, ones = self.design.item_index, np.ones(len(rows.first))
+        item = self.design.item_index
+        ones = np.ones(len(rows.first))
         sides = [(item[rows.first], ones), (item[rows.second], -ones)]
         shown = rows.judge, sides, rows.difference, rows.order_known
         return predictor.entries(terms, *shown, self.design.item_x, self.trusted)

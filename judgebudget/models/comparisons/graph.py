@@ -20,7 +20,9 @@ def build(
     `informed` changes only the parametrisation. An effect that the data pin down samples well as it
     is, and one that its prior dominates as a multiple of its spread.
     """
-    design, rows, trusted = data.design, data.rows, data.trusted
+    design = data.design
+    rows = data.rows
+    trusted = data.trusted
     coords = {
         "item_id": list(design.items),
         "judge": list(design.judges),
@@ -108,7 +110,8 @@ def _sharpness(data: ComparisonData, priors: Mapping[str, Any]) -> Any:
         return pt.ones(1)
     if "sharpness" not in priors:
         return pm.Deterministic("sharpness", pt.ones(len(data.trusted)), dims="judge")
-    log, panel = pt.log(create("sharpness_free", priors["sharpness"], ("judge",))), ~data.trusted
+    log = pt.log(create("sharpness_free", priors["sharpness"], ("judge",)))
+    panel = ~data.trusted
     centred = panel * (log - log[np.flatnonzero(panel)].mean())
     return pm.Deterministic("sharpness", pt.exp(centred), dims="judge")
 

@@ -15,7 +15,8 @@ DATA, REFERENCE, PRIOR = "data", "reference", "prior"
 
 def _varies_within_items(data: ComparisonData, rows: np.ndarray, column: np.ndarray) -> bool:
     """Tell whether a column of the design differs from every difference of item effects."""
-    design, observed = data.design, data.rows
+    design = data.design
+    observed = data.rows
     rows = rows[:: max(1, len(rows) // 200_000)]
     ends = design.item_index[np.concatenate([observed.first[rows], observed.second[rows]])]
     count = len(rows)
@@ -27,7 +28,8 @@ def _varies_within_items(data: ComparisonData, rows: np.ndarray, column: np.ndar
 
 def covariate_sources(data: ComparisonData) -> np.ndarray:
     """Say for each judge and covariate what identifies the bias: data, reference or prior."""
-    rows, design = data.rows, data.design
+    rows = data.rows
+    design = data.design
     a = design.item_index[rows.first]
     b = design.item_index[rows.second]
     # A row's own share of a covariate is what item effects cannot explain, except by chance.

@@ -43,7 +43,8 @@ class Fit:
 
     def terms(self, z: np.ndarray, scales: np.ndarray) -> Draws:
         """Map z and the scales, each along its last axis, linearly to the model's terms."""
-        regression, data = self.regression, self.regression.data
+        regression = self.regression
+        data = self.regression.data
         terms = {name: z.take(at, axis=-1) for name, at in regression.index.items()}
         for name in terms.keys() & {"quality", "shared_view"}:
             if data.anchored:
@@ -72,7 +73,8 @@ class Fit:
         """Return the joint normal of the model's terms, with sharpness as its logarithm."""
 
         def joined(z: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
-            scales = np.zeros((len(z), len(self.scales))) if scales is None else scales
+            if scales is None:
+                scales = np.zeros((len(z), len(self.scales)))
             return np.hstack([a.reshape(len(z), -1) for a in self.terms(z, scales).values()])
 
         terms = self.terms(self.z, self.scales)
@@ -99,7 +101,8 @@ class Fit:
         That is of second order, so `response` misses it. The reference's own verdicts on an item
         remove as much of it as they remove of the residual.
         """
-        prior, root = self.regression.prior, self.scale_root[self.regression.coefs]
+        prior = self.regression.prior
+        root = self.scale_root[self.regression.coefs]
         at = prior.predictors
         # Each item's views are taken from their level over all items, which no verdict shows.
         with_level = np.array([self.cov[view].mean(axis=0)[at] for view in at])
@@ -111,7 +114,8 @@ class Fit:
 
     def informed(self) -> dict[str, np.ndarray]:
         """Return the share of prior variance that the data remove, under each spread's name."""
-        regression, prior = self.regression, self.regression.prior
+        regression = self.regression
+        prior = self.regression.prior
         left = prior.variances(self.cov) * prior.precision
         share = np.array([1 - np.median(left[block]) for block in regression.blocks])
         by_name = {name: share[at] for name, (at, _) in regression.scales.items()}
@@ -147,7 +151,8 @@ class Fit:
             elif name == "quirk_spread":
                 draws[name] = self._by_judge(name, np.exp(scales))
             elif name == "feature_logit":
-                draws[name], draws["feature_share"] = scales[:, at], shares(scales[:, at])
+                draws[name] = scales[:, at]
+                draws["feature_share"] = shares(scales[:, at])
             elif name == "gap_spread":
                 draws[name] = np.exp(scales[:, at])
         return draws
@@ -157,7 +162,9 @@ class _ScaleSearch:
     """Newton steps in the scales, which are halved whenever one has overshot."""
 
     def __init__(self, size: int) -> None:
-        self.step, self.gain, self.damping = np.zeros(size), 0.0, 1.0
+        self.step = np.zeros(size)
+        self.gain = 0.0
+        self.damping = 1.0
         self.root = np.empty((0, 0))
 
     def advance(self, derivatives: ScaleStep) -> None:
@@ -184,7 +191,8 @@ def fit(data: ComparisonData, priors: Mapping[str, Any], tolerance: float = 1e-3
 def _at_mode(regression: Regression, tolerance: float, correct_skew: bool) -> Fit:
     """Alternate between the mode of z and a step in the scales, until both have settled."""
     z, scales = starting_point(regression)
-    search, settled = _ScaleSearch(len(scales)), not len(scales)
+    search = _ScaleSearch(len(scales))
+    settled = not len(scales)
     response = np.empty((0, regression.size))
     skew_correction = np.zeros(regression.size)
     for iteration in range(1, 61):  # noqa: B007
@@ -194,12 +202,14 @@ def _at_mode(regression: Regression, tolerance: float, correct_skew: bool) -> Fi
         if not len(scales):
             break
         derivatives = regression.scale_step(z, cov, scales)
-        response, skew_correction = derivatives.response, derivatives.skew_correction
+        response = derivatives.response
+        skew_correction = derivatives.skew_correction
         search.advance(derivatives)
         if search.gain < tolerance:
             settled = True
             break
-        scales, z = scales + search.step, z + search.step @ response
+        scales = scales + search.step
+        z = z + search.step @ response
         # A change of the scales by under 2% is too small to be worth a new curvature.
         if search.damping == 1 and np.abs(search.step).max() < 0.02:
             settled = True
@@ -223,11 +233,13 @@ def _by_sites(regression: Regression, tolerance: float) -> Fit:
     regression.set_scales(scales)
     z = regression.newton(z, 1.0)[0]
     sites = Sites.tangent(regression.rows, regression.logits(z))
-    search, last_step = _ScaleSearch(len(scales)), None
+    search = _ScaleSearch(len(scales))
+    last_step = None
     for iteration in range(1, 201):  # noqa: B007
         gradient, curvature = regression.derivatives(z, sites)
         factor = regression.factorised(curvature)
-        z, cov = z + factor.solve(gradient), factor.covariance()
+        z = z + factor.solve(gradient)
+        cov = factor.covariance()
         derivatives = regression.scale_step(z, cov, scales, sites)
         search.advance(derivatives)
         logits = regression.logits(z)

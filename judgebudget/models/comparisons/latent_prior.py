@@ -27,8 +27,10 @@ class LatentPrior:
     """
 
     def __init__(self, size: int, outcome: np.ndarray, predictors: np.ndarray) -> None:
-        self.center, self.precision = np.zeros(size), np.ones(size)
-        self.outcome, self.predictors = outcome, predictors
+        self.center = np.zeros(size)
+        self.precision = np.ones(size)
+        self.outcome = outcome
+        self.predictors = predictors
         self.coef = np.zeros(len(predictors))
         self.links: list[FeatureLink] = []
 

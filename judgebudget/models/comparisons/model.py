@@ -179,7 +179,8 @@ class BradleyTerry(Model[ComparisonData]):
 
     def reduce(self, design: ItemDesign, verdicts: Verdicts) -> ComparisonData:
         """Merge verdicts into rows, and settle which terms the model has."""
-        n_items, n_judges = len(design.items), len(design.judges)
+        n_items = len(design.items)
+        n_judges = len(design.judges)
         if n_items < 2:
             raise JudgeBudgetError("A ranking needs at least two items.")
         trusted = np.array([judge == self.reference for judge in design.judges.tolist()])
@@ -220,9 +221,12 @@ class BradleyTerry(Model[ComparisonData]):
             terms["sharpness"] = np.exp(terms["log_sharpness"])
         p = expit(replace(data, rows=unmerged(verdicts, design)).logits(terms)).clip(0.02, 0.98)
         for_ties = np.ones(len(p)) if verdicts.discount is None else verdicts.discount
-        residual, unit = verdicts.p_first - p, np.sqrt(p * (1 - p) / for_ties)
+        residual = verdicts.p_first - p
+        unit = np.sqrt(p * (1 - p) / for_ties)
         discount, correlation = prompt_discount(verdicts, design, residual / unit)
-        is_trusted, adjustment, left = data.trusted[verdicts.judge], None, 1.0
+        is_trusted = data.trusted[verdicts.judge]
+        adjustment = None
+        left = 1.0
         if is_trusted.any() and (
             linked := battles.control_variate(verdicts, design, is_trusted, residual)
         ):

@@ -49,8 +49,10 @@ class Regression:
     """
 
     def __init__(self, data: ComparisonData, priors: Mapping[str, Any]) -> None:
-        self.data, self.rows = data, data.rows
-        terms, n_judges = data.terms, len(data.design.judges)
+        self.data = data
+        self.rows = data.rows
+        terms = data.terms
+        n_judges = len(data.design.judges)
         # Only judges other than the reference have quirks.
         self.quirky = np.flatnonzero(~data.trusted) if data.quirks else np.empty(0, int)
         shapes = {name: data.shape(dims) for name, dims in terms.items() if name != "sharpness"}
@@ -62,7 +64,8 @@ class Regression:
 
         # After the terms come the features' coefficients for the shared view, and then for gaps.
         shared = self.index["shared_view" if data.regressed else "quality"]
-        features, links = data.design.features, []
+        features = data.design.features
+        links = []
         if features:
             for target in (shared, self.index["quality"]) if data.regressed else (shared,):
                 coefs = self.size + np.arange(len(features.owner))
@@ -144,7 +147,8 @@ class Regression:
         z holds quality and the shared view less the covariates' share of them, and nothing for the
         reference's quirks.
         """
-        data, at = self.data, dict(self.index)
+        data = self.data
+        at = dict(self.index)
         if data.quirks:
             slot = np.searchsorted(self.quirky, np.arange(len(data.trusted)))
             at["quirk"] = at["quirk"][np.minimum(slot, len(self.quirky) - 1)]
@@ -175,14 +179,16 @@ class Regression:
         """
         if "feature_logit" not in self.scales:
             return scales
-        at, mapped = self.scales["feature_logit"][0], scales.copy()
+        at = self.scales["feature_logit"][0]
+        mapped = scales.copy()
         mapped[..., 0] = logsumexp(2 * scales[..., np.r_[0, at]], axis=-1) / 2
         mapped[..., at] = 2 * (scales[..., at] - scales[..., :1])
         return mapped
 
     def _log_prior_derivatives(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradient of the scales' log prior, and a curvature that is positive."""
-        mapped, jacobian = self.hyperparameters(scales), np.eye(len(scales))
+        mapped = self.hyperparameters(scales)
+        jacobian = np.eye(len(scales))
         if "feature_logit" in self.scales:
             at = self.scales["feature_logit"][0]
             jacobian[0, np.r_[0, at]] = np.exp(2 * (scales[np.r_[0, at]] - mapped[0]))
@@ -287,7 +293,8 @@ class Regression:
         self, z: np.ndarray, cov: np.ndarray, scales: np.ndarray, sites: Sites | None = None
     ) -> ScaleStep:
         """Differentiate the marginal, log p(y, z) - log det(curvature) / 2, in the scales."""
-        rows, scaled = self.rows, slice(self.n_scaled)
+        rows = self.rows
+        scaled = slice(self.n_scaled)
         residual, weight, third = self._by_row(z, sites)
         parts = [
             np.einsum("klr,lr->kr", cov.ravel()[at], self.values[:, c]) for c, at in self._pairs()
@@ -301,7 +308,8 @@ class Regression:
         shift = np.zeros((self.n_scales, self.size))
         effect = np.zeros((self.n_scales, len(weight)))
         prior = self.prior
-        innovations, variances = prior.innovations(z), prior.variances(cov)
+        innovations = prior.innovations(z)
+        variances = prior.variances(cov)
         for i, block in enumerate(self.blocks):
             of_block = np.zeros(self.size)
             of_block[block] = innovations[block]
@@ -309,7 +317,8 @@ class Regression:
             shift[i] = prior.chain_rule(2 * prior.precision * of_block)
             second_moment = innovations[block] ** 2 + variances[block]
             gradient[i] = (second_moment * prior.precision[block] - 1).sum()
-        unexplained, precision = innovations[prior.outcome], prior.precision[prior.outcome]
+        unexplained = innovations[prior.outcome]
+        precision = prior.precision[prior.outcome]
         covariances = prior.residual_covariance(cov)
         for i, predictor, covariance in zip(self.coefs.tolist(), prior.predictors, covariances):
             in_quality = np.zeros(self.size)
@@ -323,7 +332,8 @@ class Regression:
             by_row = (residual + skew) * term_logits - weight * leverage[scaled].sum(axis=0)
             for i in range(self.scales["sharpness"][0].start, self.n_scales):
                 share = self.to_sharpness[rows.judge, i]
-                effect[i], gradient[i] = share * term_logits, share @ by_row
+                effect[i] = share * term_logits
+                gradient[i] = share @ by_row
                 shift[i] = self.gather(share * residual, scaled) - self.gather(weight * effect[i])
         response = shift @ cov
         skew_correction = cov @ self.gather(skew)

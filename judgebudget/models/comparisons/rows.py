@@ -43,7 +43,8 @@ def unmerged(
     verdicts: Verdicts, design: ItemDesign, which: np.ndarray | slice = slice(None)
 ) -> Rows:
     """Return one row for each verdict, or for those chosen."""
-    first, second = verdicts.first[which], verdicts.second[which]
+    first = verdicts.first[which]
+    second = verdicts.second[which]
     ones = np.ones(len(first))
     weight = ones if verdicts.weight is None else verdicts.weight[which]
     given = verdicts.difference
@@ -63,7 +64,8 @@ def _groups(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give equal keys one number, and find a member of each group."""
     if len(key) and key.max() < 4 * len(key):
         present = np.bincount(key) > 0
-        group, size = (present.cumsum() - 1)[key], int(present.sum())
+        group = (present.cumsum() - 1)[key]
+        size = int(present.sum())
     else:
         values, group = np.unique(key, return_inverse=True)
         size = len(values)
@@ -101,13 +103,16 @@ def merge(
     With `apart`, only those judges' repeats are merged, so that a row is one piece of evidence.
     """
     row, member = _groups(_row_key(verdicts, len(design.forms)))
-    question, asked = row, member
+    question = row
+    asked = member
     if verdicts.prompt is not None:
         question, asked = _groups(row * (verdicts.prompt.max(initial=0) + 2) + verdicts.prompt + 1)
-    count, y = np.bincount(question), verdicts.p_first
+    count = np.bincount(question)
+    y = verdicts.p_first
     total = np.bincount(question, y)
 
-    judge, n_judges = verdicts.judge[asked], len(design.judges)
+    judge = verdicts.judge[asked]
+    n_judges = len(design.judges)
     if deterministic is None:
         repeats = np.bincount(judge, count - 1, n_judges)
         varied = np.bincount(judge, np.bincount(question, y * y) - total**2 / count, n_judges)
@@ -131,7 +136,8 @@ def merge(
     once = np.where(fixed[judge], 1 / count, 1.0)[question] if fixed.any() else None
     factors = [a for a in (verdicts.weight, verdicts.discount, once) if a is not None]
     weight = np.prod(factors, axis=0) if factors else None
-    y = y if verdicts.adjustment is None else y + verdicts.adjustment
+    if verdicts.adjustment is not None:
+        y = y + verdicts.adjustment
     sums = {"wins": y if weight is None else y * weight, "weight": weight, "count": None}
     totals = {name: np.bincount(row, values).astype(float) for name, values in sums.items()}
     return Merged(replace(unmerged(verdicts, design, member), **totals), fixed, row)
@@ -147,7 +153,8 @@ def prompt_discount(
     `residual` holds standardised residuals from a fit that took the verdicts as independent.
     """
     assert verdicts.prompt is not None
-    n_items, size = len(design.items), len(residual)
+    n_items = len(design.items)
+    size = len(residual)
     prompt = np.where(
         verdicts.prompt < 0, verdicts.prompt.max() + 1 + np.arange(size), verdicts.prompt
     )
@@ -181,7 +188,8 @@ def components(rows: Rows, design: ItemDesign) -> np.ndarray:
 
 def separate_groups(rows: Rows, design: ItemDesign) -> list[list[str]]:
     """Return the groups of compared items that never met each other, largest first."""
-    label, used = components(rows, design), rows.weight > 0
+    label = components(rows, design)
+    used = rows.weight > 0
     compared = design.item_index[np.concatenate([rows.first[used], rows.second[used]])]
     groups = [design.items[label == value].tolist() for value in np.unique(label[compared])]
     return sorted(groups, key=len, reverse=True)

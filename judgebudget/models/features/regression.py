@@ -43,7 +43,8 @@ class FeatureRegression:
     def __init__(
         self, features: Features, items: np.ndarray, fixed: np.ndarray, fixed_precision: np.ndarray
     ) -> None:
-        self.owner, self.fixed_precision = features.owner, fixed_precision
+        self.owner = features.owner
+        self.fixed_precision = fixed_precision
         parts = [_components(feature, items) for feature in features.each]
         groups = [part.shape[1] * sparse.issparse(part) for part in parts]
         self.is_diagonal = np.zeros(fixed.shape[1] + len(self.owner), bool)
@@ -72,7 +73,9 @@ class Coefficients:
     """The coefficients' normal posterior, given the precisions of their `prior` and the errors."""
 
     def __init__(self, design: FeatureRegression, prior: np.ndarray, weight: np.ndarray) -> None:
-        self.design, self.prior, self.weight = design, prior, weight
+        self.design = design
+        self.prior = prior
+        self.weight = weight
         weighted = design.rest * weight[:, None]
         self.of_groups = weight @ design.diagonal**2 + prior[design.is_diagonal]
         self.coupling = _dense(design.diagonal.T @ weighted)

@@ -57,7 +57,8 @@ class Cells:
             pad = 0.0 if high > low else max(abs(low), 1.0) / 2
             scale = (low - pad, high + pad)
         step = np.array([_step(score[judge == j], scale) for j in range(len(judges))])
-        failed = np.zeros(len(judges), int) if failed is None else failed
+        if failed is None:
+            failed = np.zeros(len(judges), int)
         return cls(
             items, judges, calls, means, squares, step, failed, scale, (), np.empty((len(items), 0))
         )

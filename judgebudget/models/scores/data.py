@@ -141,7 +141,8 @@ class ScoreData(ABC):
         count = np.maximum(seen.sum(axis=0), 1)
         given = seen * (self.cells.means - self.cells.scale[0]) / self.width
         score = (score - self.cells.scale[0]) / self.width
-        given_mean, score_mean = given.sum(axis=0) / count, score @ seen / count
+        given_mean = given.sum(axis=0) / count
+        score_mean = score @ seen / count
         both = score @ given / count
         score_variance = score**2 @ seen / count - score_mean**2
         counted = {

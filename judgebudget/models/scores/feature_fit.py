@@ -57,7 +57,9 @@ class _Hyperparameters:
     """The posterior of the features' logits and, last, of a standard normal for the noise."""
 
     def __init__(self, regression: FeatureRegression, prior: Density, noise_sd: float) -> None:
-        self.regression, self.prior, self.noise_sd = regression, prior, noise_sd
+        self.regression = regression
+        self.prior = prior
+        self.noise_sd = noise_sd
 
     def noise_factor(self, point: np.ndarray) -> np.ndarray:
         return np.exp(self.noise_sd * _MOST_SDS * np.tanh(point[..., -1] / _MOST_SDS))
@@ -92,7 +94,8 @@ def add_features(
 
     Each draw of an item keeps its place in its distribution, which the features move and narrow.
     """
-    data, latent = judges.data, latent_of(judges)
+    data = judges.data
+    latent = latent_of(judges)
     features: Features = data.features
     items = np.flatnonzero(data.cells.calls[:, ~data.trusted].any(axis=1))
     fixed = np.column_stack([np.ones(len(features.x)), features.x])
@@ -101,7 +104,8 @@ def add_features(
     posterior = _Hyperparameters(regression, prior, latent.doubt_in_noise(mode, items, rng))
 
     update = latent.update(mode.x, items)
-    fitted, own_variance = np.zeros(len(items)), 1.0
+    fitted = np.zeros(len(items))
+    own_variance = 1.0
     point = np.zeros(len(features.each) + 1)
     old_mean, old_variance = update(fitted, own_variance)
     for _ in range(PASSES):
@@ -113,16 +117,19 @@ def add_features(
 
     place = latent.read(mode.x, draws).astype(np.float32)
     place[:, items] = (place[:, items] - old_mean) / np.sqrt(old_variance)
-    expected, points = np.empty_like(place), np.empty((len(place), len(point)))
+    expected = np.empty_like(place)
+    points = np.empty((len(place), len(point)))
     z = np.empty((len(place), len(features.owner)), np.float32)
     log_density = partial(posterior.log_density, readings)
     for point, some in hyperparameter_draws(log_density, best, len(place), rng):
-        normal, share = posterior.coefficients(readings, point), shares(point[:-1])
+        normal = posterior.coefficients(readings, point)
+        share = shares(point[:-1])
         coefs = normal.mean(readings.value) + normal.deviations(len(some), rng)
         of_features = coefs[:, fixed.shape[1] :]
         level = coefs[:, :1] + features.raw_effects(of_features).mean(axis=1, keepdims=True)
         expected[some] = mean = level + features.effects(of_features)
-        z[some], points[some] = of_features / np.sqrt(share)[features.owner], point
+        z[some] = of_features / np.sqrt(share)[features.owner]
+        points[some] = point
 
         own_variance = 1 - share.sum()
         error_variance = posterior.noise_factor(point) * readings.variance

@@ -44,10 +44,12 @@ def draw_gaps(
     def log_density(y: np.ndarray, variance: np.ndarray, point: np.ndarray) -> float:
         return regression.given(np.exp(point), variance).log_evidence(y) + prior(point)[0].sum()
 
-    shift, point = np.zeros_like(start), np.full(len(features.each), -1.0)
+    shift = np.zeros_like(start)
+    point = np.full(len(features.each), -1.0)
     for _ in range(PASSES):
         slope, information = slopes(shift)
-        y, variance = shift - start + slope / information, 1 / information
+        y = shift - start + slope / information
+        variance = 1 / information
         of_spreads = partial(log_density, y.mean(axis=0), variance)
         best = hyperparameter_mode(of_spreads, point)
         point = best.x

@@ -54,11 +54,13 @@ class NormalLatent:
     """See `Latent`. The latent quality is the shared score, standardised as at x."""
 
     def __init__(self, judges: NormalMarginal) -> None:
-        self.judges, self.data = judges, judges.data
+        self.judges = judges
+        self.data = judges.data
 
     def update(self, x: np.ndarray, items: np.ndarray) -> Update:
         """Take each cell's noise at its expected variance, so that the likelihood is normal."""
-        shared, sums = self.judges.shared(x), [np.empty((2, 0))]
+        shared = self.judges.shared(x)
+        sums = [np.empty((2, 0))]
         spread = np.exp(shared.log_spread)
         for block in normal_quadrature.blocks(self.data, items):
             grid = normal_quadrature.ItemNodes(block, shared, self.data.pivot)
@@ -82,7 +84,8 @@ class NormalLatent:
         """Take it from the judges' posterior."""
         if not len(items):
             return 0.0
-        some, log_variances = items[:: 1 + len(items) // _SOME_ITEMS], []
+        some = items[:: 1 + len(items) // _SOME_ITEMS]
+        log_variances = []
         for x in rng.multivariate_normal(mode.x, mode.cov, _POINTS, method="cholesky"):
             left = self.update(x, some)(np.zeros(len(some)), 1.0)[1]
             log_variances.append(np.log(left / (1 - left)).mean())
@@ -106,7 +109,8 @@ class NormalLatent:
         rng: np.random.Generator,
     ) -> None:
         """Move each score by as much of the shared score's move as its calls leave open."""
-        data, (center, spread) = self.data, self._units(x)
+        data = self.data
+        center, spread = self._units(x)
         if not data.disagree:  # The calls' whole error is then noise.
             level = np.exp(x[self.judges.index["noise_level"]]) * np.sqrt(noise_factor)
             draws["noise_sd"] *= (level / draws["noise_level"])[:, None, None]
@@ -124,12 +128,16 @@ class OrdinalLatent:
     """See `Latent`."""
 
     def __init__(self, judges: OrdinalMarginal) -> None:
-        self.judges, self.data = judges, judges.data
+        self.judges = judges
+        self.data = judges.data
 
     def update(self, x: np.ndarray, items: np.ndarray) -> Update:
         """Keep each item's likelihood on the grid."""
-        z, judges = self.judges.z, self.judges.judges(x)
-        by_pattern, pattern, count = [np.empty((0, len(z)))], np.empty(len(items), int), 0
+        z = self.judges.z
+        judges = self.judges.judges(x)
+        by_pattern = [np.empty((0, len(z)))]
+        pattern = np.empty(len(items), int)
+        count = 0
         for block in ordinal_quadrature.blocks(self.data, items):
             by_pattern.append(ordinal_quadrature.PatternNodes(block, judges, z).log_weight)
             pattern[np.searchsorted(items, block.items)] = count + block.pattern
@@ -143,7 +151,8 @@ class OrdinalLatent:
                 log = log_likelihood[pattern[at]] - (z - mean[at, None]) ** 2 / (2 * variance)
                 weight = np.exp(log - log.max(axis=1, keepdims=True))
                 weight /= weight.sum(axis=1, keepdims=True)
-                first[at], second[at] = weight @ z, weight @ z**2
+                first[at] = weight @ z
+                second[at] = weight @ z**2
             return first, np.maximum(second - first**2, 1e-6)
 
         return updated
@@ -166,8 +175,11 @@ class OrdinalLatent:
         rng: np.random.Generator,
     ) -> None:
         """Draw the scores again, as the graph does. A regressed reference's come later."""
-        data, weights, every = self.data, self.data.column_weights, slice(None)
-        draws["latent"], draws["feature_effect"] = latent.astype(np.float32), expected
+        data = self.data
+        weights = self.data.column_weights
+        every = slice(None)
+        draws["latent"] = latent.astype(np.float32)
+        draws["feature_effect"] = expected
         if data.regressed:
             return
         for items in data.item_chunks(_ARRAYS_AT_ONCE):
@@ -175,10 +187,12 @@ class OrdinalLatent:
             if data.cells.covariates:
                 seen_by = z + data.cells.x[items] @ data.covariate_effects(draws).mT
             before, cell = data.given_counts(draws, seen_by, items, every, np.float32)
-            mean, shared = cell.mean @ weights, before @ weights
+            mean = cell.mean @ weights
+            shared = before @ weights
             if data.cells.covariates and not data.anchored:
                 corrected = data.given_counts(draws, z, items, every, np.float32)[0] @ weights
-                mean, shared = mean + corrected - shared, corrected
+                mean = mean + corrected - shared
+                shared = corrected
             beta = formulas.beta_parameters(mean, cell.variance @ weights**2)
             score, draws["score_z"][:, items] = draw_scores(data, *beta, rng)
             draws["score"][:, items] = data.on_scale(score)

@@ -120,11 +120,10 @@ class ScoreModel(Model[ScoreData]):
             "normal": [*shared_variables(self.judges_agree, self.reference is not None)],
             "ordinal": [*PRIORS] if self.reference is None else [*PRIORS, "residual_spread"],
         }
-        known = (
-            by_likelihood[self._settled]
-            if self._settled
-            else [*by_likelihood["normal"], *by_likelihood["ordinal"]]
-        )
+        if self._settled:
+            known = by_likelihood[self._settled]
+        else:
+            known = [*by_likelihood["normal"], *by_likelihood["ordinal"]]
         if self.covariates:
             known += ["bias_coef"] if self.reference is None else ["bias_coef", "quality_coef"]
         if self.reference is not None:
@@ -224,7 +223,8 @@ class ScoreModel(Model[ScoreData]):
             if by_row is None or (items is not None and covariate(items, name) is not None):
                 column[:] = item_covariate(items, name)
             else:
-                column[:], column[item] = by_row.mean(), by_row
+                column[:] = by_row.mean()
+                column[item] = by_row
                 if (column[item] != by_row).any():
                     raise JudgeBudgetError(
                         f"The covariate {name!r} must have one value for each item."
@@ -252,7 +252,8 @@ class ScoreModel(Model[ScoreData]):
         if (self._settled or by_data) == "normal":
             return NormalScores(cells, self.judges_agree, self._reference)
         if size:
-            values, position = np.linspace(0, 1, size), levels.grid_positions(unit, size)
+            values = np.linspace(0, 1, size)
+            position = levels.grid_positions(unit, size)
         else:
             values = levels.split_levels(unit, cells)
             position = np.interp(unit, values, np.arange(len(values)))
@@ -278,7 +279,8 @@ class ScoreModel(Model[ScoreData]):
 
     def all_priors(self, data: ScoreData) -> dict[str, Any]:
         """Return the priors in force."""
-        priors, present = data.default_priors(), [*data.shared]
+        priors = data.default_priors()
+        present = [*data.shared]
         if data.features:
             priors |= data.features.default_priors()
             present += data.features.variables(data.regressed)
@@ -358,7 +360,8 @@ class ScoreModel(Model[ScoreData]):
         self, data: ScoreData, table: pd.DataFrame, term: TermFunction | None
     ) -> ScoreData:
         """Give each score the position of its cell."""
-        cells, seen = data.cells, data.observed
+        cells = data.cells
+        seen = data.observed
         item = indexing.positions(table["item"], cells.items)
         judge = indexing.positions(table["judge"], cells.judges)
         position = np.zeros(cells.calls.shape, int)
@@ -376,14 +379,16 @@ class ScoreModel(Model[ScoreData]):
         """Return the scores' slope on the linear predictor, which for grades is a latent z."""
         if not isinstance(data, OrdinalScores):
             return 1
-        z, expected = draws.get("reference_view", draws["latent"]), draws["shared_score"]
+        z = draws.get("reference_view", draws["latent"])
+        expected = draws["shared_score"]
         return (xr.cov(z, expected, "item_id") / z.var("item_id", ddof=1)).to_numpy()[..., None]
 
     def pointwise(
         self, data: ScoreData, draws: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
         """Return the pointwise groups, with a cell as the observation."""
-        cells, values = data.observed, arrays(draws)
+        cells = data.observed
+        values = arrays(draws)
         size = 2 * len(cells.item) * draws.sizes["chain"] * draws.sizes["draw"]
         within_limit("stored draws", size, "Lower draws= to get pointwise groups.")
         seen = xr.Dataset({"cell_mean": ("cell", cells.mean)}, {"cell": np.arange(len(cells.item))})

@@ -48,11 +48,10 @@ def _of_means(data: NormalScores, draws: Draws) -> np.ndarray:
         gap, loading, precision, _ = data.panel(draws, items)
         if data.features:
             expected, own_share = data.feature_prior(draws, items)
-            gap, loading = (
-                gap - loading * expected[..., None],
-                loading * own_share[..., None] ** 0.5,
-            )
-        own_precision, own_pull = precision * loading**2, precision * loading * gap
+            gap = gap - loading * expected[..., None]
+            loading = loading * own_share[..., None] ** 0.5
+        own_precision = precision * loading**2
+        own_pull = precision * loading * gap
         of_others = 1 + own_precision.sum(axis=-1, keepdims=True) - own_precision
         mean = loading * (own_pull.sum(axis=-1, keepdims=True) - own_pull) / of_others
         sd = np.sqrt(1 / np.maximum(precision, 1e-300) + loading**2 / of_others)

@@ -81,7 +81,8 @@ class _Quadratic:
             if abs(turn @ (x - at)) < _NEAR:
                 value += (gradient + turn / 2) @ (x - at)
                 return self.judges.with_prior(x, value, gradient + turn, hessian)
-        total, (value, slope, bend) = self.judges(x), self.judges.prior(x)
+        total = self.judges(x)
+        value, slope, bend = self.judges.prior(x)
         self.last = x, (total[0] - value, total[1] - slope, total[2] - np.diag(bend))
         return total
 
@@ -90,7 +91,9 @@ class ReferenceMarginal:
     """The posterior of the shared parameters: that of the `judges`, times the labels' part."""
 
     def __init__(self, judges: Any, reference: Reference, priors: Mapping[str, Any]) -> None:
-        self.judges, self.reference, self.data = judges, reference, judges.data
+        self.judges = judges
+        self.reference = reference
+        self.data = judges.data
         self.priors = priors
 
     @cached_property
@@ -112,7 +115,8 @@ class ReferenceMarginal:
 
     def __call__(self, x: np.ndarray, of_judges: _Quadratic | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
-        labels, judges = self._of_labels(x), (of_judges or self.judges)(x)
+        labels = self._of_labels(x)
+        judges = (of_judges or self.judges)(x)
         return labels[0] + judges[0], labels[1] + judges[1], labels[2] + judges[2]
 
     def mode(self) -> Mode:
@@ -171,7 +175,8 @@ class ReferenceMarginal:
 
     def _penalty(self, mode: Mode, of_level: float) -> np.ndarray:
         """Return the prior precision of the views' coefficients, and then of `_fixed`'s."""
-        index, precision = self.judges.index, np.abs(self.judges.prior(mode.x)[2])
+        index = self.judges.index
+        precision = np.abs(self.judges.prior(mode.x)[2])
         penalty = [precision[index["shared_coef"]], precision[index["judge_coef"]], of_level]
         if self.data.anchored:  # What quality_coef gains, each judge's bias_coef loses.
             of_bias = precision[index["bias_coef"][~self.data.trusted]].sum(axis=0)
@@ -180,7 +185,8 @@ class ReferenceMarginal:
 
     def _step(self, draws: Draws, step: np.ndarray) -> None:
         """Add to each draw's coefficients of the views and of `_fixed`, [draw, coefficient]."""
-        data, n_views = self.data, 1 + len(self.data.trusted)
+        data = self.data
+        n_views = 1 + len(self.data.trusted)
         of_coefs, of_level, of_covariates = np.split(step, [n_views, n_views + 1], axis=1)
         level = self.reference.level(draws)
         draws["shared_coef"] += of_coefs[:, 0]
@@ -194,7 +200,9 @@ class ReferenceMarginal:
 
     def _add_gaps(self, draws: Draws, views: Views, mode: Mode, rng: np.random.Generator) -> None:
         """Draw the features' gaps, and with them the regression on the judges anew."""
-        data, index, n_views = self.data, self.judges.index, views.mean.shape[-1]
+        data = self.data
+        index = self.judges.index
+        n_views = views.mean.shape[-1]
         design = np.hstack([views.mean.mean(axis=0), self._fixed])
         penalty = self._penalty(mode, _LEVEL_PRECISION)
         regression = FeatureRegression(data.features, data.labelled, design, penalty)
@@ -208,7 +216,8 @@ class ReferenceMarginal:
             label = self.reference.given_label(draws, mean + shift, variance)
             return label.shift / label.variance, label.information
 
-        start, prior = back @ design[:, :n_views].T, self.priors["gap_spread"]
+        start = back @ design[:, :n_views].T
+        prior = self.priors["gap_spread"]
         gaps, coefs = draw_gaps(data.features, regression, slopes, start, prior, rng)
         draws |= gaps
         step = coefs[:, : design.shape[1]].copy()
@@ -224,7 +233,9 @@ class ReferenceMarginal:
 
     def _gaps_before_any_label(self, n_draws: int, rng: np.random.Generator) -> Draws:
         """Draw the gaps from their prior."""
-        features, prior, nothing = self.data.features, self.priors["gap_spread"], np.empty(0)
+        features = self.data.features
+        prior = self.priors["gap_spread"]
+        nothing = np.empty(0)
         regression = FeatureRegression(features, self.data.labelled, np.empty((0, 0)), nothing)
         start = np.empty((n_draws, 0))
         return draw_gaps(features, regression, lambda none: (none, nothing), start, prior, rng)[0]

@@ -15,7 +15,8 @@ class SharedPosterior:
     """The vector joins the PyMC model's free variables, with positive ones as logarithms."""
 
     def __init__(self, shapes: dict[str, tuple[int, ...]], priors: Mapping[str, Any]) -> None:
-        self.shapes, self.index = shapes, layout(shapes)
+        self.shapes = shapes
+        self.index = layout(shapes)
         self.size = sum(at.size for at in self.index.values())
         self.priors = {name: Density(name, priors[name], shape) for name, shape in shapes.items()}
 

@@ -25,7 +25,8 @@ _ENOUGH_ANSWERS = 50_000
 
 def stated(data: SystemData) -> list[str]:
     """State what `system_score` means, and then the cautions."""
-    model, grid = data.model, data.grid
+    model = data.model
+    grid = data.grid
     where = "new prompts like these" if data.new_prompts else "these very prompts"
     meaning = (
         f"A score is the mean that {listing(grid.judges[model.counted])} would give on {where}."
@@ -98,7 +99,9 @@ def _failures(data: SystemData) -> list[str]:
 
 def cautions(data: SystemData) -> list[str]:
     """Say what the data lack, and what in them looks wrong."""
-    model, grid, found = data.model, data.grid, []
+    model = data.model
+    grid = data.grid
+    found = []
     if model.reference and not model.anchored:
         found.append(
             f"{listing(model.reference)} has given no label yet, "
@@ -144,7 +147,8 @@ def _few_clusters(data: SystemData) -> list[str]:
 def _lone_labels(model: LabelModel) -> list[str]:
     grid = model.grid
     judged = grid.any_copy(grid.calls[~model.counted].any(axis=0))[grid.first_slot]
-    labels, lone = model.seen.sum(), (model.seen & ~judged).sum()
+    labels = model.seen.sum()
+    lone = (model.seen & ~judged).sum()
     if judged.sum() < labels or lone <= _MOST_LONE * labels:
         return []
     return [
@@ -155,23 +159,27 @@ def _lone_labels(model: LabelModel) -> list[str]:
 
 def one_sided_labels(model: LabelModel) -> list[str]:
     """Name a kind of answer that a random sample of this size would have met, and this has not."""
-    labelled, kinds = model.labels.answer, {}
+    labelled = model.labels.answer
+    kinds = {}
     # Labels that settle a difference are only of answers that are not shared, and stand for those.
     unshared = np.diff(model.grid.owners.indptr) == 1
     some = np.flatnonzero(unshared | ~unshared[labelled].all())
     some = np.r_[labelled, some[:: 1 + len(some) // _ENOUGH_ANSWERS]]
     for name, judge in zip(model.judges, model.predictors):
-        high, known = judge.values[some] > (judge.low + judge.high) / 2, ~judge.missing[some]
+        high = judge.values[some] > (judge.low + judge.high) / 2
+        known = ~judge.missing[some]
         kinds[f"that {listing([name])} scored high"] = high & known
         kinds[f"that {listing([name])} scored low"] = ~high & known
-    names, category = model.categories[0], model.categories[1][model.prompt[some]]
+    names = model.categories[0]
+    category = model.categories[1][model.prompt[some]]
     has_label = np.bincount(category[: len(labelled)], minlength=len(names)) > 0
     # Some categories go without a label by chance, so only the absence of most is a sign.
     outside = ~has_label[category]
     if outside.mean() > 0.3 and has_label.sum() < len(labelled) / 5:
         kinds[f"outside the category {listing(names[has_label])}"] = outside
     for kind, marked in kinds.items():
-        met, share = marked[: len(labelled)].any(), marked[len(labelled) :].mean()
+        met = marked[: len(labelled)].any()
+        share = marked[len(labelled) :].mean()
         if not met and (1 - share) ** len(labelled) < _LEVEL:
             return [
                 f"No label is of an answer {kind}, so the scores lean on the prior there, and the "
@@ -216,7 +224,8 @@ def _confounded_raters(model: LabelModel) -> list[str]:
 
 def _other_calibration(model: LabelModel) -> list[str]:
     """Test whether the judges' index, given the label, differs between the systems."""
-    answer, y = model.labels.answer, model.labels.value
+    answer = model.labels.answer
+    y = model.labels.value
     index = JudgeIndex(model).index[answer]
     design = np.column_stack([np.ones(len(y)), y])
     residual = pd.Series(index - design @ np.linalg.lstsq(design, index)[0])

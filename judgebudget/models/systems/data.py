@@ -88,7 +88,8 @@ class SystemData:
 
     def without_labels(self) -> "SystemData":
         """Ask the same of the judges alone. Those who are reversed count only if all are."""
-        model, grid = self.model, self.grid
+        model = self.model
+        grid = self.grid
         agrees = model.direction[: len(model.judges)] > 0
         kept = grid.judges.isin(model.judges[agrees] if agrees.any() else model.judges)
         grid = replace(
@@ -134,7 +135,8 @@ class SystemData:
         lost = 1.0 * (self.failed & (self.scored | (self.failed_as is None)))
         if not (grid.sampled or grid.trials) and grid.failed.any():
             judges = ~grid.judges.isin(self.model.reference)
-            failed, calls = grid.failed[judges], grid.calls[judges]
+            failed = grid.failed[judges]
+            calls = grid.calls[judges]
             of_calls = (failed * (calls > 0) / (failed + calls).clip(1)).max(axis=0, initial=0)
             is_labelled = self.model.anchored & self.model.seen[grid.identity]
             lost = np.maximum(lost, of_calls * ~is_labelled)
@@ -144,10 +146,14 @@ class SystemData:
     @cached_property
     def estimand(self) -> Estimand:
         """What is wanted of the labels."""
-        grid, model, scale = self.grid, self.model, self.model.scale
+        grid = self.grid
+        model = self.model
+        scale = self.model.scale
         repeats = self.repeats if grid.trials else Repeats()
-        slots, lost = grid.tries, self.failed & ~self.scored
-        counted, fixed = slots >= 0, np.broadcast_to(np.nan, slots.shape)
+        slots = grid.tries
+        lost = self.failed & ~self.scored
+        counted = slots >= 0
+        fixed = np.broadcast_to(np.nan, slots.shape)
         if lost.any() and self.failed_as is not None:
             fixed = np.where(lost[slots], self.failed_as, np.nan)
             scale = scale and (min(scale[0], self.failed_as), max(scale[1], self.failed_as))

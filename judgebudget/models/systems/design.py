@@ -70,7 +70,8 @@ def coefficient_terms(
         center, unit = likelihood.column(predictor) if k < n_judges else (0, 1)
         x[k] = (predictor.values - center) / unit
     terms = {"calibration": LinearTerm(x.T, ("predictor",))}
-    prompt, n_systems = grid.prompt[grid.first_slot], len(grid.systems)
+    prompt = grid.prompt[grid.first_slot]
+    n_systems = len(grid.systems)
     by_slot = x[:, grid.identity] if grid.shares_answers else x
     if n_systems > 1:
         level = _means(by_slot, grid.system)
@@ -109,7 +110,8 @@ def _undiluted(level: np.ndarray, grid: Grid) -> np.ndarray:
 
 def group_terms(grid: Grid, name: str, group: np.ndarray) -> Terms:
     """Return the random effects of a grouping, [prompt]: for all systems, and for each."""
-    n_groups, n_systems = group.max() + 1, len(grid.systems)
+    n_groups = group.max() + 1
+    n_systems = len(grid.systems)
     if not 1 < n_groups < len(group) or n_groups * n_systems > MOST_GROUP_EFFECTS:
         return {}
     shares = np.bincount(group) / len(group)
@@ -124,7 +126,8 @@ def group_terms(grid: Grid, name: str, group: np.ndarray) -> Terms:
 
 def crossed_with(owners: sparse.csr_array, other: sparse.csr_array) -> sparse.csr_array:
     """Return the interaction of two design matrices, [row, system × column]."""
-    n_systems, width = owners.shape[1], other.shape[1]
+    n_systems = owners.shape[1]
+    width = other.shape[1]
     by_system = sparse.kron(sparse.eye_array(n_systems), np.ones((1, width)), format="csr")
     by_column = sparse.kron(np.ones((1, n_systems)), sparse.eye_array(width), format="csr")
     if other.nnz == other.shape[0]:  # One column to a row needs no such wide products.
@@ -142,9 +145,11 @@ def rater_terms(grid: Grid, labels: Labels, is_panel: bool) -> Terms:
     """
     if labels.ratings is None or labels.mix is None:
         return {}
-    shares, owners = labels.ratings.share, grid.owners[labels.answer]
+    shares = labels.ratings.share
+    owners = grid.owners[labels.answer]
     terms = {"rater_effect": LinearTerm(labels.mix, ("label_rater",), None, "rater_spread", shares)}
     if is_panel and len(grid.systems) > 1 and (owners.T @ labels.mix).toarray().all():
-        crossed, dims = crossed_with(owners, labels.mix), ("system", "label_rater")
+        crossed = crossed_with(owners, labels.mix)
+        dims = ("system", "label_rater")
         terms["rater_taste"] = LinearTerm(crossed, dims, None, "rater_taste_spread", shares)
     return terms

@@ -40,7 +40,8 @@ class ProbitMarginal(Marginal):
     """The marginal under sites that were matched at one noise variance."""
 
     def __init__(self, design: Design, sites: Sites, fitted_noise: float) -> None:
-        self._value, self._variance = sites.shift / sites.precision, 1 / sites.precision
+        self._value = sites.shift / sites.precision
+        self._variance = 1 / sites.precision
         self._fitted_noise = fitted_noise
 
         @lru_cache(32 if design.n_labels < _MOST_CORRECTED else 4)
@@ -63,9 +64,11 @@ class ProbitMarginal(Marginal):
         Its mean is offset + rows @ (coefficients less their prior means). Return rows, offset and
         its variance.
         """
-        design, sums = self.design, self.sums_at(noise)
+        design = self.design
+        sums = self.sums_at(noise)
         absorbed: Any = 0
-        variance, left = np.zeros(design.n_labels), np.ones(design.n_labels)
+        variance = np.zeros(design.n_labels)
+        left = np.ones(design.n_labels)
         for level, *by_group in design.absorbed(sums.by_group, sums.total, variances):
             rows, total, gain = (values[level.of_label] for values in by_group)
             absorbed += (left * gain)[:, None] * rows
@@ -79,7 +82,9 @@ class ProbitMarginal(Marginal):
         Each label's ratio is averaged over the levels' effects, given the other labels (Cseke and
         Heskes, 2011). It restores the skew of a rate near 100%.
         """
-        design, model, log_ratio = self.design, self.design.model, np.empty(len(away))
+        design = self.design
+        model = self.design.model
+        log_ratio = np.empty(len(away))
         # A whole pass or fail of weight 1 has a closed form. Any other needs quadrature.
         is_whole = (model.weight == 1).all() and not (model.y % 1).any()
         nodes, weights = np.polynomial.hermite_e.hermegauss(1 if is_whole else 5)
@@ -102,7 +107,8 @@ class ProbitMarginal(Marginal):
 
 def _sweep(marginal: ProbitMarginal, sites: Sites, point: np.ndarray) -> tuple[Sites, float]:
     """Return better sites, and the largest move. Here the tastes are taken to be normal."""
-    design, model = marginal.design, marginal.design.model
+    design = marginal.design
+    model = marginal.design.model
     noise, *variances = model.likelihood.variances(marginal.scales(point))
     matrix = marginal.information(point[None])[0][0]
     cov = np.linalg.inv(matrix[:-1, :-1])
@@ -110,7 +116,8 @@ def _sweep(marginal: ProbitMarginal, sites: Sites, point: np.ndarray) -> tuple[S
 
     # The posterior mean and variance of each label's linear predictor.
     rows, offset, variance = marginal.given_coefficients(noise, *variances)
-    mean, variance = offset + rows @ away, variance + (rows @ cov * rows).sum(axis=1)
+    mean = offset + rows @ away
+    variance = variance + (rows @ cov * rows).sum(axis=1)
 
     # Swap each site for its true likelihood, and take the moments by quadrature.
     mixture = model.mixture(design.named(away), model.labels.answer)
@@ -147,7 +154,8 @@ def probit_marginal(design: Design) -> tuple[Marginal, Mode]:
             sites, moved = _sweep(marginal, sites, point)
             marginal = ProbitMarginal(design, sites, noise)
         mode = marginal.mode(point)
-        point, marginal.settled = mode.x, round_ > 0 and moved < tolerance
+        point = mode.x
+        marginal.settled = round_ > 0 and moved < tolerance
         if marginal.settled:
             break
     return marginal, mode

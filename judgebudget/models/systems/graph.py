@@ -30,7 +30,8 @@ class NonCentred(Transform):
     The variable itself stays the effect, so a posterior holds no second copy of it.
     """
 
-    name, ndim_supp = "scaled", 0
+    name = "scaled"
+    ndim_supp = 0
 
     def __init__(self, power: np.ndarray) -> None:
         self.power = power
@@ -50,7 +51,9 @@ class NonCentred(Transform):
 
 def observed_model(data: SystemData, priors: Mapping[str, Any]) -> tuple[pm.Model, dict[str, Any]]:
     """Return the model of the labels alone, and its parameters without their suffix."""
-    model, likelihood, labelled = data.model, data.model.likelihood, data.model.labels.answer
+    model = data.model
+    likelihood = data.model.likelihood
+    labelled = data.model.labels.answer
     coords = {dim: list(names) for dim, names in data.coords.items()}
     with pm.Model(coords=coords | {"answer": np.arange(len(model.y))}) as graph:
         variables = _parameters(model, priors)
@@ -58,7 +61,8 @@ def observed_model(data: SystemData, priors: Mapping[str, Any]) -> tuple[pm.Mode
         if data.term:
             eta += variables.setdefault("term", data.term.create())
         eta = pm.Deterministic("linear_predictor", eta, dims="answer")
-        noise, mixture = likelihood.variances(variables)[0], model.mixture(variables, labelled)
+        noise = likelihood.variances(variables)[0]
+        mixture = model.mixture(variables, labelled)
         mean = likelihood.mean(eta, noise, mixture, _PYTENSOR)
         if likelihood.linear:
             pm.Normal("label", mean, pt.sqrt(noise / model.weight), observed=model.y, dims="answer")
@@ -77,7 +81,8 @@ def observed_model(data: SystemData, priors: Mapping[str, Any]) -> tuple[pm.Mode
 def build(data: SystemData, priors: Mapping[str, Any]) -> pm.Model:
     """Return that model with a draw of every answer's label, and the estimand."""
     graph, variables = observed_model(data, priors)
-    model, estimand = data.model, data.estimand
+    model = data.model
+    estimand = data.estimand
     with graph:
         dims = label_units.dims(model)
         for name, value in label_units.convert(model, variables, _PYTENSOR).items():
@@ -92,7 +97,8 @@ def build(data: SystemData, priors: Mapping[str, Any]) -> pm.Model:
             judges = JudgeIndex(model)
             level, gain = judges.correction(labels[judges.answers], pt)
             labels = level + gain * judges.index
-        values, bootstrap = estimand.values(labels[estimand.answer], pt), data.bootstrap
+        values = estimand.values(labels[estimand.answer], pt)
+        bootstrap = data.bootstrap
         score = pm.Deterministic("grid_score", bootstrap.mean(values), dims="system")
         if estimand.new_prompts:
             half_dof = bootstrap.dof / 2

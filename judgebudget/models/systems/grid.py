@@ -85,11 +85,14 @@ class Grid:
         bad = np.isnan(score)
         if bad.any():
             np.add.at(failed.reshape(-1), cell[bad], 1)
-            judge, cell, score = judge[~bad], cell[~bad], score[~bad]
+            judge = judge[~bad]
+            cell = cell[~bad]
+            score = score[~bad]
         calls: Any = np.bincount(cell, minlength=failed.size)
         with np.errstate(invalid="ignore"):
             means = np.bincount(cell, score, failed.size) / calls
-        calls, variance = calls.astype(np.int32).reshape(shape), np.zeros(shape[0])
+        calls = calls.astype(np.int32).reshape(shape)
+        variance = np.zeros(shape[0])
         if self.trials or calls.max() > 1:
             # Tries at one prompt are repeats too, where they have slots of their own.
             group = judge.astype(np.int64) * shape[1] + self.cell[cell % shape[1]]
@@ -131,7 +134,8 @@ class Grid:
             sums = np.bincount(place[moved], (self.calls * self.means)[judge, moved], slots.sum())
             by_slot["calls"][judge] = calls
             by_slot["means"][judge] = sums / np.where(calls, calls, np.nan)
-        ratings, slot = self.ratings.copy(), self.ratings[:, 1].astype(int)
+        ratings = self.ratings.copy()
+        slot = self.ratings[:, 1].astype(int)
         ratings[:, 1] = place[slot]
         ratings = ratings[slots[slot] | ((place[slot] >= 0) & np.isin(ratings[:, 0], people))]
         by_slot["identity"] = pd.factorize(by_slot["identity"])[0]
@@ -240,7 +244,8 @@ class Grid:
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> "Grid":
         """Undo `to_dataset`."""
-        dataset = dataset if "slot" in dataset.dims else _from_format_1(dataset)
+        if "slot" not in dataset.dims:
+            dataset = _from_format_1(dataset)
         stored = arrays(dataset)
         stored.setdefault("content", stored["identity"])
         return cls(

@@ -23,7 +23,8 @@ def derived(
     first axes.
     """
     lead = draws[data.model.stored_name("intercept")].shape
-    count, numbers = int(np.prod(lead)), {}
+    count = int(np.prod(lead))
+    numbers = {}
     if "label_z" in data.random_numbers:
         numbers["label_z"] = mirrored(count, data.is_random.sum(), rng)
     if data.new_prompts:
@@ -51,7 +52,8 @@ def fitted(data: SystemData, draws: xr.Dataset, stock: bool) -> dict[str, xr.Dat
     `fitted` keeps a copy of `system_score` if that is what the model's parameters give, so that any
     edit shows. `estimate` is the plain figure, which the pseudo-counts in the draws move a little.
     """
-    scores, scale = draws["system_score"], data.estimand.scale
+    scores = draws["system_score"]
+    scale = data.estimand.scale
     if not stock:
         again = derived(data, arrays(draws), np.random.default_rng(0), shortcut=False)
         # A pass that is drawn at its very edge may fall the other way in single precision.

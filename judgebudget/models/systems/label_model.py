@@ -158,7 +158,8 @@ class LabelModel:
     @cached_property
     def likelihood(self) -> Likelihood:
         """The one that was asked for, or that suits the labels."""
-        name, answer = self.likelihood_name, self.labels.answer
+        name = self.likelihood_name
+        answer = self.labels.answer
         entries = len(answer) * (len(self.grid.systems) + 20)
         if name == "auto":
             is_bernoulli = entries <= MOST_PROBIT_ENTRIES and self.suits_bernoulli
@@ -166,7 +167,8 @@ class LabelModel:
         if not LIKELIHOODS[name].linear:
             within_limit("labels times systems", entries, "Use likelihood='normal'.")
         x = np.array([predictor.values[answer] for predictor in self.predictors])
-        x, levels = x.reshape(-1, len(answer)).T, tuple(self.levels)
+        x = x.reshape(-1, len(answer)).T
+        levels = tuple(self.levels)
         return LIKELIHOODS[name].of(Observed(self.labels.value, x, self.sizes, self.ends, levels))
 
     @cached_property
@@ -258,7 +260,8 @@ class LabelModel:
     @cached_property
     def weight(self) -> np.ndarray:
         """Each label's weight in the likelihood, [label]."""
-        grid, answer = self.grid, self.labels.answer
+        grid = self.grid
+        answer = self.labels.answer
         weight = np.full(len(answer), self.likelihood.weight)
         if np.isnan(grid.chance).all():
             return weight
@@ -296,7 +299,8 @@ class LabelModel:
     @cached_property
     def repeat_variance(self) -> np.ndarray:
         """The variance of each label if its answer were judged again, [answer]."""
-        grid, total = self.grid, np.zeros(self.grid.n_answers)
+        grid = self.grid
+        total = np.zeros(self.grid.n_answers)
         for judge in np.flatnonzero(self.counted & (grid.repeat_variance > 0)):
             calls = np.bincount(grid.identity, grid.calls[judge])
             width = np.ptp(usual_scale(grid.means[judge])) if self.labels.rescaled else 1
@@ -340,7 +344,8 @@ class LabelModel:
     @cached_property
     def default_priors(self) -> dict[str, Prior]:
         """The priors of the coefficients and the scales that this model has."""
-        priors, sd = self.likelihood.priors(self.direction), self.likelihood.sd
+        priors = self.likelihood.priors(self.direction)
+        sd = self.likelihood.sd
         if "tries" in self.levels:  # A prompt's mean is then of many answers, and tells as much.
             priors["prompt_calibration"] = priors["tries_calibration"]
         spreads = {

@@ -39,15 +39,18 @@ def convert(model: LabelModel, variables: Mapping[str, Any], xp: Any = NUMPY) ->
     }
     if model.likelihood.linear:
         return absent
-    likelihood, grid = model.likelihood, model.grid
+    likelihood = model.likelihood
+    grid = model.grid
     answers = _spread_answers(model)
     eta: Any = 0
     for name, term in model.terms.items():
         if name != "taste" and term.shares is None:
-            matrix = (
-                term.matrix[answers] if term.basis is None else term.matrix[answers] @ term.basis
-            )
-            matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
+            if term.basis is None:
+                matrix = term.matrix[answers]
+            else:
+                matrix = term.matrix[answers] @ term.basis
+            if sparse.issparse(matrix):
+                matrix = matrix.toarray()
             eta = eta + term._replace(basis=None).columns(variables[name]) @ matrix.T
     of_system = np.repeat(np.eye(len(grid.systems)), len(answers) // len(grid.systems), axis=0)
     without = xp.ndtr(eta)

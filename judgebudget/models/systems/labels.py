@@ -94,7 +94,8 @@ def labels_of(grid: Grid, counted: np.ndarray, is_panel: bool, may_rescale: bool
         rated, rater = np.nonzero(known)
         share = _panel_shares(known) if is_panel else known.sum(axis=0) / known.sum()
         ratings = Ratings(rated, rater, scores[known], share, grid.judges[counted])
-    label, part = np.searchsorted(answer, ratings.answer), ratings.share[ratings.rater]
+    label = np.searchsorted(answer, ratings.answer)
+    part = ratings.share[ratings.rater]
     part = part / np.bincount(label, part)[label]
     mix = sparse.csr_array((part, (label, ratings.rater)), (len(answer), len(ratings.share)))
     value = np.bincount(label, part * ratings.score).round(12)
@@ -165,7 +166,8 @@ def selection_weights(chance: np.ndarray, design: np.ndarray, system: np.ndarray
     the model allows for it, so only the rest is a weight (Pfeffermann and Sverchkov, 1999). Each
     system's weights sum to their effective number (Kish, 1965).
     """
-    weight, known = np.ones(len(chance)), ~np.isnan(chance)
+    weight = np.ones(len(chance))
+    known = ~np.isnan(chance)
     if known.sum() < 2:
         return weight
     # An answer that was sure to be labelled stands for no other, but still calibrates the judges.

@@ -58,7 +58,8 @@ def _taste_variances(
     matrix = matrix - matrix[:, rest] @ np.linalg.solve(matrix[np.ix_(rest, rest)], matrix[rest])
     likelihood = random_effects.TasteLikelihood(matrix[np.ix_(tastes, tastes)], matrix[tastes, -1])
     prior = marginal.densities[marginal.names.index("taste_spread")]
-    start, dof = marginal.scales(mode.x)["taste_spread"], marginal.likelihood.taste_dof
+    start = marginal.scales(mode.x)["taste_spread"]
+    dof = marginal.likelihood.taste_dof
     return random_effects.sample(likelihood, lambda logs: prior(logs)[0], dof, start, count, rng)
 
 
@@ -74,23 +75,28 @@ def _level_effects(
     marginal: Marginal, away: np.ndarray, scales: Draws, rng: np.random.Generator
 ) -> Draws:
     """Draw the levels' effects, given the coefficients' departures from their prior means."""
-    design, model, effects = marginal.design, marginal.design.model, {}
+    design = marginal.design
+    model = marginal.design.model
+    effects = {}
     for (name, term), variance in zip(
         model.levels.items(), marginal.likelihood.variances(scales)[1:]
     ):
         effects[name] = mirrored(len(away), term.matrix.shape[1], rng)
         effects[name] *= np.sqrt(variance[:, None], dtype=np.float32)
     for (noise, *variances), draws in marginal.distinct_variances(scales):
-        sums, bordered = marginal.sums_at(noise), np.c_[-away[draws], np.ones(len(draws))]
+        sums = marginal.sums_at(noise)
+        bordered = np.c_[-away[draws], np.ones(len(draws))]
         levels = design.absorbed(sums.by_group, sums.total, [v * sums.factor for v in variances])
         outer = None
         for level, rows, total, gain in reversed(list(levels)):
-            residual, block = bordered @ rows.T, effects[level.name][draws]
+            residual = bordered @ rows.T
+            block = effects[level.name][draws]
             if outer is not None:
                 residual -= total * (outer[0] @ outer[1].member)
             drawn = block[:, level.groups] * np.sqrt(1 - gain * total) + gain * residual
             block[:, level.groups] = drawn
-            effects[level.name][draws], outer = block, (drawn, level)
+            effects[level.name][draws] = block
+            outer = (drawn, level)
     return {
         f"{name}_effect": values.reshape(len(away), *model.shape(model.levels[name].dims))
         for name, values in effects.items()
@@ -99,7 +105,8 @@ def _level_effects(
 
 def _named(design: Design, away: np.ndarray, scales: Draws, rng: np.random.Generator) -> Draws:
     """Return the variables, [draw, ...]. Those that are centred are there before that too."""
-    draws, count = {}, len(away)
+    draws = {}
+    count = len(away)
     for name, fitted in design.named(away).items():
         term, width, kept, _ = design.blocks[name]
         values = fitted
@@ -125,10 +132,12 @@ def approximate(
     Monte Carlo error, which would decide between close systems when calls are planned.
     """
     marginal, mode = marginal_and_mode(model, priors)
-    size, taste = marginal.design.size, marginal.names.index("taste_spread")
+    size = marginal.design.size
+    taste = marginal.names.index("taste_spread")
     if rough:
         # Too small a spread would tie the systems together, so it is taken on the high side.
-        points, variances = mode.x[None].copy(), None
+        points = mode.x[None].copy()
+        variances = None
         points[:, taste] += np.sqrt(mode.cov[taste, taste])
     else:
         n_sets = max(1, min(n_draws // _DRAWS_A_SET, max(int(_MOST_ENTRIES / size**2), 8)))
@@ -153,7 +162,8 @@ def approximate(
         # (Gelman et al., 2013, section 10.4). Gumbel noise on the log weights does that at once.
         keys = marginal.log_correction(away, scales) + rng.gumbel(size=count)
         chosen = rng.permutation(np.argsort(-keys)[:n_draws])
-        away, scales = away[chosen], {name: values[chosen] for name, values in scales.items()}
+        away = away[chosen]
+        scales = {name: values[chosen] for name, values in scales.items()}
     draws = _named(marginal.design, away, scales, rng) | scales
     draws |= _level_effects(marginal, away, scales, rng)
     if model.missing is not None:

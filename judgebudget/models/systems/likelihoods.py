@@ -181,7 +181,8 @@ class Bernoulli:
             raise JudgeBudgetError(
                 "likelihood='bernoulli' needs passes and fails, or labels with a scale=."
             )
-        low, width = labels.ends[0], labels.ends[1] - labels.ends[0]
+        low = labels.ends[0]
+        width = labels.ends[1] - labels.ends[0]
         y = (labels.values - low) / width
         design = np.c_[np.ones(len(y)), labels.x]
         residual = y - design @ np.linalg.lstsq(design, y)[0]

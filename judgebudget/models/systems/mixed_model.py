@@ -69,13 +69,18 @@ class Design:
     """The labels' terms as one matrix, with the priors of its columns."""
 
     def __init__(self, model: LabelModel, priors: Mapping[str, Any]) -> None:
-        self.model, self.priors = model, priors
+        self.model = model
+        self.priors = priors
         self.blocks: dict[str, TermColumns] = {}
-        parts, transforms, moments, size = [], [], [], 0
+        parts = []
+        transforms = []
+        moments = []
+        size = 0
         for name, term in model.label_terms.items():
             matrix = term.matrix if term.basis is None else term.matrix @ term.basis
             width = matrix.shape[1]
-            kept, transform = np.arange(width), np.eye(min(width, _MOST_LEVELS))
+            kept = np.arange(width)
+            transform = np.eye(min(width, _MOST_LEVELS))
             if term.shares is None:
                 transform = np.eye(width)
             else:
@@ -97,7 +102,8 @@ class Design:
                 else normal_moments(stored, priors[stored], width)
             )
         self.prior_mean, self.prior_precision = np.hstack(moments)
-        self.size, self.n_labels = size, len(model.y)
+        self.size = size
+        self.n_labels = len(model.y)
         self.matrix: Any = sparse.hstack(parts, format="csr")
         self._transform = linalg.block_diag(*transforms)
         self.prior_prediction = self.matrix @ (self._transform @ self.prior_mean)
@@ -108,7 +114,8 @@ class Design:
         for name, term in reversed(model.levels.items()):
             of_label, groups = pd.factorize(term.matrix.indices[model.labels.answer], sort=True)
             parent = np.zeros(within.max() + 1, int)
-            parent[within], within = of_label, of_label
+            parent[within] = of_label
+            within = of_label
             self.levels.append(
                 Level(name, groups, of_label, one_hot(parent, len(groups)).T.tocsr())
             )
@@ -129,7 +136,8 @@ class Design:
             scaled = np.hstack([self.matrix, residual])
             scaled *= root[:, None]
             # NumPy multiplies a matrix by its own transpose in half the time.
-            gram, by_group = scaled.T @ scaled, scale_columns(member, root) @ scaled
+            gram = scaled.T @ scaled
+            by_group = scale_columns(member, root) @ scaled
         total = member @ precision
         short = _shortened(by_group, total) if shorten else (by_group, total)
         return Sums(gram, by_group, total, short, float(np.log(precision).sum()))
@@ -150,7 +158,8 @@ class Design:
         left = None
         for level, ratio in zip(self.levels, reversed(ratios)):
             if left is not None:
-                rows, total = level.member @ (rows * left[:, None]), level.member @ (total * left)
+                rows = level.member @ (rows * left[:, None])
+                total = level.member @ (total * left)
             left = 1 / (1 + ratio * total)
             yield level, rows, total, ratio * left
 
@@ -159,7 +168,8 @@ class Design:
         contrasts = self.model.contrasts
         if contrasts is None:
             return 0.0
-        rows, start = np.zeros((len(contrasts.value), self.size + 1)), 0
+        rows = np.zeros((len(contrasts.value), self.size + 1))
+        start = 0
         for block in (self.blocks[n] for n in ("rater_effect", "rater_taste") if n in self.blocks):
             rows[:, block.at] = slope * contrasts.design[:, start + block.kept]
             start += block.width
@@ -171,7 +181,8 @@ def _shortened(by_prompt: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np
     """Prompts with one total are shrunk alike, so a root of their cross-products serves for all."""
     totals, which, counts = np.unique(total.round(9), return_inverse=True, return_counts=True)
     crowded = counts > by_prompt.shape[1]
-    rows, row_totals = [by_prompt[~crowded[which]]], [total[~crowded[which]]]
+    rows = [by_prompt[~crowded[which]]]
+    row_totals = [total[~crowded[which]]]
     for k in np.flatnonzero(crowded):
         part = by_prompt[which == k]
         values, axes = np.linalg.eigh(part.T @ part)
@@ -192,7 +203,9 @@ class Marginal:
     def __init__(
         self, design: Design, sums_at: Callable[[float], Sums], slope: float = 1.0
     ) -> None:
-        self.design, self.sums_at, self.likelihood = design, sums_at, design.model.likelihood
+        self.design = design
+        self.sums_at = sums_at
+        self.likelihood = design.model.likelihood
         self.names = [*self.likelihood.scales, *design.spreads]
         stored = map(design.model.stored_name, self.names)
         self.densities = [Density(name, design.priors[name], ()) for name in stored]
@@ -215,8 +228,10 @@ class Marginal:
 
     def _reduce(self, noise: float, *variances: float) -> tuple[np.ndarray, float]:
         """Return the labels' information (a Schur complement), and their log determinant."""
-        sums, design = self.sums_at(noise), self.design
-        gram, ratios = sums.gram, np.multiply(variances, sums.factor).tolist()
+        sums = self.sums_at(noise)
+        design = self.design
+        gram = sums.gram
+        ratios = np.multiply(variances, sums.factor).tolist()
         for _, rows, _, gain in design.absorbed(*sums.short, ratios):
             scaled = rows * np.sqrt(gain)[:, None]
             gram = gram - scaled.T @ scaled
@@ -233,7 +248,8 @@ class Marginal:
 
         The tastes are normal with their spread, unless their variances are given, [point, system].
         """
-        scales, design = self.scales(points), self.design
+        scales = self.scales(points)
+        design = self.design
         reduced = [
             self._reduced(*variances) for variances in zip(*self.likelihood.variances(scales))
         ]
@@ -272,7 +288,8 @@ class Marginal:
 
     def mode(self, start: np.ndarray | None = None) -> Mode:
         """Find the mode of `log_density`."""
-        start = self.start() if start is None else start
+        if start is None:
+            start = self.start()
         return maximise(numerically(self.log_density), start, np.ones(len(start)))
 
 

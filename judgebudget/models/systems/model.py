@@ -178,9 +178,10 @@ class SystemModel(Model[SystemData]):
 
     def read(self, data: Source, items: Source | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """Read the scores, and the answers that they are about."""
-        answers = (
-            None if items is None else tidy_answers(open_table(items, Schema("system answers")))
-        )
+        if items is None:
+            answers = None
+        else:
+            answers = tidy_answers(open_table(items, Schema("system answers")))
         table = joined(self.tidy(data, answers), answers)
         model = self.for_judges(judges_of(table))
         if self.scale and model is not self and not model.references:
@@ -207,12 +208,13 @@ class SystemModel(Model[SystemData]):
                 "belong to with read_systems(criterion=) (--criterion)."
             )
         parts = {name: table[table["criterion"] == name] for name in names}
-        for system, found in discrepancies.by_system(table) if self.failed_as is None else ():
-            # An evaluator that gave a run nothing leaves it no score, and not another run's.
-            part = parts.get(found.name)
-            if part is not None:
-                rows = part["system"] == system
-                parts[found.name] = part if part["score"][rows].notna().any() else part[~rows]
+        if self.failed_as is None:
+            for system, found in discrepancies.by_system(table):
+                # An evaluator that gave a run nothing leaves it no score, and not another run's.
+                part = parts.get(found.name)
+                if part is not None:
+                    rows = part["system"] == system
+                    parts[found.name] = part if part["score"][rows].notna().any() else part[~rows]
         parts = {name: part for name, part in parts.items() if len(part)}
         for name, part in parts.items():
             if part["score"].isna().all() and self.failed_as is None:
@@ -241,7 +243,8 @@ class SystemModel(Model[SystemData]):
             unlike += of_marks
         if threshold is not None:
             table, said = thresholds.as_passes(table, threshold, lower, is_label.to_numpy())
-            notes, lower = notes + said, False
+            notes = notes + said
+            lower = False
         table, turned = instruments.as_asked(table, lower)
         if self.failed_as is not None and (count := table["score"].isna().sum()):
             notes.append(f"{count:,} calls failed, and failed_as is {self.failed_as:g}.")

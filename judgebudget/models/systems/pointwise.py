@@ -46,7 +46,8 @@ def _log_likelihood(model: LabelModel, parameters: Draws) -> np.ndarray:
         return (values.reshape(-1, len(model.y)) @ prompt)[:, prompt.indices].reshape(values.shape)
 
     if model.likelihood.linear:
-        precision, residual = model.weight / noise, model.y - eta
+        precision = model.weight / noise
+        residual = model.y - eta
         unknown = 1 / (1 / variance + of_prompt(precision) - precision)
         residual = residual - unknown * (of_prompt(precision * residual) - precision * residual)
         spread = unknown + 1 / precision
@@ -60,7 +61,8 @@ def _log_likelihood(model: LabelModel, parameters: Draws) -> np.ndarray:
 
 def groups(data: SystemData, draws: xr.Dataset, rng: np.random.Generator) -> dict[str, xr.Dataset]:
     """Return the groups log_likelihood, posterior_predictive and observed_data."""
-    model, likelihood = data.model, data.model.likelihood
+    model = data.model
+    likelihood = data.model.likelihood
     shape = (draws.sizes["chain"], draws.sizes["draw"], len(model.y))
     within_limit("stored draws", 2 * int(np.prod(shape)), "Lower draws= to get pointwise groups.")
     parameters = data.parameters(arrays(draws))

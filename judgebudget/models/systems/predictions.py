@@ -40,13 +40,13 @@ def drawn_labels(
     An unseen label is drawn from the likelihood. A seen one is itself, less the nuisance terms. The
     `variables` are draws, or PyTensor's, with the `predict` and the module `xp` that suit them.
     """
-    likelihood, position = model.likelihood, model.label_position[answers]
+    likelihood = model.likelihood
+    position = model.label_position[answers]
     eta = predict({n: term.rows(answers) for n, term in model.answer_terms.items()}, variables)
-    noise, mixture = (
-        likelihood.variances(variables)[0][..., None],
-        model.mixture(variables, answers),
-    )
-    expected, seen = likelihood.mean(eta, noise, mixture, xp), model.y[position]
+    noise = likelihood.variances(variables)[0][..., None]
+    mixture = model.mixture(variables, answers)
+    expected = likelihood.mean(eta, noise, mixture, xp)
+    seen = model.y[position]
     nuisance = nuisance_terms(model, variables)
     if nuisance:
         shift = predict({n: term.rows(position) for n, term in nuisance.items()}, variables)
@@ -65,7 +65,9 @@ class LabelPredictions:
     """
 
     def __init__(self, model: LabelModel, draws: Draws, repeat_variance: np.ndarray) -> None:
-        self.model, self.draws, self._repeat_variance = model, draws, repeat_variance
+        self.model = model
+        self.draws = draws
+        self._repeat_variance = repeat_variance
         self.n_draws: int = len(draws["intercept"])
         self._is_random = ~model.seen | (repeat_variance > 0)
         self.certain = not (self._is_random.any() or nuisance_terms(model, draws))
@@ -115,14 +117,16 @@ class LabelPredictions:
     @cached_property
     def mean(self) -> np.ndarray:
         """The label, less its nuisance terms, or else `predicted`, [answer]."""
-        labelled, mean = self.model.labels.answer, self.predicted.copy()
+        labelled = self.model.labels.answer
+        mean = self.predicted.copy()
         mean[labelled] = drawn_labels(self.model, self._means, labelled, 0.0)
         return mean
 
     @cached_property
     def label_variance(self) -> np.ndarray:
         """The variance of any answer's label, given its prompt's effect, [answer]."""
-        likelihood, mixture = self.model.likelihood, self.model.mixture(self._means)
+        likelihood = self.model.likelihood
+        mixture = self.model.mixture(self._means)
         noise = np.mean(likelihood.variances(self.draws)[0])
         expected = (self.predicted - likelihood.low) / likelihood.width
         variance = likelihood.variance(expected, noise, mixture)
@@ -137,8 +141,11 @@ class LabelPredictions:
 
     def expected_sums(self, weights: sparse.csr_array) -> np.ndarray:
         """Return weighted sums of each draw's expected labels, [draw, sum], for [sum, answer]."""
-        model, likelihood, labelled = self.model, self.model.likelihood, self.model.labels.answer
-        unseen, on_labels = scale_columns(weights, ~model.seen), weights[:, labelled]
+        model = self.model
+        likelihood = self.model.likelihood
+        labelled = self.model.labels.answer
+        unseen = scale_columns(weights, ~model.seen)
+        on_labels = weights[:, labelled]
         total = on_labels @ model.y + self._sums(unseen, model.answer_terms, slice(None))
         nuisance = nuisance_terms(model, self.draws)
         if nuisance:
@@ -157,7 +164,9 @@ class LabelPredictions:
 
         The rows, which are these `answers`, go through the link in groups that are alike.
         """
-        model, n_sums, row = self.model, weights.shape[0], weights.indices
+        model = self.model
+        n_sums = weights.shape[0]
+        row = weights.indices
         owner = np.repeat(np.arange(n_sums), np.diff(weights.indptr))
         eta = self._eta if terms is model.answer_terms else linear_predictor(terms, self._means)
         kind = 0
@@ -165,7 +174,8 @@ class LabelPredictions:
             is_shared = np.diff(model.grid.owners.indptr)[answers] > 1
             kind = pd.factorize(2 * np.floor(eta / _BIN) + is_shared)[0][row]
         group, keys = pd.factorize(kind * n_sums + owner)
-        size, group_owner = np.bincount(group, weights.data), keys % n_sums
+        size = np.bincount(group, weights.data)
+        group_owner = keys % n_sums
         average = sparse.csr_array(
             (weights.data / np.where(size, size, 1)[group], (group, row)), (len(size), len(eta))
         )

@@ -37,15 +37,20 @@ def predictors(grid: Grid, columns: list[np.ndarray], labelled: np.ndarray) -> l
     done: dict[int, Predictor] = {}
     masks = [np.isnan(column) for column in columns]
     for k in np.argsort([mask.sum() for mask in masks], kind="stable"):
-        missing, any_missing = masks[k], masks[k].any()
+        missing = masks[k]
+        any_missing = masks[k].any()
         known = columns[k][~missing] if any_missing else columns[k]
-        center, unit = known.mean(), known.std()
+        center = known.mean()
+        unit = known.std()
         unit = unit if unit > 1e-12 * abs(center) else 1.0
         known = (known - center) / unit
         above = np.count_nonzero(known > 1e-9)
         total = known.clip(0).sum()
-        low, high = -total / max(len(known) - above, 1), total / max(above, 1)
-        values, level_se, sd = known, np.zeros(grid.strata.shape[1]), 0.0
+        low = -total / max(len(known) - above, 1)
+        high = total / max(above, 1)
+        values = known
+        level_se = np.zeros(grid.strata.shape[1])
+        sd = 0.0
         if any_missing:
             values = np.zeros(len(missing))
             values[~missing] = known
@@ -65,9 +70,11 @@ def _impute(
     A system's `level` is its mean, with one pseudo-score of zero. The slopes on the fuller columns
     are those within systems, with a ridge of two pseudo-scores.
     """
-    known, columns = 1.0 * ~missing[:, None], np.c_[values, fuller]
+    known = 1.0 * ~missing[:, None]
+    columns = np.c_[values, fuller]
     means = grid.strata @ (grid.strata.T @ (known * columns) / (grid.strata.T @ known + 1))
-    level, centred = means[:, 0], fuller - means[:, 1:]
+    level = means[:, 0]
+    centred = fuller - means[:, 1:]
     seen = centred[~missing]
     gram = seen.T @ seen + 2 * np.eye(fuller.shape[1])
     others = centred @ np.linalg.solve(gram, seen.T @ (values - level)[~missing])
@@ -87,7 +94,8 @@ def directions(
     signs = []
     for judge in judges:
         known = ~judge.missing[answer]
-        x, y = judge.values[answer][known], value[known]
+        x = judge.values[answer][known]
+        y = value[known]
         z = 0.0
         if len(x) > 2 and np.ptp(x) > 0 and np.ptp(y) > 0:
             z = np.corrcoef(x, y)[0, 1] * np.sqrt(len(x))

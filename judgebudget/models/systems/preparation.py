@@ -96,7 +96,8 @@ def lay_out(
         answered = np.flatnonzero(grid.answered)
         asked = pd.DataFrame(texts.at(grid, found, answered)).assign(prompt=grid.prompt[answered])
         cluster, said = questions.with_copies(grid.cluster, asked)
-        grid, notes = replace(grid, cluster=cluster), notes + said
+        grid = replace(grid, cluster=cluster)
+        notes = notes + said
     return grid, found, notes
 
 

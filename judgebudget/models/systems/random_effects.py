@@ -53,7 +53,8 @@ def _draw_variances(
     """Draw each variance with its own taste integrated out, and then that taste, in place."""
     log_prior = -dof / 2 * (_LOG_RATIO + np.exp(-_LOG_RATIO))
     options = np.outer(spread**2, np.exp(_LOG_RATIO))
-    variance, chains = np.empty_like(taste), np.arange(len(taste))
+    variance = np.empty_like(taste)
+    chains = np.arange(len(taste))
     for s, row in enumerate(likelihood.precision):
         pull = likelihood.pull[s] - taste @ row + taste[:, s] * row[s]
         left = 1 / (1 + max(row[s], 0) * options)

@@ -33,7 +33,8 @@ class JudgeIndex:
     """
 
     def __init__(self, model: LabelModel) -> None:
-        grid, labels = model.grid, model.labels
+        grid = model.grid
+        labels = model.labels
         x = np.array([judge.values for judge in model.predictors[: len(model.judges)]])
         products = x[:, labels.answer] @ (labels.value - labels.value.mean()) / model.sizes.sd
         # One pseudo-label in each judge's own direction serves labels that are all alike.
@@ -59,8 +60,10 @@ class CorrectedJudges:
     certain = False
 
     def __init__(self, base: LabelPredictions) -> None:
-        judges, rng = JudgeIndex(base.model), np.random.default_rng(0)
-        self.index, self.n_draws = judges.index, base.n_draws
+        judges = JudgeIndex(base.model)
+        rng = np.random.default_rng(0)
+        self.index = judges.index
+        self.n_draws = base.n_draws
         corrections = [
             judges.correction(base.labels(block, judges.answers, rng))
             for block in blocks(np.arange(self.n_draws), len(judges.answers))
@@ -82,7 +85,8 @@ class CorrectedJudges:
 
 def off_the_scale(model: LabelModel, estimate: Estimate, systems: Sequence[str]) -> str | None:
     """Name a system whose corrected score no labels could give."""
-    (low, high), scores = model.grade_ends or (-np.inf, np.inf), estimate.draws
+    low, high = model.grade_ends or (-np.inf, np.inf)
+    scores = estimate.draws
     luck = _BY_LUCK * (high - low) / estimate.bootstrap.effective
     beyond = np.maximum((scores < low - luck).mean(axis=0), (scores > high + luck).mean(axis=0))
     worst = int(beyond.argmax())

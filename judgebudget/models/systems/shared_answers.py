@@ -46,7 +46,8 @@ def _of_slots(
     if parts:
         values = pd.concat([values.astype("str").str.strip() for values, _ in parts])
         code = pd.factorize(values.where(values != ""))[0]
-        slot, code = np.concatenate([at for _, at in parts])[code >= 0], code[code >= 0]
+        slot = np.concatenate([at for _, at in parts])[code >= 0]
+        code = code[code >= 0]
         result[slot] = code
         result[slot[result[slot] != code]] = -1
     return result
@@ -58,7 +59,8 @@ def parted(grid: Grid, reference: Collection[str]) -> Grid:
     A judge who tells any two copies apart scores more than their text. Copies that it has not
     scored are then apart too, except in a campaign, which judges equal texts once.
     """
-    identity, slots = grid.identity, np.arange(len(grid.identity))
+    identity = grid.identity
+    slots = np.arange(len(grid.identity))
     for judge in np.argsort(grid.judges.isin(reference), kind="stable"):
         if not grid.shares_answers:
             break

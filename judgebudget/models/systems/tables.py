@@ -33,7 +33,8 @@ def lay_out(
         for name in ("system", "prompt")
     )
     names = pd.Index(list(covariates), dtype="str")
-    n_cells, width = len(systems) * len(prompts), len(judges) + len(names)
+    n_cells = len(systems) * len(prompts)
+    width = len(judges) + len(names)
     within_limit("systems", len(systems))
     within_limit("system-prompt-judge cells", n_cells * width)
     row_prompts = [indexing.positions(key["prompt"], prompts) for key in keys]
@@ -41,7 +42,9 @@ def lay_out(
         indexing.positions(key["system"], systems) * len(prompts) + prompt
         for key, prompt in zip(keys, row_prompts)
     ]
-    cell, trial, trials = np.arange(n_cells), np.zeros(n_cells, np.int32), ()
+    cell = np.arange(n_cells)
+    trial = np.zeros(n_cells, np.int32)
+    trials = ()
     if tries is not None:
         cell, trial, table_slots, trials = _slots_of_tries(
             tables[0]["trial"], slots[0], n_cells, tries
@@ -69,7 +72,8 @@ def lay_out(
     weight = np.where(weight == "", 1, weight).astype(float)
     if not weight.any():
         raise JudgeBudgetError("Every prompt has the weight 0, so there is nothing to average.")
-    shape, (identity, is_stock) = (len(judges), len(cell)), copies(tables, slots, prompt)
+    shape = (len(judges), len(cell))
+    identity, is_stock = copies(tables, slots, prompt)
     grid = Grid(
         *(systems, prompts, judges, names, pd.Index([], dtype="str"), system, prompt, trial),
         identity=identity,
@@ -94,7 +98,8 @@ def with_scores(
     grid: Grid, table: pd.DataFrame, slot: np.ndarray, reference: Sequence[str]
 ) -> Grid:
     """Add a table's scores, and the single ratings of a reference or a judge of several people."""
-    judge, score = indexing.positions(table["judge"], grid.judges), table["score"].to_numpy()
+    judge = indexing.positions(table["judge"], grid.judges)
+    score = table["score"].to_numpy()
     grid = grid.scored(judge, slot, score)
     several = grid.judges.isin(reference) & (grid.calls.max(axis=1) > 1)
     if "rater" in table:
@@ -133,7 +138,8 @@ def _of_slots(
         column = find_column(table.columns, name)
         if not column and "text" in table and "judge" in table and "length" not in table:
             has_text = (table["text"].fillna("") != "").to_numpy()
-            table, slot = table[has_text], slot[has_text]
+            table = table[has_text]
+            slot = slot[has_text]
         values = Table(table).numbers(column) if column else covariate(table, name)
         if values is not None:
             known = ~np.isnan(values)
@@ -150,7 +156,8 @@ def _of_prompts(
         if name in table:
             column = pd.Categorical(table[name])
             known = column.codes >= 0
-            prompt, code = prompt[known], column.codes[known]
+            prompt = prompt[known]
+            code = column.codes[known]
             prompt_code = np.full(len(prompts), -1)
             prompt_code[prompt] = code
             twice = prompts[np.unique(prompt[prompt_code[prompt] != code])]

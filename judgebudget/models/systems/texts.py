@@ -22,7 +22,8 @@ def of_slots(
     grid: Grid, tables: Sequence[pd.DataFrame], slots: list[np.ndarray], reference: Collection[str]
 ) -> dict[str, np.ndarray]:
     """Return the texts that the tables have. The first table holds the scores."""
-    found, size = {}, len(grid.system)
+    found = {}
+    size = len(grid.system)
     # A run's own rows come last, and so overwrite what a label says.
     is_label = tables[0]["judge"].isin(reference).to_numpy()
     for name in ("prompt_text", "context", "reference_answer", "text"):

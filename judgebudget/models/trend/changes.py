@@ -47,7 +47,8 @@ class ChangeSets(NamedTuple):
     def by_version(self, n_versions: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each version's chance of a change, and the mean and sd of its size if so."""
         variance = np.diagonal(self.covariance, axis1=1, axis2=2)
-        weight, version = self.weight[:, None] * (self.version > 0), self.version.ravel()
+        weight = self.weight[:, None] * (self.version > 0)
+        version = self.version.ravel()
         chance, first, second = (
             np.bincount(version, (weight * moment).ravel(), n_versions)
             for moment in (1, self.mean, self.mean**2 + variance)
@@ -58,7 +59,8 @@ class ChangeSets(NamedTuple):
 
 def filtered(data: LevelData) -> Iterator[ChangeSets]:
     """Yield the posterior after each version."""
-    n_versions, prior_variance = len(data.estimate), data.change_sd**2
+    n_versions = len(data.estimate)
+    prior_variance = data.change_sd**2
     factor = np.linalg.cholesky(data.covariance + data.fixed_effects @ data.fixed_effects.T)
     observed = solve_triangular(factor, data.estimate - data.start_mean, lower=True)
     # Column v is the whitened effect of a change at v. The first version has none.
@@ -100,7 +102,8 @@ def _with_change(sets: ChangeSets, which: np.ndarray, version: int, variance: fl
     if (place == sets.version.shape[1]).any():
         padded = (np.pad(part, [(0, 0)] + [(0, 1)] * (part.ndim - 1)) for part in sets[1:])
         sets = ChangeSets(sets.weight, *padded)
-    sets.version[which, place], sets.covariance[which, place, place] = version, variance
+    sets.version[which, place] = version
+    sets.covariance[which, place, place] = variance
     return sets
 
 

@@ -49,7 +49,8 @@ def estimate_levels(panel: Panel) -> tuple[LevelData, np.ndarray]:
     change_sd = CHANGE_SIZE * panel.sd
     weight = np.where(np.isnan(panel.scores), 0, panel.tries) * panel.weight
     weight[np.count_nonzero(weight, axis=1) < FEWEST_PROMPTS] = 0
-    scores, is_observed = np.nan_to_num(panel.scores), weight.any(axis=1)
+    scores = np.nan_to_num(panel.scores)
+    is_observed = weight.any(axis=1)
     share = weight / weight.sum(axis=0).clip(1e-300)
     # With the prompts' effects absorbed, the normal equations have a graph's Laplacian.
     links = share @ weight.T
@@ -88,7 +89,8 @@ def _sandwich(
     """
     clusters, number = np.unique(cluster, return_inverse=True)
     influence = inverse @ (weighted_residual @ one_hot(number, len(clusters)))
-    n_clusters, rank = max(int(influence.any(axis=0).sum()), 2), len(inverse) - n_groups
+    n_clusters = max(int(influence.any(axis=0).sum()), 2)
+    rank = len(inverse) - n_groups
     clustered = influence @ influence.T * n_clusters / (n_clusters - 1)
     independent = inverse * np.vdot(laplacian, clustered) / max(rank, 1)
     shrinkage = rank / (rank + n_clusters)
@@ -101,7 +103,8 @@ def _least_variance(residual: np.ndarray, weight: np.ndarray, step: float) -> np
     Versions that differ on hardly any prompt then still leave some doubt.
     """
     effective = weight.sum(axis=1) ** 2 / (weight**2).sum(axis=1).clip(1e-300)
-    before, after = weight[:-1] > 0, weight[1:] > 0
+    before = weight[:-1] > 0
+    after = weight[1:] > 0
     gaps = np.diff(residual, axis=0)[before & after]
     gaps = gaps - np.median(gaps) if gaps.size else np.zeros(1)
     return discordant_variance(discordant_step(gaps, step), effective.clip(1)) / 2

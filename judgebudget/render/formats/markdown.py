@@ -32,7 +32,8 @@ _LINKS = re.compile(r"@|#(?=\w)|:(?=//|\w+:)|www(?=\.)|GH-(?=\d)", re.IGNORECASE
 
 def write(document: Document) -> str:
     """Return the blocks with empty lines between them. Figures are left out."""
-    parts, n_tables = [], 0
+    parts = []
+    n_tables = 0
     for block in document:
         if isinstance(block, Table):
             n_tables += 1
@@ -99,7 +100,8 @@ def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _examples_that_fit(examples: Sequence[Example]) -> list[str]:
     """Write the first few whole, as long as there is room, and at least one."""
-    written, room = [], _ROOM_FOR_EXAMPLES
+    written = []
+    room = _ROOM_FOR_EXAMPLES
     for example in examples[:_MOST_EXAMPLES]:
         text = _example(example, _ROOM_FOR_EXAMPLES)
         if len(text) <= room:

@@ -121,7 +121,8 @@ def _written_prompts(prompts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _example(row: dict[str, Any]) -> Example:
-    old, new = _score(row["old"]), _score(row["new"])
+    old = _score(row["old"])
+    new = _score(row["new"])
     on_criterion = f" on {row['criterion']}" if row["criterion"] else ""
     return Example(
         title=f"{row['prompt']}: from {old} to {new}{on_criterion}, by {row['judge']}",

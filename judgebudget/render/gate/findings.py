@@ -41,7 +41,9 @@ def decision(assessment: Assessment) -> str:
 
 def findings(assessment: Assessment) -> list[str]:
     """Say what is ruled out and what could have gone unseen, and what limits the estimate."""
-    verdict, settings, overall = assessment.verdict, assessment.settings, assessment.overall
+    verdict = assessment.verdict
+    settings = assessment.settings
+    overall = assessment.overall
     is_broken = any(assessment.checks[at].difference.broken for at in assessment.deciding.index)
     margins = overall[overall["check"] == "margin"].dropna(subset="new")
     sentences: list[str] = []

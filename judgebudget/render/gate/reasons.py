@@ -53,7 +53,8 @@ def explain(assessment: Assessment) -> tuple[str, SampleSize | None]:
 
 
 def _why_it_passes(assessment: Assessment) -> str:
-    new, old = printable(assessment.settings.new), printable(assessment.settings.old)
+    new = printable(assessment.settings.new)
+    old = printable(assessment.settings.old)
     overall = assessment.overall
     row = overall.iloc[0]
     if len(overall) > 1:
@@ -72,7 +73,8 @@ def _why_it_passes(assessment: Assessment) -> str:
 
 def _why_it_fails(assessment: Assessment) -> str:
     """Name the clearest failure, and one on all prompts before one on a slice."""
-    new, old = printable(assessment.settings.new), printable(assessment.settings.old)
+    new = printable(assessment.settings.new)
+    old = printable(assessment.settings.old)
     checks = assessment.checks
     failed = assessment.deciding[assessment.deciding["status"] == "fail"]
     clearest = min(failed.index, key=lambda at: (bool(checks[at].slice), checks[at].p_not_beyond))
@@ -87,8 +89,11 @@ def _why_it_fails(assessment: Assessment) -> str:
 
 def _why_it_is_open(assessment: Assessment) -> tuple[str, SampleSize | None]:
     """Name what is broken, or else the check that is furthest from passing."""
-    settings, checks, overall = assessment.settings, assessment.checks, assessment.overall
-    new, old = printable(settings.new), printable(settings.old)
+    settings = assessment.settings
+    checks = assessment.checks
+    overall = assessment.overall
+    new = printable(settings.new)
+    old = printable(settings.old)
     undecided = overall.index[overall["status"] != "pass"]
     for at in sorted(undecided, key=lambda at: not checks[at].difference.obstacle):
         broken = checks[at].difference.broken
@@ -96,7 +101,8 @@ def _why_it_is_open(assessment: Assessment) -> tuple[str, SampleSize | None]:
             return f"There can be no pass{where(overall.loc[at])}: {broken}", None
 
     furthest = min(undecided, key=lambda at: checks[at].p_within(cautious=True))
-    row, check = overall.loc[furthest], checks[furthest]
+    row = overall.loc[furthest]
+    check = checks[furthest]
     if check.p_within() >= settings.to_pass:
         return (
             f"{new} would pass{where(row)}, but not with its failed calls scored at their worst, "

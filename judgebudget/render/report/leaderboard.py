@@ -71,7 +71,8 @@ def _all_criteria(posterior: xr.DataTree, fits: Mapping[str, xr.DataTree]) -> Do
 
 
 def _lead(table: pd.DataFrame, write: plain.Unit) -> Document:
-    name, best = printable(table.index[0]), table.iloc[0]
+    name = printable(table.index[0])
+    best = table.iloc[0]
     score = write(best["mean"])
     if len(table) == 1:
         return [Paragraph(f"{name} scores {score}.", "lead")]

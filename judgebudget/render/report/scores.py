@@ -52,7 +52,8 @@ def _answer(posterior: xr.DataTree, table: pd.DataFrame, groups: Sequence[range]
     are_rates = list(group(posterior, "constant_data").get("scale", ())) == [0, 1]
     write = plain.unit(table, are_rates)
     half_width = write(float((table["upper"] - table["lower"]).median() / 2))
-    best, worst = write(table["mean"].iloc[0]), write(table["mean"].iloc[-1])
+    best = write(table["mean"].iloc[0])
+    worst = write(table["mean"].iloc[-1])
     if len(table) > 1:
         lead = f"The {len(table):,} scores run from {worst} to {best}. A typical one is"
     else:

@@ -153,7 +153,8 @@ class NormalScores(ScoreData):
         variance = draws["noise_sd"][..., item, judge].astype(float) ** 2
         result = -draws.get("term_squares", 0) / (2 * variance)
         repeated = calls > 1
-        squares, shape = self.spread[item, judge][repeated], (calls[repeated] - 1) / 2
+        squares = self.spread[item, judge][repeated]
+        shape = (calls[repeated] - 1) / 2
         result[..., repeated] += stats.gamma.logpdf(
             squares, shape, scale=2 * variance[..., repeated]
         )
@@ -213,7 +214,8 @@ class NormalScores(ScoreData):
         """Return the same after its own calls."""
         column = int(self.trusted.argmax())
         mean, variance = self.reference_mean(variables, items)
-        calls, noise = self.cells.calls[items, column], variables["noise_sd"][..., items, column]
+        calls = self.cells.calls[items, column]
+        noise = variables["noise_sd"][..., items, column]
         share = calls * variance / (calls * (variance + self.rounding[items, column]) + noise**2)
         label = self.cells.means[items, column]
         if "term" in variables:
@@ -236,7 +238,8 @@ class NormalScores(ScoreData):
 
         The variables are PyTensor's, or arrays of draws.
         """
-        item, judge = cells.item, cells.column
+        item = cells.item
+        judge = cells.column
 
         def by_judge(name: str, absent: float) -> Any:
             return variables[name][..., judge] if name in variables else absent
@@ -283,7 +286,8 @@ class NormalScores(ScoreData):
 
     def rough_estimates(self) -> dict[str, Any]:
         """Return moment estimates, each with one imagined observation, to start a search from."""
-        cells, seen = self.cells, (self.cells.calls > 0) & ~self.trusted
+        cells = self.cells
+        seen = (self.cells.calls > 0) & ~self.trusted
         weights = ~self.trusted / np.count_nonzero(~self.trusted)
 
         def average(values: np.ndarray, weight: np.ndarray, axis: Any, guess: Any) -> Any:

@@ -52,8 +52,10 @@ class NormalMarginal(SharedPosterior):
         if data.regressed:
             # Slopes turn about the centre. So the quadrature's shared score is centred on its
             # pivot, and the gap between the two goes into every offset.
-            self.linear[rows.center], self.fixed[rows.center] = 0, data.pivot
-            self.linear[rows.offset, at["score_center"]], self.fixed[rows.offset] = 1, -data.pivot
+            self.linear[rows.center] = 0
+            self.fixed[rows.center] = data.pivot
+            self.linear[rows.offset, at["score_center"]] = 1
+            self.fixed[rows.offset] = -data.pivot
         self.reach = np.ones(self.size)
         for name in at.keys() & {"score_center", "judge_offset", "bias_coef", "quality_coef"}:
             self.reach[at[name]] = data.width / 2
@@ -74,13 +76,16 @@ class NormalMarginal(SharedPosterior):
 
     def __call__(self, x: np.ndarray, only: list[ItemBlock] | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
-        data, shared = self.data, self.shared(x)
+        data = self.data
+        shared = self.shared(x)
         value = 0.0
         gradient = np.zeros(len(self.fixed))
         hessian = np.zeros([len(self.fixed)] * 2)
         for block in only or self.blocks:
             part = ItemNodes(block, shared, data.pivot).derivatives(data.regressed, data.disagree)
-            value, gradient, hessian = value + part[0], gradient + part[1], hessian + part[2]
+            value = value + part[0]
+            gradient = gradient + part[1]
+            hessian = hessian + part[2]
         return self.with_prior(
             x, value, self.linear.T @ gradient, self.linear.T @ hessian @ self.linear
         )
@@ -99,7 +104,8 @@ class NormalMarginal(SharedPosterior):
 
     def named(self, points: np.ndarray) -> Draws:
         """Return the shared variables at each row of points."""
-        data, shared = self.data, self.shared(points)
+        data = self.data
+        shared = self.shared(points)
         draws = self.free_variables(points, data.unbiased)
         draws["judge_noise"] = shared.log_noise - shared.log_noise.mean(axis=1, keepdims=True)
         draws["judge_offset"] = shared.offset
@@ -112,7 +118,8 @@ class NormalMarginal(SharedPosterior):
         self, x: np.ndarray, points: np.ndarray, items: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw the noise sds of some items with data, [draw, item, judge], near the point x."""
-        shared, best = self.shared(points), self.shared(x)
+        shared = self.shared(points)
+        best = self.shared(x)
         grids = (ItemNodes(block, best, self.data.pivot) for block in blocks(self.data, items))
         logs = [_log_noise(grid, shared, best, len(grid.block.items), rng)[0] for grid in grids]
         return np.exp(np.concatenate(logs, axis=1)).T
@@ -129,7 +136,9 @@ class NormalMarginal(SharedPosterior):
         # Mirrored draws keep Monte Carlo error out of the means.
         z = rng.standard_normal(((n_draws + 1) // 2, len(mode.x)))
         points = mode.x + np.vstack([z, -z])[:n_draws] @ np.linalg.cholesky(mode.cov).T
-        shared, best, draws = self.shared(points), self.shared(mode.x), self.named(points)
+        shared = self.shared(points)
+        best = self.shared(mode.x)
+        draws = self.named(points)
 
         n_items, n_judges = data.cells.calls.shape
         draws["noise_sd"] = np.empty((n_draws, n_items, n_judges), np.float32)
@@ -153,8 +162,10 @@ class NormalMarginal(SharedPosterior):
             latent, score, z, given_mean, given_var = _given_noise(data, items, noise, shared, rng)
             if data.anchored:
                 real = data.real_effects(draws, items).T
-                score, given_mean = score + real, given_mean + real
-            draws["shared_score"][:, items], draws["score"][:, items] = latent.T, score.T
+                score = score + real
+                given_mean = given_mean + real
+            draws["shared_score"][:, items] = latent.T
+            draws["score"][:, items] = score.T
             draws["disagreement_z"][:, items] = z.T
             mean[items] = given_mean.mean(axis=1)
             sd[items] = np.sqrt(given_mean.var(axis=1) + given_var.mean(axis=1))
@@ -186,7 +197,8 @@ def _log_noise(
         difficulty = np.take_along_axis(grid.h.T, node % len(grid.h), axis=1)
     result = shared.log_noise.T[:, None] + difficulty + np.exp(shared.log_cell_noise) * z
     if grid is not None:
-        item, judge = grid.block.item, grid.block.judge
+        item = grid.block.item
+        judge = grid.block.judge
         at = node[item] * len(item) + np.arange(len(item))[:, None]
         mean, variance = (moment.ravel()[at] for moment in grid.noise_moments())
         # A cell follows its judge's level as far as its own data leave it free to.

@@ -111,8 +111,11 @@ class ItemNodes:
     """
 
     def __init__(self, block: ItemBlock, shared: Shared, pivot: float) -> None:
-        self.block, self.shared, self.pivot = block, shared, pivot
-        item, judge = block.item, block.judge
+        self.block = block
+        self.shared = shared
+        self.pivot = pivot
+        item = block.item
+        judge = block.judge
         self.slope = block.direction * np.exp(shared.log_slope)[judge]
         self.disagreement = np.exp(2 * shared.log_disagreement)[judge]
         self.target = (
@@ -120,7 +123,9 @@ class ItemNodes:
         )
         (s, s_sd), (h, h_sd), (q, q_sd, q_sd_given_h) = self._locate()
         q_nodes, q_weights = _noise_rule((q_sd / q_sd_given_h).max())
-        self.s, self.h, self.q = s + s_sd * _S_NODES, h + h_sd * _H_NODES, q + q_sd * q_nodes
+        self.s = s + s_sd * _S_NODES
+        self.h = h + h_sd * _H_NODES
+        self.q = q + q_sd * q_nodes
 
         noise = np.exp(2 * self.q)
         self.precision = 1 / (self.disagreement + block.rounding + noise / block.calls)
@@ -155,14 +160,17 @@ class ItemNodes:
 
     def _locate(self) -> tuple[tuple[np.ndarray, ...], ...]:
         """Approximate the mean and sd of s (from the pivot), h and each q, to centre the nodes."""
-        block, shared, item = self.block, self.shared, self.block.item
+        block = self.block
+        shared = self.shared
+        item = self.block.item
         s_prior = np.exp(-2 * shared.log_spread)
         h_prior = np.exp(-2 * shared.log_item_noise)
         cell_var = np.exp(2 * shared.log_cell_noise)
         level = shared.log_noise[block.judge]
         repeats = block.calls - 1
         q = np.where(repeats, 0.5 * np.log(block.spread / np.maximum(repeats, 1) + 1e-300), level)
-        slope, curvature = np.zeros(len(q)), 2.0 * repeats
+        slope = np.zeros(len(q))
+        curvature = 2.0 * repeats
         for _ in range(7):
             pull = curvature * (q - level) + slope
             keep = 1 / (1 + curvature * cell_var)
@@ -189,12 +197,14 @@ class ItemNodes:
     def noise_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and variance of each cell's log noise sd at each (s, h) node."""
         centred = (self.q - self.q[len(self.q) // 2])[:, None]
-        first, second = (_over_q(self.A, self.B * centred**k) / self.L for k in (1, 2))
+        first = _over_q(self.A, self.B * centred**1) / self.L
+        second = _over_q(self.A, self.B * centred**2) / self.L
         return first + self.q[len(self.q) // 2], np.maximum(second - first**2, 0)
 
     def derivatives(self, slopes: bool, disagreements: bool) -> Derivatives:
         """Return the block's log likelihood, with its gradient and Hessian in `Shared`."""
-        block, n_judges = self.block, len(self.shared.offset)
+        block = self.block
+        n_judges = len(self.shared.offset)
         size = 4 * n_judges + self.shared.coef.size + 4
         weight = self.weight[..., block.item]
         ratio = weight / self.L

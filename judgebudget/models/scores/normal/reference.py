@@ -16,7 +16,8 @@ class NormalReference:
     """See `reference_fit.Reference`. The reference's view is in sds of its scores."""
 
     def __init__(self, data: NormalScores) -> None:
-        self.data, self.items = data, data.labelled
+        self.data = data
+        self.items = data.labelled
         self.column = int(data.trusted.argmax())
         self.unit = data.units[self.column]
         self.cell = self.items, self.column
@@ -53,13 +54,15 @@ class NormalReference:
         gap, _, _, disagreement = data.panel(variables, self.items)
         noise = variables["noise_sd"][:, *self.cell] ** 2 / data.cells.calls[self.cell]
         error = (disagreement[..., self.column] + data.rounding[self.cell] + noise) / self.unit**2
-        residual, total = gap[..., self.column] / self.unit - mean, variance + error
+        residual = gap[..., self.column] / self.unit - mean
+        total = variance + error
         log = -0.5 * (residual**2 / total + np.log(2 * np.pi * total * self.unit**2))
         return GivenLabel(log, variance / total * residual, variance, error / total)
 
     def linearised(self, variables: Draws, coefs: np.ndarray) -> Linearised:
         """Return the model at the parameters' means."""
-        data, shape = self.data, self.data.cells.calls.shape
+        data = self.data
+        shape = self.data.cells.calls.shape
         loading = (variables["shared_slope"] * variables["score_spread"][:, None]).mean(axis=0)
         weight = self.unit * coefs[1:] / data.units + data.trusted
         own_variance = (variables["disagreement"] ** 2).mean(axis=0)
@@ -84,7 +87,10 @@ class NormalReference:
         self, judges: NormalMarginal, x: np.ndarray, predictors: Predictors
     ) -> Derivatives:
         """Return the labels' log likelihood, its gradient, and its expected Hessian."""
-        data, column, shared, rows = self.data, self.column, judges.shared(x), judges.rows
+        data = self.data
+        column = self.column
+        shared = judges.shared(x)
+        rows = judges.rows
         at = np.r_[judges.index["shared_coef"], judges.index["judge_coef"]]
         # The mean is linear in x. `by_variance` is the variance's gradient. Both are [item, x].
         by_mean = data.cells.x[self.items] @ judges.linear[rows.coef[column]]

@@ -62,7 +62,8 @@ class OrdinalScores(ScoreData):
     @cached_property
     def relative_noise(self) -> np.ndarray:
         """For judges who agree, each one's variance over the others' on the same items."""
-        cells, calls = self.cells, self.cells.calls
+        cells = self.cells
+        calls = self.cells.calls
         total = calls.sum(axis=1, keepdims=True)
         mean = (calls * cells.means).sum(axis=1, keepdims=True) / np.maximum(total, 1)
         # Repeats show a judge's own noise; lone scores, only their distance from the others.
@@ -265,18 +266,17 @@ class OrdinalScores(ScoreData):
 
     def summarise(self, variables: Mapping[Any, Any], xp: Any = np) -> dict[str, Any]:
         """Return the `summaries`, in the scores' units."""
-        cuts, slope, size = (
-            self.cuts(variables, xp),
-            self.slopes(variables),
-            variables["concentration"],
-        )
+        cuts = self.cuts(variables, xp)
+        slope = self.slopes(variables)
+        size = variables["concentration"]
         figures = formulas.population(cuts, slope, size, self.levels, self.column_weights, xp)
         for name in ("score_spread", "judge_offset", "disagreement", "noise_level"):
             figures[name] = self.width * figures[name]
         figures["score_center"] = self.on_scale(figures["score_center"])
         if self.regressed:
             score = variables["score"]
-            figures["score_center"], figures["score_spread"] = score.mean(-1), score.std(-1)
+            figures["score_center"] = score.mean(-1)
+            figures["score_spread"] = score.std(-1)
             for name in ("sensitivity", "specificity"):
                 figures[name] = xp.where(self.trusted, 1.0, figures[name])
             figures |= self.against_reference(score, figures, xp)
@@ -298,7 +298,8 @@ class OrdinalScores(ScoreData):
 
         With `item` None, the cells are taken at average covariates.
         """
-        slope, cuts = self.slopes(variables), self.cuts(variables, xp)[..., column, :]
+        slope = self.slopes(variables)
+        cuts = self.cuts(variables, xp)[..., column, :]
         if self.cells.covariates and item is not None:
             z = z + (self.covariate_effects(variables)[..., column, :] * self.cells.x[item]).sum(-1)
         below = formulas.cumulative(cuts, slope[..., column] * z, xp)

@@ -61,12 +61,15 @@ def shares(below: Any, xp: Any = np) -> Any:
 def level_moments(cuts: Any, predictor: Any, levels: np.ndarray, xp: Any = np) -> tuple[Any, Any]:
     """Return the mean of the level and of its square, without an array of all the shares."""
     values = levels.tolist()
-    first, second = (values[0] + values[-1]) / 2, (values[0] ** 2 + values[-1] ** 2) / 2
-    half_predictor, half_cuts = predictor / 2, cuts / 2
+    first = (values[0] + values[-1]) / 2
+    second = (values[0] ** 2 + values[-1] ** 2) / 2
+    half_predictor = predictor / 2
+    half_cuts = cuts / 2
     for c, (low, high) in enumerate(pairwise(values)):
         # P(level > c) is a half plus half of this.
         lean = xp.tanh(half_predictor - half_cuts[..., c])
-        first, second = first + lean * ((high - low) / 2), second + lean * ((high**2 - low**2) / 2)
+        first = first + lean * ((high - low) / 2)
+        second = second + lean * ((high**2 - low**2) / 2)
     return first, second
 
 

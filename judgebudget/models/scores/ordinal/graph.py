@@ -50,7 +50,8 @@ class _FromCommonest(Transform):
 
 def build(data: OrdinalScores, priors: Mapping[str, Any]) -> pm.Model:
     """Return the model, which observes each cell's counts of the levels."""
-    cells, seen = data.cells, data.observed
+    cells = data.cells
+    seen = data.observed
     coords = {
         "item_id": list(cells.items),
         "judge": list(cells.judges),
@@ -145,14 +146,16 @@ def _scores(data: OrdinalScores, variables: Mapping[str, Any]) -> None:
     The cells' own shares are integrated out of the likelihood, where they would make a funnel. The
     score is drawn back here, from the Beta with its exact mean and variance given `latent`.
     """
-    counts, weights = data.column_counts, data.column_weights
+    counts = data.column_counts
+    weights = data.column_weights
     item, column = (a.ravel() for a in np.indices(counts.shape[:2]))
 
     def prior_at(covariates_of: np.ndarray | None, shift: Any = 0) -> Any:
         z = data.latent(variables, item, column) + shift
         return data.dirichlet(variables, z, covariates_of, column, pt).reshape(counts.shape)
 
-    seen, term = data.observed, 0
+    seen = data.observed
+    term = 0
     if data.term:
         term = pt.zeros(len(item))[seen.item * counts.shape[1] + seen.column].set(variables["term"])
     prior = prior_at(item, term)
@@ -163,7 +166,8 @@ def _scores(data: OrdinalScores, variables: Mapping[str, Any]) -> None:
         corrected = (
             formulas.moments(prior_at(item if data.anchored else None), data.levels).mean @ weights
         )
-        mean, expected = mean + corrected - expected, corrected
+        mean = mean + corrected - expected
+        expected = corrected
     beta = formulas.beta_parameters(mean, cell.variance @ weights**2, pt)
     quantile = pm.math.invprobit(pm.Normal("score_z", dims="item_id"))
     pm.Deterministic("score", data.on_scale(pt.betaincinv(*beta, quantile)), dims="item_id")

@@ -127,21 +127,24 @@ class OrdinalMarginal(SharedPosterior):
 
     def __call__(self, x: np.ndarray, only: list[PatternBlock] | None = None) -> Derivatives:
         """Return the log density up to a constant, its gradient and its Hessian."""
-        judges, free = self.judges(x), self._by_column(x)
+        judges = self.judges(x)
+        free = self._by_column(x)
         parts = [PatternNodes(block, judges, self.z).derivatives() for block in only or self.blocks]
         total: Any = [np.sum(part, axis=0) for part in zip(*parts)]
         return self.with_prior(x, *chain_rule(total, self._natural, free, self.linear))
 
     def mode(self) -> Mode:
         """Find the mode, starting from each judge's shares of the levels, and refine the grid."""
-        x, reach = np.zeros(self.size), self.reach
+        x = np.zeros(self.size)
+        reach = self.reach
         logit = np.log(self.data.column_counts.sum(axis=0) + 0.5)
         x[self.index["level_logit"]] = logit - logit.mean(axis=1, keepdims=True)
         x[self.index["discrimination"]] = x[self.index["concentration"]] = 1
         if len(self.blocks) > 3:
             seen = np.unique(self.data.observed.item)
             some = list(blocks(self.data, seen[:: 1 + len(seen) // _WARM_UP_ITEMS]))
-            x = maximise(lambda x: self(x, some), x, reach).x if some else x
+            if some:
+                x = maximise(lambda x: self(x, some), x, reach).x
         while True:
             mode = maximise(self, x, reach)
             if PatternNodes(self.blocks[0], self.judges(mode.x), self.z).is_fine_enough:
@@ -172,7 +175,8 @@ class OrdinalMarginal(SharedPosterior):
         self, points: np.ndarray, mode: Mode, rng: np.random.Generator
     ) -> np.ndarray:
         """Give each row its own draw of the reference's parameters, which need no quadrature."""
-        index, trusted = self.index, self.data.trusted
+        index = self.index
+        trusted = self.data.trusted
         at = np.r_[index["shared_coef"], index["judge_coef"], index["concentration"][trusted]]
         at = np.r_[at, index["level_logit"][trusted].ravel()]
         precision = np.linalg.inv(mode.cov)[at]
@@ -201,7 +205,8 @@ class OrdinalMarginal(SharedPosterior):
 
         A regressed reference's scores, and all that follows from them, are left to its own fit.
         """
-        data, points = self.data, self._points(mode, n_draws, rng)
+        data = self.data
+        points = self._points(mode, n_draws, rng)
         n_items, n_columns, _ = data.column_counts.shape
         point_of = np.arange(n_draws) * len(points) // n_draws
         if data.regressed:
@@ -231,7 +236,8 @@ class OrdinalMarginal(SharedPosterior):
                 if not data.regressed:
                     beta = [a.ravel()[picked] for a in formulas.beta_parameters(mean, variance)]
                     score[at], behind_score[at] = draw_scores(data, beta[0], beta[1], rng)
-                latent[at], shared[at] = self.z[node], expected.ravel()[picked]
+                latent[at] = self.z[node]
+                shared[at] = expected.ravel()[picked]
                 noise[at] = (
                     cell_noise[block.cell]
                     .transpose(0, 2, 1)
@@ -265,7 +271,9 @@ class OrdinalMarginal(SharedPosterior):
 
         The last result is the variance of one call, [cell, node].
         """
-        data, block, weights = self.data, grid.block, self.data.column_weights
+        data = self.data
+        block = grid.block
+        weights = self.data.column_weights
         cell = formulas.moments(grid.prior + block.counts[:, None], data.levels)
         score = weights @ cell.mean[block.cell]
         expected = weights @ (grid.prior @ data.levels / grid.concentration[:, None])[block.cell]
@@ -285,6 +293,7 @@ def _pick(
     weight: np.ndarray, pattern: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw a node for each item, as a flat position in `weight`, [draw, item]."""
-    edges, n_nodes = weight.ravel().cumsum(), weight.shape[1]
+    edges = weight.ravel().cumsum()
+    n_nodes = weight.shape[1]
     picked = np.searchsorted(edges, pattern + rng.random((count, len(pattern))))
     return picked.clip(pattern * n_nodes, (pattern + 1) * n_nodes - 1)

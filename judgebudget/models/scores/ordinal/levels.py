@@ -61,7 +61,8 @@ def _noise_follows_score(cells: Cells) -> bool:
         return False
     means = np.ma.array(cells.means, mask=~repeated)
     sds = np.ma.sqrt(np.ma.array(cells.squares, mask=~repeated) / np.maximum(cells.calls - 1, 1))
-    x, y = ((values - values.mean(axis=0)).compressed() for values in (means, sds))
+    x = (means - means.mean(axis=0)).compressed()
+    y = (sds - sds.mean(axis=0)).compressed()
     correlation = abs(x @ y) / np.sqrt((x @ x) * (y @ y) + 1e-300)
     return bool(correlation > max(_FOLLOWS, _CLEAR / np.sqrt(repeated.any(axis=1).sum())))
 
@@ -112,7 +113,8 @@ def placed_levels(scores: np.ndarray, count: int) -> np.ndarray:
     scores = scores[:: 1 + len(scores) // _SAMPLE]
     levels = np.linspace(*ends, count)
     for at in np.tile(np.arange(1, count - 1), _SWEEPS):
-        below, above = levels[at - 1], levels[at + 1]
+        below = levels[at - 1]
+        above = levels[at + 1]
         between = scores[np.searchsorted(scores, below, "right") : np.searchsorted(scores, above)]
         if len(between):
             levels[at] = between[int((above - between).sum() / (above - below) * (1 - 1e-12))]

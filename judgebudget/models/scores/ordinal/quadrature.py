@@ -75,9 +75,12 @@ def _trigamma(x: np.ndarray, at_x: np.ndarray) -> np.ndarray:
 def _digamma_gaps(prior: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first two derivatives of `formulas.rising` in the prior."""
     whole = np.floor(counts)
-    after, used = prior + whole, whole > 0
+    after = prior + whole
+    used = whole > 0
     first = (counts - whole) / after
-    second, low, high = -first / after, digamma(prior[used]), digamma(after[used])
+    second = -first / after
+    low = digamma(prior[used])
+    high = digamma(after[used])
     first[used] += high - low
     second[used] += _trigamma(after[used], high) - _trigamma(prior[used], low)
     return first, second
@@ -87,7 +90,9 @@ class PatternNodes:
     """One block's posterior on the nodes `z`. `weight` is [pattern, node]."""
 
     def __init__(self, block: PatternBlock, judges: Judges, z: np.ndarray) -> None:
-        self.block, self.judges, self.z = block, judges, z
+        self.block = block
+        self.judges = judges
+        self.z = z
         self.concentration = np.exp(judges.log_concentration)[block.column]
         if block.x.size:
             self.below = formulas.cumulative(judges.cuts[block.column, None], self.predictor())
@@ -134,7 +139,8 @@ class PatternNodes:
 
     def derivatives(self) -> Derivatives:
         """Return the log likelihood, and its gradient and Hessian in each column's `Judges`."""
-        block, n_nodes = self.block, len(self.z)
+        block = self.block
+        n_nodes = len(self.z)
         pattern, node = np.nonzero(self.weight > _NEGLIGIBLE)
         weight = self.weight[pattern, node]
         mass = weight * block.size[pattern]
@@ -160,8 +166,11 @@ class PatternNodes:
         They are first taken in u = cuts - predictor, in which the Hessian is tridiagonal, and in
         a = log concentration.
         """
-        block, size = self.block, self.concentration[cell]
-        below, prior, counts = self.below[cell, node], self.prior[cell, node], block.counts[cell]
+        block = self.block
+        size = self.concentration[cell]
+        below = self.below[cell, node]
+        prior = self.prior[cell, node]
+        counts = block.counts[cell]
         first, second = _digamma_gaps(prior, counts)
         first_total, second_total = _digamma_gaps(size, counts.sum(axis=1))
         density = size[:, None] * below * (1 - below)
@@ -175,8 +184,10 @@ class PatternNodes:
         lever = -self.lever(cell, node)
         score = np.column_stack([d_u, d_u.sum(axis=1, keepdims=True) * lever, d_a])
 
-        hessians, n_cuts = [], d_u.shape[1]
-        cuts, slopes = slice(n_cuts), slice(n_cuts, -1)
+        hessians = []
+        n_cuts = d_u.shape[1]
+        cuts = slice(n_cuts)
+        slopes = slice(n_cuts, -1)
         for column in range(block.cell.shape[1]):
             in_column = np.flatnonzero(block.column[cell] == column)
             upper = np.zeros((score.shape[1],) * 2)
@@ -219,6 +230,7 @@ def at_draws(
 
 def _summing(group: np.ndarray, size: int, weight: np.ndarray | None = None) -> sparse.csr_array:
     """Return the matrix that sums rows by their group; the groups must be in order."""
-    weight = np.ones(len(group)) if weight is None else weight
+    if weight is None:
+        weight = np.ones(len(group))
     starts = np.searchsorted(group, np.arange(size + 1))
     return sparse.csr_array((weight, np.arange(len(group)), starts), (size, len(group)))

@@ -54,7 +54,8 @@ class OrdinalReference:
     unit = 1.0
 
     def __init__(self, data: OrdinalScores) -> None:
-        self.data, self.items = data, data.labelled
+        self.data = data
+        self.items = data.labelled
         self.column = int(data.trusted.argmax())
         self.counts = data.counts[self.items, self.column]
 
@@ -75,19 +76,22 @@ class OrdinalReference:
         """Set the `level_logit` that gives these cut points."""
         sd = REFERENCE_DISCRIMINATION * view_spread(draws["shared_coef"], draws["judge_coef"])
         below = expit(-level * REFERENCE_DISCRIMINATION / formulas.stretch(sd)[:, None])
-        logit, before = np.log(formulas.shares(below)), draws["level_logit"][:, self.column]
+        logit = np.log(formulas.shares(below))
+        before = draws["level_logit"][:, self.column]
         # Only differences between the levels' logits count, so their mean is kept.
         logit += (before - logit).mean(axis=1, keepdims=True)
         draws["level_logit"][:, self.column] = logit
 
     def views(self, variables: Draws) -> Views:
         """Return what the other judges say of the labelled items."""
-        data, count = self.data, len(variables["shared_coef"])
+        data = self.data
+        count = len(variables["shared_coef"])
         mean, slope, own_variance = np.zeros((3, count, len(self.items), 1 + len(data.trusted)))
         shared_variance = np.empty((count, len(self.items)))
         scale = data.width / data.units * ~data.trusted
         for draws, grid in at_draws(data, variables, list(blocks(data, self.items))):
-            block, weight = grid.block, grid.weight
+            block = grid.block
+            weight = grid.weight
             at = draws, np.searchsorted(self.items, block.items)
             cell = formulas.moments(grid.prior + block.counts[:, None], data.levels)
             deviation = cell.mean - grid.prior @ data.levels / grid.concentration[:, None]
@@ -99,7 +103,8 @@ class OrdinalReference:
             variance = with_u[:, 0] + 1e-12
             left = np.vecdot(given_u**2, weight[:, None]) - with_u**2 / variance[:, None]
             left[:, 1:] += np.vecdot(cell.variance[block.cell], weight[:, None]) * scale**2
-            mean[at], own_variance[at] = center[block.pattern], left.clip(0)[block.pattern]
+            mean[at] = center[block.pattern]
+            own_variance[at] = left.clip(0)[block.pattern]
             slope[at] = (with_u / variance[:, None])[block.pattern]
             shared_variance[at] = variance[block.pattern]
         of_strangers = Views(mean, slope, shared_variance, own_variance)
@@ -116,7 +121,8 @@ class OrdinalReference:
         starts = np.searchsorted(item, np.arange(len(self.items)))
         cuts = data.cuts(variables)[:, self.column]
         cuts = np.pad(cuts, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
-        size, count = variables["concentration"][:, [self.column]], self.counts[item, level]
+        size = variables["concentration"][:, [self.column]]
+        count = self.counts[item, level]
         center = (slope * (mean + data.real_effects(variables, self.items)))[:, item]
         lower, upper, reach = (
             (values / 2).astype(np.float32)
@@ -139,7 +145,8 @@ class OrdinalReference:
         top = log.max(axis=0)
         weight = np.exp(log - top)
         mass = weight.sum(axis=0)
-        first, second = (np.tensordot(nodes**power, weight, 1) / mass for power in (1, 2))
+        first = np.tensordot(nodes**1, weight, 1) / mass
+        second = np.tensordot(nodes**2, weight, 1) / mass
         normal = np.exp(-(nodes**2) / 2)
         log_likelihood = top + np.log(mass / normal.sum())
         log_likelihood -= formulas.rising(size, self.counts.sum(axis=1), gammaln)
@@ -153,7 +160,8 @@ class OrdinalReference:
         size = variables["concentration"][:, None]
         for items in data.item_chunks(len(data.levels)):
             item, column = np.meshgrid(items, np.arange(len(data.trusted)), indexing="ij")
-            item, column = item.ravel(), column.ravel()
+            item = item.ravel()
+            column = column.ravel()
             prior = data.dirichlet(variables, data.latent(variables, item, column), item, column)
             prior = prior.reshape(len(prior), len(items), -1, len(data.levels))
             below = prior.cumsum(axis=-1)[..., :-1] / size[..., None]
@@ -180,7 +188,9 @@ class OrdinalReference:
 
         The Hessian lacks the curvature of the view's sd, whose expected effect is zero.
         """
-        index, count, n_levels = judges.index, len(self.items), len(self.data.levels)
+        index = judges.index
+        count = len(self.items)
+        n_levels = len(self.data.levels)
         coefs = np.r_[index["shared_coef"], index["judge_coef"]]
         at = np.r_[index["level_logit"][self.column], coefs, index.get("quality_coef", coefs[:0])]
         at = np.r_[at, index["residual_spread"], index["concentration"][self.column]]
@@ -195,7 +205,8 @@ class OrdinalReference:
             return np.concatenate([stretched * formulas.stretch(spread), spread, log_size], axis=-1)
 
         cuts, slopes, log_size = np.split(natural(x[at][None]), [n_levels - 1, -1], axis=-1)
-        covariates, each = self.data.cells.x[self.items], np.arange(count)
+        covariates = self.data.cells.x[self.items]
+        each = np.arange(count)
         mean = np.column_stack([predictors.mean, covariates, np.zeros(count)])
         with_predictor = np.column_stack(
             [
