@@ -13,7 +13,7 @@ from common import ROOT, main, over
 
 DESIGN, LABELS = "models/systems/design.py", "models/systems/label_model.py"
 LIKELIHOODS, PREDICTIONS = "models/systems/likelihoods.py", "models/systems/predictions.py"
-BOOTSTRAP, PAIR = "estimand/bootstrap.py", "summaries/pair.py"
+BOOTSTRAP, PAIR = "estimand/bootstrap.py", "decisions/standings/pair.py"
 SYSTEMS = "models/systems/"
 
 # What is taken out: the file, its text, what stands in its place, and words of the test's name.
@@ -60,18 +60,28 @@ ABLATIONS = {
 TESTS = ("question", "verdicts", "systems", "system_graph", "labels_to_verdict", "subjects")
 
 
-def _without(term):
-    file, text, replacement, test = ABLATIONS[term]
+def run_edited(edit, *arguments):
+    """Run Python on a copy of the package, in which one text of one file is replaced."""
+    file, text, replacement = edit
     with tempfile.TemporaryDirectory() as folder:
         path = shutil.copytree(ROOT / "judgebudget", Path(folder) / "judgebudget") / file
         source = path.read_text()
-        assert text in source, term
+        assert text in source, edit
         path.write_text(source.replace(text, replacement, 1))
-        files = [ROOT / "tests" / f"test_{name}.py" for name in TESTS]
-        call = [sys.executable, "-m", "pytest", "-xq", "-p", "no:cacheprovider", "-k", test, *files]
-        ended = subprocess.run(
-            call, cwd=folder, env=os.environ | {"PYTHONPATH": folder}, capture_output=True
+        search = os.pathsep.join([folder, str(ROOT / "benchmarks")])
+        return subprocess.run(
+            [sys.executable, *arguments],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": search},
+            capture_output=True,
+            text=True,
         )
+
+
+def _without(term):
+    *edit, test = ABLATIONS[term]
+    files = [ROOT / "tests" / f"test_{name}.py" for name in TESTS]
+    ended = run_edited(edit, "-m", "pytest", "-xq", "-p", "no:cacheprovider", "-k", test, *files)
     return [{"test": test, "fails": ended.returncode == 1}]
 
 
