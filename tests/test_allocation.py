@@ -8,7 +8,7 @@ from simulate import known_noise, names, score_table
 
 import judgebudget as jb
 from judgebudget.allocation import published
-from judgebudget.allocation.planner import expected_error
+from judgebudget.allocation.budgets import expected_error
 from judgebudget.allocation.variance import ScoreVariance
 
 COSTS = {"a": 1, "b": 2, "c": 5}

@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 from simulate import score_table, vote_table
 
 import judgebudget as jb
-from judgebudget.allocation.variance import ScorePosterior
+from judgebudget.allocation.score_posterior import ScorePosterior
 from judgebudget.decisions.scores import judge_summary
 from judgebudget.diagnostics.audits.panel import summarise_panel
 from judgebudget.inference.cholesky import BlockCholesky

@@ -76,7 +76,7 @@ def test_loo_matches_refits_without_each_label(kind):
     exact = []
     for at in order:
         refit = SystemFit.of(model.fit(table.drop(at), draws=2000, random_seed=0))
-        answer = refit.grid.identity[refit.grid.slots_of(table.loc[[at]])]
+        answer = refit.grid.identity[refit.grid.tries_of(table.loc[[at]])]
         drawn = refit.predictions.labels(np.arange(2000), answer, np.random.default_rng(0))
         label = table["score"][at]
         density = stats.norm.pdf(label, drawn.mean(), drawn.std())

@@ -31,10 +31,10 @@ class Pairs:
         """Return some of the pairs."""
         return Pairs(*(values[which] for values in vars(self).values()))
 
-    def among(self, slot: np.ndarray) -> "Pairs":
-        """Return the pairs whose forms both have a slot, with the slots as their positions."""
-        first = slot[self.first]
-        second = slot[self.second]
+    def among(self, place: np.ndarray) -> "Pairs":
+        """Keep the pairs of some forms. `place` is each form's place among those or -1, [form]."""
+        first = place[self.first]
+        second = place[self.second]
         inside = (first >= 0) & (second >= 0)
         return Pairs(first[inside], second[inside], self.judge[inside], self.value[inside])
 
@@ -76,7 +76,7 @@ def choose(
     n: int,
     rng: np.random.Generator,
 ) -> Pairs:
-    """Return up to n pairs in random order, none twice for one judge, with their rule's scores.
+    """Return up to n pairs in random order, none twice for one judge, with their utilities.
 
     Where groups have tops of their own, each offers its best pairs, and the best offers are taken.
     """
@@ -87,10 +87,10 @@ def choose(
     each = min(n, 2 * n // len(contests) + 1)
     offers = [_for_one_top(normal, constraints, rule, k, each, at, rng) for at in contests]
     # An offer counts on those before it, so it is never taken ahead of them.
-    worth = np.concatenate([np.minimum.accumulate(offer.value) for offer in offers])
+    utility = np.concatenate([np.minimum.accumulate(offer.value) for offer in offers])
     tie_break = np.repeat(rng.random(len(offers)), [len(offer.value) for offer in offers])
     columns = map(np.concatenate, zip(*(vars(offer).values() for offer in offers)))
-    best = Pairs(*columns).take(np.lexsort((tie_break, -worth))[:n])
+    best = Pairs(*columns).take(np.lexsort((tie_break, -utility))[:n])
     price = constraints.costs[best.judge, [best.first, best.second]].mean(axis=0)
     return best.take(price.cumsum() <= constraints.budget)
 
@@ -109,7 +109,7 @@ def _for_one_top(
     while True:
         items = _shortlist(normal, constraints, rule, k, size, rivals, rng)
         if rule is round_robin_rule:
-            p_top = 0 * items
+            p_top = np.zeros(len(items))
         else:
             p_top = _membership(normal, items, rivals, k, rng)
         chosen = _choose_among(normal, constraints, rule, n, items, p_top, rng)
@@ -127,6 +127,7 @@ def _shortlist(
     rivals: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
+    """Return the `size` rivals that the rule is likeliest to ask about."""
     if size >= len(rivals):
         return rivals
     mean = normal.quality[0][rivals]
@@ -146,6 +147,7 @@ def _shortlist(
 
 
 def _appearances(pairs: Pairs, n_forms: int) -> np.ndarray:
+    """Count how often each form is shown, [form]."""
     sides = np.concatenate([pairs.first, pairs.second])
     return np.bincount(sides, np.tile(pairs.value, 2), n_forms).astype(float)
 
@@ -157,29 +159,30 @@ def _membership(
     k: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    every, cov = normal.quality
-    draws = normal_draws(every[items], cov[np.ix_(items, items)], _DRAWS, rng)
+    """Return each of the `items`' probability of being in the top k of the rivals."""
+    mean, cov = normal.quality
+    draws = normal_draws(mean[items], cov[np.ix_(items, items)], _DRAWS, rng)
     # The items that were left out only help to place the cut, for which their own spread will do.
     spread = np.sqrt(np.diag(cov))
     if len(items) < len(rivals):
         others = np.setdiff1d(rivals, items)
-        draws = np.hstack([draws, rng.normal(every[others], spread[others], (_DRAWS, len(others)))])
+        draws = np.hstack([draws, rng.normal(mean[others], spread[others], (_DRAWS, len(others)))])
     return membership(draws, k)[: len(items)].clip(0, 1)
 
 
 def _allowed(
-    constraints: PairConstraints, forms: np.ndarray, slot: np.ndarray, asked: np.ndarray
+    constraints: PairConstraints, forms: np.ndarray, place: np.ndarray, n_asked: np.ndarray
 ) -> np.ndarray:
     """Mark the ordered pairs of these forms that may be asked, [judge, first, second]."""
-    allowed = asked < constraints.repeats[:, None, None]
+    allowed = n_asked < constraints.repeats[:, None, None]
     if constraints.limited:
         limited = list(constraints.limited)
-        allowed[limited] &= constraints.stock.among(slot).table(*asked.shape[:2])[limited] > 0
-    barred = constraints.barred.among(slot)
+        allowed[limited] &= constraints.stock.among(place).table(*n_asked.shape[:2])[limited] > 0
+    barred = constraints.barred.among(place)
     allowed[barred.judge, barred.first, barred.second] = False
     allowed[:, np.arange(len(forms)), np.arange(len(forms))] = False
     if constraints.exclusive:
-        pending = constraints.pending.among(slot)
+        pending = constraints.pending.among(place)
         allowed[pending.judge, pending.first, pending.second] = False
         allowed[pending.judge, pending.second, pending.first] = False
     if constraints.group is not None:
@@ -196,20 +199,21 @@ def _choose_among(
     p_top: np.ndarray,
     rng: np.random.Generator,
 ) -> Pairs:
+    """Take the pairs of highest utility for their price, updating the covariance after each."""
     forms = np.flatnonzero(np.isin(normal.item_index, items))
-    slot = np.full(len(normal.item_index), -1)
-    slot[forms] = np.arange(len(forms))
+    place = np.full(len(normal.item_index), -1)
+    place[forms] = np.arange(len(forms))
     shape = normal.n_judges, len(forms)
-    asked = constraints.asked.among(slot).table(*shape)
-    pending = constraints.pending.among(slot)
-    allowed = _allowed(constraints, forms, slot, asked)
+    n_asked = constraints.asked.among(place).table(*shape)
+    pending = constraints.pending.among(place)
+    allowed = _allowed(constraints, forms, place, n_asked)
     capacity = None if constraints.capacity is None else constraints.capacity[:, forms].copy()
     cost = (constraints.costs[:, forms, None] + constraints.costs[:, None, forms]) / 2
     upper = np.triu(np.ones(allowed.shape[1:], bool))
 
-    seen = _appearances(constraints.asked, len(slot))[forms]
+    seen = _appearances(constraints.asked, len(place))[forms]
     item_index = np.searchsorted(items, normal.item_index[forms])
-    state = Candidates(*normal.joint(items, forms), item_index, asked, cost, seen, p_top)
+    state = Candidates(*normal.joint(items, forms), item_index, n_asked, cost, seen, p_top)
     if len(pending.first):
         state.expect(pending.first, pending.second, pending.judge)
     # A large batch is scored afresh a few dozen times, not after each pair.
@@ -224,23 +228,21 @@ def _choose_among(
         value = (value + value.transpose(0, 2, 1)) / np.maximum(orders, 1) / cost
         # Ties, as at the very start, are broken at random.
         key = value + 1e-9 * np.abs(value) * rng.random(value.shape)
-        open_ = np.flatnonzero((orders > 0) & upper & (cost <= left))
-        if not len(open_):
+        affordable = np.flatnonzero((orders > 0) & upper & (cost <= left))
+        if not len(affordable):
             break
-        count = min(per_pass, n, len(open_))
-        best = open_[np.argpartition(-key.flat[open_], count - 1)[:count]]
+        count = min(per_pass, n, len(affordable))
+        best = affordable[np.argpartition(-key.flat[affordable], count - 1)[:count]]
         best = best[np.argsort(-key.flat[best])]
         best = best[np.cumsum(cost.flat[best]) <= left]
-        judge = best // len(forms) ** 2
-        a = best // len(forms) % len(forms)
-        b = best % len(forms)
+        judge, a, b = np.unravel_index(best, allowed.shape)
         swap = ~allowed[judge, a, b] | (allowed[judge, b, a] & (rng.random(len(a)) < 0.5))
         a, b = np.where(swap, b, a), np.where(swap, a, b)
         picks.append((forms[a], forms[b], judge, value.flat[best]))
         left = left - cost.flat[best].sum()
         n = n - len(best)
         allowed[judge, a, b] = allowed[judge, b, a] = False
-        asked[judge, a, b] += 1
+        n_asked[judge, a, b] += 1
         if capacity is not None:
             np.subtract.at(capacity, (np.tile(judge, 2), np.concatenate([a, b])), 1)
         np.add.at(seen, np.concatenate([a, b]), 1)

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition import sheets
+from judgebudget.acquisition.sampling import fair_sample
 from judgebudget.decisions.standings import standings
 from judgebudget.decisions.standings.pair import Pair
 from judgebudget.decisions.system_fit import SystemFit
@@ -71,12 +72,12 @@ def next_labels(
     if not sheet:
         return chosen
     return sheets.sheet(
-        sheets.with_texts(chosen, fit), [sheets.Criterion.of(one.data) for one in fits]
+        sheets.with_texts(chosen, fit), [sheets.Criterion.of(criterion.data) for criterion in fits]
     )
 
 
-def fits_to_label(posterior: xr.DataTree, wanted: Collection[str] = ()) -> list[SystemFit]:
-    """Return the criteria that people label: no measure, and of the others any that are wanted."""
+def fits_to_label(posterior: xr.DataTree, named: Collection[str] = ()) -> list[SystemFit]:
+    """Return the criteria that people label: no measure, and of the others any that are `named`."""
     fits = [fit for fit in map(SystemFit.of, criteria(posterior).values() or [posterior]) if fit]
     if not fits:
         raise JudgeBudgetError(
@@ -85,8 +86,8 @@ def fits_to_label(posterior: xr.DataTree, wanted: Collection[str] = ()) -> list[
     for keep in (  # Each narrows the criteria, unless it would leave none.
         lambda data: data.criterion not in MEASURES,
         lambda data: MEASURED not in data.grid.judges[data.model.scoring],
-        lambda data: data.model.anchored,
-        lambda data: data.criterion in wanted,
+        lambda data: data.model.has_reference,
+        lambda data: data.criterion in named,
     ):
         fits = [fit for fit in fits if keep(fit.data)] or fits
     return fits
@@ -119,84 +120,84 @@ def choose(
     tries = grid.answered.sum() / grid.by_cell(grid.answered).sum() if whole_prompts else 1
     count = max(round(n / tries), 1)
     if between is None:
-        slots = _of_each_system(fit, done, count, rng)
+        try_indices = _of_each_system(fit, done, count, rng)
         columns = {}
     else:
-        slots, chance = _in_pairs(Pair(fit, *named), done, count, rng)
+        try_indices, chance = _in_pairs(Pair(fit, *named), done, count, rng)
         columns = {"chance": chance}
     if whole_prompts:
-        slots, origin = _with_other_tries(fit, slots, done)
+        try_indices, origin = _with_other_tries(fit, try_indices, done)
         columns = {name: values[origin] for name, values in columns.items()}
-    return fit.describe(slots).assign(judge=judge, **columns), fit
+    return fit.describe(try_indices).assign(judge=judge, **columns), fit
 
 
 def _with_other_tries(
-    fit: SystemFit, slots: np.ndarray, done: np.ndarray
+    fit: SystemFit, try_indices: np.ndarray, done: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the unlabelled answers in these slots' cells, and the position each stems from."""
+    """Return the unlabelled answers in these tries' cells, and the position each stems from."""
     grid = fit.grid
-    tries = grid.tries[grid.system[slots], grid.prompt[slots]]
+    tries = grid.tries[grid.system[try_indices], grid.prompt[try_indices]]
     origin, position = np.nonzero((tries >= 0) & ~done[tries])
-    found = tries[origin, position]
-    once = np.sort(np.unique(grid.identity[found], return_index=True)[1])
-    return found[once], origin[once]
+    siblings = tries[origin, position]
+    once = np.sort(np.unique(grid.identity[siblings], return_index=True)[1])
+    return siblings[once], origin[once]
 
 
 def _of_each_system(
     fit: SystemFit, done: np.ndarray, n: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return slots, by systematic sampling within each system."""
+    """Return tries, by systematic sampling within each system."""
     grid = fit.grid
     running = grid.systems.isin(standings(fit.posterior).systems)
-    open_ = rng.permutation(np.flatnonzero(grid.answered & ~done & running[grid.system]))
-    open_ = open_[np.unique(grid.identity[open_], return_index=True)[1]]
-    open_ = rng.permutation(open_)
-    open_ = open_[np.lexsort((fit.predictions.mean[grid.identity[open_]], grid.system[open_]))]
-    system = grid.system[open_]
+    candidates = rng.permutation(np.flatnonzero(grid.answered & ~done & running[grid.system]))
+    # A shared answer is offered once, under a random one of its systems.
+    candidates = np.sort(candidates[np.unique(grid.identity[candidates], return_index=True)[1]])
+    system = grid.system[candidates]
     # Each open answer stands for one more label of its system, and the lowest counts are taken.
     place = np.arange(len(system)) - np.searchsorted(system, system)
     count = np.bincount(grid.system, done)[system] + place
     taken = system[np.argsort(count + rng.random(len(count)))[:n]]
     chosen = [np.empty(0, int)]
     for s, size in zip(*np.unique(taken, return_counts=True)):
-        of_system = open_[system == s]
-        chosen.append(
-            of_system[((np.arange(size) + rng.random()) * len(of_system) / size).astype(int)]
-        )
+        of_system = candidates[system == s]
+        predicted = fit.predictions.mean[grid.identity[of_system]]
+        chosen.append(of_system[fair_sample(of_system, size, rng, spread_over=predicted)])
     return rng.permutation(np.concatenate(chosen))
 
 
 def _in_pairs(
     pair: Pair, done: np.ndarray, n: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return slots in pairs, with their chances, by systematic sampling in proportion to size.
+    """Return tries in pairs, with their chances, by systematic sampling in proportion to size.
 
     A prompt's size is its weight times the variance of the difference of its labels.
     """
     fit = pair.fit
     grid = pair.fit.grid
     # One try of each system at each prompt: if it can be, one that is unlabelled and not shared.
-    slots = np.full((2, len(grid.prompts)), -1)
+    try_indices = np.full((2, len(grid.prompts)), -1)
     shared = np.all([grid.any_copy(grid.system == row) for row in pair.rows], axis=0)
-    for of_system, row in zip(slots, pair.rows):
+    for of_system, row in zip(try_indices, pair.rows):
         tries = rng.permutation(np.flatnonzero((grid.system == row) & grid.answered))
         tries = tries[np.lexsort((~done[tries], ~shared[tries]))]
         of_system[grid.prompt[tries]] = tries
-    differ = ~pair.same & np.not_equal(*grid.identity[slots])
-    useful = (slots >= 0).all(axis=0) & differ & ~done[slots].all(axis=0) & (grid.weight > 0)
-    slots = slots[:, rng.permutation(np.flatnonzero(useful))]
-    if not slots.size:
-        return slots.ravel(), np.empty(0)
-    answers = grid.identity[slots]
+    differ = ~pair.same & np.not_equal(*grid.identity[try_indices])
+    useful = (
+        (try_indices >= 0).all(axis=0) & differ & ~done[try_indices].all(axis=0) & (grid.weight > 0)
+    )
+    try_indices = try_indices[:, rng.permutation(np.flatnonzero(useful))]
+    if not try_indices.size:
+        return try_indices.ravel(), np.empty(0)
+    answers = grid.identity[try_indices]
     predicted = fit.predictions.mean[answers]
     doubt = _doubt(fit)[answers].sum(axis=0)
-    size = grid.weight[grid.prompt[slots[0]]] * (doubt + _FLOOR * doubt.mean() + 1e-12)
+    size = grid.weight[grid.prompt[try_indices[0]]] * (doubt + _FLOOR * doubt.mean() + 1e-12)
     order = np.lexsort(predicted)
-    slots = slots[:, order]
+    try_indices = try_indices[:, order]
     chance = _inclusion(size[order], min(max(n // 2, 1), len(size)))
     picked = np.flatnonzero(np.diff(np.floor(np.r_[0, chance.cumsum()] + rng.random())) > 0)
     picked = rng.permutation(picked)
-    chosen = rng.permuted(slots[:, picked].T, axis=1).ravel()
+    chosen = rng.permuted(try_indices[:, picked].T, axis=1).ravel()
     return chosen[~done[chosen]], chance[picked].repeat(2)[~done[chosen]]
 
 
@@ -204,7 +205,7 @@ def _doubt(fit: SystemFit) -> np.ndarray:
     """Return each label's variance; before any label, how far the judges differ on it, [answer]."""
     model = fit.data.model
     grid = fit.grid
-    if model.anchored:
+    if model.has_reference:
         return fit.predictions.variance
     scores = np.ma.masked_invalid([grid.by_answer(means) for means in grid.means[model.counted]])
     widths = [np.ptp(of_judge.compressed()) or 1 for of_judge in scores]

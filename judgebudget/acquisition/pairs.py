@@ -48,8 +48,8 @@ def next_pairs(
     rule : {"value", "boundary", "global", "round_robin"} or callable
         "value" weighs what a verdict tells about the items near the cut. "boundary" is the rule of
         Xu et al. (arXiv 2607.02104), and the other two are their baselines. Your own rule is
-        called with `acquisition.rules.Candidates` and a judge's position, and returns the worth of
-        each ordered pair.
+        called with `acquisition.rules.Candidates` and a judge's position, and returns the utility
+        of each ordered pair.
     costs : mapping, optional
         Each judge's price. The default takes all judges to cost the same; one that is left
         out is not asked.
@@ -83,23 +83,25 @@ def next_pairs(
     n = whole(n, "n")
     price = np.ones(len(judges)) if costs is None else prices(costs, judges)
     repeats = np.full(len(judges), np.inf)
-    asked = Pairs()
+    judged = Pairs()  # The pairs that have a verdict already.
     data = group(posterior, "constant_data")
     if "row_count" in data:
         stored = Pairs(
             *(data[f"row_{name}"].to_numpy() for name in ("first", "second", "judge", "count"))
         )
-        asked = stored.among(forms.get_indexer(ids(data, "form")))
-        judge = judges.get_indexer(ids(data, "judge"))[asked.judge]
-        asked = Pairs(asked.first, asked.second, judge.clip(0), asked.value * (judge >= 0))
+        judged = stored.among(forms.get_indexer(ids(data, "form")))
+        judge = judges.get_indexer(ids(data, "judge"))[judged.judge]
+        judged = Pairs(judged.first, judged.second, judge.clip(0), judged.value * (judge >= 0))
         if not data["by_prompt"]:
             repeats[data["deterministic"].sel(judge=judges.to_numpy()).to_numpy()] = 1
     if max_repeats is not None:
         repeats[:] = whole(max_repeats, "max_repeats")
     repeats[np.isnan(price)] = 0
     price = np.nan_to_num(price, nan=np.nanmax(price))
-    out = Pairs() if pending is None or pending.empty else _pending(pending, forms, judges)
-    constraints = PairConstraints(np.tile(price[:, None], len(forms)), np.inf, repeats, asked, out)
+    in_flight = Pairs() if pending is None or pending.empty else _pending(pending, forms, judges)
+    constraints = PairConstraints(
+        np.tile(price[:, None], len(forms)), np.inf, repeats, judged, in_flight
+    )
     chosen = choose(normal, constraints, as_rule(rule), k, n, generator(random_seed))
     shown = {"first": forms[chosen.first], "second": forms[chosen.second]}
     return pd.DataFrame(shown | {"judge": judges[chosen.judge], "value": chosen.value})

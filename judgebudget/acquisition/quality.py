@@ -76,9 +76,9 @@ class QualityPosterior:
         at = self.terms.index
         mean = self.terms.mean
         n = len(items)
-        judge, slot = np.divmod(np.arange(self.n_judges * (len(forms) + 1)), len(forms) + 1)
-        shown = 1.0 * (slot < len(forms))
-        form = forms[slot % len(forms)]
+        judge, place = np.divmod(np.arange(self.n_judges * (len(forms) + 1)), len(forms) + 1)
+        shown = 1.0 * (place < len(forms))
+        form = forms[place % len(forms)]
         sides = [(self.item_index[form], shown)]
         x = self.x[form] * shown[:, None]
         log = mean[at["log_sharpness"]][judge] if "log_sharpness" in at else 0 * shown

@@ -1,7 +1,7 @@
 """Score every candidate pair for one judge. Choosing among them is the job of `batch`.
 
-A rule is any callable ``rule(candidates, judge)`` that returns the worth of each ordered pair of
-forms, [first, second]. Pairs are then chosen by worth over price.
+A rule is any callable ``rule(candidates, judge)`` that returns the utility of each ordered pair of
+forms, [first, second]. Pairs are then chosen by utility over price.
 
 The boundary and global rules are those of Xu, Zeng, Paisley and Zhao (arXiv 2607.02104).
 """
@@ -65,8 +65,8 @@ class Candidates:
             self.cov -= np.outer(cross, cross * weight / (1 + weight * (signs @ cross[columns])))
             return
         information = np.zeros_like(self.cov)
-        for one, sign in zip(columns, signs):
-            np.add.at(information, (one, columns), sign * np.outer(signs, weight))
+        for column, sign in zip(columns, signs):
+            np.add.at(information, (column, columns), sign * np.outer(signs, weight))
         self.cov = np.linalg.solve(np.eye(len(self.cov)) + self.cov @ information, self.cov)
 
 
@@ -84,14 +84,20 @@ def _of_pairs(matrix: np.ndarray, views: slice, position: int) -> np.ndarray:
 
 
 def global_rule(state: Candidates, judge: int) -> np.ndarray:
-    """Return p(1 - p) times the variance of the difference in quality; p includes the biases."""
+    """Return p (1 - p) Var(quality_i - quality_j), [first, second].
+
+    p is the probability that the first wins, with the judge's biases.
+    """
     cov = state.cov[np.ix_(state.item_index, state.item_index)]
     variances = np.diag(cov)
     return _bernoulli_variance(state.logits(judge)) * (variances[:, None] + variances - 2 * cov)
 
 
 def boundary_rule(state: Candidates, judge: int) -> np.ndarray:
-    """Return the global rule times the two items' entropies of membership."""
+    """Return the global rule times H(p_i) + H(p_j), [first, second].
+
+    H is the binary entropy, and p_i the probability that item i is in the top k.
+    """
     # The small constant orders pairs by the global rule once the draws agree on the top k.
     entropy = (entr(state.p_top) + entr(1 - state.p_top))[state.item_index] + 1e-9
     return global_rule(state, judge) * (entropy[:, None] + entropy)
@@ -126,11 +132,11 @@ def value_rule(state: Candidates, judge: int) -> np.ndarray:
 
 def round_robin_rule(state: Candidates, judge: int) -> np.ndarray:
     """Prefer the least asked pair, then the least shown forms, then the cheapest judge."""
-    asked = state.asked.sum(axis=0)
+    n_asked = state.asked.sum(axis=0)
     cost = state.cost[judge]
     seen = state.seen
     tie_break = (seen[:, None] + seen + cost / state.cost.max()) / (2 * seen.max() + 2)
-    return -(asked + asked.T + tie_break) * cost
+    return -(n_asked + n_asked.T + tie_break) * cost
 
 
 RULES: dict[str, Rule] = {
@@ -143,5 +149,4 @@ RULES: dict[str, Rule] = {
 
 def as_rule(rule: str | Rule) -> Rule:
     """Return the rule that a name stands for, or the user's own."""
-    known = RULES | {"uniform": round_robin_rule}
-    return rule if callable(rule) else known[one_of(rule, "rule", known)]
+    return rule if callable(rule) else RULES[one_of(rule, "rule", RULES)]

@@ -67,7 +67,7 @@ class LabellingTask(NamedTuple):
 
 def with_texts(chosen: pd.DataFrame, fit: SystemFit) -> pd.DataFrame:
     """Give the chosen answers their texts and, if there are any, the code of their content."""
-    rows = chosen.assign(**fit.texts(fit.grid.slots_of(chosen)))
+    rows = chosen.assign(**fit.texts(fit.grid.tries_of(chosen)))
     if "text" not in rows:
         return rows
     has_text = fit.texts(np.arange(len(fit.grid.system)))["text"] != ""
@@ -84,8 +84,8 @@ def sheet(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> pd.DataFrame:
     """Return a row with an empty score for each answer and criterion, fit for a spreadsheet."""
     rows = rows.assign(**{n: rows[n].map(within_a_cell) for n in TEXTS if n in rows})
     parts = [
-        rows.assign(criterion=asked.name, score="", **{instruments.ASKED: asked.scale})
-        for asked in criteria
+        rows.assign(criterion=criterion.name, score="", **{instruments.ASKED: criterion.scale})
+        for criterion in criteria
     ]
     table = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
     order = [
@@ -102,7 +102,7 @@ def sheet(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> pd.DataFrame:
 
 def _controls(criteria: Sequence[Criterion]) -> Mapping[str, Criterion]:
     """Return the criteria by the ending of their fields' names, which one alone does not need."""
-    return {f"_{n}" * (len(criteria) > 1): asked for n, asked in enumerate(criteria, 1)}
+    return {f"_{n}" * (len(criteria) > 1): criterion for n, criterion in enumerate(criteria, 1)}
 
 
 def label_studio_tasks(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str:
@@ -111,11 +111,11 @@ def label_studio_tasks(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str
     rows = rows.assign(
         prompt_text=shown.mask(shown == "", rows["prompt"]), text=rows.get("text", "")
     )
-    for ending, asked in _controls(criteria).items():
+    for ending, criterion in _controls(criteria).items():
         fields = {
-            "criterion": asked.name,
-            "question": asked.question,
-            instruments.ASKED: asked.scale,
+            "criterion": criterion.name,
+            "question": criterion.question,
+            instruments.ASKED: criterion.scale,
         }
         rows = rows.assign(**{name + ending: text for name, text in fields.items() if text})
     # Label Studio's list of tasks shows every field of `data`.
@@ -132,15 +132,15 @@ def label_studio_config(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> st
         if name in rows or name in ("prompt_text", "text"):
             ElementTree.SubElement(view, "Header", value=title)
             ElementTree.SubElement(view, "Text", name=name, value=f"${name}")
-    for ending, asked in _controls(criteria).items():
+    for ending, criterion in _controls(criteria).items():
         ElementTree.SubElement(view, "Header", value=f"$question{ending}")
         control = {"name": f"score{ending}", "toName": "text", "required": "true"}
-        if asked.passes:
+        if criterion.passes:
             choices = ElementTree.SubElement(view, "Choices", control, choice="single")
             for word in ("pass", "fail"):
                 ElementTree.SubElement(choices, "Choice", value=word)
         else:
-            limits = dict(zip(("min", "max"), map("{:g}".format, asked.ends or ())))
+            limits = dict(zip(("min", "max"), map("{:g}".format, criterion.ends or ())))
             ElementTree.SubElement(view, "Number", control | limits, step="any")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"

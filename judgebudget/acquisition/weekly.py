@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from judgebudget.acquisition import sheets
+from judgebudget.acquisition.sampling import fair_sample
 from judgebudget.decisions.trend.people import strangers
 from judgebudget.decisions.trend.series import Series
 from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning, warn
@@ -40,10 +41,10 @@ def choose(
     While the baseline has few labels, they come in pairs: its answer to a prompt, and a recent one.
     Some labelled answers come again if any of the `raters` is new, or is not yet linked to others.
     """
-    judged = [one for one in criteria if not one.is_measure]
+    judged = [criterion for criterion in criteria if not criterion.is_measure]
     if not judged:
         raise JudgeBudgetError("People do not label measures, and there is no other criterion.")
-    series = min(judged, key=lambda one: len(one.labels))
+    series = min(judged, key=lambda criterion: len(criterion.labels))
     n = whole(n, "n")
     again = _for_new_raters(series, raters, int(_SHARED * n), rng)
     n -= len(again)
@@ -53,19 +54,19 @@ def choose(
     is_baselines = rows["version"] == series.baseline
     is_recent = rows["version"] > max(series.baseline, last - _RECENT)
     is_open = ~rows["answer"].isin(series.labels["answer"])
-    turn = rng.random(len(series.weight))
-    of_baseline = _in_turns(rows[is_baselines & is_open], turn, rng)
     is_changed = ~rows["answer"].isin(rows["answer"][is_baselines])
-    recent = _in_turns(rows[is_recent & is_open & is_changed], turn, rng)
-    labelled = rows["answer"][is_baselines & ~is_open].nunique()
-    if len(recent) and labelled >= _ENOUGH_FOR_THE_BASELINE:
-        chosen = recent[:n]
-    else:
-        recent = recent[: n - min(n // 2, len(of_baseline))]
-        # The baseline's answers to those same prompts come first.
-        order = np.argsort(~of_baseline["prompt"].isin(recent["prompt"]), kind="stable")
-        chosen = pd.concat([recent, of_baseline.iloc[order][: n - len(recent)]])
-    chosen = pd.concat([chosen, again])
+    of_baseline = rows[is_baselines & is_open].drop_duplicates("answer")
+    recent = rows[is_recent & is_open & is_changed].drop_duplicates("answer")
+    n_labelled = rows["answer"][is_baselines & ~is_open].nunique()
+    if len(recent) and n_labelled >= _ENOUGH_FOR_THE_BASELINE:
+        of_baseline = of_baseline[:0]
+    recent = _sample(recent, n - min(n // 2, len(of_baseline)), rng)
+    # The baseline's answers to those same prompts come first.
+    is_paired = of_baseline["prompt"].isin(recent["prompt"])
+    paired = _sample(of_baseline[is_paired], min(n - len(recent), len(recent)), rng)
+    others = _sample(of_baseline.drop(paired.index), n - len(recent) - len(paired), rng)
+    chosen = pd.concat([recent, paired, others, again])
+    turn = rng.random(len(series.weight))
     chosen = chosen.iloc[np.lexsort((rng.random(len(chosen)), turn[chosen["prompt"]]))]
     return sheets.LabellingTask(_with_texts(history, series, chosen), list(map(_criterion, judged)))
 
@@ -77,15 +78,15 @@ def _for_new_raters(
     rater = filled(series.labels, "rater")
     unlinked = strangers(series.labels, series.baseline)
     is_new = {name.casefold() for name in raters} - {*rater.str.casefold()}
-    theirs = series.labels[~rater.isin(unlinked) & (series.labels["version"] >= series.baseline)]
-    rows = series.scores[series.scores["answer"].isin(theirs["answer"])].drop_duplicates("answer")
-    return rows.iloc[rng.permutation(len(rows))[: count if unlinked or is_new else 0]]
+    of_linked = series.labels[~rater.isin(unlinked) & (series.labels["version"] >= series.baseline)]
+    rows = series.scores[series.scores["answer"].isin(of_linked["answer"])].drop_duplicates(
+        "answer"
+    )
+    return _sample(rows, count if unlinked or is_new else 0, rng)
 
 
-def _in_turns(rows: pd.DataFrame, turn: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """Order answers so that any first part has a random one for each of some random prompts."""
-    rows = rows.iloc[rng.permutation(len(rows))].drop_duplicates("answer")
-    return rows.iloc[np.lexsort((turn[rows["prompt"]], rows.groupby("prompt").cumcount()))]
+def _sample(rows: pd.DataFrame, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    return rows.iloc[fair_sample(rows["prompt"].to_numpy(), n, rng)]
 
 
 def _with_texts(

@@ -21,7 +21,7 @@ def _frontier(cost: np.ndarray, loss: np.ndarray, budget: float) -> np.ndarray:
 
 
 def exact(
-    theory: ScoreVariance, costs: np.ndarray, budget: float, p: float, capacity: np.ndarray
+    variances: ScoreVariance, costs: np.ndarray, budget: float, p: float, capacity: np.ndarray
 ) -> np.ndarray | None:
     """Solve the knapsack by merging the items' frontiers of cost and loss; None if it is large."""
     most = np.minimum(np.floor(budget / costs), capacity) + 1
@@ -36,7 +36,7 @@ def exact(
     for item, sizes in enumerate(most.astype(int)):
         counts = np.indices(sizes).reshape(len(sizes), -1).T
         item_cost = counts @ costs[item]
-        item_loss = min(p, LARGEST_P) / 2 * np.log(theory.variance(counts, item))
+        item_loss = min(p, LARGEST_P) / 2 * np.log(variances.variance(counts, item))
         keep = _frontier(item_cost, item_loss, budget)
         cost = (cost[:, None] + item_cost[keep]).ravel()
         loss = np.logaddexp(loss[:, None], item_loss[keep]).ravel()

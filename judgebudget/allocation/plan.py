@@ -8,7 +8,8 @@ import xarray as xr
 
 from judgebudget.allocation.exact import exact
 from judgebudget.allocation.greedy import greedy, log_loss
-from judgebudget.allocation.variance import ScorePosterior, ScoreVariance
+from judgebudget.allocation.score_posterior import ScorePosterior
+from judgebudget.allocation.variance import ScoreVariance
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.io.checks import norm_order, positive, prices
 
@@ -36,22 +37,22 @@ def cost_matrix(costs: Costs, state: ScorePosterior) -> np.ndarray:
     return matrix
 
 
-def best_plan(theory: ScoreVariance, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
+def best_plan(variances: ScoreVariance, costs: np.ndarray, budget: float, p: float) -> np.ndarray:
     """Return the calls, by item and judge, that leave the least loss."""
     capacity = np.where(np.isnan(costs), 0, np.inf)
     costs = np.nan_to_num(costs, nan=np.nanmax(costs))
     if budget / costs.min() > 1e15:
         raise JudgeBudgetError("The budget buys more than 10^15 calls. Check the prices' units.")
     budget *= SLACK
-    bonus = theory.bonus(costs, capacity)
+    bonus = variances.bonus(costs, capacity)
     if bonus is not None:
-        return greedy(theory, costs, budget, p, capacity, bonus=bonus)
-    plans = [greedy(theory, costs, budget, p, capacity, patient=way) for way in (True, False)]
-    calls = exact(theory, costs, budget, p, capacity)
+        return greedy(variances, costs, budget, p, capacity, bonus=bonus)
+    plans = [greedy(variances, costs, budget, p, capacity, patient=way) for way in (True, False)]
+    calls = exact(variances, costs, budget, p, capacity)
     if calls is not None:
         left = max(0.0, budget - (calls * costs).sum())
-        plans.append(calls + greedy(theory.after(calls), costs, left, p, capacity))
-    return min(plans, key=lambda calls: log_loss(theory.variance(calls), p))
+        plans.append(calls + greedy(variances.after(calls), costs, left, p, capacity))
+    return min(plans, key=lambda calls: log_loss(variances.variance(calls), p))
 
 
 def allocate(

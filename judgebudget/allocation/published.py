@@ -18,7 +18,20 @@ type Sampler = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def ivwe(calls: np.ndarray, sums: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Return the inverse-variance weighted estimate of each item; NaN for one with no calls."""
+    """Return the inverse-variance weighted estimate of each item.
+
+    That is sum_j (sums_j / variances_j) / sum_j (calls_j / variances_j).
+
+    Parameters
+    ----------
+    calls, sums, variances : ndarray, [item, judge]
+        The number of scores, their sum, and the variance of one.
+
+    Returns
+    -------
+    ndarray, [item]
+        NaN for an item with no calls.
+    """
     with np.errstate(invalid="ignore"):
         return (sums / variances).sum(axis=1) / (calls / variances).sum(axis=1)
 
@@ -28,13 +41,23 @@ def _exponent(p: float) -> float:
 
 
 def complexity(variances: np.ndarray, costs: np.ndarray, p: float = 2) -> float:
-    """Return A*, the constant of the error floor."""
+    """Return A* = (sum_i (min_j cost_j variance_ij)^e)^(1 / e), where e = p / (p + 2)."""
     e = _exponent(p)
     return float(((costs * variances).min(axis=1) ** e).sum() ** (1 / e))
 
 
 def error_floor(variances: np.ndarray, costs: np.ndarray, budget: float, p: float = 2) -> float:
-    """Return sqrt(A* / B): the p-norm of the items' standard errors under the oracle."""
+    """Return sqrt(A* / budget): the p-norm of the items' standard errors under the oracle.
+
+    Parameters
+    ----------
+    variances, costs, budget, p
+        As in `oracle_allocation`.
+
+    Returns
+    -------
+    float
+    """
     return math.sqrt(complexity(variances, costs, p) / positive(budget, "The budget"))
 
 
@@ -43,8 +66,22 @@ def oracle_allocation(
 ) -> np.ndarray:
     """Return whole calls, each item's all to the judge with the least cost times variance.
 
+    With v_i that least product, item i's share of the budget is in proportion to v_i^(p / (p + 2)).
     Every item gets a call if the budget allows. What rounding down leaves goes to the items that
     lost most by it.
+
+    Parameters
+    ----------
+    variances : ndarray, [item, judge]
+        The variance of one call.
+    costs : ndarray, [judge] or [item, judge]
+    budget : float
+    p : float
+        The norm of the error, from 1 to inf.
+
+    Returns
+    -------
+    ndarray, [item, judge]
     """
     at = np.arange(len(variances)), (costs * variances).argmin(axis=1)
     price = np.broadcast_to(costs, variances.shape)[at]
@@ -65,7 +102,18 @@ def oracle_allocation(
 
 
 def uniform_allocation(n_items: int, costs: np.ndarray, budget: float) -> np.ndarray:
-    """Return the same number of calls for every cell, and one more for as many as the rest buys."""
+    """Return the same number of calls for every cell, and one more for as many as the rest buys.
+
+    Parameters
+    ----------
+    n_items : int
+    costs, budget
+        As in `oracle_allocation`.
+
+    Returns
+    -------
+    ndarray, [item, judge]
+    """
     price = np.broadcast_to(costs, (n_items, np.shape(costs)[-1]))
     each = math.floor(budget * SLACK / price.sum())
     calls = np.full(price.shape, each, np.int64)
@@ -116,16 +164,16 @@ class EstIvwe:
                 "every item, then one more call for each item. The posterior rule needs no minimum."
             )
         log = math.log(4 * price.size / self.delta)
-        b = budget / price.mean()
+        in_mean_calls = budget / price.mean()
         p = self.p
         if self.variant == "gaussian":
-            wanted = 1 + 16 * log
+            by_the_paper = 1 + 16 * log
         elif p >= 2:
-            wanted = (2 * b) ** (1 / 3) * log ** (2 / 3)
+            by_the_paper = (2 * in_mean_calls) ** (1 / 3) * log ** (2 / 3)
         else:
-            wanted = 2 ** (p / (2 * p + 2)) * log ** ((3 * p + 2) / (4 * p + 4))
-            wanted *= b ** ((p + 2) / (4 * p + 4))
-        return max(2, min(math.ceil(wanted), math.floor(budget * SLACK / 2 / price.sum())))
+            by_the_paper = 2 ** (p / (2 * p + 2)) * log ** ((3 * p + 2) / (4 * p + 4))
+            by_the_paper *= in_mean_calls ** ((p + 2) / (4 * p + 4))
+        return max(2, min(math.ceil(by_the_paper), math.floor(budget * SLACK / 2 / price.sum())))
 
     def variances(self, calls: np.ndarray, squares: np.ndarray, width: float) -> np.ndarray:
         """Return the variances to plan with, from phase I's sums of squared deviations."""

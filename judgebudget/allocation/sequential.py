@@ -4,7 +4,8 @@ import numpy as np
 
 from judgebudget.allocation.greedy import greedy
 from judgebudget.allocation.plan import SLACK
-from judgebudget.allocation.variance import ReferenceVariance, ScorePosterior
+from judgebudget.allocation.score_posterior import ScorePosterior
+from judgebudget.allocation.variance import ReferenceVariance
 
 # In sds of a cell's log noise; tuned in the paper and tiered worlds, on seeds not reported.
 _OPTIMISM = 0.9
@@ -25,15 +26,15 @@ def round_budget(costs: np.ndarray, used: float, left: float) -> float:
 def opening_round(
     costs: np.ndarray,
     budget: float,
-    out: np.ndarray,
+    pending: np.ndarray,
     capacity: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Ask every judge twice about some random items, to learn how the judges differ.
 
-    Items with calls that are `out` already come last.
+    Items with calls that are `pending` already come last. All arrays are [item, judge].
     """
-    order = np.lexsort((rng.random(len(costs)), out.sum(axis=1)))
+    order = np.lexsort((rng.random(len(costs)), pending.sum(axis=1)))
     item = np.repeat(order, 2 * costs.shape[1])
     judge = np.resize(np.argsort(costs.mean(axis=0), kind="stable"), len(item))
     repeat = np.arange(len(item)) // costs.shape[1] % 2
@@ -48,14 +49,14 @@ def opening_round(
 
 def posterior_round(
     state: ScorePosterior,
-    out: np.ndarray,
+    pending: np.ndarray,
     costs: np.ndarray,
     budget: float,
     later: float,
     p: float,
     capacity: np.ndarray,
 ) -> np.ndarray:
-    """Give calls to where they cut the loss most, allowing for calls that are `out`.
+    """Give calls to where they cut the loss most, allowing for calls that are `pending`.
 
     Among judges who agree, finding an item's most precise judge pays, so a judge whose noise is
     little known gets the benefit of the doubt, the more so the more money comes `later`. That only
@@ -64,7 +65,7 @@ def posterior_round(
     p = min(p, _LARGEST_P)
     budget = budget * SLACK
     if state.linearised is not None:
-        regression = state.with_reference().after(out)
+        regression = state.with_reference().after(pending)
         return _regression_first(regression, costs, budget, later, p, capacity)
     mean, sd = state.log_noise()
     if state.weight.any():
@@ -77,12 +78,12 @@ def posterior_round(
         noise = mean - _OPTIMISM * boldness * sd * np.sqrt(np.log1p(later / spent))
         favourite = noise.argmin(axis=1, keepdims=True)
         noise += np.take_along_axis(mean - noise, favourite, axis=1)
-    theory = state.at_noise(np.exp(noise)).after(out)
-    return greedy(theory, costs, budget, p, capacity, bonus=theory.bonus(costs, capacity))
+    variances = state.at_noise(np.exp(noise)).after(pending)
+    return greedy(variances, costs, budget, p, capacity, bonus=variances.bonus(costs, capacity))
 
 
 def _regression_first(
-    theory: ReferenceVariance,
+    variances: ReferenceVariance,
     costs: np.ndarray,
     budget: float,
     later: float,
@@ -94,17 +95,17 @@ def _regression_first(
     Those are the labels, and the judges' calls on labelled items. Which judge is worth buying for
     the other items depends on them.
     """
-    bonus = theory.bonus(costs, capacity)
+    bonus = variances.bonus(costs, capacity)
     assert bonus is not None
     teaching = np.minimum(
-        greedy(theory, costs, budget + later, p, capacity, bonus=bonus), bonus > 0
+        greedy(variances, costs, budget + later, p, capacity, bonus=bonus), bonus > 0
     )
     # A second call shows how much of a judge's deviation is lasting, so it goes with the first.
-    times = np.where(theory.is_reference, 1, np.clip(capacity, 1, 2)).astype(int)
-    calls = times * greedy(theory, costs * times, budget, p, teaching, bonus=bonus)
+    times = np.where(variances.is_reference, 1, np.clip(capacity, 1, 2)).astype(int)
+    calls = times * greedy(variances, costs * times, budget, p, teaching, bonus=bonus)
     if calls.any() and (calls < teaching).any():
         return calls
-    theory = theory.after(calls)
+    variances = variances.after(calls)
     left = max(0.0, budget - (calls * costs).sum())
-    bonus = theory.bonus(costs, capacity - calls)
-    return calls + greedy(theory, costs, left, p, capacity - calls, bonus=bonus)
+    bonus = variances.bonus(costs, capacity - calls)
+    return calls + greedy(variances, costs, left, p, capacity - calls, bonus=bonus)

@@ -1,7 +1,7 @@
 """What one more call would tell about the systems' scores, and rules that choose by it.
 
-A rule is any callable ``rule(candidates)`` that returns the worth of the next call for each
-[judge, system]. The worthiest is made, and the candidates then allow for it.
+A rule is any callable ``rule(candidates)`` that returns the utility of the next call for each
+[judge, system]. The call of highest utility is made, and the candidates then allow for it.
 """
 
 from collections.abc import Callable
@@ -72,7 +72,11 @@ class SystemCandidates:
 
 
 def top_goal(draws: np.ndarray, k: int) -> np.ndarray:
-    """Weigh the gap of each system in the top k to each one outside by its density at zero."""
+    """Return the weights W of the loss trace(W cov), [system, system], from draws, [draw, system].
+
+    The loss sums the variances of the gaps between a system in the top k and one outside, each
+    weighted by the gap's normal density at zero.
+    """
     mean = draws.mean(axis=0)
     cov = np.cov(draws, rowvar=False)
     inside = np.isin(np.arange(len(mean)), np.argsort(-mean)[:k])
@@ -109,8 +113,6 @@ def ucb_e_rule(state: SystemCandidates) -> np.ndarray:
 
 RULES: dict[str, Callable[[SystemCandidates], np.ndarray]] = {
     "value": value_rule,
-    "posterior": value_rule,
     "uniform": uniform_rule,
-    "round_robin": uniform_rule,
     "ucb_e": ucb_e_rule,
 }

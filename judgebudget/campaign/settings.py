@@ -130,6 +130,10 @@ def start(
 def stored_policy(ledger: Ledger) -> Any:
     """Return the ledger's policy."""
     arguments = ledger.get("policy")
+    # A ledger's TopK may name the rule of equal turns as the other job does.
+    if arguments["class"] == "TopK" and arguments["rule"] in ("uniform", "round_robin"):
+        is_of_systems = ledger.get("model")["class"] == "SystemModel"
+        arguments["rule"] = "uniform" if is_of_systems else "round_robin"
     return POLICIES[arguments.pop("class")](**arguments)
 
 

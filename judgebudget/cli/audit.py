@@ -32,7 +32,7 @@ def audit(options: Namespace) -> int:
     audits = {}
     for name, fit in fits.items():
         systems = SystemFit.of(fit)
-        if systems is None or systems.data.model.anchored:
+        if systems is None or systems.data.model.has_reference:
             audits[name] = jb.audit_judges(fit, costs=costs)
     if (floors or costs) and not audits:
         raise jb.JudgeBudgetError(

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from contextlib import suppress
 
-import numpy as np
 import pandas as pd
 
 from judgebudget.acquisition import sheets
+from judgebudget.acquisition.sampling import fair_sample
 from judgebudget.cli import flags, label_files, labelling, outputs, sources
 from judgebudget.errors import JudgeBudgetError, NotATableError
 from judgebudget.io import answers, sources as data_sources
@@ -78,13 +78,12 @@ def _at_random(tables: list[Table], options: Namespace) -> sheets.LabellingTask:
     rows = pd.concat(parts, ignore_index=True).fillna("")
     rng = generator(options.seed)
     rows[CODE] = answers.codes(rows)
-    rows = rows[~rows[CODE].isin(done)].drop_duplicates(CODE).sample(frac=1, random_state=rng)
-    turn = rng.random(len(rows))[pd.factorize(rows["prompt"])[0]]
-    order = np.lexsort((turn, rows.groupby("prompt").cumcount() // 2))
+    rows = rows[~rows[CODE].isin(done)].drop_duplicates(CODE)
+    sample = fair_sample(rows["prompt"].to_numpy(), whole(options.next, "-n"), rng, per_group=2)
     names = [name for name in label_files.rubrics(options) if name != OTHERS]
     names = names or [options.criterion or ""]
     criteria = [sheets.Criterion(n, (0, 1), True, _is_lower(options, n, names)) for n in names]
-    chosen = rows.iloc[order[: whole(options.next, "-n")]].reset_index(drop=True)
+    chosen = rows.iloc[sample].reset_index(drop=True)
     return sheets.LabellingTask(chosen, criteria)
 
 

@@ -90,7 +90,7 @@ class SystemFit:
     @cached_property
     def judges_view(self) -> "SystemFit | None":
         """The same question, put to the judges alone; None unless there are judges and labels."""
-        if not (self.data.model.anchored and len(self.data.model.judges)):
+        if not (self.data.model.has_reference and len(self.data.model.judges)):
             return None
         data = self.data.without_labels()
 
@@ -144,7 +144,7 @@ class SystemFit:
         data = self.data
         grid = self.grid
         present = data.scored | (data.failed & (data.failed_as is not None))
-        if grid.sampled or (data.model.anchored and not len(data.model.judges)):
+        if grid.sampled or (data.model.has_reference and not len(data.model.judges)):
             present = present | (grid.answered & ~data.failed)
         return grid.by_cell(present)
 
@@ -167,41 +167,41 @@ class SystemFit:
         low, high = self.data.model.ends or (value.min(), value.max())
         return high if self.data.lower_is_better else low
 
-    def describe(self, slots: np.ndarray) -> pd.DataFrame:
-        """Return the system, the prompt and any trial of these slots."""
+    def describe(self, try_indices: np.ndarray) -> pd.DataFrame:
+        """Return the system, the prompt and any trial of these tries."""
         grid = self.grid
         ids = {
-            "system": grid.systems[grid.system[slots]],
-            "prompt": grid.prompts[grid.prompt[slots]],
+            "system": grid.systems[grid.system[try_indices]],
+            "prompt": grid.prompts[grid.prompt[try_indices]],
         }
         if grid.trials:
-            ids["trial"] = pd.Index(grid.trials)[grid.trial[slots]]
+            ids["trial"] = pd.Index(grid.trials)[grid.trial[try_indices]]
         return pd.DataFrame(ids)
 
-    def texts(self, slots: np.ndarray) -> dict[str, np.ndarray]:
-        """Return the prompts' and the answers' texts at these slots, where the fit has them."""
-        return texts.at(self.grid, arrays(group(self.posterior, "texts")), slots)
+    def texts(self, try_indices: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the prompts' and the answers' texts at these tries, where the fit has them."""
+        return texts.at(self.grid, arrays(group(self.posterior, "texts")), try_indices)
 
-    def remarks(self, slots: np.ndarray, judges: np.ndarray) -> list[str]:
+    def remarks(self, try_indices: np.ndarray, judges: np.ndarray) -> list[str]:
         """Return why the marked judges gave their scores, and any that a threshold replaced."""
         stored = arrays(group(self.posterior, "texts"))
-        lines: list[list[str]] = [[] for _ in slots]
+        lines: list[list[str]] = [[] for _ in try_indices]
         for judge in np.flatnonzero(judges):
             name = f"{self.grid.judges[judge]}: " if judges.sum() > 1 else ""
             given, reasons = (
-                self._of_any_copy(stored[kind][judge])[slots]
+                self._of_any_copy(stored[kind][judge])[try_indices]
                 if kind in stored
-                else [""] * len(slots)
+                else [""] * len(try_indices)
                 for kind in (GIVEN, "reason")
             )
-            for of_slot, score, reason in zip(lines, given, reasons):
+            for of_try, score, reason in zip(lines, given, reasons):
                 text = (f"Scored {score}. {reason}" if score else reason).strip()
                 if text:
-                    of_slot.append(name + text)
-        return ["\n".join(of_slot) for of_slot in lines]
+                    of_try.append(name + text)
+        return ["\n".join(of_try) for of_try in lines]
 
     def _of_any_copy(self, texts: np.ndarray) -> np.ndarray:
-        """Fill the empty ones among texts, [slot], from other slots with the same answer."""
+        """Fill the empty ones among texts, [try], from other tries with the same answer."""
         by_answer = np.full(self.grid.n_answers, "", object)
         has_text = texts != ""
         by_answer[self.grid.identity[has_text]] = texts[has_text]

@@ -91,14 +91,15 @@ def _refitted(
     """Fit the marked systems of a grid by Laplace, and keep what was said of reading the files."""
     start = time.perf_counter()
     rng = np.random.default_rng(0)
-    slots = kept[grid.system]
+    try_indices = kept[grid.system]
     stored = read.arrays(read.group(fit.posterior, "texts"))
     scale = fit.data.model.given_scale if model.references else None
     data = replace(
         fit.data,
         model=model.with_meaning(grid.of_systems(kept), scale, threshold=fit.data.threshold).model,
         texts={
-            n: stored[n][..., slots if "slot" in texts.DIMS[n] else slice(None)] for n in stored
+            n: stored[n][..., try_indices if "slot" in texts.DIMS[n] else slice(None)]
+            for n in stored
         },
     )
     data = replace(data, cautions=tuple(assumptions.cautions(data)))

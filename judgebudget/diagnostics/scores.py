@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.allocation.plan import best_plan, cost_matrix
-from judgebudget.allocation.variance import ScorePosterior
+from judgebudget.allocation.score_posterior import ScorePosterior
 from judgebudget.decisions.purpose import Purpose
 from judgebudget.decisions.scores import estimates
 from judgebudget.diagnostics.findings import Evidence, Finding, graded, odd_judges

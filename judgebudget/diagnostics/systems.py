@@ -78,9 +78,9 @@ def bias_identification(context: FitContext) -> Finding:
             "Without a reference, nothing shows that the covariates' effect is a bias and not "
             "quality.",
         )
-    if not data.anchored:
+    if not data.has_reference:
         return _NO_REFERENCE
-    bare = data.grid.systems[data.grid.owners.T @ (1.0 * data.seen) == 0]
+    bare = data.grid.systems[data.labels_by_system == 0]
     return graded(
         f"{len(data.grid.systems) - len(bare)} of {len(data.grid.systems)} systems have labels.",
         f"Label some answers of {listing(bare)}: see next_labels.",
@@ -90,7 +90,7 @@ def bias_identification(context: FitContext) -> Finding:
 
 def judge_agreement(context: FitContext) -> Finding:
     """Check for judges who tell nothing, who are reversed, or who overrate a system."""
-    judge_audit = audit(context.posterior) if context.data.model.anchored else None
+    judge_audit = audit(context.posterior) if context.data.model.has_reference else None
     if judge_audit is None or judge_audit.judges.empty:
         return Finding("n/a", "This needs judges, and labels from a reference.")
     judges = judge_audit.judges
@@ -100,12 +100,12 @@ def judge_agreement(context: FitContext) -> Finding:
     data = context.data.model
     scores = pd.DataFrame(
         {
-            n: predictor.values[data.seen]
+            n: predictor.values[data.is_labelled]
             for n, predictor in zip(data.predictor_names, data.predictors)
         }
     )
     overall = scores.loc[:, scores.nunique() > 1].corrwith(pd.Series(data.labels.value))
-    telling = overall.reindex(judges.index).abs() * np.sqrt(data.seen.sum()) > 3
+    telling = overall.reindex(judges.index).abs() * np.sqrt(data.is_labelled.sum()) > 3
     named = {
         "looks random, and is not worth its price": (z.abs() < 2)
         & (judges["labels"] >= 50)
@@ -136,7 +136,7 @@ def label_sample(context: FitContext) -> Finding:
     is left out.
     """
     model = context.data.model
-    if not (model.anchored and model.predictors) or model.seen.all():
+    if not (model.has_reference and model.predictors) or model.is_labelled.all():
         return Finding(
             "n/a", "This needs labels on some answers, and judges or covariates on more."
         )
@@ -148,7 +148,7 @@ def label_sample(context: FitContext) -> Finding:
 
 def pooling(context: FitContext) -> Finding:
     """Check each system's pooled score against the one from its own labels."""
-    if not context.data.model.anchored:
+    if not context.data.model.has_reference:
         return _NO_REFERENCE
     warning = audit(context.posterior).warning
     if warning:

@@ -8,13 +8,14 @@ system's. One draw of the error is
 - g_c ~ Exponential(1) is the same for every system, which pairs their differences.
 - 1 / (1 - h_c) is the jackknife's correction for a cluster's pull on the mean that it is measured
   from, and v ~ chi-squared(dof) / dof is for having few clusters (Bell and McCaffrey, 2002).
-- Two pseudo-prompts e, with g_e ~ Gamma(1/2), lie d_e = one step below and above the mean, within
-  the scale. For passes this is Jeffreys' prior: 50 passes of 50 leave some doubt. n is the
+- Two pseudo-prompts e, with g_e ~ Gamma(1/2), lie d_e = one increment below and above the mean,
+  within the scale. For passes this is Jeffreys' prior: 50 passes of 50 leave some doubt. n is the
   effective number of clusters, 1 / sum h_c^2.
 
 Arrays may be PyTensor's, with `xp` as their module.
 """
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -68,11 +69,11 @@ class Bootstrap:
         by_cluster = [np.bincount(self.cluster, row) for row in influence]
         return float(np.square(by_cluster).sum() / len(influence))
 
-    def pseudo_prompts(self, values: Any, step: float, scale: Any, xp: Any = np) -> Any:
+    def pseudo_prompts(self, values: Any, increment: float, scale: Any, xp: Any = np) -> Any:
         """Return d_e, [..., 2, system]."""
         mean = self.mean(values)[..., None, :]
         low, high = scale or (-np.inf, np.inf)
-        return xp.clip(mean + step * np.array([[-1], [1]]), low, high) - mean
+        return xp.clip(mean + increment * np.array([[-1], [1]]), low, high) - mean
 
     def error(self, values: Any, pseudo: Any, drawn: Resampling, xp: Any = np) -> Any:
         """Apply the formula, giving [..., draw, system]. `pseudo` may be None, for none."""
@@ -89,7 +90,8 @@ class Bootstrap:
     def resampling(self, shape: tuple[int, ...], rng: np.random.Generator) -> Resampling:
         """Draw the random variables of the formula, for draws of this shape."""
         # Evenly spaced quantiles keep one freak draw from setting the sd.
-        quantile = (rng.permutation(count := int(np.prod(shape))) + 0.5) / count
+        count = int(np.prod(shape))
+        quantile = (rng.permutation(count) + 0.5) / count
         return Resampling(
             rng.standard_exponential((*shape, self.n_clusters), np.float32) + np.float32(1e-30),
             rng.gamma(PSEUDO_COUNT, size=(*shape, 2, len(self.weight))),
@@ -106,7 +108,7 @@ class Bootstrap:
 
 def blocks(draws: np.ndarray, size: int) -> list[np.ndarray]:
     """Split draws, each of which takes so many numbers, into blocks."""
-    return np.array_split(draws, min(-(-len(draws) * size // BLOCK), len(draws)))
+    return np.array_split(draws, min(math.ceil(len(draws) * size / BLOCK), len(draws)))
 
 
 def discordant_count(effective: Any) -> Any:
@@ -119,17 +121,17 @@ def discordant_count(effective: Any) -> Any:
     return np.minimum(2, PSEUDO_COUNT + np.sqrt(effective) / 10)
 
 
-def discordant_step(gaps: np.ndarray, step: float) -> float:
+def discordant_gap(gaps: np.ndarray, increment: float) -> float:
     """Return how far apart two systems are on such a pseudo-prompt, given their gaps on real ones.
 
-    That is a whole step while most prompts show no gap. Where all do, as with costs, it is the
+    That is a whole increment while most prompts show no gap. Where all do, as with costs, it is the
     gaps' own size, if that is less.
     """
     squares = gaps[np.abs(gaps) > 1e-12] ** 2
-    seen = len(squares) * min(squares.mean(), step**2) if len(squares) else 0
-    return float(np.sqrt((seen + (gaps.size - len(squares)) * step**2) / gaps.size))
+    seen = len(squares) * min(squares.mean(), increment**2) if len(squares) else 0
+    return float(np.sqrt((seen + (gaps.size - len(squares)) * increment**2) / gaps.size))
 
 
-def discordant_variance(step: float, effective: Any) -> Any:
+def discordant_variance(increment: float, effective: Any) -> Any:
     """Return the variance that those pseudo-prompts add to a difference."""
-    return 2 * discordant_count(effective) * (step / effective) ** 2
+    return 2 * discordant_count(effective) * (increment / effective) ** 2

@@ -15,8 +15,8 @@ class Estimand:
 
     `answer`, `counted` and `fixed` are [system, prompt, try]. A try that is not `counted` is only
     padding, and `fixed` is a value that stands for its label, or NaN. `weight` is [system, prompt],
-    and `cluster` is [prompt]. `step` is the size of a small but real difference between two labels,
-    and `grades` are the values that a label can have, if there are only a few.
+    and `cluster` is [prompt]. `increment` is the size of a small but real difference between two
+    labels, and `grades` are the values that a label can have, if there are only a few.
     """
 
     answer: np.ndarray
@@ -27,7 +27,7 @@ class Estimand:
     repeats: Repeats
     new_prompts: bool
     scale: tuple[float, float] | None
-    step: float
+    increment: float
     grades: np.ndarray
 
     def part(self, systems: Any, prompts: np.ndarray) -> "Estimand":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from math import gcd
+from math import ceil, gcd
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -99,7 +99,7 @@ class Estimator:
         estimand = self.estimand.part(rows, np.True_ if prompts is None else prompts)  # type: ignore[arg-type]
         bootstrap = estimand.bootstrap()
         n_draws = self.predictions.n_draws
-        uses = max(-(-count // n_draws), 1)
+        uses = max(ceil(count / n_draws), 1)
         n_drawn = n_draws
         if self._shortcut:
             few = _TYPICAL * estimand.answer.size > BLOCK or self.predictions.certain
@@ -113,7 +113,7 @@ class Estimator:
             typical = typical or [values[:_TYPICAL]]
             means.append(bootstrap.mean(values))
             if pseudo:
-                ends = bootstrap.pseudo_prompts(values, estimand.step, estimand.scale)
+                ends = bootstrap.pseudo_prompts(values, estimand.increment, estimand.scale)
             else:
                 ends = None
             if not estimand.new_prompts:

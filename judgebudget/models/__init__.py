@@ -1,8 +1,8 @@
 """The models and their priors."""
 
-from judgebudget.models.base import restore
 from judgebudget.models.comparisons.model import BradleyTerry
 from judgebudget.models.priors import Prior
+from judgebudget.models.restoring import restore
 from judgebudget.models.scores.model import ScoreModel
 from judgebudget.models.systems.model import SystemModel
 

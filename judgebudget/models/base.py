@@ -32,6 +32,8 @@ type Draws = dict[str, np.ndarray]
 
 # The default reference: the judge "human", where there are other judges too.
 HUMAN_IF_ANY = "human, if any"
+# Of `Model.settings`. Those of version 1 have no such key; `restoring` reads both.
+_SETTINGS_VERSION = 2
 
 
 def judges_of(table: pd.DataFrame) -> list[str]:
@@ -60,8 +62,8 @@ class Model[Data: Reduced](ABC):
     priors: Mapping[str, Any] | None
     reference: str | None
     job: ClassVar[str]
-    # Laplace takes so many draws. There are fewer, down to the second figure, where a posterior
-    # would otherwise hold more numbers than the third.
+    # Laplace takes `laplace_draws`. It takes fewer, down to `fewest_draws`, where a posterior would
+    # otherwise hold more than `laplace_numbers`.
     laplace_draws: ClassVar[int] = 1000
     fewest_draws: ClassVar[int] = 100
     laplace_numbers: ClassVar[int] = 20_000_000
@@ -320,6 +322,7 @@ class Model[Data: Reduced](ABC):
         given = {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
         given |= {name: dict(v) for name, v in given.items() if isinstance(v, Mapping)}
         given |= {
+            "version": _SETTINGS_VERSION,
             "class": _stock(type(self)).__name__,
             "priors": prior_tools.to_json(self.priors or {}),
         }
@@ -421,14 +424,3 @@ class Model[Data: Reduced](ABC):
 def _stock(kind: type) -> Any:
     """Return the package's own model that a class is, or descends from."""
     return next(parent for parent in kind.__mro__ if Model in parent.__bases__)
-
-
-def restore(settings: Mapping[str, Any]) -> Any:
-    """Rebuild a model from its `settings`. A subclass that is not defined here gives its parent."""
-    kinds = Model.__subclasses__()
-    wanted = (settings["class"], settings.get("subclass"))
-    for kind in kinds:
-        kinds += kind.__subclasses__()
-    kind = [kind for kind in kinds if kind.__name__ in wanted][-1]
-    arguments = {f.name: settings[f.name] for f in fields(kind) if f.name in settings}  # type: ignore[arg-type]
-    return kind(**arguments | {"priors": prior_tools.from_json(settings["priors"])})

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.models.base import restore
+from judgebudget.models.restoring import restore
 from judgebudget.posterior.read import arrays, group, one_criterion, settings
 
 # A predictive check keeps this many draws and rows, which settles a p-value near 0.01 quickly.

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from judgebudget.acquisition.batch import PairConstraints, Pairs, choose
 from judgebudget.acquisition.quality import QualityPosterior, normal_draws
-from judgebudget.acquisition.rules import as_rule, global_rule
+from judgebudget.acquisition.rules import as_rule, global_rule, round_robin_rule
 from judgebudget.campaign.planning.answer_planner import AnswerPlanner
 from judgebudget.campaign.planning.planner import PolicyState, Proposal
 from judgebudget.campaign.planning.prompt_chooser import PromptChooser
@@ -113,9 +113,9 @@ class AnswerPairPlanner(AnswerPlanner):
 
     @cached_property
     def _rule(self) -> Any:
-        if self.policy.top or self.policy.rule not in ("value", "posterior"):
+        if self.policy.top:
             return as_rule(self.policy.rule)
-        return global_rule
+        return round_robin_rule if self.policy.rule == "uniform" else global_rule
 
     def _fit(self, answered: np.ndarray) -> QualityPosterior:
         design, x = self.encoded

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from judgebudget.acquisition.rules import RULES, Rule
-from judgebudget.allocation.planner import expected_error
+from judgebudget.allocation.budgets import expected_error
 from judgebudget.allocation.systems import top_goal
 from judgebudget.decisions.differences import Difference
 from judgebudget.decisions.gate.assessment import allowances, check_question

@@ -8,8 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.allocation import published, sequential
-from judgebudget.allocation.planner import expected_error
-from judgebudget.allocation.variance import ReferenceVariance, ScorePosterior
+from judgebudget.allocation.budgets import expected_error
+from judgebudget.allocation.score_posterior import ScorePosterior
+from judgebudget.allocation.variance import ReferenceVariance
 from judgebudget.campaign.planning.planner import WAITING, Planner, PolicyState, Proposal
 from judgebudget.campaign.planning.questions import SCORE
 from judgebudget.campaign.planning.requests import State

@@ -131,8 +131,10 @@ class SystemPlanner(AnswerPlanner):
     @cached_property
     def _laid_out(self) -> tuple[Grid, list[np.ndarray]]:
         earlier = [] if self.earlier is None else [super().usable(self.earlier)]
-        grid, slots = lay_out([self.fit_items(), *earlier], self.judges, self.model.covariates)
-        return replace(grid, sampled=True), slots
+        grid, try_indices = lay_out(
+            [self.fit_items(), *earlier], self.judges, self.model.covariates
+        )
+        return replace(grid, sampled=True), try_indices
 
     @property
     def grid(self) -> Grid:
@@ -148,7 +150,7 @@ class SystemPlanner(AnswerPlanner):
 
     @cached_property
     def earlier_scores(self) -> list[np.ndarray]:
-        """The earlier scores' judges, slots and values, by position in the grid."""
+        """The earlier scores' judges, tries and values, by position in the grid."""
         if self.earlier is None:
             return [np.empty(0, int)] * 3
         earlier = super().usable(self.earlier)
@@ -159,9 +161,9 @@ class SystemPlanner(AnswerPlanner):
     def _earlier_calls(self) -> np.ndarray:
         """The earlier scores of each answer, whoever gave it, [judge, system, prompt]."""
         grid = self.grid
-        judge, slot, value = self.earlier_scores
+        judge, try_index, value = self.earlier_scores
         count = np.zeros((len(self.judges), grid.n_answers), np.int32)
-        np.add.at(count, (judge, grid.identity[slot]), ~np.isnan(value))
+        np.add.at(count, (judge, grid.identity[try_index]), ~np.isnan(value))
         return count[:, grid.identity.reshape(len(grid.systems), -1)[np.ix_(*self.in_grid)]]
 
     @cached_property
@@ -188,6 +190,8 @@ class SystemPlanner(AnswerPlanner):
     @cached_property
     def _rule(self) -> Callable[[SystemCandidates], np.ndarray]:
         rule = self.policy.rule
+        if self.policy.top is None:
+            return RULES["uniform" if rule == "uniform" else "value"]
         return rule if callable(rule) else RULES[one_of(rule, "rule for systems", RULES)]
 
     def check(self, prices: np.ndarray, budget: float) -> None:
@@ -235,19 +239,23 @@ class SystemPlanner(AnswerPlanner):
         ended = ended[prompt[layout.prompt[ended["first"]]] >= 0]
         at = ended["first"]
         failed_as = self.model.failed_as
-        slot = system[layout.system[at]] * len(self.grid.prompts) + prompt[layout.prompt[at]]
+        try_index = system[layout.system[at]] * len(self.grid.prompts) + prompt[layout.prompt[at]]
         value = np.where(ended["state"] == State.ANSWERED, ended["value"], np.nan)
-        judge, slot, value = map(np.append, self.earlier_scores, (ended["judge"], slot, value))
+        judge, try_index, value = map(
+            np.append, self.earlier_scores, (ended["judge"], try_index, value)
+        )
         if failed_as is not None and not self._is_reference[judge].any():
             value = np.nan_to_num(value, nan=failed_as)
         if self._tries.kind != "mean" and len(value):
-            table = pd.DataFrame({"judge": judge, "system": slot, "prompt": 0, "score": value})
+            table = pd.DataFrame({"judge": judge, "system": try_index, "prompt": 0, "score": value})
             tries = table.groupby(["judge", "system"])["score"].transform("size")
             table = table[tries >= self._tries.k]
             if len(table):
                 table = reduce_tries(table, self._tries)
-            judge, slot, value = (table[name].to_numpy() for name in ("judge", "system", "score"))
-        grid = parted(self.grid.scored(judge, slot, value), self.model.references)
+            judge, try_index, value = (
+                table[name].to_numpy() for name in ("judge", "system", "score")
+            )
+        grid = parted(self.grid.scored(judge, try_index, value), self.model.references)
         return self.model.with_meaning(grid, lower_is_better=self.sign < 0)
 
     def _variances(self, fit: SystemFit, rng: np.random.Generator) -> Uncertainty:
@@ -334,7 +342,7 @@ class SystemPlanner(AnswerPlanner):
     ) -> Proposal | None:
         """Only the full fit may stop a campaign, and the rough one says when to try it."""
         data = rough.data
-        seen = data.grid.by_cell(data.model.seen[data.grid.identity])
+        seen = data.grid.by_cell(data.model.is_labelled[data.grid.identity])
         if not self.policy.pair:
             seen = seen.sum(axis=1)[self.in_grid[0]]
             if not all_heard or not self.goal_met(uncertainty.draws, seen):
@@ -344,7 +352,7 @@ class SystemPlanner(AnswerPlanner):
         seen = seen[self.in_grid[0][self.contenders]][:, prompts].sum(axis=1)
         enough = seen.min() >= min(FEWEST_TO_DECIDE, len(prompts))
         if data.corrects_judges:  # One system's labels serve both.
-            enough = data.model.seen.sum() >= 2 * FEWEST_TO_DECIDE
+            enough = data.model.is_labelled.sum() >= 2 * FEWEST_TO_DECIDE
         reason = None
         allowed = Allowances(self.policy.max_missing)
         if enough:
@@ -400,7 +408,7 @@ class SystemPlanner(AnswerPlanner):
         rows = self.in_grid[0]
         size = len(self.running)
         n_prompts = len(data.grid.prompts)
-        if data.model.anchored or (self._is_reference & step.available).any():
+        if data.model.has_reference or (self._is_reference & step.available).any():
             counted = self._is_reference
         else:
             counted = step.available | data.model.scoring

@@ -37,7 +37,7 @@ def variances(
     answers = grid.identity.reshape(len(grid.systems), -1)[:, prompts]
     fields = {
         "cov": estimate.covariance[np.ix_(rows, rows)],
-        "unseen": (~model.seen[answers]).sum(axis=1)[rows],
+        "unseen": (~model.is_labelled[answers]).sum(axis=1)[rows],
         "noise": fit.predictions.label_variance[answers].mean(axis=1)[rows] + 1e-12,
         "gaps": _missing_scores(fit, answers)[:, rows],
         "n_prompts": answers.shape[1],
@@ -53,18 +53,18 @@ def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
     """
     model = fit.data.model
     grid = fit.grid
-    scored = np.array([grid.any_copy(calls > 0)[grid.first_slot] for calls in grid.calls])[
+    scored = np.array([grid.any_copy(calls > 0)[grid.first_try] for calls in grid.calls])[
         :, answers
     ]
     residual = np.zeros((len(grid.judges), 1))
-    if model.anchored and len(model.judges):
+    if model.has_reference and len(model.judges):
         draws = fit.parameters | label_units.convert(model, fit.parameters)
         effect = ((draws["calibration"] + draws["system_calibration"]) ** 2).mean(axis=0)
         left = [judge.residual_sd**2 for judge in model.predictors]
         residual[model.scoring & ~model.counted, 0] = (effect * left)[: len(model.judges)]
-    elif not model.anchored and model.counted.sum() > 1:
+    elif not model.has_reference and model.counted.sum() > 1:
         apart = model.contrasts.sd**2 if model.contrasts else model.sizes.sd**2 / 2
         residual[model.counted] = apart / model.counted.sum() ** 2
     # Without a reference, an answer that nobody has scored counts among the unseen.
-    share = (~scored & (model.seen[answers] != model.anchored)).mean(axis=2)
+    share = (~scored & (model.is_labelled[answers] != model.has_reference)).mean(axis=2)
     return residual * (share**2 / (scored.sum(axis=2) + 2) + share / answers.shape[1])

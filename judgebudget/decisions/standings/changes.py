@@ -9,7 +9,7 @@ from judgebudget.models.systems.labels import describe_labels
 
 
 def changes(pair: Pair) -> pd.DataFrame:
-    """List those that differ by half a step or more, the largest change first.
+    """List those that differ by half an increment or more, the largest change first.
 
     The scores are as they were given: people's where they labelled both answers, and else the
     judges'. The column `better` says which way the new system went.
@@ -25,7 +25,7 @@ def changes(pair: Pair) -> pd.DataFrame:
         sign = -1 if fit.data.lower_is_better else 1
         gain = np.where(known, sign * np.subtract(*by_prompt), 0)
         sizes = describe_labels(by_prompt[:, known].ravel(), fit.data.model.scale)
-        at = np.flatnonzero(np.abs(gain) >= sizes.step / 2)
+        at = np.flatnonzero(np.abs(gain) >= sizes.increment / 2)
         # Of several tries, show the two that are furthest apart in the way that the prompt went.
         toward = np.array([1, -1])[:, None, None] * sign * np.sign(gain[at])[:, None]
         shown = np.nan_to_num(toward * by_try[:, at], nan=-np.inf).argmax(axis=-1)

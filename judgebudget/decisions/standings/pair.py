@@ -11,7 +11,7 @@ from scipy.special import bdtrc
 from judgebudget.decisions.differences import DRAWS, Allowances, Difference
 from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import listing
-from judgebudget.estimand.bootstrap import PSEUDO_COUNT, discordant_count, discordant_step
+from judgebudget.estimand.bootstrap import PSEUDO_COUNT, discordant_count, discordant_gap
 from judgebudget.estimand.estimator import Estimate
 from judgebudget.io.measures import is_spent
 
@@ -49,7 +49,7 @@ class Pair:
     def labelled(self) -> bool:
         """Whether people have labelled answers of both."""
         model = self.fit.data.model
-        return model.anchored and (model.grid.owners.T @ (1.0 * model.seen))[self.rows].all()
+        return model.has_reference and model.labels_by_system[self.rows].all()
 
     def has_both(self, prompts: np.ndarray) -> bool:
         """Tell whether there is anything to compare on these prompts."""
@@ -66,17 +66,17 @@ class Pair:
         used[~used.any(axis=1)] = True  # A system with no score at all is known through its prior.
         return self.fit.estimator.estimate(rng, self.rows, used, DRAWS, pseudo=self.unpaired)
 
-    def discordant_step(self, estimate: Estimate) -> float:
+    def discordant_gap(self, estimate: Estimate) -> float:
         """Return how far apart the two are on a pseudo-prompt."""
         estimand = self.fit.data.estimand
         if self.unpaired or not estimand.new_prompts:
             return 0.0
-        return discordant_step(np.diff(estimate.typical, axis=1), estimand.step)
+        return discordant_gap(np.diff(estimate.typical, axis=1), estimand.increment)
 
     def on_slice(self, prompts: np.ndarray, rng: np.random.Generator) -> Difference:
         """Estimate the difference on the marked prompts, without regard to missing scores.
 
-        Pseudo-prompts that each system wins by a step keep few discordant pairs from looking sure.
+        Pseudo-prompts, won by either system, keep a few discordant pairs from looking sure.
         """
         estimate = self.estimate(prompts, rng)
         estimand = self.fit.data.estimand
@@ -86,7 +86,7 @@ class Pair:
         gains, losses = rng.gamma(count, size=(2, len(estimate.draws)))
         misfit = self.fit.data.misfit(estimate, self.names)
         draws = np.subtract(*(estimand.bounded(estimate.draws) if misfit else estimate.draws).T)
-        draws += self.discordant_step(estimate) * (gains - losses) / effective
+        draws += self.discordant_gap(estimate) * (gains - losses) / effective
         width = np.inf if estimand.scale is None else np.ptp(estimand.scale)
         new, old = estimand.bounded(estimate.mean).tolist()
         return Difference(
@@ -263,23 +263,29 @@ def unaccepted(
 def rests_on_judges(fit: SystemFit, rows: Sequence[int], labels_sd: float) -> bool:
     """Tell whether judges and priors give most of the precision of a score, or of a difference.
 
-    Alone, n labels would leave the variance u^2 (noise / n + step^2 / n^2) for each system, where u
-    is its share of unlabelled answers. What two systems share counts for neither.
+    Alone, n labels would leave the variance u^2 (noise / n + increment^2 / n^2) for each system,
+    where u is its share of unlabelled answers. What two systems share counts for neither.
     """
     model = fit.data.model
     grid = fit.grid
     alone = 0.0
-    if not (model.anchored and len(model.judges)) or fit.data.corrects_judges:
+    if not (model.has_reference and len(model.judges)) or fit.data.corrects_judges:
         return False
     for row in rows:
-        slots = grid.system == row
-        answers = grid.identity[slots]
-        answers = answers[~np.isin(answers, grid.identity[np.isin(grid.system, rows) & ~slots])]
-        unseen = int(np.count_nonzero(~model.seen[answers]))
+        try_indices = grid.system == row
+        answers = grid.identity[try_indices]
+        answers = answers[
+            ~np.isin(answers, grid.identity[np.isin(grid.system, rows) & ~try_indices])
+        ]
+        unseen = int(np.count_nonzero(~model.is_labelled[answers]))
         if unseen:
             count = max(len(answers) - unseen, 1e-9)
             noise = fit.predictions.label_variance[answers].mean()
-            alone += (unseen / slots.sum()) ** 2 * (noise + model.sizes.step**2 / count) / count
+            alone += (
+                (unseen / try_indices.sum()) ** 2
+                * (noise + model.sizes.increment**2 / count)
+                / count
+            )
     return bool(labels_sd**2 < alone / 2)
 
 

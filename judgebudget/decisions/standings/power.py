@@ -92,23 +92,29 @@ class Pilot:
         influence = bootstrap.influence(estimate.typical)
         if not pair.unpaired:
             influence = np.diff(influence, axis=1)
-        self.step = pair.discordant_step(estimate)
+        self.increment = pair.discordant_gap(estimate)
         self.density = bootstrap.effective / self.prompts
         # One pseudo-difference keeps a pilot in which hardly any prompt differs from promising
         # much.
         variance = influence.shape[1] * bootstrap.variance(np.concatenate(influence))
-        variance = max(variance, (self.step / bootstrap.effective) ** 2)
+        variance = max(variance, (self.increment / bootstrap.effective) ** 2)
         self.per_prompt = variance * self.prompts if fit.data.new_prompts else 0.0
 
         differing = np.isin(grid.system, pair.rows) & (used & ~pair.same)[grid.prompt]
         answers = grid.identity[differing]
-        by_system = np.bincount(grid.system[differing], model.seen[answers], len(grid.systems))
-        self.labels = by_system[pair.rows] if model.anchored else np.zeros(2)
+        by_system = np.bincount(
+            grid.system[differing], model.is_labelled[answers], len(grid.systems)
+        )
+        self.labels = by_system[pair.rows] if model.has_reference else np.zeros(2)
         self.changed = float(np.average(~pair.same[used], weights=grid.weight[used]))
         self.per_label = self.prior_precision = 0.0
-        if model.anchored and len(answers) and (len(model.judges) or not model.seen.all()):
+        if (
+            model.has_reference
+            and len(answers)
+            and (len(model.judges) or not model.is_labelled.all())
+        ):
             self.per_label = 2 * self.changed**2 * fit.predictions.label_variance[answers].mean()
-            unseen = 1 - model.seen[answers].mean()
+            unseen = 1 - model.is_labelled[answers].mean()
             if unseen:
                 left = np.diff(estimate.on_grid).var() / unseen
                 self.per_label = max(self.per_label, self.labels.min() * left)
@@ -128,7 +134,7 @@ class Pilot:
         """
         sampling = (self.per_prompt - saved) / prompts + 1e-300
         of_labels = self.label_variance(prompts, labels)
-        pseudo = discordant_variance(self.step, self.density * prompts)
+        pseudo = discordant_variance(self.increment, self.density * prompts)
         reach = ndtri(goal.confidence) * np.sqrt(sampling + of_labels + pseudo)
         # A prior narrows the interval, and steadies the estimate too.
         kept = labels / (labels + self.prior_precision * self.per_label + 1e-300)
@@ -163,7 +169,7 @@ def for_pair(pair: Pair, goal: Goal) -> SampleSize | None:
     if not options:
         return None
     _, size, each = min(options)
-    if data.model.anchored and not pilot.per_label:  # People label every answer.
+    if data.model.has_reference and not pilot.per_label:  # People label every answer.
         each = int(np.ceil(size * pilot.changed))
     # The sizes that are tried are 2% apart, so one just above the pilot's is the pilot's.
     more_prompts = size - pilot.prompts if size > 1.03 * pilot.prompts else 0

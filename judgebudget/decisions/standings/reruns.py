@@ -58,7 +58,7 @@ def _between_calls(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
     grid = pair.fit.grid
     model = pair.fit.data.model
     count = grid.calls[model.counted].max(axis=0)
-    if model.anchored:
+    if model.has_reference:
         count = np.zeros_like(count)
     within = model.repeat_variance[grid.identity] * count
     return count.reshape(len(grid.systems), -1), within.reshape(len(grid.systems), -1)

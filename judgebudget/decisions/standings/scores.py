@@ -160,10 +160,10 @@ class ScoreStandings(Standings):
         if old is not None and not (self.fit.data.corrects_judges or self.edited):
             return power.for_pair(Pair(self.fit, new, old), goal)
         if old:
-            labelled = model.seen
+            labelled = model.is_labelled
         else:
-            labelled = model.seen[grid.identity[grid.system == self.fit.position(new)]]
-        return power.by_scaling(difference, int(labelled.sum()) if model.anchored else 0, goal)
+            labelled = model.is_labelled[grid.identity[grid.system == self.fit.position(new)]]
+        return power.by_scaling(difference, int(labelled.sum()) if model.has_reference else 0, goal)
 
     def changes(self, new: str, old: str) -> pd.DataFrame:
         """List the prompts on which the two differ."""

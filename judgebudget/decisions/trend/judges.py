@@ -38,7 +38,9 @@ class JudgesView:
         self.current = rows.assign(score=rows["score"] + offset[rows["version"]])
         self.as_given, tries = series.by_prompt(rows)
         scores = np.where(self.is_unsure[:, None], np.nan, self.as_given + offset[:, None])
-        self.panel = Panel(scores, tries, series.weight, series.cluster, series.sd, series.step)
+        self.panel = Panel(
+            scores, tries, series.weight, series.cluster, series.sd, series.increment
+        )
 
     def levels(self, prompts: np.ndarray | None = None) -> tuple[LevelData, np.ndarray]:
         """Return the versions' estimates on some prompts, or on all, and those prompts' effects.

@@ -66,14 +66,16 @@ class Series:
         return self.given_scale or usual_scale(self.scores["score"].to_numpy())
 
     @cached_property
-    def step(self) -> float:
+    def increment(self) -> float:
         """The size of a small but real difference between two scores."""
-        return describe_labels(self.scores["score"].dropna().to_numpy(), self.scale).step
+        return describe_labels(self.scores["score"].dropna().to_numpy(), self.scale).increment
 
     @cached_property
     def sd(self) -> float:
-        """The sd of single scores, with one pair a step apart in case all are alike."""
-        return float(np.sqrt(self.scores["score"].var(ddof=0) + self.step**2 / len(self.weight)))
+        """The sd of single scores, with one pair an increment apart in case all are alike."""
+        return float(
+            np.sqrt(self.scores["score"].var(ddof=0) + self.increment**2 / len(self.weight))
+        )
 
     def slices(self) -> dict[str, np.ndarray]:
         """Mark each category's prompts."""

@@ -56,14 +56,14 @@ def audit_prompts(posterior: xr.DataTree, *, criterion: str | None = None) -> pd
     count = scored.sum(axis=0)
     mean = values.mean(axis=0).filled(np.nan)
     # Predicted labels differ a little even where every judge gave every system the same score.
-    alike = (values.max(axis=0) - values.min(axis=0) < model.sizes.step / 4).filled(False) & (
+    alike = (values.max(axis=0) - values.min(axis=0) < model.sizes.increment / 4).filled(False) & (
         count > 1
     )
     discrimination = np.where(alike, 0, ((centred * rest).sum(axis=0) / product).filled(np.nan))
     best, worst = (model.ends or (np.nan, np.nan))[:: 1 if fit.data.lower_is_better else -1]
     flags = {
-        "all pass": alike & (np.abs(mean - best) < model.sizes.step / 4),
-        "all fail": alike & (np.abs(mean - worst) < model.sizes.step / 4),
+        "all pass": alike & (np.abs(mean - best) < model.sizes.increment / 4),
+        "all fail": alike & (np.abs(mean - worst) < model.sizes.increment / 4),
         "all alike": alike,
         "suspect": (count >= _FEWEST_SYSTEMS)
         & (discrimination * np.sqrt(np.maximum(count - 1, 0)) < -_SUSPECT),
@@ -71,8 +71,8 @@ def audit_prompts(posterior: xr.DataTree, *, criterion: str | None = None) -> pd
     columns = {"discrimination": discrimination, "mean": mean, "systems": count}
     table = pd.DataFrame(columns, grid.prompts.rename("prompt"))
     table["flag"] = np.select(list(flags.values()), list(flags), "")
-    first_slots = np.searchsorted(grid.prompt[grid.system == 0], np.arange(len(table)))
-    texts = fit.texts(first_slots)
+    first_tries = np.searchsorted(grid.prompt[grid.system == 0], np.arange(len(table)))
+    texts = fit.texts(first_tries)
     if "prompt_text" in texts:
         table["prompt_text"] = texts["prompt_text"]
     table = table.sort_values("discrimination", kind="stable")

@@ -30,7 +30,7 @@ _MOST_LABELS = 10_000
 def audit(posterior: xr.DataTree) -> JudgeAudit:
     """Audit the judges of a fit to one criterion."""
     fit = SystemFit.of(posterior)
-    if fit is None or not fit.data.model.anchored:
+    if fit is None or not fit.data.model.has_reference:
         raise JudgeBudgetError(
             "An audit of judges needs a fit of SystemModel with labels from its reference."
         )
@@ -56,11 +56,11 @@ def audit(posterior: xr.DataTree) -> JudgeAudit:
             score[some], label[some], grades, weight[both][some], cluster[some]
         )
         confusion[judge] = agreement.confusion(score, label, grades)
-        at = largest_gaps(score - label, 0.5 if grades.passes else model.sizes.step)
-        slots = model.grid.first_slot[answer[at]]
-        listed = {"label": label[at], "score": given[answer[at]], **fit.texts(slots)}
-        listed |= _reasons(fit, judge, slots)
-        disagreements.append(fit.describe(slots).assign(judge=judge, **listed))
+        at = largest_gaps(score - label, 0.5 if grades.passes else model.sizes.increment)
+        try_indices = model.grid.first_try[answer[at]]
+        listed = {"label": label[at], "score": given[answer[at]], **fit.texts(try_indices)}
+        listed |= _reasons(fit, judge, try_indices)
+        disagreements.append(fit.describe(try_indices).assign(judge=judge, **listed))
     systems = _unpooled(fit)
     warning = None
     if systems["conflict"].any():
@@ -81,17 +81,17 @@ def audit(posterior: xr.DataTree) -> JudgeAudit:
     )
 
 
-def _reasons(fit: SystemFit, judge: str, slots: np.ndarray) -> dict[str, list[str]]:
+def _reasons(fit: SystemFit, judge: str, try_indices: np.ndarray) -> dict[str, list[str]]:
     """Return the judge's reasons and people's notes, where there are any."""
     whose = {"reason": fit.grid.judges == judge, "note": fit.data.model.counted}
-    remarks = {name: fit.remarks(slots, judges) for name, judges in whose.items()}
+    remarks = {name: fit.remarks(try_indices, judges) for name, judges in whose.items()}
     return {name: texts for name, texts in remarks.items() if any(texts)}
 
 
 def _ranking(model: LabelModel, weight: np.ndarray) -> pd.DataFrame:
     grid = model.grid
     answer = model.labels.answer
-    system = grid.system[grid.first_slot[answer]]
+    system = grid.system[grid.first_try[answer]]
     cluster = grid.cluster[model.prompt[answer]]
     scores = {judge: given[answer] for judge, given in zip(model.judges, model.judge_scores)}
     table = judge_ranking.ranking(
@@ -124,12 +124,12 @@ def _weights(model: LabelModel) -> tuple[np.ndarray, tuple[str, ...]]:
     """Return the labels' weights, with which they stand for all answers of the labelled systems."""
     grid = model.grid
     answer = model.labels.answer
-    labelled_systems = grid.owners.T @ (1.0 * model.seen) > 0
-    among = (grid.owners @ labelled_systems > 0) & grid.any_copy(grid.answered)[grid.first_slot]
+    labelled_systems = model.labels_by_system > 0
+    among = (grid.owners @ labelled_systems > 0) & grid.any_copy(grid.answered)[grid.first_try]
     chance = grid.by_answer(grid.chance)[answer].astype(float)
     start = 1 / np.where(np.isnan(chance), max(np.isnan(chance).sum(), 1) / among.sum(), chance)
     scores = [scores[among] for scores in model.judge_scores if not np.isnan(scores[among]).all()]
-    weight = agreement.raking_weights(scores, model.seen[among], start)
+    weight = agreement.raking_weights(scores, model.is_labelled[among], start)
     note = (
         "The labels are no plain random sample, so bias, kappa, sensitivity and specificity are "
         "weighted to stand for all answers. A kind of answer with no label cannot be stood for."
@@ -155,8 +155,8 @@ def _raters(model: LabelModel, grades: Grades) -> list[dict[str, object]]:
     rows = agreement.between_raters(named, grades) if len(named) else []
     if rows:
         return rows
-    _, slot, _, score = grid.ratings[model.counted[grid.ratings[:, 0].astype(int)]].T
-    return agreement.between_repeats(slot, score, grades)
+    _, try_index, _, score = grid.ratings[model.counted[grid.ratings[:, 0].astype(int)]].T
+    return agreement.between_repeats(try_index, score, grades)
 
 
 def _against_reference(
@@ -165,7 +165,7 @@ def _against_reference(
     """Return a judge's relative efficiency, and its gap for each system once it is calibrated."""
     grid = model.grid
     pairs = pd.DataFrame({"x": score, "y": label})
-    system = grid.systems[grid.system[grid.first_slot[answer]]].rename("system")
+    system = grid.systems[grid.system[grid.first_try[answer]]].rename("system")
     x, y = (pairs - pairs.groupby(system).transform("mean")).to_numpy().T
     freedom = max(len(x) - system.nunique() - 1, 1)
     efficiency = relative_efficiency(x, y, freedom)
@@ -191,15 +191,15 @@ def _unpooled(fit: SystemFit) -> pd.DataFrame:
     residual = predictions.mean - predictions.predicted + (effect - effect.mean())[model.prompt]
     label = np.zeros(grid.n_answers)
     label[model.labels.answer] = model.labels.value
-    seen = model.seen[grid.identity]
-    by_slot = {"residual": residual[grid.identity], "label": label[grid.identity]}
-    means = pd.DataFrame(by_slot)[seen].groupby(grid.system[seen]).mean()
+    seen = model.is_labelled[grid.identity]
+    of_tries = {"residual": residual[grid.identity], "label": label[grid.identity]}
+    means = pd.DataFrame(of_tries)[seen].groupby(grid.system[seen]).mean()
     means = means.reindex(range(len(grid.systems)))
-    slots = np.bincount(grid.system)
+    try_indices = np.bincount(grid.system)
     labels = np.bincount(grid.system, seen).astype(int)
-    noise = np.bincount(grid.system, predictions.label_variance[grid.identity]) / slots
+    noise = np.bincount(grid.system, predictions.label_variance[grid.identity]) / try_indices
     noise += float((draws["prompt_spread"] ** 2).mean())
-    unseen = 1 - labels / slots
+    unseen = 1 - labels / try_indices
     shift = unseen * means["residual"]
     se = unseen * np.sqrt(noise / np.where(labels, labels, np.nan))
     pooled = draws["grid_score"].mean(("chain", "draw")).to_numpy()

@@ -32,7 +32,7 @@ def _rows(task: Record, _: Path) -> Rows:
         rater = annotation.get("completed_by")
         if isinstance(rater, dict):
             rater = rater.get("id")
-        rated = row | {"rater_id": rater, "rater": rater}
+        rated = row | {"rater": rater}
         results = [] if annotation.get("was_cancelled") else annotation.get("result") or []
         # What is said of a marked region is not about the whole answer.
         graded = [

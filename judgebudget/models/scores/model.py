@@ -74,8 +74,7 @@ class ScoreModel(Model[ScoreData]):
         judge_coef.
     likelihood : {"auto", "ordinal", "normal"}
         "auto" is ordinal for up to 21 evenly spaced grades, and for scores that pile up at an end
-        of the scale or whose noise changes with them. A prior that only one likelihood has chooses
-        that one.
+        of the scale or whose noise changes with them.
     covariates : sequence of str
         Properties of an item that judges may favour, such as length: columns of the items or of
         the scores. Without a reference, ``score`` is corrected to their average.
@@ -120,10 +119,10 @@ class ScoreModel(Model[ScoreData]):
             "normal": [*shared_variables(self.judges_agree, self.reference is not None)],
             "ordinal": [*PRIORS] if self.reference is None else [*PRIORS, "residual_spread"],
         }
-        if self._settled:
-            known = by_likelihood[self._settled]
-        else:
+        if self.likelihood == "auto":
             known = [*by_likelihood["normal"], *by_likelihood["ordinal"]]
+        else:
+            known = by_likelihood[self.likelihood]
         if self.covariates:
             known += ["bias_coef"] if self.reference is None else ["bias_coef", "quality_coef"]
         if self.reference is not None:
@@ -137,16 +136,6 @@ class ScoreModel(Model[ScoreData]):
     @property
     def _reference(self) -> str | None:
         return next(iter(self.references), None)
-
-    @property
-    def _settled(self) -> str | None:
-        """The likelihood that the settings call for, whatever the data."""
-        if self.likelihood != "auto":
-            return self.likelihood
-        named = set(self.priors) if isinstance(self.priors, Mapping) else set()
-        if named & {*PRIORS}:
-            return "ordinal"
-        return "normal" if named & {*shared_variables(False, True)} else None
 
     def sampler_defaults(self, data: ScoreData) -> dict[str, Any]:
         """Return the options of NUTS."""
@@ -206,7 +195,11 @@ class ScoreModel(Model[ScoreData]):
         data = self.with_features(data, features)
         unused = set(self.priors or ()) - set(self.all_priors(data))
         if unused:
-            warn(f"With one judge there is no {listing(sorted(unused))} for the prior to act on.")
+            likelihood = "ordinal" if isinstance(data, OrdinalScores) else "normal"
+            warn(
+                f"For these judges, and under the {likelihood} likelihood, there is no "
+                f"{listing(sorted(unused))} for the prior to act on. See likelihood=."
+            )
         return data
 
     def with_features(self, data: ScoreData, features: tuple[Feature, ...]) -> ScoreData:
@@ -248,8 +241,10 @@ class ScoreModel(Model[ScoreData]):
         low, high = cells.scale
         unit = (score - low) / (high - low)
         size = levels.grid_size(unit, high - low)
-        by_data = "ordinal" if size or levels.why_not_normal(cells) else "normal"
-        if (self._settled or by_data) == "normal":
+        likelihood = self.likelihood
+        if likelihood == "auto":
+            likelihood = "ordinal" if size or levels.why_not_normal(cells) else "normal"
+        if likelihood == "normal":
             return NormalScores(cells, self.judges_agree, self._reference)
         if size:
             values = np.linspace(0, 1, size)
@@ -410,11 +405,7 @@ class ScoreModel(Model[ScoreData]):
             stated.append(correction(self.covariates))
         if data.features:
             stated.append(data.features.statement(data.regressed))
-        chosen_by = None
-        if self.likelihood != "auto":
-            chosen_by = "that was asked for"
-        elif self._settled:
-            chosen_by = "a prior of that one was given"
+        chosen_by = None if self.likelihood == "auto" else "that was asked for"
         stated.append(choice_of_likelihood(data, chosen_by))
         if self.scale is None:
             stated.append(

@@ -31,10 +31,10 @@ def stated(data: SystemData) -> list[str]:
     meaning = (
         f"A score is the mean that {listing(grid.judges[model.counted])} would give on {where}."
     )
-    if model.anchored:
+    if model.has_reference:
         meaning += (
-            f" The {model.seen.sum():,} labelled answers are assumed to be a random sample of each "
-            "system's, or chosen only by what the judges said."
+            f" The {model.is_labelled.sum():,} labelled answers are assumed to be a random sample "
+            "of each system's, or chosen only by what the judges said."
         )
     else:
         meaning += (
@@ -42,29 +42,41 @@ def stated(data: SystemData) -> list[str]:
             "remove that."
         )
     value = model.labels.value
-    unscored = not model.anchored and not (data.scored | ~grid.answered | data.failed).all()
-    sentences = {
-        "Lower is better.": data.lower_is_better,
-        f"The tries at a prompt count as their {data.repeats}.": data.repeats.kind != "mean",
-        "Prompts count by their weights.": np.ptp(grid.weight) > 0,
-        f"No scale was given. The scores that count run from {value.min():.4g} to "
-        f"{value.max():.4g}, and all are taken as real.": model.scale is None,
-        "The judges seem to use different scales, so each is put on 0 to 1 before averaging. "
-        "If they share one, give it as scale=.": model.labels.rescaled,
-        f"The scores are corrected to the average {listing(grid.covariates)}, assuming that its "
-        "effect on the judges is a bias. If it signals real quality, the correction is wrong.": (
-            "bias_coef" in model.nuisance
-        ),
-        "Answers without a score are assumed to be like those with one.": unscored,
-        "Raters differ in harshness, and the scores are for their usual mix.": (
-            "rater_effect" in model.nuisance
-        ),
-        "The judges are assumed to err alike on every system, given the true label "
-        "(same_calibration). A system that games them would go unseen.": data.corrects_judges,
-    }
+    unscored = not model.has_reference and not (data.scored | ~grid.answered | data.failed).all()
+    sentences = [meaning]
+    if data.lower_is_better:
+        sentences.append("Lower is better.")
+    if data.repeats.kind != "mean":
+        sentences.append(f"The tries at a prompt count as their {data.repeats}.")
+    if np.ptp(grid.weight) > 0:
+        sentences.append("Prompts count by their weights.")
+    if model.scale is None:
+        sentences.append(
+            f"No scale was given. The scores that count run from {value.min():.4g} to "
+            f"{value.max():.4g}, and all are taken as real."
+        )
+    if model.labels.rescaled:
+        sentences.append(
+            "The judges seem to use different scales, so each is put on 0 to 1 before averaging. "
+            "If they share one, give it as scale=."
+        )
+    if "bias_coef" in model.nuisance:
+        sentences.append(
+            f"The scores are corrected to the average {listing(grid.covariates)}, assuming that "
+            "its effect on the judges is a bias. If it signals real quality, the correction is "
+            "wrong."
+        )
+    if unscored:
+        sentences.append("Answers without a score are assumed to be like those with one.")
+    if "rater_effect" in model.nuisance:
+        sentences.append("Raters differ in harshness, and the scores are for their usual mix.")
+    if data.corrects_judges:
+        sentences.append(
+            "The judges are assumed to err alike on every system, given the true label "
+            "(same_calibration). A system that games them would go unseen."
+        )
     return [
-        meaning,
-        *(text for text, holds in sentences.items() if holds),
+        *sentences,
         *change_of_scale(data),
         *data.notes,
         *_failures(data),
@@ -101,32 +113,32 @@ def cautions(data: SystemData) -> list[str]:
     """Say what the data lack, and what in them looks wrong."""
     model = data.model
     grid = data.grid
-    found = []
-    if model.reference and not model.anchored:
-        found.append(
+    sentences = []
+    if model.reference and not model.has_reference:
+        sentences.append(
             f"{listing(model.reference)} has given no label yet, "
             "so the scores are the other judges' own view, uncorrected."
         )
     if data.same_calibration and not data.corrects_judges:
-        found.append("same_calibration has no effect without judges, and a reference's labels.")
-    bare = grid.systems[grid.owners.T @ (1.0 * model.seen) == 0]
-    if len(bare) and not data.corrects_judges:
-        found.append(
-            f"No labels for {listing(bare)}: that score assumes that the judges err there "
+        sentences.append("same_calibration has no effect without judges, and a reference's labels.")
+    unlabelled = grid.systems[model.labels_by_system == 0]
+    if len(unlabelled) and not data.corrects_judges:
+        sentences.append(
+            f"No labels for {listing(unlabelled)}: that score assumes that the judges err there "
             "about as they do on the other systems, and its interval is wide."
-            if model.anchored and model.predictors
-            else f"No scores for {listing(bare)}: it is only assumed to be like the other systems."
+            if model.has_reference and model.predictors
+            else f"No scores for {listing(unlabelled)}: it is only assumed to be like the other systems."
         )
-    if model.anchored:
-        found += _lone_labels(model) + (one_sided_labels(model) or _out_of_reach(model))
+    if model.has_reference:
+        sentences += _lone_labels(model) + (one_sided_labels(model) or _out_of_reach(model))
     if data.corrects_judges:
-        found += _other_calibration(model)
+        sentences += _other_calibration(model)
     for judge, scores, counted in zip(grid.judges, grid.means, model.counted):
         if not counted:
-            found += stray_caution(listing([judge]), scores, "count as its next most extreme")
+            sentences += stray_caution(listing([judge]), scores, "count as its next most extreme")
         elif model.given_scale is None:
-            found += stray_caution(listing([judge]), scores, slips=True)
-    return found + _confounded_raters(model) + _few_clusters(data)
+            sentences += stray_caution(listing([judge]), scores, slips=True)
+    return sentences + _confounded_raters(model) + _few_clusters(data)
 
 
 def _few_clusters(data: SystemData) -> list[str]:
@@ -146,9 +158,9 @@ def _few_clusters(data: SystemData) -> list[str]:
 
 def _lone_labels(model: LabelModel) -> list[str]:
     grid = model.grid
-    judged = grid.any_copy(grid.calls[~model.counted].any(axis=0))[grid.first_slot]
-    labels = model.seen.sum()
-    lone = (model.seen & ~judged).sum()
+    judged = grid.any_copy(grid.calls[~model.counted].any(axis=0))[grid.first_try]
+    labels = model.is_labelled.sum()
+    lone = (model.is_labelled & ~judged).sum()
     if judged.sum() < labels or lone <= _MOST_LONE * labels:
         return []
     return [
@@ -229,7 +241,7 @@ def _other_calibration(model: LabelModel) -> list[str]:
     index = JudgeIndex(model).index[answer]
     design = np.column_stack([np.ones(len(y)), y])
     residual = pd.Series(index - design @ np.linalg.lstsq(design, index)[0])
-    by_system = residual.groupby(model.grid.system[model.grid.first_slot[answer]])
+    by_system = residual.groupby(model.grid.system[model.grid.first_try[answer]])
     count = by_system.size()
     se = (residual.std() + 1e-9) * np.sqrt(1 / count - 1 / len(y) + 1e-12)
     z = (by_system.mean() / se).abs()

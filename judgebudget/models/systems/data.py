@@ -31,14 +31,26 @@ _MOST_GRADES = 11
 
 @dataclass(frozen=True)
 class SystemData:
-    """The `model`, and the question with all that a log declares filled in.
+    """The `model` of the labels, and the question with all that a log declares filled in.
 
-    `notes` say what was assumed in laying the table out, and `cautions` what in it looks wrong.
-    `discrepancies` pairs systems with what
-    allows them no pass, and `set_aside` counts the labels that are of no present answer. With a
-    `threshold`, the grid's scores are passes and fails. `aliases` stand for systems, as "latest"
-    does for a history's version, and only a history has `labelled_versions`. `undirected` is a name
-    such as toxicity, if nothing says which way it runs.
+    Attributes
+    ----------
+    undirected : str
+        A name such as toxicity, if nothing says which way it runs.
+    threshold : float, optional
+        With one, the grid's scores are passes and fails.
+    discrepancies : tuple
+        Systems, each with what allows it no pass.
+    set_aside : int
+        The number of labels that are of no present answer.
+    aliases : mapping
+        Names that stand for systems, as "latest" does for a history's version.
+    labelled_versions : sequence of str, optional
+        Only a history has them, newest first.
+    people_by_default : bool
+        People are the reference because they are there, and not because the user said so.
+    notes, cautions : tuple of str
+        What was assumed in laying the table out, and what in it looks wrong.
     """
 
     model: LabelModel
@@ -69,7 +81,7 @@ class SystemData:
     @property
     def corrects_judges(self) -> bool:
         """Whether `same_calibration` has judges to correct, and labels to do it with."""
-        return self.same_calibration and self.model.anchored and bool(len(self.model.judges))
+        return self.same_calibration and self.model.has_reference and bool(len(self.model.judges))
 
     def misfit(self, estimate: Estimate, systems: Sequence[str]) -> str | None:
         """Say so if the estimate of these systems refutes `same_calibration`."""
@@ -79,7 +91,7 @@ class SystemData:
     def judges_scale(self) -> tuple[float, float] | None:
         """The scale that the scores would have without the labels, if the labels' is another."""
         model = self.model
-        if not (model.anchored and model.ends and len(model.judges)):
+        if not (model.has_reference and model.ends and len(model.judges)):
             return None
         scales = [usual_scale(scores) for scores in model.judge_scores]
         # Judges on different scales would each be put on 0 to 1.
@@ -111,25 +123,25 @@ class SystemData:
 
     @cached_property
     def scored(self) -> np.ndarray:
-        """Marks the slots whose answer has a score, [slot]."""
+        """Marks the tries whose answer has a score, [try]."""
         return self.grid.any_copy(self.grid.calls.any(axis=0))
 
     @cached_property
     def failed(self) -> np.ndarray:
-        """Marks the slots without a label on which some judge only failed, [slot]."""
+        """Marks the tries without a label on which some judge only failed, [try]."""
         grid = self.grid
         lost = np.zeros(len(grid.system), bool)
         # Beside other judges, a reference's empty cell is only a label that is still to come.
         others = ~grid.judges.isin(self.model.reference)
         for judge in np.flatnonzero(grid.failed.any(axis=1) & (others | ~others.any())):
             lost |= (grid.failed[judge] > 0) & ~grid.any_copy(grid.calls[judge] > 0)
-        return lost & ~(self.model.anchored & self.model.seen[grid.identity])
+        return lost & ~(self.model.has_reference & self.model.is_labelled[grid.identity])
 
     @cached_property
     def failed_share(self) -> np.ndarray:
         """The share of the tries that failed and have no score, [system, prompt].
 
-        Without a column trial, a judge's calls on a slot are its tries. A campaign's are retries.
+        Without a column trial, a judge's calls on a try are its tries. A campaign's are retries.
         """
         grid = self.grid
         lost = 1.0 * (self.failed & (self.scored | (self.failed_as is None)))
@@ -138,7 +150,7 @@ class SystemData:
             failed = grid.failed[judges]
             calls = grid.calls[judges]
             of_calls = (failed * (calls > 0) / (failed + calls).clip(1)).max(axis=0, initial=0)
-            is_labelled = self.model.anchored & self.model.seen[grid.identity]
+            is_labelled = self.model.has_reference & self.model.is_labelled[grid.identity]
             lost = np.maximum(lost, of_calls * ~is_labelled)
         share = np.bincount(grid.cell, lost) / np.bincount(grid.cell)
         return share.reshape(len(grid.systems), -1)
@@ -150,25 +162,29 @@ class SystemData:
         model = self.model
         scale = self.model.scale
         repeats = self.repeats if grid.trials else Repeats()
-        slots = grid.tries
+        try_indices = grid.tries
         lost = self.failed & ~self.scored
-        counted = slots >= 0
-        fixed = np.broadcast_to(np.nan, slots.shape)
+        counted = try_indices >= 0
+        fixed = np.broadcast_to(np.nan, try_indices.shape)
         if lost.any() and self.failed_as is not None:
-            fixed = np.where(lost[slots], self.failed_as, np.nan)
+            fixed = np.where(lost[try_indices], self.failed_as, np.nan)
             scale = scale and (min(scale[0], self.failed_as), max(scale[1], self.failed_as))
-        elif lost.any() and not model.anchored:  # As tools do, leave out a failed try among others.
-            left = counted & ~lost[slots]
+        elif (
+            lost.any() and not model.has_reference
+        ):  # As tools do, leave out a failed try among others.
+            left = counted & ~lost[try_indices]
             counted = np.where(left.sum(axis=-1, keepdims=True) >= repeats.k, left, counted)
         grades = np.empty(0) if repeats.kind == "mean" else np.unique(model.labels.value)
         return Estimand(
-            *(grid.identity[slots], counted, fixed),
-            weight=np.broadcast_to(grid.weight, slots.shape[:2]),
+            answer=grid.identity[try_indices],
+            counted=counted,
+            fixed=fixed,
+            weight=np.broadcast_to(grid.weight, try_indices.shape[:2]),
             cluster=grid.cluster,
             repeats=repeats,
             new_prompts=self.new_prompts,
             scale=scale,
-            step=model.sizes.step,
+            increment=model.sizes.increment,
             grades=grades if 1 < len(grades) <= _MOST_GRADES else np.empty(0),
         )
 
@@ -187,7 +203,7 @@ class SystemData:
     @cached_property
     def is_random(self) -> np.ndarray:
         """Marks the answers whose label takes a random number to draw."""
-        return ~self.model.seen | (self.repeat_variance > 0)
+        return ~self.model.is_labelled | (self.repeat_variance > 0)
 
     @cached_property
     def coords(self) -> dict[str, Any]:
@@ -248,6 +264,8 @@ class SystemData:
         if self.labelled_versions is not None:
             declared["labelled_versions"] = json.dumps(self.labelled_versions)
             declared["people_by_default"] = int(self.people_by_default)
-        declared |= {"scale": list(self.model.given_scale)} if self.model.given_scale else {}
-        declared |= {} if self.threshold is None else {"threshold": self.threshold}
+        if self.model.given_scale:
+            declared["scale"] = list(self.model.given_scale)
+        if self.threshold is not None:
+            declared["threshold"] = self.threshold
         return dataset.assign_coords(more).assign_attrs(declared)

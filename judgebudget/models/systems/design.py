@@ -70,30 +70,30 @@ def coefficient_terms(
         center, unit = likelihood.column(predictor) if k < n_judges else (0, 1)
         x[k] = (predictor.values - center) / unit
     terms = {"calibration": LinearTerm(x.T, ("predictor",))}
-    prompt = grid.prompt[grid.first_slot]
+    prompt = grid.prompt[grid.first_try]
     n_systems = len(grid.systems)
-    by_slot = x[:, grid.identity] if grid.shares_answers else x
+    of_tries = x[:, grid.identity] if grid.shares_answers else x
     if n_systems > 1:
-        level = _means(by_slot, grid.system)
+        level = _means(of_tries, grid.system)
         level[:, :n_judges] = likelihood.system_level(level[:, :n_judges])
         if grid.shares_answers and likelihood.linear:
             level = _undiluted(level, grid)
         terms["system_calibration"] = LinearTerm(
             grid.owners, ("predictor",), level - level.mean(axis=0)
         )
-        level = _means(by_slot, grid.prompt)
+        level = _means(of_tries, grid.prompt)
         terms["prompt_calibration"] = LinearTerm(
             one_hot(prompt, len(grid.prompts)), ("predictor",), level - level.mean(axis=0)
         )
     if len(grid.trials) > 1:
-        beside = (_means(by_slot, grid.cell)[grid.cell].T - by_slot).reshape(len(x), -1)
+        beside = (_means(of_tries, grid.cell)[grid.cell].T - of_tries).reshape(len(x), -1)
         beside = np.array([grid.by_answer(column) for column in beside]).T
         terms["tries_calibration"] = LinearTerm(beside, ("predictor",))
     return terms
 
 
 def _means(x: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Average columns, [column, slot], over groups, giving [group, column]."""
+    """Average columns, [column, try], over groups, giving [group, column]."""
     return np.array([np.bincount(group, column) for column in x]).T / np.bincount(group)[:, None]
 
 
@@ -115,7 +115,7 @@ def group_terms(grid: Grid, name: str, group: np.ndarray) -> Terms:
     if not 1 < n_groups < len(group) or n_groups * n_systems > MOST_GROUP_EFFECTS:
         return {}
     shares = np.bincount(group) / len(group)
-    member = one_hot(group[grid.prompt[grid.first_slot]], n_groups)
+    member = one_hot(group[grid.prompt[grid.first_try]], n_groups)
     terms = {f"{name}_effect": LinearTerm(member, (f"{name}_id",), None, f"{name}_spread", shares)}
     if n_systems > 1:
         crossed = crossed_with(grid.owners, member)

@@ -76,7 +76,7 @@ class ProbitMarginal(Marginal):
             left *= 1 - gain * total
         return design.matrix - absorbed[:, :-1], design.prior_prediction + absorbed[:, -1], variance
 
-    def log_correction(self, away: np.ndarray, scales: Mapping[str, np.ndarray]) -> np.ndarray:
+    def log_correction(self, departure: np.ndarray, scales: Mapping[str, np.ndarray]) -> np.ndarray:
         """Return each draw's log ratio of the true likelihood to the sites'.
 
         Each label's ratio is averaged over the levels' effects, given the other labels (Cseke and
@@ -84,7 +84,7 @@ class ProbitMarginal(Marginal):
         """
         design = self.design
         model = self.design.model
-        log_ratio = np.empty(len(away))
+        log_ratio = np.empty(len(departure))
         # A whole pass or fail of weight 1 has a closed form. Any other needs quadrature.
         is_whole = (model.weight == 1).all() and not (model.y % 1).any()
         nodes, weights = np.polynomial.hermite_e.hermegauss(1 if is_whole else 5)
@@ -93,14 +93,18 @@ class ProbitMarginal(Marginal):
             noise = variances[0]
             site = self._site_variance(noise)
             # Take each label's own site out again, which leaves its cavity.
-            unknown = variance * site / (site - variance)
-            eta = offset + away[draws] @ rows.T
-            eta += (eta - self._value) * unknown / site
-            mixture = model.mixture(design.named(away[draws]), model.labels.answer)
-            points = eta + np.sqrt(unknown) * nodes[:, None, None]
-            chance = self.likelihood.mean(points, noise + unknown * is_whole, mixture)
+            cavity_variance = variance * site / (site - variance)
+            eta = offset + departure[draws] @ rows.T
+            eta += (eta - self._value) * cavity_variance / site
+            mixture = model.mixture(design.named(departure[draws]), model.labels.answer)
+            points = eta + np.sqrt(cavity_variance) * nodes[:, None, None]
+            chance = self.likelihood.mean(
+                points, noise + cavity_variance if is_whole else noise, mixture
+            )
             true = np.tensordot(weights, np.exp(model.log_likelihood(chance)), 1)
-            of_site = (self._value - eta) ** 2 / (site + unknown) + np.log(site + unknown)
+            of_site = (self._value - eta) ** 2 / (site + cavity_variance) + np.log(
+                site + cavity_variance
+            )
             log_ratio[draws] = (np.log(true + 1e-300) + of_site / 2).sum(axis=1)
         return log_ratio
 
@@ -112,15 +116,15 @@ def _sweep(marginal: ProbitMarginal, sites: Sites, point: np.ndarray) -> tuple[S
     noise, *variances = model.likelihood.variances(marginal.scales(point))
     matrix = marginal.information(point[None])[0][0]
     cov = np.linalg.inv(matrix[:-1, :-1])
-    away = cov @ matrix[:-1, -1]
+    departure = cov @ matrix[:-1, -1]
 
     # The posterior mean and variance of each label's linear predictor.
     rows, offset, variance = marginal.given_coefficients(noise, *variances)
-    mean = offset + rows @ away
+    mean = offset + rows @ departure
     variance = variance + (rows @ cov * rows).sum(axis=1)
 
     # Swap each site for its true likelihood, and take the moments by quadrature.
-    mixture = model.mixture(design.named(away), model.labels.answer)
+    mixture = model.mixture(design.named(departure), model.labels.answer)
     eta = mean + np.sqrt(variance) * _NODES[:, None]
     log = model.log_likelihood(model.likelihood.mean(eta, noise, mixture))
     log -= sites.shift * eta - sites.precision * eta**2 / 2

@@ -107,7 +107,7 @@ def build(data: SystemData, priors: Mapping[str, Any]) -> pm.Model:
                 pm.Gamma("pseudo_weight", PSEUDO_COUNT, 1, dims=("side", "system"))[None],
                 pm.Gamma("variance_ratio", half_dof, half_dof)[None],
             )
-            pseudo = bootstrap.pseudo_prompts(values, estimand.step, estimand.scale, pt)
+            pseudo = bootstrap.pseudo_prompts(values, estimand.increment, estimand.scale, pt)
             score += bootstrap.error(values, pseudo, drawn, pt)[0]
         pm.Deterministic("system_score", estimand.bounded(score, pt), dims="system")
     return graph

@@ -39,18 +39,34 @@ _STORED = {
 
 @dataclass(frozen=True)
 class Grid:
-    """All that is known of each slot: one try of one system at one prompt.
+    """All that is known of each try of each system at each prompt.
 
-    Every system has a slot for every prompt, in that order, and `answered` marks those that hold
-    an answer. Slots with one `identity` hold the same answer. Those with one `content` look the
-    same, and not just by a stock phrase, even if their scores differ. `calls`, `means` (NaN
-    without a score) and `failed` are [judge, slot], and `x` is [covariate, slot]. `chance` is that
-    of being labelled, or NaN. `weight`, `cluster` (a number) and `category` (a name, or "") are
-    [prompt]. `repeat_variance` is that of a judge's scores of one system and prompt. `ratings` has
-    rows of (judge, slot, rater, score), for the judges who are several people. `trial` is a
-    position in `trials`.
+    The tries are sorted by system and prompt, and every system has at least one for every prompt.
 
-    In a `sampled` grid a campaign chose at random what to score, so the rest is not missing.
+    Attributes
+    ----------
+    system, prompt, trial : ndarray, [try]
+        Positions in `systems`, `prompts` and `trials`.
+    identity : ndarray, [try]
+        A number that is equal for tries that hold the same answer.
+    content : ndarray, [try]
+        Equal for tries that look the same, and not just by a stock phrase, even if their scores
+        differ.
+    answered : ndarray, [try]
+        Marks those that hold an answer.
+    chance : ndarray, [try]
+        The probability of being labelled, or NaN.
+    x : ndarray, [covariate, try]
+    calls, means, failed : ndarray, [judge, try]
+        The number of scores, their mean or NaN, and the number of failed calls.
+    repeat_variance : ndarray, [judge]
+        The variance of a judge's scores of one system and prompt.
+    weight, cluster, category : ndarray, [prompt]
+        A cluster is a number, and a category a name or "".
+    ratings : ndarray, [rating, 4]
+        Rows of (judge, try, rater, score), for the judges who are several people.
+    sampled : bool
+        A campaign chose at random what to score, so the rest is not missing.
     """
 
     systems: pd.Index
@@ -77,10 +93,10 @@ class Grid:
     trials: tuple[str, ...] = ()
     sampled: bool = False
 
-    def scored(self, judge: np.ndarray, slot: np.ndarray, score: np.ndarray) -> "Grid":
+    def scored(self, judge: np.ndarray, try_index: np.ndarray, score: np.ndarray) -> "Grid":
         """Return the grid with these scores, given by position. NaN is a failed call."""
         shape = (len(self.judges), len(self.system))
-        cell = judge.astype(np.int64) * shape[1] + slot
+        cell = judge.astype(np.int64) * shape[1] + try_index
         failed = np.zeros(shape, np.int16)
         bad = np.isnan(score)
         if bad.any():
@@ -94,7 +110,7 @@ class Grid:
         calls = calls.astype(np.int32).reshape(shape)
         variance = np.zeros(shape[0])
         if self.trials or calls.max() > 1:
-            # Tries at one prompt are repeats too, where they have slots of their own.
+            # Tries at one prompt are repeats too, where their trials are named.
             group = judge.astype(np.int64) * shape[1] + self.cell[cell % shape[1]]
             count = np.bincount(group)
             residual = score - (np.bincount(group, score) / count.clip(1))[group]
@@ -105,56 +121,61 @@ class Grid:
         )
 
     def without_scores(self, marked: np.ndarray) -> "Grid":
-        """Return the grid without some of its calls, [judge, slot]."""
-        judge, slot = self.ratings[:, :2].astype(int).T
+        """Return the grid without some of its calls, [judge, try]."""
+        judge, try_index = self.ratings[:, :2].astype(int).T
         return replace(
             self,
             calls=self.calls * ~marked,
             means=np.where(marked, np.nan, self.means),
             failed=self.failed * ~marked,
-            ratings=self.ratings[~marked[judge, slot]],
+            ratings=self.ratings[~marked[judge, try_index]],
         )
 
     def of_systems(self, kept: np.ndarray) -> "Grid":
         """Return the grid of the marked systems. A label of a shared answer moves to a copy."""
-        slots = kept[self.system]
-        by_slot = {
-            field: getattr(self, field)[..., slots]
+        try_indices = kept[self.system]
+        of_tries = {
+            field: getattr(self, field)[..., try_indices]
             for field, (_, *dims) in _STORED.items()
             if "slot" in dims
         }
-        by_slot["system"] = (kept.cumsum() - 1).astype(np.int32)[by_slot["system"]]
+        of_tries["system"] = (kept.cumsum() - 1).astype(np.int32)[of_tries["system"]]
         copy = np.full(self.n_answers, -1)
-        copy[by_slot["identity"][::-1]] = np.arange(slots.sum())[::-1]
-        place = np.where(slots, slots.cumsum() - 1, copy[self.identity])
+        copy[of_tries["identity"][::-1]] = np.arange(try_indices.sum())[::-1]
+        place = np.where(try_indices, try_indices.cumsum() - 1, copy[self.identity])
         people = np.flatnonzero(self.judges == PEOPLE)
         for judge in people:
             moved = (place >= 0) & (self.calls[judge] > 0)
-            calls = np.bincount(place[moved], self.calls[judge, moved], slots.sum())
-            sums = np.bincount(place[moved], (self.calls * self.means)[judge, moved], slots.sum())
-            by_slot["calls"][judge] = calls
-            by_slot["means"][judge] = sums / np.where(calls, calls, np.nan)
+            calls = np.bincount(place[moved], self.calls[judge, moved], try_indices.sum())
+            sums = np.bincount(
+                place[moved], (self.calls * self.means)[judge, moved], try_indices.sum()
+            )
+            of_tries["calls"][judge] = calls
+            of_tries["means"][judge] = sums / np.where(calls, calls, np.nan)
         ratings = self.ratings.copy()
-        slot = self.ratings[:, 1].astype(int)
-        ratings[:, 1] = place[slot]
-        ratings = ratings[slots[slot] | ((place[slot] >= 0) & np.isin(ratings[:, 0], people))]
-        by_slot["identity"] = pd.factorize(by_slot["identity"])[0]
-        return replace(self, systems=self.systems[kept], ratings=ratings, **by_slot)
+        try_index = self.ratings[:, 1].astype(int)
+        ratings[:, 1] = place[try_index]
+        ratings = ratings[
+            try_indices[try_index] | ((place[try_index] >= 0) & np.isin(ratings[:, 0], people))
+        ]
+        of_tries["identity"] = pd.factorize(of_tries["identity"])[0]
+        return replace(self, systems=self.systems[kept], ratings=ratings, **of_tries)
 
     @cached_property
     def cell(self) -> np.ndarray:
-        """Each slot's position in an array of [system, prompt], flattened."""
+        """Each try's position in an array of [system, prompt], flattened."""
         return self.system.astype(np.int64) * len(self.prompts) + self.prompt
 
     @cached_property
     def tries(self) -> np.ndarray:
-        """The slots of each system and prompt, [system, prompt, try]; -1 where there are fewer."""
-        slots = np.arange(len(self.system))
+        """The tries of each system and prompt, [system, prompt, try]; -1 where there are fewer."""
+        try_indices = np.arange(len(self.system))
         if self.trials:
-            position = slots - np.searchsorted(self.cell, self.cell)
+            position = try_indices - np.searchsorted(self.cell, self.cell)
             padded = np.full((self.cell[-1] + 1, position.max() + 1), -1)
-            padded[self.cell, position], slots = slots, padded
-        return slots.reshape(len(self.systems), len(self.prompts), -1)
+            padded[self.cell, position] = try_indices
+            try_indices = padded
+        return try_indices.reshape(len(self.systems), len(self.prompts), -1)
 
     @cached_property
     def n_answers(self) -> int:
@@ -163,12 +184,12 @@ class Grid:
 
     @property
     def shares_answers(self) -> bool:
-        """Whether any answer fills several slots."""
+        """Whether any answer fills several tries."""
         return self.n_answers < len(self.identity)
 
     @cached_property
-    def first_slot(self) -> np.ndarray:
-        """A slot of each answer, [answer]."""
+    def first_try(self) -> np.ndarray:
+        """A try of each answer, [answer]."""
         first = np.empty(self.n_answers, int)
         first[self.identity[::-1]] = np.arange(len(self.identity))[::-1]
         return first
@@ -187,6 +208,7 @@ class Grid:
         """Marks each large set of answers that the very same systems share, [answer, set]."""
         if not self.shares_answers:
             return sparse.csr_array((self.n_answers, 0))
+        # Sums of unrelated irrational numbers give each set of owners a code of its own.
         owners = (self.owners > 0) @ np.sqrt(np.arange(2, len(self.systems) + 2) + np.pi)
         which = pd.factorize(owners.round(9))[0]
         count = np.bincount(which, np.diff(self.owners.indptr) > 1)
@@ -202,7 +224,7 @@ class Grid:
         return sparse.hstack([unshared, self.shared_sets], format="csr")
 
     def by_answer(self, values: np.ndarray) -> np.ndarray:
-        """Average values, [slot], over each answer's slots, leaving out NaN."""
+        """Average values, [try], over each answer's tries, leaving out NaN."""
         if not self.shares_answers:
             return values
         known = ~np.isnan(values)
@@ -210,8 +232,8 @@ class Grid:
         total = np.bincount(self.identity[known], values[known], self.n_answers)
         return total / np.where(count, count, np.nan)
 
-    def slots_of(self, table: pd.DataFrame) -> np.ndarray:
-        """Return the slot of each row of a table of these systems and prompts."""
+    def tries_of(self, table: pd.DataFrame) -> np.ndarray:
+        """Return the try of each row of a table of these systems and prompts."""
         width = max(len(self.trials), 1)
         system = self.systems.get_indexer(table["system"].astype(str))
         cell = system * len(self.prompts) + self.prompts.get_indexer(table["prompt"].astype(str))
@@ -219,13 +241,13 @@ class Grid:
         return np.searchsorted(self.cell * width + self.trial, cell * width + trial)
 
     def any_copy(self, flags: np.ndarray) -> np.ndarray:
-        """Mark the slots that hold the same answer as a marked one, [slot]."""
+        """Mark the tries that hold the same answer as a marked one, [try]."""
         if not self.shares_answers:
             return flags
         return (np.bincount(self.identity, flags) > 0)[self.identity]
 
     def by_cell(self, flags: np.ndarray) -> np.ndarray:
-        """Mark each system and prompt that has a marked slot, [system, prompt]."""
+        """Mark each system and prompt that has a marked try, [system, prompt]."""
         marked = np.zeros((len(self.systems), len(self.prompts)), bool)
         marked[self.system[flags], self.prompt[flags]] = True
         return marked
@@ -264,7 +286,7 @@ def one_hot(level: np.ndarray, n_levels: int) -> sparse.csr_array:
 
 
 def _from_format_1(old: xr.Dataset) -> xr.Dataset:
-    """Give slots to a fit that was saved with arrays of [system, prompt]."""
+    """Flatten a fit that was saved with arrays of [system, prompt]."""
     system, prompt = np.indices(old["answered"].shape).reshape(2, -1)
     size = len(system)
     values = {

@@ -11,7 +11,7 @@ from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.laplace import mirrored
 from judgebudget.posterior.read import arrays
 
-SCORES = ("system_score", "grid_score", "sampling_z")
+SCORES = ("system_score", "grid_score")
 
 
 def derived(
@@ -39,11 +39,9 @@ def derived(
     if misfit:
         warn(misfit)
     scores = data.estimand.bounded(estimate.draws)
-    error = scores - estimate.on_grid
-    z = (error - error.mean(axis=0)) / (error.std(axis=0) + 1e-300)
-    found = dict(zip(SCORES, (scores, estimate.on_grid, z))) | numbers
-    found |= label_units.convert(data.model, parameters)
-    return {name: values.reshape(*lead, *values.shape[1:]) for name, values in found.items()}
+    variables = {"system_score": scores, "grid_score": estimate.on_grid} | numbers
+    variables |= label_units.convert(data.model, parameters)
+    return {name: values.reshape(*lead, *values.shape[1:]) for name, values in variables.items()}
 
 
 def fitted(data: SystemData, draws: xr.Dataset, stock: bool) -> dict[str, xr.Dataset]:
@@ -61,12 +59,15 @@ def fitted(data: SystemData, draws: xr.Dataset, stock: bool) -> dict[str, xr.Dat
         stock = bool(same.mean() > 0.99)
     estimate = draws["grid_score" if stock else "system_score"].mean(("chain", "draw"))
     values = {"estimate": estimate.clip(*scale) if scale else estimate}
-    values |= {"recorded_score": scores.copy()} if stock else {}
-    attrs = {
+    if stock:
+        values["recorded_score"] = scores.copy()
+    attrs: dict[str, object] = {
         "lower_is_better": int(data.lower_is_better),
         "source": "model" if stock else "analyst",
     }
-    groups = {"fitted": xr.Dataset(values, attrs=attrs | ({"scale": list(scale)} if scale else {}))}
+    if scale:
+        attrs["scale"] = list(scale)
+    groups = {"fitted": xr.Dataset(values, attrs=attrs)}
     if data.texts:
         groups["texts"] = xr.Dataset({n: (texts.DIMS[n], text) for n, text in data.texts.items()})
     return groups

@@ -27,8 +27,8 @@ from judgebudget.models.systems.labels import (
 from judgebudget.models.systems.likelihoods import LIKELIHOODS, Likelihood, Mixture, Observed
 from judgebudget.models.systems.predictors import Predictor, directions, predictors
 
-# Scores lie in a pile if this share of them is at one end.
-_PILE = 2 / 3
+# Scores have a ceiling or a floor if this share of them is at that end.
+_AT_ONE_END = 2 / 3
 # The Bernoulli fit holds a dense row for each label. With more entries than this there are so many
 # labels that a linear model has seen the rare outcomes too.
 MOST_PROBIT_ENTRIES = 5_000_000
@@ -63,36 +63,43 @@ class LabelModel:
         return self.grid.calls.any(axis=1)
 
     @cached_property
-    def anchored(self) -> bool:
+    def has_reference(self) -> bool:
         """Whether there is a reference, and it has given a label."""
         return bool((self.scoring & self.grid.judges.isin(self.reference)).any())
 
     @cached_property
     def counted(self) -> np.ndarray:
         """Marks the judges whose scores are the labels: the reference, or else all."""
-        return self.scoring & (self.grid.judges.isin(self.reference) | (not self.anchored))
+        if self.has_reference:
+            return self.scoring & self.grid.judges.isin(self.reference)
+        return self.scoring
 
     @cached_property
     def _scale_binds(self) -> bool:
-        return self.given_scale is not None and (self.anchored or not self.reference)
+        return self.given_scale is not None and (self.has_reference or not self.reference)
 
     @cached_property
     def labels(self) -> Labels:
         """The observed labels."""
-        may_rescale = not (self.anchored or self._scale_binds)
-        return labels_of(self.grid, self.counted, not self.anchored, may_rescale)
+        may_rescale = not (self.has_reference or self._scale_binds)
+        return labels_of(self.grid, self.counted, not self.has_reference, may_rescale)
 
     @cached_property
-    def seen(self) -> np.ndarray:
+    def is_labelled(self) -> np.ndarray:
         """Marks the answers that have a label."""
         seen = np.zeros(self.grid.n_answers, bool)
         seen[self.labels.answer] = True
         return seen
 
     @cached_property
+    def labels_by_system(self) -> np.ndarray:
+        """Each system's number of labels, in which a shared answer counts in part, [system]."""
+        return self.grid.owners.T @ (1.0 * self.is_labelled)
+
+    @cached_property
     def label_position(self) -> np.ndarray:
-        """Where each answer stands among the labels, if it is `seen`."""
-        return self.seen.cumsum() - 1
+        """Where each answer stands among the labels, if it is `is_labelled`."""
+        return self.is_labelled.cumsum() - 1
 
     @cached_property
     def scale(self) -> tuple[float, float] | None:
@@ -104,7 +111,7 @@ class LabelModel:
 
     @cached_property
     def sizes(self) -> LabelSizes:
-        """The labels' mean, spread and step."""
+        """The labels' mean, spread and increment."""
         return describe_labels(self.labels.value, self.scale or self.grade_ends)
 
     @cached_property
@@ -121,20 +128,20 @@ class LabelModel:
         return self.ends if self.scale or (self.ends and self.ends[0] == 1) else None
 
     @cached_property
-    def pile(self) -> int:
-        """1 if the labels pile up at the top of their scale, -1 if at the bottom, and else 0."""
+    def crowded_end(self) -> int:
+        """1 if the labels have a ceiling, -1 if they have a floor, and else 0."""
         if self.ends is None:
             return 0
         y = (self.labels.value - self.ends[0]) / (self.ends[1] - self.ends[0])
-        return int((y == 1).mean() >= _PILE) - int((y == 0).mean() >= _PILE)
+        return int((y == 1).mean() >= _AT_ONE_END) - int((y == 0).mean() >= _AT_ONE_END)
 
     @cached_property
     def suits_bernoulli(self) -> bool:
-        """Whether people pass and fail, or the judges' scores pile up at an end.
+        """Whether people pass and fail, or the judges' scores have a ceiling or a floor.
 
         Neither changes as labels arrive, so the likelihood does not either.
         """
-        if not self.anchored:
+        if not self.has_reference:
             return False
         grid = self.grid
         ratings = grid.ratings[self.counted[grid.ratings[:, 0].astype(int)], 3]
@@ -142,16 +149,16 @@ class LabelModel:
         if self.ends == (0, 1) and np.isin(np.r_[ratings, single], (0, 0.5, 1)).all():
             return True
         given = [scores[~np.isnan(scores)] for scores in self.judge_scores]
-        piles = [max(np.mean(x == x.min()), np.mean(x == x.max())) for x in given]
-        return bool(self.grade_ends and piles and np.mean(piles) >= _PILE)
+        at_one_end = [max(np.mean(x == x.min()), np.mean(x == x.max())) for x in given]
+        return bool(self.grade_ends and at_one_end and np.mean(at_one_end) >= _AT_ONE_END)
 
     @cached_property
     def levels(self) -> dict[str, LinearTerm]:
         """The nested random effects: of a prompt, and within it of one system's tries."""
         grid = self.grid
         levels = {"prompt": LinearTerm(one_hot(self.prompt, len(grid.prompts)), ("prompt",))}
-        if self.anchored and grid.trials and len(grid.systems) > 1:
-            cells = one_hot(grid.cell[grid.first_slot], len(grid.systems) * len(grid.prompts))
+        if self.has_reference and grid.trials and len(grid.systems) > 1:
+            cells = one_hot(grid.cell[grid.first_try], len(grid.systems) * len(grid.prompts))
             levels["tries"] = LinearTerm(cells, ("system", "prompt"))
         return levels
 
@@ -197,13 +204,13 @@ class LabelModel:
     def predictors(self) -> list[Predictor]:
         """Their columns and the covariates', standardised and without gaps."""
         columns = [*self.judge_scores, *map(self.grid.by_answer, self.grid.x)]
-        return predictors(self.grid, columns, self.seen)
+        return predictors(self.grid, columns, self.is_labelled)
 
     @cached_property
     def direction(self) -> np.ndarray:
         """1 for a judge, -1 for a reversed one, and 0 for a covariate, [predictor]."""
         judges = self.predictors[: len(self.judges)]
-        signs = directions(judges, self.labels.answer, self.labels.value, self.pile)
+        signs = directions(judges, self.labels.answer, self.labels.value, self.crowded_end)
         return np.r_[signs, np.zeros(len(self.grid.covariates))]
 
     @cached_property
@@ -217,11 +224,11 @@ class LabelModel:
         """What predicts a label, less the `levels`. The rows are the answers."""
         grid = self.grid
         terms = {"intercept": LinearTerm(np.ones((grid.n_answers, 1)), ())}
-        if self.anchored and self.predictors:
+        if self.has_reference and self.predictors:
             n_judges = len(self.judges)
             terms |= design.coefficient_terms(grid, self.predictors, n_judges, self.likelihood)
         terms["taste"] = LinearTerm(grid.owners, ("system",), spread="taste_spread")
-        if 1 - self.seen.mean() > _FEW_UNSEEN:
+        if 1 - self.is_labelled.mean() > _FEW_UNSEEN:
             if grid.shared_sets.shape[1]:
                 terms["shared_effect"] = LinearTerm(grid.shared_sets, ("shared_set",))
             terms |= design.group_terms(grid, "category", self.categories[1])
@@ -236,13 +243,13 @@ class LabelModel:
     @cached_property
     def prompt(self) -> np.ndarray:
         """Each answer's prompt."""
-        return self.grid.prompt[self.grid.first_slot]
+        return self.grid.prompt[self.grid.first_try]
 
     @cached_property
     def nuisance(self) -> Terms:
         """What is in a label but not in the score: raters and biases. The rows are the labels."""
-        terms = design.rater_terms(self.grid, self.labels, not self.anchored)
-        if self.predictors and not self.anchored:
+        terms = design.rater_terms(self.grid, self.labels, not self.has_reference)
+        if self.predictors and not self.has_reference:
             x = np.array([predictor.values[self.labels.answer] for predictor in self.predictors])
             terms["bias_coef"] = LinearTerm(x.T, ("predictor",))
         return terms
@@ -273,7 +280,7 @@ class LabelModel:
             for predictor in self.predictors
         ]
         x = np.array(columns).reshape(-1, len(answer)).T
-        system = grid.system[grid.first_slot[answer]]
+        system = grid.system[grid.first_try[answer]]
         return weight * selection_weights(grid.by_answer(grid.chance)[answer], x, system)
 
     def log_likelihood(self, mean: Any, label: Any = None, xp: Any = np) -> Any:
@@ -292,9 +299,9 @@ class LabelModel:
             parts.append(design.crossed_with(self.grid.owners[ratings.answer], parts[0]))
         width = self.likelihood.width
         ratings = ratings._replace(score=ratings.score / width)
-        step = describe_labels(ratings.score, None).step
-        found = rater_contrasts(ratings, sparse.hstack(parts, format="csr"), step)
-        return found if len(found.value) else None
+        increment = describe_labels(ratings.score, None).increment
+        contrasts = rater_contrasts(ratings, sparse.hstack(parts, format="csr"), increment)
+        return contrasts if len(contrasts.value) else None
 
     @cached_property
     def repeat_variance(self) -> np.ndarray:
@@ -338,8 +345,10 @@ class LabelModel:
     def _has_unlabelled_system(self) -> bool:
         """Whether some system has answers that are its alone, and none of them has a label."""
         is_unshared = np.diff(self.grid.owners.indptr) == 1
-        answers, labels = (self.grid.owners.T @ np.c_[is_unshared, is_unshared & self.seen]).T
-        return self.anchored and bool(((answers > 0) & (labels == 0)).any())
+        answers, labels = (
+            self.grid.owners.T @ np.c_[is_unshared, is_unshared & self.is_labelled]
+        ).T
+        return self.has_reference and bool(((answers > 0) & (labels == 0)).any())
 
     @cached_property
     def default_priors(self) -> dict[str, Prior]:
@@ -348,16 +357,19 @@ class LabelModel:
         sd = self.likelihood.sd
         if "tries" in self.levels:  # A prompt's mean is then of many answers, and tells as much.
             priors["prompt_calibration"] = priors["tries_calibration"]
+        # In sds of a label. Real judges can fail on a whole category, and raters be far apart.
         spreads = {
-            # Real judges can fail on a whole category, and real raters can be far apart.
-            **dict.fromkeys(("category_spread", "category_taste_spread"), 0.4),
-            **dict.fromkeys(("cluster_spread", "cluster_taste_spread"), 0.3),
-            **{"rater_spread": 0.5, "rater_taste_spread": 0.2},
+            "category_spread": 0.4,
+            "category_taste_spread": 0.4,
+            "cluster_spread": 0.3,
+            "cluster_taste_spread": 0.3,
+            "rater_spread": 0.5,
+            "rater_taste_spread": 0.2,
         }
         priors |= {n: Prior("HalfStudentT", nu=3, sigma=share * sd) for n, share in spreads.items()}
         # The answers that a change left alone may be quite unlike those that it touched.
         priors["shared_effect"] = Prior("Normal", mu=0, sigma=sd)
-        n_labelled = np.count_nonzero(self.grid.owners.T @ (1.0 * self.seen))
+        n_labelled = np.count_nonzero(self.labels_by_system)
         if 1 < n_labelled < FEWEST_TO_POOL:
             # A change may flatter the judges by as much as labels vary, and zero is not favoured.
             priors["taste_spread"] = Prior("LogNormal", mu=np.log(sd), sigma=0.25)
@@ -366,14 +378,14 @@ class LabelModel:
             # to be right must not put it at zero, so it stays within a few times its usual size.
             usual = priors["taste_spread"].parameters["sigma"]
             priors["taste_spread"] = Prior("LogNormal", mu=np.log(usual), sigma=0.5)
-        wanted = [term.spread or name for name, term in self.label_terms.items()]
-        return {name: priors[name] for name in (*wanted, *self.likelihood.scales)}
+        present = [term.spread or name for name, term in self.label_terms.items()]
+        return {name: priors[name] for name in (*present, *self.likelihood.scales)}
 
     @cached_property
     def coords(self) -> dict[str, Any]:
         """The coordinates of the variables' dims."""
         ratings = self.labels.ratings
-        every = {
+        by_dim = {
             "system": self.grid.systems,
             "prompt": self.grid.prompts,
             "predictor": self.predictor_names,
@@ -383,7 +395,7 @@ class LabelModel:
             "label_rater": () if ratings is None else ratings.names,
         }
         used = {"prompt", *(dim for term in self.label_terms.values() for dim in term.dims)}
-        return {dim: names for dim, names in every.items() if dim in used}
+        return {dim: names for dim, names in by_dim.items() if dim in used}
 
     @cached_property
     def parameters(self) -> dict[str, tuple[str, ...]]:
@@ -396,7 +408,9 @@ class LabelModel:
         }
         dims |= {f"{name}_effect": term.dims for name, term in self.levels.items()}
         dims |= {name: () for name in self.default_priors if name not in dims}
-        return dims | ({} if self.missing is None else {"missing_level": ("system",)})
+        if self.missing is not None:
+            dims["missing_level"] = ("system",)
+        return dims
 
     def shape(self, dims: tuple[str, ...]) -> list[int]:
         """Return the shape of a variable with these dims."""

@@ -15,65 +15,70 @@ from judgebudget.models.systems.likelihoods import NUMPY
 # Answers in all, and the fewest of each system: enough to average a slope.
 _ANSWERS, _OF_EACH = 96, 8
 _CALIBRATIONS = ("system_calibration", "prompt_calibration")
+_CONVERTED = (
+    *_CALIBRATIONS,
+    *("intercept", "calibration", "bias_coef", "taste", "taste_spread"),
+    *("prompt_effect", "rater_effect"),
+)
 
 
 def dims(model: LabelModel) -> dict[str, tuple[str, ...]]:
     """Return the variables that stand beside the model's own parameters, and their dims."""
-    parameters = model.parameters
-    wanted: dict[str, tuple[str, ...]] = {}
-    if "calibration" in parameters:
-        wanted = dict.fromkeys(_CALIBRATIONS, ("predictor",)) | {"curvature": ()}
     if model.likelihood.linear:
-        return {name: dims for name, dims in wanted.items() if name not in parameters}
-    shared = ("intercept", "calibration", "bias_coef", "taste", "taste_spread", "prompt_effect")
-    wanted |= {name: parameters[name] for name in (*shared, "rater_effect") if name in parameters}
-    return wanted | {"prompt_spread": (), "noise_variance": ()}
+        return {}
+    converted = {name: model.parameters[name] for name in _CONVERTED if name in model.parameters}
+    return converted | {"prompt_spread": (), "noise_variance": ()}
 
 
 def convert(model: LabelModel, variables: Mapping[str, Any], xp: Any = NUMPY) -> dict[str, Any]:
-    """Return those variables, from PyTensor's or from draws. A term that is left out is zero."""
-    zero = 0 * variables["intercept"]
-    absent = {
-        name: zero[..., None] + np.zeros(len(model.predictors)) if term_dims else zero
-        for name, term_dims in dims(model).items()
-    }
+    """Return those variables, from PyTensor's or from draws."""
     if model.likelihood.linear:
-        return absent
+        return {}
     likelihood = model.likelihood
     grid = model.grid
     answers = _spread_answers(model)
-    eta: Any = 0
-    for name, term in model.terms.items():
-        if name != "taste" and term.shares is None:
-            if term.basis is None:
-                matrix = term.matrix[answers]
-            else:
-                matrix = term.matrix[answers] @ term.basis
-            if sparse.issparse(matrix):
-                matrix = matrix.toarray()
-            eta = eta + term._replace(basis=None).columns(variables[name]) @ matrix.T
+    eta = _without_random_effects(model, variables, answers)
     of_system = np.repeat(np.eye(len(grid.systems)), len(answers) // len(grid.systems), axis=0)
-    without = xp.ndtr(eta)
+    without_taste = xp.ndtr(eta)
     chance = xp.ndtr(eta + variables["taste"] @ of_system.T)
     slope = likelihood.width * likelihood.slope(eta, 1.0, None, xp).mean(axis=-1)
     noise, prompt_variance, *_ = likelihood.variances(variables)
-    found = {
-        "intercept": likelihood.low + likelihood.width * without.mean(axis=-1),
-        "taste": likelihood.width * (chance - without) @ (of_system / of_system.sum(axis=0)),
+    converted = {
+        "intercept": likelihood.low + likelihood.width * without_taste.mean(axis=-1),
+        "taste": likelihood.width * (chance - without_taste) @ (of_system / of_system.sum(axis=0)),
         "taste_spread": slope * variables["taste_spread"],
         "prompt_spread": slope * prompt_variance**0.5,
         "noise_variance": likelihood.width**2 * likelihood.variance(chance, noise, None).mean(-1),
     }
     for name in {"prompt_effect", "rater_effect", "bias_coef"} & variables.keys():
-        found[name] = slope[..., None].astype(variables[name].dtype) * variables[name]
+        converted[name] = slope[..., None].astype(variables[name].dtype) * variables[name]
     if "calibration" in variables:
         x = np.array([predictor.values[answers] for predictor in model.predictors]).T
-        found["calibration"] = likelihood.width * without @ np.linalg.pinv(x - x.mean(axis=0)).T
+        converted["calibration"] = (
+            likelihood.width * without_taste @ np.linalg.pinv(x - x.mean(axis=0)).T
+        )
         unit = [likelihood.column(judge)[1] for judge in model.predictors[: len(model.judges)]]
         unit += [1.0] * len(grid.covariates)
         for name in {*_CALIBRATIONS} & variables.keys():
-            found[name] = slope[..., None] * variables[name] / np.array(unit)
-    return absent | found
+            converted[name] = slope[..., None] * variables[name] / np.array(unit)
+    return converted
+
+
+def _without_random_effects(
+    model: LabelModel, variables: Mapping[str, Any], answers: np.ndarray
+) -> Any:
+    """Return the linear predictor of these answers, [..., answer], less tastes and groups."""
+    eta: Any = 0
+    for name, term in model.terms.items():
+        if name == "taste" or term.shares is not None:
+            continue
+        matrix = term.matrix[answers]
+        if term.basis is not None:
+            matrix = matrix @ term.basis
+        if sparse.issparse(matrix):
+            matrix = matrix.toarray()
+        eta = eta + term._replace(basis=None).columns(variables[name]) @ matrix.T
+    return eta
 
 
 def _spread_answers(model: LabelModel) -> np.ndarray:

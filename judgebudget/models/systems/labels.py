@@ -18,15 +18,16 @@ _MOST_RATERS = 100
 
 
 class LabelSizes(NamedTuple):
-    """The labels' mean, an sd that is never zero, and the size of a small but real difference.
+    """The labels' mean, an sd that is never zero, and two sizes of an error.
 
-    `miss` is the size of an error that may be still to come: the more alike the labels, the larger.
+    `increment` is a small but real difference: the larger of half an sd and the finest gap.
+    `unseen_error` is an error that may be still to come: the more alike the labels, the larger.
     """
 
     mean: float
     sd: float
-    step: float
-    miss: float
+    increment: float
+    unseen_error: float
 
 
 def describe_labels(y: np.ndarray, scale: tuple[float, float] | None) -> LabelSizes:
@@ -35,13 +36,13 @@ def describe_labels(y: np.ndarray, scale: tuple[float, float] | None) -> LabelSi
     width = scale[1] - scale[0] if scale else float(np.ptp(y) or max(abs(y[0]), 1))
     sd = float(np.sqrt(y.var() + width**2 / 8 / len(y)))
     if len(grades) > 1:
-        step = max(y.std() / 2, np.diff(grades).min())
+        increment = max(y.std() / 2, np.diff(grades).min())
     else:
-        # Labels that are all alike do not show how large a miss would be. One that is no whole
-        # grade, such as a fixed price, is its own measure.
-        step = max(min(width, 1.0), width / 2) if y[0] == round(y[0]) else abs(y[0]) / 2
-    miss = max(step, counts.max() / counts.sum() * width / 2)
-    return LabelSizes(float(y.mean()), sd, float(step), float(miss))
+        # Labels that are all alike do not show how large an error would be. One that is no
+        # whole grade, such as a fixed price, is its own measure.
+        increment = max(min(width, 1.0), width / 2) if y[0] == round(y[0]) else abs(y[0]) / 2
+    unseen_error = max(increment, counts.max() / counts.sum() * width / 2)
+    return LabelSizes(float(y.mean()), sd, float(increment), float(unseen_error))
 
 
 class Ratings(NamedTuple):
@@ -113,9 +114,9 @@ def _panel_shares(known: np.ndarray) -> np.ndarray:
 
 def _by_rater(grid: Grid, counted: np.ndarray, scores: np.ndarray, named: np.ndarray) -> Ratings:
     """Join the ratings that name a rater with those of the judges who are one person."""
-    judge, slot, rater = named[:, :3].T.astype(int)
+    judge, try_index, rater = named[:, :3].T.astype(int)
     table = pd.DataFrame(
-        {"answer": grid.identity[slot], "rater": grid.raters[rater], "score": named[:, 3]}
+        {"answer": grid.identity[try_index], "rater": grid.raters[rater], "score": named[:, 3]}
     )
     alone = ~np.isin(np.flatnonzero(counted), judge)
     rated, column = np.nonzero(~np.isnan(scores) & alone)
@@ -144,7 +145,7 @@ class Contrasts(NamedTuple):
     sd: float
 
 
-def rater_contrasts(ratings: Ratings, design: sparse.csr_array, step: float) -> Contrasts:
+def rater_contrasts(ratings: Ratings, design: sparse.csr_array, increment: float) -> Contrasts:
     """Reduce the ratings' departures from their answer's mean. `design` is [rating, effect]."""
     answer = np.unique(ratings.answer, return_inverse=True)[1]
     count = np.bincount(answer)
@@ -154,8 +155,11 @@ def rater_contrasts(ratings: Ratings, design: sparse.csr_array, step: float) -> 
     values, axes = np.linalg.eigh(gram[:-1, :-1])
     kept = values > 1e-6
     value = axes[:, kept].T @ gram[:-1, -1] / np.sqrt(values[kept])
-    # One pseudo-disagreement of a step keeps raters who never differed from being known as alike.
-    variance = (gram[-1, -1] - value @ value + step**2 / 2) / ((count - 1).sum() - kept.sum() + 1)
+    # One pseudo-disagreement of an increment keeps raters who never differed from being known as
+    # alike.
+    variance = (gram[-1, -1] - value @ value + increment**2 / 2) / (
+        (count - 1).sum() - kept.sum() + 1
+    )
     return Contrasts((axes[:, kept] * np.sqrt(values[kept])).T, value, float(np.sqrt(variance)))
 
 

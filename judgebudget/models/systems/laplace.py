@@ -4,6 +4,7 @@ Given the variances, the terms are normal. The variances come from a Laplace nor
 importance resampling, except those of the tastes, which come from `random_effects`.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -72,7 +73,7 @@ def mirrored(count: int, width: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _level_effects(
-    marginal: Marginal, away: np.ndarray, scales: Draws, rng: np.random.Generator
+    marginal: Marginal, departure: np.ndarray, scales: Draws, rng: np.random.Generator
 ) -> Draws:
     """Draw the levels' effects, given the coefficients' departures from their prior means."""
     design = marginal.design
@@ -81,11 +82,11 @@ def _level_effects(
     for (name, term), variance in zip(
         model.levels.items(), marginal.likelihood.variances(scales)[1:]
     ):
-        effects[name] = mirrored(len(away), term.matrix.shape[1], rng)
+        effects[name] = mirrored(len(departure), term.matrix.shape[1], rng)
         effects[name] *= np.sqrt(variance[:, None], dtype=np.float32)
     for (noise, *variances), draws in marginal.distinct_variances(scales):
         sums = marginal.sums_at(noise)
-        bordered = np.c_[-away[draws], np.ones(len(draws))]
+        bordered = np.c_[-departure[draws], np.ones(len(draws))]
         levels = design.absorbed(sums.by_group, sums.total, [v * sums.factor for v in variances])
         outer = None
         for level, rows, total, gain in reversed(list(levels)):
@@ -98,16 +99,16 @@ def _level_effects(
             effects[level.name][draws] = block
             outer = (drawn, level)
     return {
-        f"{name}_effect": values.reshape(len(away), *model.shape(model.levels[name].dims))
+        f"{name}_effect": values.reshape(len(departure), *model.shape(model.levels[name].dims))
         for name, values in effects.items()
     }
 
 
-def _named(design: Design, away: np.ndarray, scales: Draws, rng: np.random.Generator) -> Draws:
+def _named(design: Design, departure: np.ndarray, scales: Draws, rng: np.random.Generator) -> Draws:
     """Return the variables, [draw, ...]. Those that are centred are there before that too."""
     draws = {}
-    count = len(away)
-    for name, fitted in design.named(away).items():
+    count = len(departure)
+    for name, fitted in design.named(departure).items():
         term, width, kept, _ = design.blocks[name]
         values = fitted
         if len(kept) < width:
@@ -117,6 +118,26 @@ def _named(design: Design, away: np.ndarray, scales: Draws, rng: np.random.Gener
         if term.shares is not None:
             draws |= {f"{name}_raw": values, name: values - (values @ term.shares)[..., None]}
     return draws
+
+
+def _coefficients(
+    factor: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the coefficients less their prior means, [draw, column], and name each draw's set.
+
+    `factor` is the Cholesky factor of each set's bordered precision, [set, column + 1, column + 1].
+    With L its leading block and b its last row, which holds the data, a draw is L'^-1 (b + z).
+    """
+    n_sets, size = len(factor), factor.shape[1] - 1
+    each = 2 * math.ceil(count / (2 * n_sets))
+    z = mirrored(n_sets * each, size, rng).reshape(n_sets, each, size)
+    pulled = (factor[:, -1:, :-1] + z).transpose(0, 2, 1)
+    departure = solve_triangular(
+        factor[:, :-1, :-1], pulled, lower=True, trans="T", check_finite=False
+    )
+    # The sets take turns, so that thinned or cut draws still use all of them.
+    kept = np.argsort(np.tile(np.arange(each) // 2, n_sets), kind="stable")[:count]
+    return departure.transpose(0, 2, 1).reshape(-1, size)[kept], kept // each
 
 
 def approximate(
@@ -146,27 +167,25 @@ def approximate(
         points[:, taste] = np.log(spread)
     factor = np.linalg.cholesky(marginal.information(points, variances)[0])
 
-    # The factor's last row holds the data.
     corrected = marginal.needs_correction and not rough
     count = _PROPOSED * n_draws if corrected else n_draws
-    each = 2 * -(-count // (2 * len(points)))
-    z = mirrored(len(points) * each, size, rng).reshape(len(points), each, size)
-    pulled = (factor[:, -1:, :-1] + z).transpose(0, 2, 1)
-    away = solve_triangular(factor[:, :-1, :-1], pulled, lower=True, trans="T", check_finite=False)
-    # The sets take turns, so that thinned or cut draws still use all of them.
-    kept = np.argsort(np.tile(np.arange(each) // 2, len(points)), kind="stable")[:count]
-    away = away.transpose(0, 2, 1).reshape(-1, size)[kept]
-    scales = marginal.scales(points[kept // each])
+    departure, of_set = _coefficients(factor, count, rng)
+    scales = marginal.scales(points[of_set])
     if corrected:
         # Resampling without replacement leaves no duplicates, which would ruin Pareto smoothing
         # (Gelman et al., 2013, section 10.4). Gumbel noise on the log weights does that at once.
-        keys = marginal.log_correction(away, scales) + rng.gumbel(size=count)
+        keys = marginal.log_correction(departure, scales) + rng.gumbel(size=count)
         chosen = rng.permutation(np.argsort(-keys)[:n_draws])
-        away = away[chosen]
+        departure = departure[chosen]
         scales = {name: values[chosen] for name, values in scales.items()}
-    draws = _named(marginal.design, away, scales, rng) | scales
-    draws |= _level_effects(marginal, away, scales, rng)
+    draws = _named(marginal.design, departure, scales, rng) | scales
+    draws |= _level_effects(marginal, departure, scales, rng)
     if model.missing is not None:
         draws["missing_level"] = mirrored(n_draws, len(model.grid.systems), rng)
-    ended = {"converged": int(mode.converged and marginal.settled), "iterations": mode.iterations}
-    return draws, ended | ({} if marginal.settled else {"trouble": _UNSETTLED})
+    ended: dict[str, Any] = {
+        "converged": int(mode.converged and marginal.settled),
+        "iterations": mode.iterations,
+    }
+    if not marginal.settled:
+        ended["trouble"] = _UNSETTLED
+    return draws, ended

@@ -86,7 +86,7 @@ class Normal:
 
     def priors(self, direction: np.ndarray) -> dict[str, Prior]:
         """Return the default priors. `direction` is ±1 for a judge, and 0 for a covariate."""
-        mean, sd, _, miss = self.sizes
+        mean, sd, _, unseen_error = self.sizes
         n_judges = max(int(np.count_nonzero(direction)), 1)
         return {
             "intercept": Prior("Normal", mu=mean, sigma=2 * sd),
@@ -105,9 +105,9 @@ class Normal:
             "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
             "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd * 0.25),
             **dict.fromkeys(self.scales[1:], Prior("HalfNormal", sigma=sd)),
-            # Worth half a miss, as is Jeffreys' prior on a rate, so that a run of perfect agreement
-            # leaves some doubt.
-            "noise_variance": Prior("InverseGamma", alpha=0.5, beta=miss**2 / 4),
+            # This counts as half an unseen error, as Jeffreys' prior on a rate does, so that a run
+            # of perfect agreement leaves some doubt.
+            "noise_variance": Prior("InverseGamma", alpha=0.5, beta=unseen_error**2 / 4),
         }
 
     def variances(self, variables: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -175,7 +175,7 @@ class Bernoulli:
         """Return the likelihood for these labels, with their dispersion.
 
         Around a mean m, a pass has the variance m (1 - m), which is a label's own plus E y (1 - y).
-        A label's own is taken from a straight line, with one more miss of half the scale.
+        A label's own is taken from a straight line, with one more error of half the scale.
         """
         if labels.ends is None:
             raise JudgeBudgetError(
@@ -281,5 +281,6 @@ class Bernoulli:
         return label * xp.log(chance) + (1 - label) * xp.log1p(-chance)
 
 
+# A new likelihood subclasses one of these two, by whether it is `linear`, and gets a row below.
 type Likelihood = Normal | Bernoulli
 LIKELIHOODS: dict[str, type[Likelihood]] = {"normal": Normal, "bernoulli": Bernoulli}

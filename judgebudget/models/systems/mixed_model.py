@@ -1,10 +1,10 @@
 """A linear mixed model of the labels, with the random effects of its levels integrated out.
 
-    value_i ~ Normal(design_i · coefficients + prompt_effect_p(i) + tries_effect_c(i), 1 /
-    precision_i)
+    value_i ~ Normal(design_i · coefficients + prompt_effect_p(i) + tries_effect_c(i), variance_i)
 
 Given the variances, the coefficients and all random effects are exactly normal. Matrices here are
-bordered: their last row and column belong to the values, less what the prior means predict.
+bordered: their last row and column belong to the values, less what the prior means predict. These
+are Henderson's mixed-model equations (Robinson, 1991).
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -65,6 +65,19 @@ class Sums(NamedTuple):
     factor: float = 1.0
 
 
+def _nested_levels(model: LabelModel) -> list[Level]:
+    """Return the levels that have labels, the innermost first."""
+    levels = []
+    within = np.arange(len(model.y))
+    for name, term in reversed(model.levels.items()):
+        of_label, groups = pd.factorize(term.matrix.indices[model.labels.answer], sort=True)
+        parent = np.zeros(within.max() + 1, int)
+        parent[within] = of_label
+        levels.append(Level(name, groups, of_label, one_hot(parent, len(groups)).T.tocsr()))
+        within = of_label
+    return levels
+
+
 class Design:
     """The labels' terms as one matrix, with the priors of its columns."""
 
@@ -109,16 +122,7 @@ class Design:
         self.prior_prediction = self.matrix @ (self._transform @ self.prior_mean)
         if self.n_labels * size <= _DENSE or not model.likelihood.linear:
             self.matrix = self.matrix @ self._transform
-        self.levels: list[Level] = []  # The innermost comes first.
-        within = np.arange(self.n_labels)
-        for name, term in reversed(model.levels.items()):
-            of_label, groups = pd.factorize(term.matrix.indices[model.labels.answer], sort=True)
-            parent = np.zeros(within.max() + 1, int)
-            parent[within] = of_label
-            within = of_label
-            self.levels.append(
-                Level(name, groups, of_label, one_hot(parent, len(groups)).T.tocsr())
-            )
+        self.levels = _nested_levels(model)
         self.spreads = [term.spread for term in model.label_terms.values() if term.spread]
 
     def sums(self, value: np.ndarray, precision: np.ndarray, shorten: bool = False) -> Sums:
@@ -142,9 +146,9 @@ class Design:
         short = _shortened(by_group, total) if shorten else (by_group, total)
         return Sums(gram, by_group, total, short, float(np.log(precision).sum()))
 
-    def named(self, away: np.ndarray) -> dict[str, np.ndarray]:
+    def named(self, departure: np.ndarray) -> dict[str, np.ndarray]:
         """Return the fitted coefficients by name, from their departures from the prior means."""
-        return {n: (self.prior_mean + away)[..., block.at] for n, block in self.blocks.items()}
+        return {n: (self.prior_mean + departure)[..., block.at] for n, block in self.blocks.items()}
 
     def absorbed(
         self, rows: np.ndarray, total: np.ndarray, ratios: Sequence[float]
@@ -198,7 +202,8 @@ class Marginal:
     for a noise variance.
     """
 
-    needs_correction, settled = False, True
+    needs_correction = False
+    settled = True
 
     def __init__(
         self, design: Design, sums_at: Callable[[float], Sums], slope: float = 1.0
@@ -224,7 +229,7 @@ class Marginal:
         """Yield each set of the likelihood's variances among draws, with the draws that have it."""
         variances = np.column_stack(self.likelihood.variances(scales))
         distinct, which = np.unique(variances, axis=0, return_inverse=True)
-        return ((found.tolist(), np.flatnonzero(which == k)) for k, found in enumerate(distinct))
+        return ((row.tolist(), np.flatnonzero(which == k)) for k, row in enumerate(distinct))
 
     def _reduce(self, noise: float, *variances: float) -> tuple[np.ndarray, float]:
         """Return the labels' information (a Schur complement), and their log determinant."""
@@ -277,9 +282,9 @@ class Marginal:
         prior = sum(density(x)[0] for density, x in zip(self.densities, logs))
         return prior - (volume + diagonal[:, -1] ** 2) / 2
 
-    def log_correction(self, away: np.ndarray, scales: Mapping[str, np.ndarray]) -> np.ndarray:
+    def log_correction(self, departure: np.ndarray, scales: Mapping[str, np.ndarray]) -> np.ndarray:
         """Return the draws' log importance weights, where the labels are not really normal."""
-        return np.zeros(len(away))
+        return np.zeros(len(departure))
 
     def start(self) -> np.ndarray:
         """Return where the search starts: with spreads of a fifth of the labels' own."""

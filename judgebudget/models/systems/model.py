@@ -81,8 +81,8 @@ class SystemModel(Model[SystemData]):
     prompts : {"new", "these"}
         Whether the score is for new prompts like these, or for these very prompts.
     priors : mapping, optional
-        A `Prior` for any variable in docs/models.md. One in the reference's units, such as
-        taste_spread, selects the normal likelihood, and one that ends in _probit the Bernoulli.
+        A `Prior` for any variable in docs/models.md. The normal likelihood's are in the reference's
+        units, and the Bernoulli's names end in _probit.
     lower_is_better : bool, list of str or mapping, optional
         For all criteria, for those listed, or by criterion. The default is what a log declares,
         and else that higher is better, but for a cost or a time. Under a name such as toxicity
@@ -148,22 +148,9 @@ class SystemModel(Model[SystemData]):
         if self.covariates and self.reference in (None, HUMAN_IF_ANY):
             coefficients.append("bias_coef")
         shared = ["intercept", *coefficients, "shared_effect", "taste_spread", *_SPREADS]
-        normal = [
-            "prompt_spread",
-            "tries_spread",
-            "noise_variance",
-            *["curvature"] * bool(self.reference),
-        ]
+        normal = ["prompt_spread", "tries_spread", "noise_variance"]
         probit = [*(f"{name}_probit" for name in shared), "prompt_sd_ratio", "tries_sd_ratio"]
         self._normalise([*shared, *normal, *probit], "same_calibration")
-
-    @property
-    def _likelihood(self) -> str:
-        """The likelihood that was asked for, by name or through the units of a prior."""
-        if self.likelihood != "auto" or not self.priors:
-            return self.likelihood
-        probit = all(name.endswith(("_probit", "_ratio")) for name in self.priors)
-        return "bernoulli" if probit else "normal"
 
     def sampler_defaults(self, data: SystemData) -> dict[str, Any]:
         """Return the options of NUTS."""
@@ -209,12 +196,14 @@ class SystemModel(Model[SystemData]):
             )
         parts = {name: table[table["criterion"] == name] for name in names}
         if self.failed_as is None:
-            for system, found in discrepancies.by_system(table):
+            for system, discrepancy in discrepancies.by_system(table):
                 # An evaluator that gave a run nothing leaves it no score, and not another run's.
-                part = parts.get(found.name)
+                part = parts.get(discrepancy.name)
                 if part is not None:
                     rows = part["system"] == system
-                    parts[found.name] = part if part["score"][rows].notna().any() else part[~rows]
+                    parts[discrepancy.name] = (
+                        part if part["score"][rows].notna().any() else part[~rows]
+                    )
         parts = {name: part for name, part in parts.items() if len(part)}
         for name, part in parts.items():
             if part["score"].isna().all() and self.failed_as is None:
@@ -242,12 +231,13 @@ class SystemModel(Model[SystemData]):
             table, of_marks = instruments.with_failure_marks(table)
             unlike += of_marks
         if threshold is not None:
-            table, said = thresholds.as_passes(table, threshold, lower, is_label.to_numpy())
-            notes = notes + said
+            table, of_threshold = thresholds.as_passes(table, threshold, lower, is_label.to_numpy())
+            notes = notes + of_threshold
             lower = False
         table, turned = instruments.as_asked(table, lower)
-        if self.failed_as is not None and (count := table["score"].isna().sum()):
-            notes.append(f"{count:,} calls failed, and failed_as is {self.failed_as:g}.")
+        n_failed = table["score"].isna().sum()
+        if self.failed_as is not None and n_failed:
+            notes.append(f"{n_failed:,} calls failed, and failed_as is {self.failed_as:g}.")
         # A reference whose labels were all set aside is still the reference.
         set_aside = table.attrs.get("set_aside", {})
         awaited = [*judges, *(name for name in set_aside if name in self.references)]
@@ -290,11 +280,12 @@ class SystemModel(Model[SystemData]):
         """Say what is to be estimated from a grid. The `scale` is the model's by default."""
         measured = set(grid.judges[grid.calls.any(axis=1)]) == {MEASURED}
         scale = criteria.declared_scale(scale or self.scale, declared.get("threshold"))
+        if measured:  # A cost or a latency is as it was measured, whatever holds for the scores.
+            model = LabelModel(grid, (), None, "normal")
+        else:
+            model = LabelModel(grid, self.references, scale, self.likelihood)
         return SystemData(
-            # A cost or a latency is as it was measured, whatever holds for the scores.
-            LabelModel(grid, (), None, "normal")
-            if measured
-            else LabelModel(grid, self.references, scale, self._likelihood),
+            model,
             new_prompts=self.prompts == "new",
             failed_as=self.failed_as,
             same_calibration=self.same_calibration and not measured,
@@ -340,18 +331,14 @@ class SystemModel(Model[SystemData]):
         return {name: (self.priors or {}).get(name, prior) for name, prior in defaults.items()}
 
     def _about_priors(self, data: SystemData) -> list[str]:
-        notes = []
         unused = [name for name in self.priors or () if name not in self.all_priors(data)]
-        if unused:
-            notes.append(
-                f"This fit has no term for the prior of {listing(unused)}, which is not used."
-            )
-        if self.likelihood != self._likelihood == "normal" and data.model.suits_bernoulli:
-            notes.append(
-                f"The prior of {listing(self.priors or ())} selects the normal likelihood, where "
-                "these labels would get the Bernoulli. Its priors' names end in _probit."
-            )
-        return notes
+        if not unused:
+            return []
+        return [
+            f"This fit has no term for the prior of {listing(unused)}, which is not used. Its "
+            f"likelihood is {data.model.likelihood.name}, and the Bernoulli's priors end in "
+            "_probit: see likelihood=."
+        ]
 
     def variables(self, data: SystemData) -> Dims:
         """Return the posterior's variables and their dims."""
@@ -410,9 +397,11 @@ class SystemModel(Model[SystemData]):
         grid = data.grid
         rows = by_version(table, self.references)[0]
         rows = rows[rows["judge"].isin(grid.judges[data.model.counted])]
-        answer = grid.identity[grid.slots_of(rows)]
-        kept = data.model.seen[answer] & (rows["score"].notna() | (self.failed_as is not None))
-        position = (data.model.seen.cumsum() - 1)[answer[kept]]
+        answer = grid.identity[grid.tries_of(rows)]
+        kept = data.model.is_labelled[answer] & (
+            rows["score"].notna() | (self.failed_as is not None)
+        )
+        position = data.model.label_position[answer[kept]]
         rows = plain(rows[kept].reset_index(drop=True))
         return replace(data, term=Term(term, rows, position, "answer"))
 

@@ -73,10 +73,12 @@ def groups(data: SystemData, draws: xr.Dataset, rng: np.random.Generator) -> dic
     mean, noise = expected_labels(data, parameters)
     again = likelihood.draw(mean, noise / model.weight, None, rng.standard_normal(mean.shape))
     seen = xr.Dataset({"label": ("answer", model.labels.value)}, {"answer": np.arange(shape[2])})
-    found = {
+    by_group = {
         "log_likelihood": np.concatenate(log),
         "posterior_predictive": likelihood.low + likelihood.width * again,
     }
     dims = {"label": ("answer",)}
-    stored = {n: sampled({"label": part.reshape(shape)}, dims, seen) for n, part in found.items()}
+    stored = {
+        n: sampled({"label": part.reshape(shape)}, dims, seen) for n, part in by_group.items()
+    }
     return stored | {"observed_data": seen}

@@ -55,7 +55,7 @@ def drawn_labels(
         level = predict({"missing_level": model.missing.level.rows(answers)}, variables)
         expected = expected + likelihood.jump(eta, noise, mixture, xp) * level
     unseen = likelihood.draw(expected, noise, mixture, z, xp)
-    return likelihood.low + likelihood.width * xp.where(model.seen[answers], seen, unseen)
+    return likelihood.low + likelihood.width * xp.where(model.is_labelled[answers], seen, unseen)
 
 
 class LabelPredictions:
@@ -69,7 +69,7 @@ class LabelPredictions:
         self.draws = draws
         self._repeat_variance = repeat_variance
         self.n_draws: int = len(draws["intercept"])
-        self._is_random = ~model.seen | (repeat_variance > 0)
+        self._is_random = ~model.is_labelled | (repeat_variance > 0)
         self.certain = not (self._is_random.any() or nuisance_terms(model, draws))
 
     def labels(
@@ -137,14 +137,14 @@ class LabelPredictions:
     @cached_property
     def variance(self) -> np.ndarray:
         """The variance of a drawn label, given the parameters, [answer]."""
-        return self.label_variance * ~self.model.seen + self._repeat_variance
+        return self.label_variance * ~self.model.is_labelled + self._repeat_variance
 
     def expected_sums(self, weights: sparse.csr_array) -> np.ndarray:
         """Return weighted sums of each draw's expected labels, [draw, sum], for [sum, answer]."""
         model = self.model
         likelihood = self.model.likelihood
         labelled = self.model.labels.answer
-        unseen = scale_columns(weights, ~model.seen)
+        unseen = scale_columns(weights, ~model.is_labelled)
         on_labels = weights[:, labelled]
         total = on_labels @ model.y + self._sums(unseen, model.answer_terms, slice(None))
         nuisance = nuisance_terms(model, self.draws)

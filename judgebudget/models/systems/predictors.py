@@ -84,12 +84,13 @@ def _impute(
 
 
 def directions(
-    judges: list[Predictor], answer: np.ndarray, value: np.ndarray, pile: int
+    judges: list[Predictor], answer: np.ndarray, value: np.ndarray, crowded_end: int
 ) -> np.ndarray:
     """Return -1 for each judge who is reversed, and 1 for any other.
 
-    The evidence is the correlation with the labels `value` of these answers. Where the labels lie
-    in a `pile` at the top (1) or the bottom (-1), so should most of the judge's scores of them.
+    The evidence is the correlation with the labels `value` of these answers. Where the labels have
+    a ceiling (`crowded_end` is 1) or a floor (-1), most of the judge's scores should lie at that
+    end too.
     """
     signs = []
     for judge in judges:
@@ -99,7 +100,11 @@ def directions(
         z = 0.0
         if len(x) > 2 and np.ptp(x) > 0 and np.ptp(y) > 0:
             z = np.corrcoef(x, y)[0, 1] * np.sqrt(len(x))
-        if pile and len(x):
-            z += 4 * pile * np.clip((x.mean() - (judge.low + judge.high) / 2) / judge.gap, -1, 1)
+        if crowded_end and len(x):
+            z += (
+                4
+                * crowded_end
+                * np.clip((x.mean() - (judge.low + judge.high) / 2) / judge.gap, -1, 1)
+            )
         signs.append(-1 if z < -_REVERSED else 1)
     return np.array(signs)

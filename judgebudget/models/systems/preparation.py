@@ -51,14 +51,16 @@ def lay_out(
 ) -> tuple[Grid, dict[str, np.ndarray], list[str]]:
     """Return the grid with its scores, the texts, and what was assumed.
 
-    Each try has a slot if every row names its trial. Otherwise, and for a function of the tries
+    Tries are kept apart if every row names its trial. Otherwise, and for a function of the tries
     from several judges with no reference, each judge's tries are reduced to one value first.
     """
     is_label = table["judge"].isin(reference).to_numpy()
     labelled = (is_label & table["score"].notna().to_numpy()).any()
     if failed_as is not None and (not labelled or is_label.all()):
         # Beside other judges, a reference's empty cell is only a label that is still to come.
-        kept = table["score"].notna() | (is_label & (not is_label.all()))
+        kept = table["score"].notna()
+        if not is_label.all():
+            kept |= is_label
         table = table.assign(score=table["score"].where(kept, failed_as))
     calibrated = labelled and not is_label.all()
     by_try = "trial" in table and table["trial"].nunique() > 1
@@ -76,13 +78,14 @@ def lay_out(
         elif not by_try:
             table = reduce_tries(table, repeats)
     parts = [table] if items is None else [table, items]
-    grid, slots = tables.lay_out(parts, judges, covariates, repeats.k if by_try else None)
+    grid, try_indices = tables.lay_out(parts, judges, covariates, repeats.k if by_try else None)
     if by_try and repeats.counts_passes:
-        repeats.refuse_grades(table["score"].to_numpy()[is_label | (not labelled)])
+        scores = table["score"].to_numpy()
+        repeats.refuse_grades(scores[is_label] if labelled else scores)
         system, prompt = np.indices((len(grid.systems), len(grid.prompts))).reshape(2, -1)
         repeats.refuse_too_few(np.bincount(grid.cell), grid.systems[system], grid.prompts[prompt])
     copied = replace(
-        tables.with_scores(grid, table, slots[0], reference), sampled="sampled" in table.attrs
+        tables.with_scores(grid, table, try_indices[0], reference), sampled="sampled" in table.attrs
     )
     grid = shared_answers.parted(copied, reference if calibrated else ())
     notes = shared_answers.stated(copied, grid)
@@ -91,14 +94,16 @@ def lay_out(
     indexing.warn_if_alike("systems", grid.systems)
     indexing.warn_if_look_alike("prompts", grid.prompts)
     indexing.warn_if_look_alike("categories", pd.Index(pd.unique(grid.category), dtype="str"))
-    found = texts.of_slots(grid, parts, slots, reference)
-    if "prompt_text" in found:
+    kept_texts = texts.of_tries(grid, parts, try_indices, reference)
+    if "prompt_text" in kept_texts:
         answered = np.flatnonzero(grid.answered)
-        asked = pd.DataFrame(texts.at(grid, found, answered)).assign(prompt=grid.prompt[answered])
-        cluster, said = questions.with_copies(grid.cluster, asked)
+        wordings = pd.DataFrame(texts.at(grid, kept_texts, answered)).assign(
+            prompt=grid.prompt[answered]
+        )
+        cluster, of_copies = questions.with_copies(grid.cluster, wordings)
         grid = replace(grid, cluster=cluster)
-        notes = notes + said
-    return grid, found, notes
+        notes = notes + of_copies
+    return grid, kept_texts, notes
 
 
 def discrepancies_of(table: pd.DataFrame, settled: list[str]) -> list[tuple[str, Discrepancy]]:
@@ -106,8 +111,11 @@ def discrepancies_of(table: pd.DataFrame, settled: list[str]) -> list[tuple[str,
     criterion = indexing.criterion_of(table)
     fitted = table.attrs.get("fitted_criteria", ())
     return [
-        (system, found)
-        for system, found in discrepancies.by_system(table)
-        if found.settled_by not in settled
-        and (found.name == criterion or not (found.name in fitted or "criterion" in table.attrs))
+        (system, discrepancy)
+        for system, discrepancy in discrepancies.by_system(table)
+        if discrepancy.settled_by not in settled
+        and (
+            discrepancy.name == criterion
+            or not (discrepancy.name in fitted or "criterion" in table.attrs)
+        )
     ]

@@ -39,8 +39,8 @@ class JudgeIndex:
         products = x[:, labels.answer] @ (labels.value - labels.value.mean()) / model.sizes.sd
         # One pseudo-label in each judge's own direction serves labels that are all alike.
         index = (products + model.direction[: len(x)]) @ x
-        by_system = grid.owners.T @ (1.0 * model.seen) / np.bincount(grid.system)
-        share = np.bincount(grid.identity, by_system[grid.system]) / model.seen.sum()
+        by_system = model.labels_by_system / np.bincount(grid.system)
+        share = np.bincount(grid.identity, by_system[grid.system]) / model.is_labelled.sum()
         index -= share @ index
         self.index = index / np.sqrt(share @ index**2 + 1e-300)
         self.answers = np.flatnonzero(share)

@@ -1,4 +1,4 @@
-"""Which slots hold the same answer: those with equal content, unless a judge told them apart."""
+"""Which tries hold the same answer: those with equal content, unless a judge told them apart."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -11,17 +11,18 @@ from judgebudget.models.systems.grid import Grid
 
 
 def copies(
-    tables: Sequence[pd.DataFrame], slots: list[np.ndarray], prompt: np.ndarray
+    tables: Sequence[pd.DataFrame], try_indices: list[np.ndarray], prompt: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give one number to the slots of a prompt with one `same_answer`, or one text and context.
+    """Give one number to the tries of a prompt with one `same_answer`, or one text and context.
 
-    Also mark the slots whose text is a stock phrase. Both results are [slot].
+    Also mark the tries whose text is a stock phrase. Both results are [try].
     """
     size = len(prompt)
     if not any(name in table for table in tables for name in ("text", KEY, "same_answer")):
         return np.arange(size, dtype=np.int32), np.zeros(size, bool)
     text, context, key, declared = (
-        _of_slots(name, tables, slots, size) for name in ("text", "context", KEY, "same_answer")
+        _of_tries(name, tables, try_indices, size)
+        for name in ("text", "context", KEY, "same_answer")
     )
     by_text = (declared < 0) & (key < 0)
     content = pd.DataFrame(
@@ -37,19 +38,19 @@ def copies(
     return content.groupby([*content], sort=False).ngroup().to_numpy(np.int32), is_stock
 
 
-def _of_slots(
-    column: str, tables: Sequence[pd.DataFrame], slots: list[np.ndarray], size: int
+def _of_tries(
+    column: str, tables: Sequence[pd.DataFrame], try_indices: list[np.ndarray], size: int
 ) -> np.ndarray:
-    """Return a number for each slot's value; -1 if it has none, or several tries' values."""
+    """Return a number for each try's value; -1 if it has none, or several tries' values."""
     result = np.full(size, -1)
-    parts = [(table[column], at) for table, at in zip(tables, slots) if column in table]
+    parts = [(table[column], at) for table, at in zip(tables, try_indices) if column in table]
     if parts:
         values = pd.concat([values.astype("str").str.strip() for values, _ in parts])
         code = pd.factorize(values.where(values != ""))[0]
-        slot = np.concatenate([at for _, at in parts])[code >= 0]
+        try_index = np.concatenate([at for _, at in parts])[code >= 0]
         code = code[code >= 0]
-        result[slot] = code
-        result[slot[result[slot] != code]] = -1
+        result[try_index] = code
+        result[try_index[result[try_index] != code]] = -1
     return result
 
 
@@ -60,7 +61,7 @@ def parted(grid: Grid, reference: Collection[str]) -> Grid:
     scored are then apart too, except in a campaign, which judges equal texts once.
     """
     identity = grid.identity
-    slots = np.arange(len(grid.identity))
+    try_indices = np.arange(len(grid.identity))
     for judge in np.argsort(grid.judges.isin(reference), kind="stable"):
         if not grid.shares_answers:
             break
@@ -73,9 +74,9 @@ def parted(grid: Grid, reference: Collection[str]) -> Grid:
             code = code * divided
         elif grid.judges[judge] in reference:
             # Labels stand for the unlabelled only if their values did not decide who shares.
-            code = slots
+            code = try_indices
         else:
-            code = np.where(code < 0, -1 - slots, code)
+            code = np.where(code < 0, -1 - try_indices, code)
         identity = score.groupby([identity, code], sort=False).ngroup().to_numpy(np.int32)
     return grid if identity is grid.identity else replace(grid, identity=identity)
 
@@ -89,7 +90,7 @@ def stated(copied: Grid, grid: Grid) -> list[str]:
             "is taken as one answer, with one label, and adds nothing to a difference."
         )
     if grid.n_answers > copied.n_answers:
-        texts = np.bincount(copied.identity[grid.first_slot]) > 1
+        texts = np.bincount(copied.identity[grid.first_try]) > 1
         notes.append(
             f"The copies of {texts.sum():,} equal texts stay apart, since some were scored "
             "differently: the text is not the whole answer, or the judge varies."

@@ -22,9 +22,9 @@ def lay_out(
     covariates: Iterable[str],
     tries: int | None = None,
 ) -> tuple[Grid, list[np.ndarray]]:
-    """Return the grid, with no score yet, of all that the tables name, and each row's slot.
+    """Return the grid, with no score yet, of all that the tables name, and each row's try.
 
-    With `tries`, each value of the first table's column trial has a slot, and a prompt that a
+    With `tries`, each value of the first table's column trial is a try, and a prompt that a
     system did not answer has that many. Rows of later tables are about the first try.
     """
     keys = [{n: table[n].astype("category") for n in ("system", "prompt")} for table in tables]
@@ -38,7 +38,7 @@ def lay_out(
     within_limit("systems", len(systems))
     within_limit("system-prompt-judge cells", n_cells * width)
     row_prompts = [indexing.positions(key["prompt"], prompts) for key in keys]
-    slots = [
+    try_indices = [
         indexing.positions(key["system"], systems) * len(prompts) + prompt
         for key, prompt in zip(keys, row_prompts)
     ]
@@ -46,17 +46,17 @@ def lay_out(
     trial = np.zeros(n_cells, np.int32)
     trials = ()
     if tries is not None:
-        cell, trial, table_slots, trials = _slots_of_tries(
-            tables[0]["trial"], slots[0], n_cells, tries
+        cell, trial, of_table, trials = _named_tries(
+            tables[0]["trial"], try_indices[0], n_cells, tries
         )
-        slots = [table_slots, *(np.searchsorted(cell, other) for other in slots[1:])]
+        try_indices = [of_table, *(np.searchsorted(cell, other) for other in try_indices[1:])]
         within_limit("system-prompt-judge cells", len(cell) * width)
     system, prompt = np.divmod(cell.astype(np.int32), np.int32(len(prompts)))
     answered = np.zeros(len(cell), bool)
-    for table_slots in slots:
-        answered[table_slots] = True
+    for of_table in try_indices:
+        answered[of_table] = True
 
-    x = np.array([_of_slots(name, tables, slots, len(cell)) for name in names])
+    x = np.array([_of_tries(name, tables, try_indices, len(cell)) for name in names])
     lacking = [name for name, column in zip(names, x) if np.isnan(column).all()]
     if lacking:
         raise JudgeBudgetError(
@@ -73,13 +73,20 @@ def lay_out(
     if not weight.any():
         raise JudgeBudgetError("Every prompt has the weight 0, so there is nothing to average.")
     shape = (len(judges), len(cell))
-    identity, is_stock = copies(tables, slots, prompt)
+    identity, is_stock = copies(tables, try_indices, prompt)
     grid = Grid(
-        *(systems, prompts, judges, names, pd.Index([], dtype="str"), system, prompt, trial),
+        systems=systems,
+        prompts=prompts,
+        judges=judges,
+        covariates=names,
+        raters=pd.Index([], dtype="str"),
+        system=system,
+        prompt=prompt,
+        trial=trial,
         identity=identity,
         content=np.where(is_stock, -1 - np.arange(len(cell), dtype=np.int32), identity),
         answered=answered,
-        chance=_of_slots("chance", tables, slots, len(cell)).astype(np.float32),
+        chance=_of_tries("chance", tables, try_indices, len(cell)).astype(np.float32),
         x=x.reshape(len(names), len(cell)),
         calls=np.zeros(shape, np.int32),
         means=np.broadcast_to(np.nan, shape),
@@ -91,16 +98,16 @@ def lay_out(
         ratings=np.empty((0, 4)),
         trials=trials,
     )
-    return grid, slots
+    return grid, try_indices
 
 
 def with_scores(
-    grid: Grid, table: pd.DataFrame, slot: np.ndarray, reference: Sequence[str]
+    grid: Grid, table: pd.DataFrame, try_index: np.ndarray, reference: Sequence[str]
 ) -> Grid:
     """Add a table's scores, and the single ratings of a reference or a judge of several people."""
     judge = indexing.positions(table["judge"], grid.judges)
     score = table["score"].to_numpy()
-    grid = grid.scored(judge, slot, score)
+    grid = grid.scored(judge, try_index, score)
     several = grid.judges.isin(reference) & (grid.calls.max(axis=1) > 1)
     if "rater" in table:
         several[judge[table["rater"].notna().to_numpy()]] = True
@@ -112,14 +119,14 @@ def with_scores(
     rater, names = pd.factorize(
         rated["rater"].astype("str").fillna(names) if "rater" in rated else names
     )
-    ratings = np.column_stack([judge[rows], slot[rows], rater, score[rows]])
+    ratings = np.column_stack([judge[rows], try_index[rows], rater, score[rows]])
     return replace(grid, raters=pd.Index(names, dtype="str"), ratings=ratings)
 
 
-def _slots_of_tries(
+def _named_tries(
     trial: pd.Series, row_cell: np.ndarray, n_cells: int, tries: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple]:
-    """Return each slot's cell and trial, each row's slot, and the trials' names."""
+    """Return each try's cell and trial, each row's try, and the trials' names."""
     code, names = pd.factorize(trial.astype("str"), sort=True)
     width = max(len(names), tries)
     row_key = row_cell.astype(np.int64) * width + code
@@ -129,21 +136,21 @@ def _slots_of_tries(
     return cell, position.clip(max=len(names) - 1), np.searchsorted(keys, row_key), tuple(names)
 
 
-def _of_slots(
-    name: str, tables: Sequence[pd.DataFrame], slots: list[np.ndarray], size: int
+def _of_tries(
+    name: str, tables: Sequence[pd.DataFrame], try_indices: list[np.ndarray], size: int
 ) -> np.ndarray:
     """Read a number that describes answers, and may be empty in rows such as people's labels."""
     result = np.full(size, np.nan)
-    for table, slot in zip(tables, slots):
+    for table, try_index in zip(tables, try_indices):
         column = find_column(table.columns, name)
         if not column and "text" in table and "judge" in table and "length" not in table:
             has_text = (table["text"].fillna("") != "").to_numpy()
             table = table[has_text]
-            slot = slot[has_text]
+            try_index = try_index[has_text]
         values = Table(table).numbers(column) if column else covariate(table, name)
         if values is not None:
             known = ~np.isnan(values)
-            result[slot[known]] = values[known]
+            result[try_index[known]] = values[known]
     return result
 
 

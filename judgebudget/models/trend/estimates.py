@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from judgebudget.estimand.bootstrap import discordant_step, discordant_variance
+from judgebudget.estimand.bootstrap import discordant_gap, discordant_variance
 from judgebudget.models.systems.grid import one_hot
 from judgebudget.models.trend.model import CHANGE_SIZE, LevelData, unknown_variance
 
@@ -23,8 +23,8 @@ FEWEST_PROMPTS = 10
 class Panel(NamedTuple):
     """Mean `scores`, which are NaN without any, and their numbers of `tries`: [version, prompt].
 
-    `weight` and `cluster` are [prompt]. `sd` is that of single scores, and `step` the size of a
-    small but real difference between two.
+    `weight` and `cluster` are [prompt]. `sd` is that of single scores, and `increment` the size of
+    a small but real difference between two.
     """
 
     scores: np.ndarray
@@ -32,7 +32,7 @@ class Panel(NamedTuple):
     weight: np.ndarray
     cluster: np.ndarray
     sd: float
-    step: float
+    increment: float
 
     def of_prompts(self, kept: np.ndarray) -> "Panel":
         """Keep the marked prompts."""
@@ -64,7 +64,7 @@ def estimate_levels(panel: Panel) -> tuple[LevelData, np.ndarray]:
     effect = (share * (scores - level[:, None])).sum(axis=0)
     residual = (scores - level[:, None] - effect) * (weight > 0)
     covariance = _sandwich(weight * residual, panel.cluster, laplacian, inverse, n_groups)
-    covariance += np.diag(_least_variance(residual, weight, panel.step))
+    covariance += np.diag(_least_variance(residual, weight, panel.increment))
     if not is_observed.any():
         return LevelData(level, unknown_variance(change_sd) * np.eye(len(level)), change_sd), effect
 
@@ -97,7 +97,7 @@ def _sandwich(
     return (1 - shrinkage) * clustered + shrinkage * independent
 
 
-def _least_variance(residual: np.ndarray, weight: np.ndarray, step: float) -> np.ndarray:
+def _least_variance(residual: np.ndarray, weight: np.ndarray, increment: float) -> np.ndarray:
     """Return each version's half of what the gate's pseudo-prompts add to a difference.
 
     Versions that differ on hardly any prompt then still leave some doubt.
@@ -107,4 +107,4 @@ def _least_variance(residual: np.ndarray, weight: np.ndarray, step: float) -> np
     after = weight[1:] > 0
     gaps = np.diff(residual, axis=0)[before & after]
     gaps = gaps - np.median(gaps) if gaps.size else np.zeros(1)
-    return discordant_variance(discordant_step(gaps, step), effective.clip(1)) / 2
+    return discordant_variance(discordant_gap(gaps, increment), effective.clip(1)) / 2

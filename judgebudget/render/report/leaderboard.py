@@ -53,7 +53,7 @@ def _are_rates(posterior: xr.DataTree) -> bool:
 
 def _has_labels(posterior: xr.DataTree) -> bool:
     context = FitContext(posterior)
-    return context.model is not None and context.data.model.anchored
+    return context.model is not None and context.data.model.has_reference
 
 
 def _side_by_side(table: pd.DataFrame, rates: bool) -> pd.DataFrame:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from judgebudget.allocation.budgets import error_for_budget
 from judgebudget.allocation.plan import allocate
-from judgebudget.allocation.planner import error_for_budget
 from judgebudget.decisions.purpose import Purpose
 from judgebudget.decisions.scores import estimates, judge_summary
 from judgebudget.diagnostics.scores import biases

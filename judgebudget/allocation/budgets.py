@@ -10,7 +10,7 @@ from scipy.special import erf, gammaln, logsumexp
 
 from judgebudget.allocation.plan import Costs, best_plan, cost_matrix
 from judgebudget.allocation.published import complexity
-from judgebudget.allocation.variance import ScorePosterior
+from judgebudget.allocation.score_posterior import ScorePosterior
 from judgebudget.errors import warn
 from judgebudget.io.checks import norm_order, positive
 
@@ -46,6 +46,7 @@ class _Planner:
         self.noises = draws[:: max(1, len(draws) // _NOISE_DRAWS)].astype(float) ** 2
 
     def error(self, budget: float) -> float:
+        """Return the expected error after spending a further budget."""
         typical = self.typical
         state = self.state
         calls = best_plan(typical, self.costs, budget, self.p) if budget else 0 * state.calls
@@ -59,6 +60,7 @@ class _Planner:
         )
 
     def floor(self, budget: float) -> float:
+        """Return the oracle's error with all the money; NaN unless the judges agree."""
         if self.typical.weight.any() or np.isnan(self.costs).any():
             return math.nan
         total = budget + (self.state.calls * self.costs).sum()
