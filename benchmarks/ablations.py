@@ -21,8 +21,7 @@ SYSTEMS = "models/systems/"
 ABLATIONS = {
     "calibration": (DESIGN, "Term(x.T, (", "Term(0 * x.T, (", "same_calibration_is_rogan"),
     "system_calibration": (DESIGN, 'grid.owners, ("pred', '0 * grid.owners, ("pred', "noisy_judges_gaps"),
-    "prompt_calibration": (DESIGN, "one_hot(prompt, len", "0 * one_hot(prompt, len", "tell_of_a_prompt"),
-    "its prior with tries": (LABELS, 'if "tries" in self.levels:', "if False:", "tells_as_much"),
+    "prompt_calibration": (DESIGN, "one_hot(prompt, len", "0 * one_hot(prompt, len", "tells_as_much"),
     "tries_calibration": (DESIGN, "Term(beside,", "Term(0 * beside,", "lean_on_each_other"),
     "tries_effect": (LABELS, "if self.has_reference and grid.trials and", "if False and", "share_their_luck"),
     "group effects": (DESIGN, "Term(member,", "Term(0 * member,", "fails_on_some_groups"),
@@ -42,7 +41,7 @@ ABLATIONS = {
     "Bernoulli for a pile of grades": (LABELS, "bool(self.grade_ends and", "bool(False and", "top_grades_alone"),
     "a pile's evidence of reversal": (SYSTEMS + "predictors.py", "if crowded_end and len(x):", "if False:", "who_flags_is_reversed"),
     "the size of a miss": (SYSTEMS + "labels.py", "unseen_error = max(increment, counts", "unseen_error = max(increment, 0 * counts", "rare_disaster"),
-    "probit of a system's level": (LIKELIHOODS, "special.ndtri(0.5 + 0.96 * mean.clip(-0.5, 0.5))", "2.5 * mean", "format_3"),
+
     "importance correction": (SYSTEMS + "laplace.py", "marginal.needs_correction and", "False and", "near_the_ceiling_and"),
     "same_calibration": (SYSTEMS + "same_calibration.py", "level, variance / xp", "level, covariance + 0 / xp", "same_calibration_is_rogan"),
     "scores off the scale": (SYSTEMS + "same_calibration.py", "_SURELY_BEYOND = 0.99", "_SURELY_BEYOND = 2", "off_the_scale"),

@@ -15,6 +15,7 @@ import judgebudget as jb
 from judgebudget.cli import main
 from judgebudget.estimand.estimand import of_tries
 from judgebudget.io.repeats import Repeats
+from judgebudget.models.restoring import restore
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -163,16 +164,25 @@ def test_a_six_among_grades_to_five_is_named_and_rescales_nothing():
         assert board(table)["mean"].item() == pytest.approx(table["score"].mean())
 
 
-def test_a_prior_selects_its_likelihood_and_an_unused_one_is_named():
-    table = eval_table(0)[0]
-    assert "taste_probit" in fit(table, "human")["posterior"]
-    with pytest.warns(jb.JudgeBudgetWarning, match="no term for the prior of 'curvature'"):
-        gappy = fit(
-            eval_table(0, kind="gaps")[0],
-            "human",
-            priors={"curvature": jb.Prior("Normal", sigma=1)},
-        )
-    assert "taste_probit" not in gappy["posterior"]
+def test_a_prior_of_the_other_likelihood_is_named_and_chooses_nothing():
+    priors = {"taste_spread": jb.Prior("HalfNormal", sigma=1)}
+    with pytest.warns(jb.JudgeBudgetWarning, match="prior of 'taste_spread'.*likelihood="):
+        assert "taste_probit" in fit(eval_table(0)[0], "human", priors=priors)["posterior"]
+
+
+def test_stored_settings_keep_the_likelihood_that_a_priors_name_chose():
+    def restored(model):
+        return restore({n: v for n, v in model.settings().items() if n != "version"})
+
+    spread = jb.Prior("HalfNormal", sigma=1)
+    model = jb.SystemModel(priors={"taste_spread": spread})
+    assert restore(model.settings()).likelihood == "auto"
+    assert restored(model).likelihood == "normal"
+    assert (
+        restored(jb.SystemModel(priors={"taste_spread_probit": spread})).likelihood == "bernoulli"
+    )
+    assert restored(jb.ScoreModel(priors={"discrimination": spread})).likelihood == "ordinal"
+    assert restored(jb.ScoreModel(priors={"score_spread": spread})).likelihood == "normal"
 
 
 def test_released_variables_keep_their_units():

@@ -263,17 +263,6 @@ def test_a_noisy_judges_gaps_between_systems_count_for_more(name):
     assert ours > kept(priors={name: jb.Prior("Normal", mu=0, sigma=1e-6)}) + 0.05
 
 
-def test_the_other_systems_scores_tell_of_a_prompt():
-    rng = np.random.default_rng(0)
-    easy, parts = rng.random(300) < 0.5, []
-    for name in range(8):
-        parts += [
-            rows(name, "mini", judged(rng, easy, 0.7, 0.7)),
-            rows(name, "human", easy, np.arange(name, 300, 8)),
-        ]
-    assert fit(pd.concat(parts))["posterior"]["prompt_calibration_probit"].mean() > 0.15
-
-
 def test_missing_judges_scores_widen_the_interval():
     """One system's level rests on twenty judged answers, so it is as uncertain as their mean."""
     table = with_labels(

@@ -16,7 +16,7 @@ from judgebudget.io.criteria import unknown_direction
 from judgebudget.io.thresholds import GIVEN
 from judgebudget.models.base import Draws
 from judgebudget.models.fitted import FitContext
-from judgebudget.models.systems import laplace, texts
+from judgebudget.models.systems import laplace, migration, texts
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.predictions import LabelPredictions
 from judgebudget.posterior.read import arrays, group, settings
@@ -57,7 +57,10 @@ class SystemFit:
 
         def parameters() -> Draws:
             draws = arrays(context.draws)
-            if posterior.attrs["judgebudget_format"] < 3:  # Its parameters are of an earlier model.
+            version = posterior.attrs["judgebudget_format"]
+            if version in (3, 4):
+                return migration.from_format_4(context.data, draws)
+            if version < 3:  # Its parameters are of an earlier model.
                 count = max(context.draws.sizes["draw"], 1000)
                 draws = model.approximate(context.data, count, np.random.default_rng(0))[0]
             return context.data.parameters(draws)

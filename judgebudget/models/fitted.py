@@ -98,7 +98,10 @@ def priors(posterior: xr.DataTree, *, criterion: str | None = None) -> dict[str,
     posterior = one_criterion(posterior, criterion)
     context = FitContext(posterior)
     data = context.data
+    # The format since which this kind of fit has had the present defaults.
     current_since = 4 if getattr(data, "regressed", False) else 3
+    if context.model.job == "systems":
+        current_since = 5
     if posterior.attrs["judgebudget_format"] < current_since:
         raise JudgeBudgetError("An earlier release made this fit, with other defaults: fit again.")
     foreign = {name: None for name, prior in settings(posterior)["priors"].items() if not prior}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 type Dims = Mapping[str, tuple[str, ...]]
 

@@ -127,7 +127,8 @@ def cautions(data: SystemData) -> list[str]:
             f"No labels for {listing(unlabelled)}: that score assumes that the judges err there "
             "about as they do on the other systems, and its interval is wide."
             if model.has_reference and model.predictors
-            else f"No scores for {listing(unlabelled)}: it is only assumed to be like the other systems."
+            else f"No scores for {listing(unlabelled)}: it is only assumed to be like the other "
+            "systems."
         )
     if model.has_reference:
         sentences += _lone_labels(model) + (one_sided_labels(model) or _out_of_reach(model))

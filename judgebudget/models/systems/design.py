@@ -64,7 +64,11 @@ def linear_predictor(terms: Terms, variables: Mapping[str, np.ndarray]) -> Any:
 def coefficient_terms(
     grid: Grid, columns: list[Predictor], n_judges: int, likelihood: Likelihood
 ) -> Terms:
-    """Return the calibration: on an answer's columns, and on their means over groups."""
+    """Return the calibration: on an answer's columns, and on their means over groups.
+
+    The means are contextual effects (Mundlak, 1978): those of a system, and where there are tries
+    those of a prompt and of one system's tries at it.
+    """
     x = np.empty((len(columns), grid.n_answers))
     for k, predictor in enumerate(columns):
         center, unit = likelihood.column(predictor) if k < n_judges else (0, 1)
@@ -74,25 +78,25 @@ def coefficient_terms(
     n_systems = len(grid.systems)
     of_tries = x[:, grid.identity] if grid.shares_answers else x
     if n_systems > 1:
-        level = _means(of_tries, grid.system)
-        level[:, :n_judges] = likelihood.system_level(level[:, :n_judges])
+        level = means_by(of_tries, grid.system)
         if grid.shares_answers and likelihood.linear:
             level = _undiluted(level, grid)
         terms["system_calibration"] = LinearTerm(
             grid.owners, ("predictor",), level - level.mean(axis=0)
         )
-        level = _means(of_tries, grid.prompt)
+    if n_systems > 1 and grid.trials:
+        level = means_by(of_tries, grid.prompt)
         terms["prompt_calibration"] = LinearTerm(
             one_hot(prompt, len(grid.prompts)), ("predictor",), level - level.mean(axis=0)
         )
     if len(grid.trials) > 1:
-        beside = (_means(of_tries, grid.cell)[grid.cell].T - of_tries).reshape(len(x), -1)
+        beside = (means_by(of_tries, grid.cell)[grid.cell].T - of_tries).reshape(len(x), -1)
         beside = np.array([grid.by_answer(column) for column in beside]).T
         terms["tries_calibration"] = LinearTerm(beside, ("predictor",))
     return terms
 
 
-def _means(x: np.ndarray, group: np.ndarray) -> np.ndarray:
+def means_by(x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Average columns, [column, try], over groups, giving [group, column]."""
     return np.array([np.bincount(group, column) for column in x]).T / np.bincount(group)[:, None]
 

@@ -272,13 +272,8 @@ class LabelModel:
         weight = np.full(len(answer), self.likelihood.weight)
         if np.isnan(grid.chance).all():
             return weight
-        # The model conditions on an answer's scores, and on their mean over its prompt.
-        size = np.bincount(self.prompt)
+        # The model conditions on an answer's scores, so what follows from them needs no weight.
         columns = [predictor.values[answer] for predictor in self.predictors]
-        columns += [
-            (np.bincount(self.prompt, predictor.values) / size)[self.prompt[answer]]
-            for predictor in self.predictors
-        ]
         x = np.array(columns).reshape(-1, len(answer)).T
         system = grid.system[grid.first_try[answer]]
         return weight * selection_weights(grid.by_answer(grid.chance)[answer], x, system)
@@ -355,8 +350,6 @@ class LabelModel:
         """The priors of the coefficients and the scales that this model has."""
         priors = self.likelihood.priors(self.direction)
         sd = self.likelihood.sd
-        if "tries" in self.levels:  # A prompt's mean is then of many answers, and tells as much.
-            priors["prompt_calibration"] = priors["tries_calibration"]
         # In sds of a label. Real judges can fail on a whole category, and raters be far apart.
         spreads = {
             "category_spread": 0.4,

@@ -80,10 +80,6 @@ class Normal:
         """Return the centre and the unit of a judge's standardised scores in the design."""
         return 0.0, 1.0
 
-    def system_level(self, mean: np.ndarray) -> np.ndarray:
-        """Return the regressor for a system's mean of a judge's column."""
-        return mean
-
     def priors(self, direction: np.ndarray) -> dict[str, Prior]:
         """Return the default priors. `direction` is ±1 for a judge, and 0 for a covariate."""
         mean, sd, _, unseen_error = self.sizes
@@ -99,8 +95,8 @@ class Normal:
                 mu=0.2 * sd / n_judges * direction,
                 sigma=np.where(direction, 0.15 / np.sqrt(n_judges), 0.1) * sd,
             ),
-            # What a prompt's mean adds is a correction, and much smaller.
-            "prompt_calibration": Prior("Normal", mu=0, sigma=0.05 * sd),
+            # A mean of several answers tells about as much as the answer's own score.
+            "prompt_calibration": Prior("Normal", mu=0, sigma=0.5 * sd),
             "tries_calibration": Prior("Normal", mu=0, sigma=0.5 * sd),
             "bias_coef": Prior("Normal", mu=0, sigma=0.5 * sd),
             "taste_spread": Prior("HalfStudentT", nu=3, sigma=sd * 0.25),
@@ -198,10 +194,6 @@ class Bernoulli:
         """Put a judge's low scores at -1/2, and its high ones at 1/2."""
         return (judge.low + judge.high) / 2, judge.gap
 
-    def system_level(self, mean: np.ndarray) -> np.ndarray:
-        """Return the probit of a system's share of high scores, which is short of certain."""
-        return special.ndtri(0.5 + 0.96 * mean.clip(-0.5, 0.5))
-
     def priors(self, direction: np.ndarray) -> dict[str, Prior]:
         """Return the default priors. `direction` is ±1 for a judge, and 0 for a covariate."""
         n_judges = max(int(np.count_nonzero(direction)), 1)
@@ -218,10 +210,10 @@ class Bernoulli:
             # pass, and among those that they fail.
             "system_calibration": Prior(
                 "Normal",
-                mu=0.6 / n_judges * direction,
-                sigma=np.where(direction, 0.3 / np.sqrt(n_judges), 0.1),
+                mu=1.5 / n_judges * direction,
+                sigma=np.where(direction, 0.75 / np.sqrt(n_judges), 0.1),
             ),
-            "prompt_calibration": Prior("Normal", mu=0, sigma=np.where(direction, 0.2, 0.1)),
+            "prompt_calibration": Prior("Normal", mu=0, sigma=np.where(direction, 1.5, 0.3)),
             "tries_calibration": Prior("Normal", mu=0, sigma=np.where(direction, 1.5, 0.3)),
             "bias_coef": Prior("Normal", mu=0, sigma=0.5),
             "taste_spread": Prior("HalfStudentT", nu=3, sigma=0.45),
