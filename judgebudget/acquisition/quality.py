@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from judgebudget import predictor
 from judgebudget.errors import warn
 from judgebudget.io.checks import within_limit
 from judgebudget.io.tidy import DEFAULT_JUDGE
+from judgebudget.models.comparisons import predictor
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.ranks import contests, recall
 from judgebudget.posterior.read import exact_moments, flat, group, ids, variable

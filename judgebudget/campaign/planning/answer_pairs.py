@@ -22,7 +22,7 @@ from judgebudget.io.text import item_covariate
 from judgebudget.models import indexing
 from judgebudget.models.comparisons.data import ComparisonData
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts
-from judgebudget.predictor import item_means
+from judgebudget.models.comparisons.predictor import item_means
 
 # An item that is out of the running is put this many logits down, far from any cut.
 _OUT = 30

@@ -30,12 +30,12 @@ from judgebudget.io.checks import one_of
 from judgebudget.io.criteria import direction
 from judgebudget.io.repeats import Repeats, reduce_tries
 from judgebudget.models import indexing
+from judgebudget.models.comparisons.predictor import item_means
 from judgebudget.models.systems.data import SystemData
 from judgebudget.models.systems.grid import Grid
 from judgebudget.models.systems.laplace import marginal_and_mode
 from judgebudget.models.systems.shared_answers import parted
 from judgebudget.models.systems.tables import lay_out
-from judgebudget.predictor import item_means
 
 # The columns that tell which answer a label is about.
 _OF_LABELS = [CODE, BARE_CODE, "prompt_text", "context"]

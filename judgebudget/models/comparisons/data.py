@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from judgebudget import predictor
+from judgebudget.models.comparisons import predictor
 from judgebudget.models.comparisons.design import ItemDesign, Verdicts
 from judgebudget.models.comparisons.rows import Rows
 from judgebudget.models.features.design import joined, stored_features

@@ -10,9 +10,9 @@ import pandas as pd
 from judgebudget.io.checks import within_limit
 from judgebudget.io.text import covariate, item_covariate
 from judgebudget.models import indexing
+from judgebudget.models.comparisons.predictor import item_means
 from judgebudget.models.features import reading
 from judgebudget.models.features.design import Features, joined
-from judgebudget.predictor import item_means
 
 
 @dataclass(frozen=True)
