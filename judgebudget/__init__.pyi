@@ -40,14 +40,8 @@ from .diagnostics.audits.prompts import audit_prompts as audit_prompts
 from .diagnostics.laplace_against_nuts import compare_fits as compare_fits
 from .diagnostics.table import diagnose as diagnose
 from .errors import JudgeBudgetError as JudgeBudgetError, JudgeBudgetWarning as JudgeBudgetWarning
+from .history.history import History as History
 from .inference.laplace import fit_laplace as fit_laplace
-from .io import (
-    read_comparisons as read_comparisons,
-    read_items as read_items,
-    read_scores as read_scores,
-    read_systems as read_systems,
-)
-from .io.history import History as History
 from .models import (
     BradleyTerry as BradleyTerry,
     Prior as Prior,
@@ -56,6 +50,12 @@ from .models import (
 )
 from .models.fitted import priors as priors
 from .posterior import assumptions as assumptions, load_posterior as load_posterior
+from .readers.read import (
+    read_comparisons as read_comparisons,
+    read_items as read_items,
+    read_scores as read_scores,
+    read_systems as read_systems,
+)
 from .render.report.fit import write_report as write_report
 from .results.gate import gate as gate
 from .results.trend import trend as trend

@@ -14,9 +14,10 @@ import pandas as pd
 import pooch
 
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.io import read_comparisons, read_items, read_scores
 from judgebudget.io.checks import one_of
+from judgebudget.io.facts import set_facts
 from judgebudget.io.text import FEATURES
+from judgebudget.readers.read import read_comparisons, read_items, read_scores
 
 BASE_URL = "https://raw.githubusercontent.com"
 
@@ -214,7 +215,7 @@ def load_hanna(criterion: str = "coherence") -> Dataset:
     )
     valid = table["score"].between(1, 5)
     scores = read_scores(table[valid].reset_index(names="item"))
-    scores.attrs["failed"] = table["judge"][~valid].value_counts().to_dict()
+    set_facts(scores, failed=table["judge"][~valid].value_counts().to_dict())
     length = column("Text length ¤§")
     system, prompt = np.divmod(np.arange(len(length)), len(length) // len(source))
     items = {

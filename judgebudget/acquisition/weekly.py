@@ -13,12 +13,12 @@ from judgebudget.acquisition.sampling import fair_sample
 from judgebudget.decisions.trend.people import strangers
 from judgebudget.decisions.trend.series import Series
 from judgebudget.errors import JudgeBudgetError, JudgeBudgetWarning, warn
+from judgebudget.history import timeline
+from judgebudget.history.catalogue import Catalogue
 from judgebudget.io.answers import CODE, KEY, PEOPLE
 from judgebudget.io.checks import whole
 from judgebudget.io.instruments import ASKED
-from judgebudget.io.questions import filled
-from judgebudget.io.records import timeline
-from judgebudget.io.records.catalogue import Catalogue
+from judgebudget.io.table import filled
 from judgebudget.models.systems.model import SystemModel
 
 # A week brings about this many versions.

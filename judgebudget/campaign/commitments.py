@@ -17,8 +17,8 @@ from judgebudget.campaign.planning.history import History
 from judgebudget.campaign.planning.planner import Planner
 from judgebudget.campaign.planning.requests import State
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.io.questions import filled
 from judgebudget.io.systems import TEXTS
+from judgebudget.io.table import filled
 
 _BINDING = (State.OPEN, State.ANSWERED)
 _GIVE_UP = "or give up the open requests with `cancel`"

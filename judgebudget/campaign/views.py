@@ -12,8 +12,9 @@ from judgebudget.campaign.planning.money import UNITS
 from judgebudget.campaign.planning.requests import State
 from judgebudget.errors import listing
 from judgebudget.io.checks import one_of
-from judgebudget.io.sources import stacked
+from judgebudget.io.facts import facts_of, set_facts
 from judgebudget.io.tidy import plain
+from judgebudget.readers.joining import stacked
 
 
 def data(issuer: RequestIssuer) -> pd.DataFrame:
@@ -39,7 +40,7 @@ def data(issuer: RequestIssuer) -> pd.DataFrame:
     table = table.assign(**written).drop(columns={value} - set(written))
     table = table[[*leading, *table.columns.drop(leading)]]
     failed = np.bincount(issuer.history().own(State.FAILED)["judge"], minlength=len(planner.judges))
-    table.attrs["failed"] = {judge: int(n) for judge, n in zip(planner.judges, failed) if n}
+    set_facts(table, failed={judge: int(n) for judge, n in zip(planner.judges, failed) if n})
     return table
 
 
@@ -54,9 +55,9 @@ def for_a_fit(
         table = table.assign(reason=table["request_id"].map(replies))
     table = planner.sample(table, planner.frame(issuer.history().where(State.FAILED)))
     if more is not None:
-        attrs = table.attrs | {"notes": more.attrs.get("notes", [])}
+        sampled = facts_of(table).sampled
         table = stacked([table, plain(more)])
-        table.attrs = attrs | table.attrs
+        set_facts(table, sampled=sampled, notes=facts_of(more).notes)
     for judge in only:
         one_of(judge, "judge", table["judge"].unique())
     return table[table["judge"].isin(only)] if only else table

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.io import read_items
 from judgebudget.io.checks import OTHERS, prices
+from judgebudget.readers.read import read_items
 
 
 def mapping(assignments: list[list[tuple[str, str]]]) -> dict[str, Any] | None:

@@ -9,9 +9,9 @@ from judgebudget.acquisition import weekly
 from judgebudget.cli import flags, label_files, labelling, outputs
 from judgebudget.cli.messages import say
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.history.history import History
 from judgebudget.io.checks import generator
 from judgebudget.io.export import export
-from judgebudget.io.history import History
 from judgebudget.models.systems.model import SystemModel
 from judgebudget.render.document import Table
 from judgebudget.render.formats.text import show

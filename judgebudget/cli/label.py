@@ -16,11 +16,9 @@ from judgebudget.io.columns import Schema
 from judgebudget.io.criteria import by_name, direction, unknown_direction
 from judgebudget.io.export import export
 from judgebudget.io.files import open_table
-from judgebudget.io.kinds import kind_of
-from judgebudget.io.questions import filled
-from judgebudget.io.records.files import is_history
+from judgebudget.io.kinds import is_history, kind_of
 from judgebudget.io.systems import ONE_SYSTEM
-from judgebudget.io.table import Table
+from judgebudget.io.table import Table, filled
 
 
 def label(options: Namespace) -> None:

@@ -9,11 +9,11 @@ import pandas as pd
 from judgebudget.cli import flags
 from judgebudget.io.checks import OTHERS, top_size
 from judgebudget.io.columns import find_column
-from judgebudget.io.readers import of_criterion, read_comparisons, read_scores, read_systems
 from judgebudget.io.table import Table
 from judgebudget.models.comparisons.model import BradleyTerry
 from judgebudget.models.scores.model import ScoreModel
 from judgebudget.models.systems.model import SystemModel
+from judgebudget.readers.read import of_criterion, read_comparisons, read_scores, read_systems
 
 type Tables = tuple[pd.DataFrame, Any]
 

@@ -16,8 +16,7 @@ from judgebudget.errors import JudgeBudgetError, NotATableError, listing
 from judgebudget.io.columns import Schema
 from judgebudget.io.export import export
 from judgebudget.io.files import open_table
-from judgebudget.io.kinds import kind_of
-from judgebudget.io.records.files import is_in_a_history
+from judgebudget.io.kinds import is_in_a_history, kind_of
 from judgebudget.io.sources import files_of
 from judgebudget.render.document import Document
 from judgebudget.render.formats import FILE_FORMATS, write_as

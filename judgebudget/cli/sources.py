@@ -24,8 +24,7 @@ from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.io.answers import PEOPLE
 from judgebudget.io.columns import Schema
 from judgebudget.io.files import open_table
-from judgebudget.io.kinds import kind_of
-from judgebudget.io.records.files import is_history
+from judgebudget.io.kinds import is_history, kind_of
 from judgebudget.io.sources import files_of
 from judgebudget.models.base import Model
 from judgebudget.posterior.read import criteria, job_of, load_posterior, one_criterion, settings

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from judgebudget.cli import flags
 from judgebudget.decisions.versions import calibrating
-from judgebudget.io.records.catalogue import LATEST, Catalogue
-from judgebudget.io.records.files import is_history
+from judgebudget.history.catalogue import LATEST, Catalogue
+from judgebudget.io.kinds import is_history
 
 
 def needed(options: Namespace) -> list[str] | None:

@@ -5,13 +5,13 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.decisions.groups import Groups, groups_of
-from judgebudget.io import sources
 from judgebudget.io.checks import top_size
 from judgebudget.io.columns import Schema
 from judgebudget.io.files import Source
 from judgebudget.io.tidy import tidy_comparisons
 from judgebudget.posterior.ranks import contests, membership, rank_interval, recall
 from judgebudget.posterior.read import describe, flat, ids, summarise, variable
+from judgebudget.readers import joining
 
 
 def top_k(
@@ -110,7 +110,7 @@ def win_rates(comparisons: Source) -> pd.DataFrame:
     DataFrame
         Index item, best first; columns win_rate, wins and comparisons.
     """
-    table = sources.read(comparisons, Schema("comparisons"), tidy_comparisons)
+    table = joining.read(comparisons, Schema("comparisons"), tidy_comparisons)
     table = table.astype({"first": "str", "second": "str"}).query("first != second")
     weight = table.get("weight", 1.0)
     sides = [

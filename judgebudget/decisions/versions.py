@@ -14,8 +14,8 @@ import xarray as xr
 from judgebudget.decisions.standings.scores import ScoreStandings
 from judgebudget.decisions.system_fit import SystemFit
 from judgebudget.errors import listing
+from judgebudget.history.catalogue import as_old
 from judgebudget.io.answers import PEOPLE
-from judgebudget.io.records.catalogue import as_old
 from judgebudget.models import fitting
 from judgebudget.models.fitted import FitContext
 from judgebudget.models.systems import assumptions, texts

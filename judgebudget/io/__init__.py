@@ -1,5 +1,1 @@
-"""Users' tables and files, turned into tidy DataFrames."""
-
-from judgebudget.io.readers import read_comparisons, read_items, read_scores, read_systems
-
-__all__ = ["read_comparisons", "read_items", "read_scores", "read_systems"]
+"""Users' files and tools' logs, opened and checked one at a time, and what a score is about."""

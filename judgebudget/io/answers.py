@@ -10,7 +10,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 
 # The judge whom sheets name, and the system of labels that name none.
 PEOPLE, NO_SYSTEM = "human", "(labels)"
@@ -90,7 +90,7 @@ def with_tries(frame: pd.DataFrame, is_run: np.ndarray, file: np.ndarray | None)
 
 def with_only_tries(frame: pd.DataFrame, is_label: np.ndarray) -> pd.DataFrame:
     """Where some rows name a trial, give one to those that can only mean the one try."""
-    if "trial" not in frame or not (lacking := frame["trial"].isna()).any() or lacking.all():
+    if "trial" not in frame or frame["trial"].notna().all() or frame["trial"].isna().all():
         return frame
     trial = frame["trial"].astype("str")
     named = trial.groupby([frame[name] for name in CELL])

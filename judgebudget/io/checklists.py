@@ -3,7 +3,7 @@
 import pandas as pd
 
 from judgebudget.io.answers import CODE
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 
 # Criteria are points of checklists if a usual one is of a single prompt; or if there are more than
 # anyone would gate on, and a usual one is of so small a share of the prompts.

@@ -156,7 +156,7 @@ class Schema:
         wide = (self.wide(header) or ("", {}))[1].values()
         keys = ["-" if str(name).strip() in wide else _letters(name) for name in header]
         mapped = {_letters(name) for name in self.mapping.values()}
-        found: dict[str, int] = {}
+        positions: dict[str, int] = {}
         for name, aliases in ALIASES[self.kind].items():
             if self.mapping.get(name) == "" or (
                 wide and name in _VALUES and name not in self.mapping
@@ -165,16 +165,16 @@ class Schema:
             for alias in (self.mapping[name],) if name in self.mapping else aliases:
                 letters = _letters(alias)
                 taken = letters in mapped or (
-                    letters == "rater" and found.get("judge") == _at(keys, letters)
+                    letters == "rater" and positions.get("judge") == _at(keys, letters)
                 )
                 if letters in keys and (name in self.mapping or not taken):
-                    found[name] = keys.index(letters)
+                    positions[name] = keys.index(letters)
                     break
-        return found
+        return positions
 
-    def accepts(self, found: Iterable[str]) -> bool:
+    def accepts(self, positions: Iterable[str]) -> bool:
         """Tell whether these columns are enough."""
-        return any(needed | self._named <= set(found) for needed in REQUIRED[self.kind])
+        return any(needed | self._named <= set(positions) for needed in REQUIRED[self.kind])
 
     @property
     def _named(self) -> set[str]:
@@ -182,11 +182,13 @@ class Schema:
 
     def doubts(self, header: list[object], where: str) -> tuple[str, ...]:
         """State which columns were taken for what, if another reading was open."""
-        found = self.find(header)
+        positions = self.find(header)
         keys = [key(name) for name in header]
-        free = {key for at, key in enumerate(keys) if at not in found.values()}
+        free = {key for at, key in enumerate(keys) if at not in positions.values()}
         guessed = {
-            name: at for name, at in found.items() if name not in self.mapping and keys[at] != name
+            name: at
+            for name, at in positions.items()
+            if name not in self.mapping and keys[at] != name
         }
         doubtful = any(
             keys[at] in _VAGUE or free & {*ALIASES[self.kind][name]} for name, at in guessed.items()
@@ -199,10 +201,10 @@ class Schema:
     def rename(self, header: list[object], where: str) -> list[str]:
         """Return the header with the package's names, or say what is missing."""
         within_limit("columns", len(header), ONE_TO_A_ROW)
-        found = self.find(header)
-        if not self.accepts(found):
-            lacking = (REQUIRED[self.kind][0] | self._named) - set(found)
-            free = [name for at, name in enumerate(header) if at not in found.values()]
+        positions = self.find(header)
+        if not self.accepts(positions):
+            lacking = (REQUIRED[self.kind][0] | self._named) - set(positions)
+            free = [name for at, name in enumerate(header) if at not in positions.values()]
             flags = ["--column", *(f"{n}={_likely(free, n)}" for n in sorted(lacking))]
             raise NotATableError(
                 f"No column {listing(sorted(self.mapping.get(n, n) for n in lacking))} in {where}, "
@@ -212,7 +214,7 @@ class Schema:
         names = [str(name).strip() for name in header]
         keys = [key(name) for name in header]
         names = [f"{n}_unused" if self.mapping.get(n) == "" else n for n in names]
-        for name, position in found.items():
+        for name, position in positions.items():
             if keys.count(keys[position]) > 1:
                 raise JudgeBudgetError(f"Column {names[position]!r} appears twice in {where}.")
             names = [f"{other}_unused" if other == name else other for other in names]

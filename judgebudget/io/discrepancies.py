@@ -13,25 +13,28 @@ COLUMN = "discrepancy"
 
 
 class Discrepancy(NamedTuple):
-    """What is `said` of the criterion, metric or judge `name`, which is what the user accepts.
+    """A `message` about a criterion, metric or judge. A user accepts it by that `name`.
 
     `settled_by` is a setting of the model that removes the doubt, if there is one.
     """
 
     name: str
-    said: str
+    message: str
     settled_by: str | None = None
 
 
-def marked(frame: pd.DataFrame, found: Iterable[Discrepancy], rows: Any = True) -> pd.DataFrame:
+def marked(
+    frame: pd.DataFrame, discrepancies: Iterable[Discrepancy], rows: Any = True
+) -> pd.DataFrame:
     """Add discrepancies to those that some rows, or all, have already."""
-    found = list(found)
-    if not found:
+    discrepancies = list(discrepancies)
+    if not discrepancies:
         return frame
     before = frame[COLUMN].astype("str") if COLUMN in frame else pd.Series(None, frame.index, "str")
     known = before.fillna("[]")
     after = {
-        text: json.dumps(list(dict.fromkeys([*_parsed(text), *found]))) for text in known.unique()
+        text: json.dumps(list(dict.fromkeys([*_parsed(text), *discrepancies])))
+        for text in known.unique()
     }
     return frame.assign(**{COLUMN: before.mask(pd.Series(rows, frame.index), known.map(after))})
 
@@ -41,7 +44,11 @@ def by_system(frame: pd.DataFrame) -> list[tuple[str, Discrepancy]]:
     if COLUMN not in frame:
         return []
     distinct = frame[["system", COLUMN]].dropna().drop_duplicates().astype(str).to_numpy()
-    return list(dict.fromkeys((system, one) for system, text in distinct for one in _parsed(text)))
+    return list(
+        dict.fromkeys(
+            (system, discrepancy) for system, text in distinct for discrepancy in _parsed(text)
+        )
+    )
 
 
 def _parsed(text: str) -> list[Discrepancy]:

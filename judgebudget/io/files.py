@@ -71,7 +71,7 @@ def open_table(
     is_explained = "score" in schema.mapping or schema.wide(table.frame.columns)
     if schema.kind == "systems" and not is_explained and wide_format(table.frame):
         table = convert_table(table.with_frame(_without_blanks(table.frame)))
-    if table.settings is not None and schema.kind == "systems":
+    if table.is_log and schema.kind == "systems":
         # A converter has named its columns, so the user's names are for the other files.
         schema = Schema(
             "systems", {n: column for n, column in schema.mapping.items() if column in table}
@@ -81,17 +81,19 @@ def open_table(
     schema = schema.of(table.frame.columns)
     within_limit("rows", len(frame))
     wide = schema.wide(frame.columns)
-    found = frame.columns.tolist()
-    if found:
-        names = schema.rename(found, table.name)
-        notes += schema.doubts(found, table.name)
-        frame = _without_blanks(frame if names == found else frame.set_axis(names, axis=1))
+    header = frame.columns.tolist()
+    if header:
+        names = schema.rename(header, table.name)
+        notes += schema.doubts(header, table.name)
+        frame = _without_blanks(frame if names == header else frame.set_axis(names, axis=1))
         if "" in names:
             frame = frame.loc[:, frame.columns != ""]
-    if "criterion" not in frame and may_be_bad(name := str(schema.mapping.get("score", ""))):
-        frame = frame.assign(criterion=name)  # The name is all that tells which way it runs.
+    score_column = str(schema.mapping.get("score", ""))
+    if "criterion" not in frame and may_be_bad(score_column):
+        # The column's name is all that tells which way its scores run.
+        frame = frame.assign(criterion=score_column)
     table = replace(table, frame=frame, decimal=decimal, notes=notes, wide=wide)
-    if schema.kind in ("systems", "system answers") and table.settings is None:
+    if schema.kind in ("systems", "system answers") and not table.is_log:
         return with_question_and_answer(table, schema.mapping)
     return table
 
@@ -162,10 +164,10 @@ def _archive(binary: IO[bytes], path: Path) -> Any:
 def _header_rank(cells: Sequence[object], schema: Schema) -> tuple[bool, int, int]:
     """Rank a row as a candidate for the header: usable first, then by known and filled cells."""
     schema = schema.of(cells)
-    found = schema.find(cells)
-    usable = schema.accepts(found) or (schema.kind == "systems" and bool(wide_format(cells)))
+    positions = schema.find(cells)
+    usable = schema.accepts(positions) or (schema.kind == "systems" and bool(wide_format(cells)))
     wide = (schema.wide(cells) or ("", {}))[1]
-    return usable, len(found) + len(wide), sum(bool(str(cell).strip()) for cell in cells)
+    return usable, len(positions) + len(wide), sum(bool(str(cell).strip()) for cell in cells)
 
 
 def _delimited(text: IO[str], schema: Schema, name: str) -> Table:

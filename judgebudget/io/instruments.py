@@ -8,8 +8,7 @@ import pandas as pd
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.io.discrepancies import Discrepancy, marked
 from judgebudget.io.measures import MEASURED
-from judgebudget.io.questions import filled
-from judgebudget.io.table import Table
+from judgebudget.io.table import Table, filled
 
 # The column in which a sheet tells people the ends of the scale, and which of them is good.
 ASKED = "score_scale"

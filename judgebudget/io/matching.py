@@ -16,7 +16,7 @@ from judgebudget.io.answers import BARE_CODE, CODE, CONTENT, KEY, codes
 from judgebudget.io.checks import as_float
 from judgebudget.io.export import LONGEST_CELL, unescape
 from judgebudget.io.formats.record import digest
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 
 TEXT_KEY, INDENT_KEY = "text_key", "indent_key"
 QUESTION_KEY, CONTEXT_KEY = "question_key", "context_key"

@@ -5,16 +5,10 @@ import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.io.formats.record import digest
+from judgebudget.io.table import filled
 
 # Columns that converters add for this module alone.
 OF_LOGS = ("content", "positional")
-
-
-def filled(frame: pd.DataFrame, column: str) -> pd.Series:
-    """Return a column of texts, with "" where a cell is empty or the column is missing."""
-    if column not in frame:
-        return pd.Series("", frame.index, "str")
-    return frame[column].astype("str").fillna("")
 
 
 def paired(frame: pd.DataFrame, is_run: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
@@ -33,14 +27,17 @@ def paired(frame: pd.DataFrame, is_run: np.ndarray) -> tuple[pd.DataFrame, list[
     known = _named(known)
     reworded = known.groupby("name")["content"].nunique().gt(1).sum()
     moved = known.loc[known["name"] != known["prompt"], "prompt"].nunique()
-    notes = [
-        f"{reworded:,} prompts have the same id in two runs, but another text. They are taken to "
-        "be reworded, and are paired by id."
-    ] * bool(reworded)
-    notes += [
-        f"{moved:,} ids do not stand for the same prompt in all runs, so those prompts are paired "
-        "by their content, and named by a code for it."
-    ] * bool(moved)
+    notes = []
+    if reworded:
+        notes.append(
+            f"{reworded:,} prompts have the same id in two runs, but another text. They are taken "
+            "to be reworded, and are paired by id."
+        )
+    if moved:
+        notes.append(
+            f"{moved:,} ids do not stand for the same prompt in all runs, so those prompts are "
+            "paired by their content, and named by a code for it."
+        )
     if not moved and not ids["prompt"].str.startswith("#").any():
         return frame, notes
 
@@ -92,34 +89,40 @@ def _named(known: pd.DataFrame) -> pd.DataFrame:
     return known.assign(name=code[renamed].reindex(known.index).fillna(known["prompt"]))
 
 
-def with_copies(cluster: np.ndarray, asked: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+def with_copies(cluster: np.ndarray, wordings: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     """Put the copies of one question, with one context, in one cluster, [prompt].
 
-    `asked` has the position of each answer's `prompt`, its `prompt_text`, and any `context` and
+    `wordings` has the position of each answer's `prompt`, its `prompt_text`, and any `context` and
     `reference_answer`. Only the rows of runs belong in it, since labels may lack the context.
     """
-    about = {name: filled(asked, name) for name in ("prompt_text", "context", "reference_answer")}
-    asked = pd.DataFrame(about | {"prompt": asked["prompt"]})
-    asked = asked[asked["prompt_text"].str.strip() != ""].drop_duplicates()
-    prompts = asked.groupby([*about])["prompt"]
+    about = {
+        name: filled(wordings, name) for name in ("prompt_text", "context", "reference_answer")
+    }
+    wordings = pd.DataFrame(about | {"prompt": wordings["prompt"]})
+    wordings = wordings[wordings["prompt_text"].str.strip() != ""].drop_duplicates()
+    prompts = wordings.groupby([*about])["prompt"]
     copies = prompts.transform("size").to_numpy()
     first = prompts.transform("first").to_numpy()
     # What most prompts share is a template, and their questions are somewhere else.
     is_template = copies > max(len(cluster) / 2, 1)
-    notes = [
-        "Most prompts have one and the same prompt_text, so it is not taken for their question. "
-        "If they are copies, give them one cluster."
-    ] * bool(is_template.any())
+    notes = []
+    if is_template.any():
+        notes.append(
+            "Most prompts have one and the same prompt_text, so it is not taken for their "
+            "question. If they are copies, give them one cluster."
+        )
     is_copy = (copies > 1) & ~is_template
-    prompt = asked["prompt"].to_numpy()[is_copy]
-    one = cluster[prompt]
-    other = cluster[first[is_copy]]
-    if (one == other).all():
+    prompt = wordings["prompt"].to_numpy()[is_copy]
+    own_cluster = cluster[prompt]
+    first_cluster = cluster[first[is_copy]]
+    if (own_cluster == first_cluster).all():
         return cluster, notes
 
     from scipy.sparse import coo_array, csgraph
 
-    links = coo_array((np.ones(len(one)), (one, other)), (cluster.max() + 1,) * 2)
+    links = coo_array(
+        (np.ones(len(own_cluster)), (own_cluster, first_cluster)), (cluster.max() + 1,) * 2
+    )
     count, merged = csgraph.connected_components(links, directed=False)
     notes.append(
         f"{len(np.unique(prompt)):,} prompts are copies of one another's questions, so the "

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 
 # A page's download names the page, the browser that it was filled in, and when it was made.
 PAGE, BROWSER, DOWNLOADED = "page", "browser_id", "downloaded_at"

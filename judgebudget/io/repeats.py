@@ -23,9 +23,9 @@ class Repeats(NamedTuple):
         """Read a setting such as "pass@3"."""
         if text in _OF_SCORES:
             return cls(str(text))
-        found = _OF_PASSES.fullmatch(str(text))
-        if found:
-            return cls(found[1], int(found[2]))
+        match = _OF_PASSES.fullmatch(str(text))
+        if match:
+            return cls(match[1], int(match[2]))
         raise JudgeBudgetError(
             f"Unknown repeats {text!r}. Known: {listing(_OF_SCORES)}, 'pass@3' (any of three "
             "tries passes), 'pass^3' (all three do) and 'at least 3'."

@@ -14,8 +14,7 @@ from judgebudget.io.answers import PEOPLE
 from judgebudget.io.checks import as_float
 from judgebudget.io.columns import ALIASES, key
 from judgebudget.io.measures import is_spent
-from judgebudget.io.questions import filled
-from judgebudget.io.table import Table, grade
+from judgebudget.io.table import Table, filled, grade
 
 # Columns of numbers that are plainly no scores.
 _NOT_SCORES = re.compile(

@@ -13,11 +13,11 @@ from judgebudget.io import discrepancies, raters
 from judgebudget.io.answers import BARE_CODE, CODE, KEY, PEOPLE
 from judgebudget.io.columns import key
 from judgebudget.io.export import unescape
+from judgebudget.io.facts import was_read_before
 from judgebudget.io.instruments import ASKED, passes_and_fails
 from judgebudget.io.measures import MEASURED
-from judgebudget.io.questions import filled
 from judgebudget.io.shapes import no_values
-from judgebudget.io.table import Table, grade
+from judgebudget.io.table import Table, filled, grade
 from judgebudget.io.tidy import (
     assemble,
     checked_scores,
@@ -89,7 +89,7 @@ def tidy_systems(
             )
         table = replace(table, notes=(*table.notes, *notes))
     frame = assemble(table, columns, np.isnan(score) & ~_is_downloaded(table), keep_failed=True)
-    if table.settings is not None or "failed" in table.frame.attrs:
+    if table.is_log or was_read_before(table.frame):
         return frame
     frame, doubts = with_real_scores_named(frame)
     for doubt in doubts:
@@ -108,9 +108,8 @@ def _optional_columns(table: Table) -> dict[str, Any]:
     columns |= {n: _unescaped(table.names(n)) for n in ("criterion", "category") if n in table}
     texts = (*TEXTS, "context", "reason")
     columns |= {name: table.frame[name].astype("str") for name in texts if name in table}
-    if (
-        CODE in table and "reason" in table
-    ):  # A person's note, which a page kept from being a formula.
+    if CODE in table and "reason" in table:
+        # This is a person's note, which a page kept from being a formula.
         columns["reason"] = columns["reason"].map(unescape, "ignore")
     columns |= {name: table.numbers(name) for name in ("weight", "chance") if name in table}
     if "weight" in columns:
@@ -134,7 +133,7 @@ def _rows_as_tries(table: Table) -> Table:
 def _filled_in(table: Table) -> Table:
     """Leave out a sheet's rows that have no score yet, which are no failed calls."""
     is_sheet = CODE in table or table.frame.iloc[0].get("judge") == PEOPLE
-    if not is_sheet or "failed" in table.frame.attrs:
+    if not is_sheet or was_read_before(table.frame):
         return table
     empty = table.labels("score").isna()
     is_downloaded = _is_downloaded(table)
@@ -168,7 +167,7 @@ def _tells_repeats_apart(table: Table, columns: dict[str, Any]) -> str | None:
     """Name a column that tells apart all the rows that are taken as repeats of one score."""
     unused = [n for n in table.frame if n not in columns and not _OF_REPEATS.search(key(n))]
     # A table that has been read before carries its notes with it.
-    if not unused or "failed" in table.frame.attrs or table.settings is not None:
+    if not unused or was_read_before(table.frame) or table.is_log:
         return None
     keys = pd.DataFrame(
         {n: columns[n] for n in ("system", "prompt", "judge", *_NAMES) if n in columns}
@@ -239,19 +238,15 @@ def by_scorer(table: pd.DataFrame) -> pd.DataFrame:
     """Make each scorer of a log a criterion, where there are several and no row names one."""
     if "scorer" not in table or "criterion" in table or table["scorer"].nunique() < 2:
         return table
-    if (
-        not table["judge"]
-        .astype("str")
-        .str.startswith(tuple(table["scorer"].dropna().unique()))
-        .all()
-    ):
+    scorers = tuple(table["scorer"].dropna().unique())
+    if not table["judge"].astype("str").str.startswith(scorers).all():
         return table  # The column is the user's own, or other judges stand beside the log's.
     return table.assign(criterion=table["scorer"].astype("category")).drop(columns="scorer")
 
 
 def _without_worded_criteria(table: Table) -> Table:
     """Leave out a log's criteria whose values are words that have no number, if it has others."""
-    if table.settings is None or "criterion" not in table:
+    if not table.is_log or "criterion" not in table:
         return table
     worded = []
     for name, rows in table.frame.groupby("criterion"):

@@ -35,8 +35,22 @@ def _not_a_number(words: pd.Series, column: str) -> tuple[str, list[str]]:
 class Table:
     """Cells as they were found. The frame's index counts data rows from 0.
 
-    `notes` say what was assumed in reading them. A tool's log has the `settings` of its run. A
-    `wide` table has a column for each "judge" or "criterion": which of them, and those columns.
+    Attributes
+    ----------
+    name : str
+        What to call the table in a message: its file's name.
+    first_line : int or None
+        The line of the file that holds row 0.
+    semicolons, decimal
+        What is known of the decimal mark: files with semicolons usually have a comma.
+    notes : tuple of str
+        What was assumed in reading the cells.
+    settings : mapping or None
+        Of a tool's log, the settings of its run. None for any other table.
+    wide : tuple or None
+        Of a table with a column for each "judge" or "criterion": which of them, and those columns.
+    given_name, folder : str
+        The system's name that the user gave to the file, if any, and the folder that it lies in.
     """
 
     frame: pd.DataFrame
@@ -47,6 +61,13 @@ class Table:
     notes: tuple[str, ...] = ()
     settings: Mapping[str, Any] | None = None
     wide: tuple[str, Mapping[str, str]] | None = None
+    given_name: str | None = None
+    folder: str = ""
+
+    @property
+    def is_log(self) -> bool:
+        """Whether a converter made the table from a tool's log."""
+        return self.settings is not None
 
     def __contains__(self, column: str) -> bool:
         return column in self._names
@@ -203,3 +224,10 @@ class Table:
                 raise
             return cells
         return values.astype(np.int64) if (values == np.round(values)).all() else values
+
+
+def filled(frame: pd.DataFrame, column: str) -> pd.Series:
+    """Return a column of texts, with "" where a cell is empty or the column is missing."""
+    if column not in frame:
+        return pd.Series("", frame.index, "str")
+    return frame[column].astype("str").fillna("")

@@ -35,11 +35,14 @@ def covariate(frame: pd.DataFrame, name: str, prefix: str = "") -> np.ndarray | 
         values = table.numbers(column)
         table.refuse(np.isnan(values), column, "is empty, but the model needs it")
         return values
-    if name == "log_length" and (length := covariate(frame, "length", prefix)) is not None:
-        Table(frame.assign(length=length)).refuse(length < 0, "length", "is negative")
-        return np.log1p(length)
-    if name in FEATURES and (column := find_column(frame.columns, prefix + "text")):
-        return np.array([FEATURES[name](text) for text in frame[column]], dtype=float)
+    if name == "log_length":
+        length = covariate(frame, "length", prefix)
+        if length is not None:
+            Table(frame.assign(length=length)).refuse(length < 0, "length", "is negative")
+            return np.log1p(length)
+    text_column = find_column(frame.columns, prefix + "text")
+    if name in FEATURES and text_column:
+        return np.array([FEATURES[name](text) for text in frame[text_column]], dtype=float)
     return None
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.io.instruments import ASKED, TOPS, asked
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 
 # The column that keeps a score as it was given, for people to read.
 GIVEN = "given_score"
@@ -16,7 +16,7 @@ def as_passes(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Give 1 to each score at the threshold or on its good side, and 0 to the others.
 
-    Labels that are passes and fails already stay so. Also return what is to be said.
+    Labels that are passes and fails already stay so. Also return a note on the threshold.
     """
     score = table["score"]
     are_passes = score[is_label].dropna().isin([0, 1]).all()
@@ -28,16 +28,17 @@ def as_passes(
     sheet = filled(table, ASKED)
     zero_is_good = (sheet == asked((0, 1), True)) | ((sheet == "") & lower_is_better)
     passed = passed.where(graded, (score == 1) != zero_is_good)
-    said = (
+    note = (
         f"A score of {threshold:g} or {'less' if lower_is_better else 'more'} is a pass, so scores "
         "and margins are pass rates."
     )
-    said += " The labels are taken as passes and fails." * bool(are_passes and is_label.any())
+    if are_passes and is_label.any():
+        note += " The labels are taken as passes and fails."
     columns = {
         "score": passed.astype(float).where(score.notna()),
         GIVEN: score.map("{:g}".format).where(graded & score.notna()).astype("str"),
     }
-    return table.assign(**columns).drop(columns=ASKED, errors="ignore"), [said]
+    return table.assign(**columns).drop(columns=ASKED, errors="ignore"), [note]
 
 
 def _refuse_off_the_scale(threshold: float, judge: str, scores: pd.Series) -> None:

@@ -13,6 +13,7 @@ import pandas as pd
 from judgebudget.errors import JudgeBudgetError, warn
 from judgebudget.io.checks import finite, one_of, score_scale
 from judgebudget.io.columns import key
+from judgebudget.io.facts import facts_of, set_facts
 from judgebudget.io.shapes import (
     lengthened,
     map_flag,
@@ -145,7 +146,7 @@ def assemble(
     """Add the user's other columns, and count the failed rows as they are left out."""
     others = {name: table.extra(name) for name in table.frame if name not in columns}
     frame = pd.DataFrame(columns | others, index=table.frame.index, copy=False)
-    counts = {} if keep_failed else dict(table.frame.attrs.get("failed", {}))
+    counts = {} if keep_failed else dict(facts_of(table.frame).failed)
     if failed.any():
         if failed.all():
             raise JudgeBudgetError(f"Every row of {table.name} is a failed call.")
@@ -161,9 +162,10 @@ def assemble(
     frame = frame.reset_index(drop=True)
     for note in table.notes:
         warn(note)
-    frame.attrs = table.frame.attrs | {"failed": counts}
+    frame.attrs = table.frame.attrs
+    set_facts(frame, failed=counts)
     if table.notes:
-        frame.attrs["notes"] = [*frame.attrs.get("notes", ()), *table.notes]
+        set_facts(frame, notes=[*facts_of(frame).notes, *table.notes])
     return frame
 
 

@@ -11,8 +11,7 @@ from judgebudget.errors import listing
 from judgebudget.io.answers import CODE
 from judgebudget.io.columns import ALIASES, find_column, key
 from judgebudget.io.discrepancies import Discrepancy, marked
-from judgebudget.io.questions import filled
-from judgebudget.io.table import Table, grade
+from judgebudget.io.table import Table, filled, grade
 
 _LIKE_AN_ID = re.compile(r"(^|_)(id|uid|uuid|guid)$")
 # Ids of who judged, or of when, say nothing of what was asked.

@@ -6,8 +6,8 @@ import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing
 from judgebudget.io.checks import generator, one_of
-from judgebudget.io.readers import read_comparisons, read_scores, read_systems
 from judgebudget.judges.protocol import Reply, Request
+from judgebudget.readers.read import read_comparisons, read_scores, read_systems
 
 
 class ReplayJudge:

@@ -17,6 +17,7 @@ from judgebudget.errors import JudgeBudgetError, NotCoveredError, listing
 from judgebudget.inference.profile import Profile
 from judgebudget.io.answers import PEOPLE
 from judgebudget.io.checks import generator, names, one_of, whole
+from judgebudget.io.facts import facts_of
 from judgebudget.io.files import Source
 from judgebudget.models import fitting, priors as prior_tools
 from judgebudget.models.indexing import as_one_judge, items_table, pool_crowd
@@ -38,7 +39,7 @@ _SETTINGS_VERSION = 2
 
 def judges_of(table: pd.DataFrame) -> list[str]:
     """Return a table's judges, with any whose labels were all set aside."""
-    return [*table["judge"].unique(), *table.attrs.get("set_aside", ())]
+    return [*table["judge"].unique(), *facts_of(table).set_aside]
 
 
 class Reduced(Protocol):
@@ -201,7 +202,7 @@ class Model[Data: Reduced](ABC):
             random_seed,
             rng,
             start,
-            [*table.attrs.get("notes", ()), fitting.ADOPTED],
+            [*facts_of(table).notes, fitting.ADOPTED],
         )
 
     def overrides(self, *methods: str) -> bool:
@@ -297,7 +298,7 @@ class Model[Data: Reduced](ABC):
             groups = fitting.by_nuts(
                 model, prepared, graph, draws, rng, {"progress_bar": progressbar, **sampler}
             )
-        notes = list(table.attrs.get("notes", ()))
+        notes = list(facts_of(table).notes)
         if model.overrides("graph", "build"):
             notes.append(fitting.OVERRIDDEN)
         return fitting.finished(

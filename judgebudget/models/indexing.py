@@ -9,6 +9,7 @@ import pandas as pd
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.io.checks import names, one_of, within_limit
 from judgebudget.io.columns import Schema
+from judgebudget.io.facts import facts_of, set_facts
 from judgebudget.io.files import Source, open_table
 from judgebudget.io.tidy import tidy_items
 
@@ -76,9 +77,9 @@ def as_one_judge(table: pd.DataFrame, raters: Sequence[str]) -> tuple[pd.DataFra
     name = " + ".join(raters)
     judge = table["judge"].astype("str")
     merged = table.assign(judge=judge.mask(judge.isin(raters), name).astype("category"))
-    failed = pd.Series(table.attrs.get("failed", {}), dtype=int)
+    failed = pd.Series(facts_of(table).failed, dtype=int)
     by_judge = failed.groupby(failed.index.where(~failed.index.isin(raters), name)).sum()
-    merged.attrs = table.attrs | {"failed": by_judge.to_dict()}
+    set_facts(merged, failed=by_judge.to_dict())
     return merged, name
 
 
@@ -94,15 +95,13 @@ def pool_crowd(table: pd.DataFrame, kept: Iterable[Any]) -> pd.DataFrame:
     pooled = table.assign(
         judge=pd.Categorical.from_codes(codes[table["judge"].array.codes], merged)
     )
-    failed = pd.Series(table.attrs.get("failed", {}), dtype=int)
+    failed = pd.Series(facts_of(table).failed, dtype=int)
     named = failed.index.isin(known[~light & (count > 0)])
     note = (
         f"{light.sum():,} judges with under {least:,.0f} rows each are taken as one judge, 'crowd'."
     )
-    pooled.attrs = table.attrs | {
-        "failed": failed.groupby(failed.index.where(named, "crowd")).sum().to_dict(),
-        "notes": [*table.attrs.get("notes", ()), note],
-    }
+    by_judge = failed.groupby(failed.index.where(named, "crowd")).sum()
+    set_facts(pooled, failed=by_judge.to_dict(), notes=[*facts_of(table).notes, note])
     return pooled
 
 
@@ -128,7 +127,7 @@ def positions(column: pd.Series, index: pd.Index) -> np.ndarray:
 
 def failures(table: pd.DataFrame, judges: pd.Index) -> np.ndarray:
     """Return each judge's count of failed calls."""
-    return np.array([table.attrs.get("failed", {}).get(judge, 0) for judge in judges])
+    return np.array([facts_of(table).failed.get(judge, 0) for judge in judges])
 
 
 def unit(name: str, values: np.ndarray) -> float:
@@ -142,4 +141,4 @@ def unit(name: str, values: np.ndarray) -> float:
 def criterion_of(table: pd.DataFrame) -> str:
     """Return the name of the table's one criterion, or ""."""
     named: Any = table["criterion"].dropna() if "criterion" in table else ()
-    return str(named.iloc[0]) if len(named) else table.attrs.get("criterion", "")
+    return str(named.iloc[0]) if len(named) else facts_of(table).criterion

@@ -16,8 +16,8 @@ from judgebudget.campaign.planning.history import History
 from judgebudget.campaign.planning.money import UNITS
 from judgebudget.campaign.planning.questions import Question
 from judgebudget.campaign.planning.requests import Call, State
-from judgebudget.io.questions import filled
 from judgebudget.io.systems import TEXTS
+from judgebudget.io.table import filled
 from judgebudget.io.text import item_covariate
 from judgebudget.io.tidy import plain
 from judgebudget.judges import Request

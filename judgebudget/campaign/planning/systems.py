@@ -28,6 +28,7 @@ from judgebudget.errors import JudgeBudgetError
 from judgebudget.io.answers import BARE_CODE, CODE, labelled
 from judgebudget.io.checks import one_of
 from judgebudget.io.criteria import direction
+from judgebudget.io.facts import set_facts
 from judgebudget.io.repeats import Repeats, reduce_tries
 from judgebudget.models import indexing
 from judgebudget.models.comparisons.predictor import item_means
@@ -90,7 +91,7 @@ class SystemPlanner(AnswerPlanner):
     def sample(self, table: pd.DataFrame, failed: pd.DataFrame) -> pd.DataFrame:
         """Add the failed calls, and say that what was not asked is not missing."""
         table = pd.concat([table, failed], ignore_index=True) if len(failed) else table.copy()
-        table.attrs = {"failed": {}, "sampled": True}
+        set_facts(table, failed={}, sampled=True)
         return table
 
     def with_texts(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -14,8 +14,8 @@ from judgebudget.decisions.standings import standings
 from judgebudget.decisions.standings.draws import Standings, resolved
 from judgebudget.decisions.versions import for_a_verdict
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.history.catalogue import as_old
 from judgebudget.io.checks import as_float, finite, names, one_of, probability, whole
-from judgebudget.io.records.catalogue import as_old
 from judgebudget.posterior.read import criteria, group
 
 # The draws of a difference resolve a pass's error rate, shared among up to this many.

@@ -49,7 +49,7 @@ class Pair:
     def labelled(self) -> bool:
         """Whether people have labelled answers of both."""
         model = self.fit.data.model
-        return model.has_reference and model.labels_by_system[self.rows].all()
+        return model.has_reference and bool(model.labels_by_system[self.rows].all())
 
     def has_both(self, prompts: np.ndarray) -> bool:
         """Tell whether there is anything to compare on these prompts."""
@@ -251,7 +251,7 @@ def unaccepted(
     """Return the first discrepancy of these systems that is not accepted, and name the accepted."""
     doubts = [doubt for system, doubt in fit.data.discrepancies if system in systems]
     holds = [
-        f"{doubt.said} To go on regardless, give --accept {shlex.quote(doubt.name)}."
+        f"{doubt.message} To go on regardless, give --accept {shlex.quote(doubt.name)}."
         for doubt in doubts
         if doubt.name not in accept
     ]

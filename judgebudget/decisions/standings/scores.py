@@ -17,9 +17,9 @@ from judgebudget.errors import JudgeBudgetError
 from judgebudget.estimand.estimator import Estimate
 from judgebudget.io.criteria import is_spending
 from judgebudget.io.measures import MEASURED
-from judgebudget.io.placement import set_aside_note
 from judgebudget.models.systems.assumptions import change_of_scale
 from judgebudget.posterior.read import group, settings
+from judgebudget.readers.placement import set_aside_note
 
 # Nobody means to accept the loss of a fifth of the scale, though 0.2 or 0.5 of a grade is usual.
 _WIDEST_MARGIN = 0.2

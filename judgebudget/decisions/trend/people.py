@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 from judgebudget.decisions.trend.judges import JudgesView
 from judgebudget.decisions.trend.series import Series
 from judgebudget.io.instruments import as_asked, asked_ends
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.grid import one_hot
 from judgebudget.models.trend.changes import draw_levels, filtered

@@ -8,6 +8,8 @@ import pandas as pd
 
 from judgebudget.decisions.system_fit import NO_CATEGORIES
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.history.keys import STOCK
+from judgebudget.history.timeline import Timeline
 from judgebudget.io import discrepancies, instruments, thresholds
 from judgebudget.io.answers import CODE, KEY, PEOPLE
 from judgebudget.io.checks import within_limit
@@ -15,10 +17,9 @@ from judgebudget.io.criteria import settled, unknown_direction
 from judgebudget.io.discrepancies import Discrepancy
 from judgebudget.io.matching import CONTEXT_KEY, matches
 from judgebudget.io.measures import MEASURED, is_spent
-from judgebudget.io.questions import filled, with_copies
-from judgebudget.io.records.keys import STOCK
-from judgebudget.io.records.timeline import Timeline
+from judgebudget.io.questions import with_copies
 from judgebudget.io.repeats import Repeats, reduce_tries
+from judgebudget.io.table import filled
 from judgebudget.models.scales import usual_scale
 from judgebudget.models.systems.labels import describe_labels
 from judgebudget.models.systems.model import SystemModel
@@ -181,7 +182,7 @@ def of_criterion(timeline: Timeline, name: str, model: SystemModel, is_only: boo
         given_scale=scale,
         lower_is_better=lower,
         repeats=repeats,
-        notes=[*notes, *of_scores, *of_copies, *(doubt.said for doubt in doubts)],
+        notes=[*notes, *of_scores, *of_copies, *(doubt.message for doubt in doubts)],
     )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from judgebudget.decisions.differences import Allowances
 from judgebudget.decisions.trend.series import Series, criteria
 from judgebudget.errors import listing
+from judgebudget.history.timeline import Timeline
 from judgebudget.io.instruments import with_unlike_scales
-from judgebudget.io.records.timeline import Timeline
 from judgebudget.models.trend.estimates import FEWEST_PROMPTS
 from judgebudget.wording import printable
 
@@ -72,7 +72,7 @@ def of_series(
     for doubt in series.doubts:
         if doubt.name not in allowed.accept:
             to_do = f"To allow that, give --accept {printable(doubt.name)}."
-            reasons.append(Obstacle(latest, doubt.said, to_do))
+            reasons.append(Obstacle(latest, doubt.message, to_do))
     return reasons
 
 

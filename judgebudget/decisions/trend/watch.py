@@ -17,12 +17,12 @@ from judgebudget.decisions.standings.draws import check_margin
 from judgebudget.decisions.trend import series, unwatched
 from judgebudget.decisions.trend.criterion import Alarm, CriterionTrend
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.history import timeline
+from judgebudget.history.catalogue import Catalogue
 from judgebudget.io.answers import PEOPLE
 from judgebudget.io.checks import one_of
 from judgebudget.io.criteria import is_spending
 from judgebudget.io.measures import with_measures
-from judgebudget.io.records import timeline
-from judgebudget.io.records.catalogue import Catalogue
 from judgebudget.io.systems import by_scorer
 from judgebudget.models.systems.model import SystemModel
 

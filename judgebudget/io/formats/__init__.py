@@ -11,6 +11,7 @@ import pandas as pd
 from judgebudget.errors import JudgeBudgetError, NotATableError, listing
 from judgebudget.io import discrepancies
 from judgebudget.io.columns import Schema
+from judgebudget.io.facts import set_facts
 from judgebudget.io.formats import (
     alpaca_eval,
     arena_hard,
@@ -64,8 +65,11 @@ def convert_records(records: list[Record], kind: str, path: Path) -> Table:
         if lists and not (Schema(kind).accepts(Schema(kind).find(document)) or "score" in document):
             longest = max(lists, key=lambda name: len(lists[name]))
             records = lists[longest]
-            said = f"The rows of {path.name} are read from {listing([longest])}, its longest list."
-            notes = (said,) * (len(lists) > 1)
+            if len(lists) > 1:
+                notes = (
+                    f"The rows of {path.name} are read from {listing([longest])}, its longest "
+                    "list.",
+                )
         elif all(isinstance(part, list | dict) for part in document.values()):
             return _of_columns(path, document)
     if kind in ("systems", "scores") and not wide_format(records[0]):
@@ -95,21 +99,22 @@ def _flattened(record: Record, start: str = "") -> Iterator[tuple[str, Any]]:
 
 def convert_table(table: Table) -> Table:
     """Return a table of systems' scores, converted if it is another tool's."""
-    if table.frame.empty or (found := wide_format(table.frame.columns)) is None:
+    tool = wide_format(table.frame.columns)
+    if table.frame.empty or tool is None:
         return table
     frame = table.frame.rename(columns=tools_name)
     twice = frame.columns[frame.columns.duplicated() & (frame.columns != "")]
     if len(twice):
         raise JudgeBudgetError(f"Column {twice[0]!r} appears twice in {table.name}.")
     records = frame.loc[:, frame.columns != ""].to_dict("records")
-    converted = _table(partial(found.read, records, table.name), found.title, table.name, "systems")
+    converted = _table(partial(tool.read, records, table.name), tool.title, table.name, "systems")
     return replace(converted, semicolons=table.semicolons)
 
 
 def _table(read: Callable[[], Log], title: str, name: str, kind: str) -> Table:
     """Read a log, and give its rows what the tool declares."""
     try:
-        rows, declared, theirs = read()
+        rows, declared, reported = read()
     except JudgeBudgetError:
         raise
     except MISFITS as error:
@@ -123,9 +128,9 @@ def _table(read: Callable[[], Log], title: str, name: str, kind: str) -> Table:
         raise JudgeBudgetError(
             f"{name} holds {title}, but is not scored. {' '.join(declared.notes)}"
         )
-    frame, notes = figures.checked(_with_criteria(frame, kind), theirs, name)
+    frame, notes = figures.checked(_with_criteria(frame, kind), reported, name)
     frame = _finished(discrepancies.marked(frame, declared.doubts), kind, name)
-    notes = [*declared.notes, *notes, *(doubt.said for doubt in declared.doubts)]
+    notes = [*declared.notes, *notes, *(doubt.message for doubt in declared.doubts)]
     if kind == "systems":
         metric = frame["criterion"] if "criterion" in frame else frame["judge"]
         declarations = {
@@ -150,12 +155,9 @@ def _with_criteria(frame: pd.DataFrame, kind: str) -> pd.DataFrame:
 
 def _finished(frame: pd.DataFrame, kind: str, name: str) -> pd.DataFrame:
     """Put the columns in order, and for scores of items name the items."""
-    first = [
-        n
-        for n in ("item", "system", "prompt", "judge", "score")
-        if n in frame and "item" not in frame
-    ]
-    frame = frame[[*first, *frame.columns.drop(first)]]
+    if "item" not in frame:
+        first = [column for column in ("system", "prompt", "judge", "score") if column in frame]
+        frame = frame[[*first, *frame.columns.drop(first)]]
     if kind == "systems":
         return frame.drop(columns=["item", "model"], errors="ignore")
     frame = frame.drop(columns=list(_OF_SYSTEMS), errors="ignore")
@@ -165,7 +167,7 @@ def _finished(frame: pd.DataFrame, kind: str, name: str) -> pd.DataFrame:
         frame["judge"] += ("/" + frame.pop("criterion")).fillna("")
     if "item" not in frame:
         frame.insert(0, "item", answer_ids(frame))
-        frame.attrs["items_are_answers"] = True
+        set_facts(frame, items_are_answers=True)
     return frame
 
 

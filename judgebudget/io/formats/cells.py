@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from judgebudget.io.formats.record import Record, text_of
+from judgebudget.io.formats.record import Record, numbered, text_of
 
 
 def given(value: Any) -> Any:
@@ -20,14 +20,13 @@ def text(value: Any) -> str | None:
     return text_of(given(value.tolist() if hasattr(value, "tolist") else value))
 
 
-def prompts(asked: Iterable[Any]) -> list[Record]:
+def prompts(questions: Iterable[Any]) -> list[Record]:
     """Name prompts by their text, and a text that comes again by its turn too."""
     seen = Counter[str]()
     named = []
-    for wording in (text(question) or "" for question in asked):
+    for wording in (text(question) or "" for question in questions):
         seen[wording] += 1
-        turn = f" #{seen[wording]}" * (seen[wording] > 1)
-        named.append({"prompt": wording + turn, "prompt_text": wording})
+        named.append({"prompt": numbered(wording, seen[wording]), "prompt_text": wording})
     return named
 
 

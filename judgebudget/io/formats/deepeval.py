@@ -14,6 +14,7 @@ from judgebudget.io.formats.record import (
     Record,
     digest,
     mean,
+    numbered,
     passages,
     text_of,
     total,
@@ -53,13 +54,13 @@ def _answer(case: Record) -> Record:
     """Return the columns that describe a case's question and its answer."""
     turns = case.get("turns") or ()
     users_turns = passages([turn.get("content") for turn in turns if turn.get("role") == "user"])
-    asked = case.get("input") or case.get("scenario") or users_turns
+    question = case.get("input") or case.get("scenario") or users_turns
     retrieved = [
         passage for part in (case, *turns) for passage in part.get("retrievalContext") or ()
     ] or [passage for span in _spans(case) for passage in span.get("retrievalContext") or ()]
     return {
-        "content": digest(asked, case.get("expectedOutput")) if asked else None,
-        "prompt_text": text_of(asked),
+        "content": digest(question, case.get("expectedOutput")) if question else None,
+        "prompt_text": text_of(question),
         "text": text_of(case.get("actualOutput") or case.get("turns")),
         "context": passages(retrieved or case.get("context")),
         # A score may be about what was retrieved or called, and not about the text alone.
@@ -84,9 +85,10 @@ def _read(records: list[Record], path: Path) -> Log:
     notes = []
     checked = set()
     for case in cases:
-        seen[name := case["name"]] += 1
+        name = case["name"]
+        seen[name] += 1
         row = _answer(case) | {
-            "prompt": name + f" #{seen[name]}" * (seen[name] > 1),
+            "prompt": numbered(name, seen[name]),
             "positional": uses[name] > 1 or bool(_POSITIONAL.fullmatch(name)),
         }
         for metric in _metrics(case):
@@ -101,7 +103,7 @@ def _read(records: list[Record], path: Path) -> Log:
             f"No label is expected of {listing(sorted(classifiers - checked))} in {path.name}, so "
             "that has no score."
         )
-    flaky = [name for name, found in results.items() if all(m.get("flaky") for m in found)]
+    flaky = [name for name, of_metric in results.items() if all(m.get("flaky") for m in of_metric)]
     if flaky:
         notes.append(f"{listing(flaky)} is marked flaky in {path.name}, and so is advisory.")
     if any(
@@ -111,7 +113,7 @@ def _read(records: list[Record], path: Path) -> Log:
             f"Some metrics in {path.name} scored several spans of one case. Our figure differs "
             "from the tool's: each case counts once, with the mean of its spans."
         )
-    directions = {name: _lower_is_better(found) for name, found in results.items()}
+    directions = {name: _lower_is_better(of_metric) for name, of_metric in results.items()}
     known = {name: lower for name, lower in directions.items() if lower is not None}
     known |= dict.fromkeys(checked, False)
     return Log(rows, Declared(known, notes=notes, advisory=flaky), list(_figures(run, results)))
@@ -133,23 +135,24 @@ def _lower_is_better(results: list[Record]) -> bool | None:
         score, threshold, success = map(result.get, ("score", "threshold", "success"))
         if score is not None and threshold is not None and success is not None:
             above = float(score) - float(threshold)
-            votes += (above != 0) * (1 if (above > 0) != success else -1)
+            if above != 0:
+                votes += 1 if (above > 0) != success else -1
     return votes > 0 if votes else None
 
 
 def _figures(run: Record, results: dict[str, list[Record]]) -> Iterator[Figure]:
     for summary in run.get("metricsScores") or ():
         name = summary["metric"]
-        found = results.get(summary["metric"], [])
+        of_metric = results.get(summary["metric"], [])
         # The tool counts a score without a verdict as an error.
-        judged = [r for r in found if r["score"] is not None and r.get("success") is not None]
-        if judged or not any(result["score"] is not None for result in found):
+        judged = [r for r in of_metric if r["score"] is not None and r.get("success") is not None]
+        if judged or not any(result["score"] is not None for result in of_metric):
             yield Figure(name, mean(summary["scores"]), mean(r["score"] for r in judged))
         passes = sum(bool(result["success"]) for result in judged)
         counts = {
             "passes": passes,
             "fails": len(judged) - passes,
-            "errors": len(found) - len(judged),
+            "errors": len(of_metric) - len(judged),
         }
         yield from (Figure(name, summary.get(n), c, f"count of {n}") for n, c in counts.items())
 

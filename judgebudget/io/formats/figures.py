@@ -21,12 +21,12 @@ def checked(
     notes = []
     named = set()
     for figure in (*figures, *_without_scores(frame)):
-        said = _difference(figure, file)
-        if said and (figure.name, figure.system) not in named:
+        message = _difference(figure, file)
+        if message and (figure.name, figure.system) not in named:
             named.add((figure.name, figure.system))
             rows = figure.system is None or frame["system"] == figure.system
-            frame = marked(frame, [Discrepancy(figure.name, said)], rows)
-            notes.append(said)
+            frame = marked(frame, [Discrepancy(figure.name, message)], rows)
+            notes.append(message)
     return frame, notes
 
 
@@ -38,14 +38,16 @@ def _without_scores(frame: pd.DataFrame) -> list[Figure]:
 
 def _difference(figure: Figure, file: str) -> str | None:
     name = listing([figure.name])
-    theirs = as_float(figure.theirs)
-    if figure.ours is None and math.isnan(theirs):
+    reported = as_float(figure.reported)
+    if figure.recomputed is None and math.isnan(reported):
         return f"{name} has no score at all in {file}, as when an evaluator raises on every case."
-    if figure.ours is None:
-        return f"The tool reports {name} as {theirs:.7g} in {file}, but we found no score for it."
-    if math.isnan(theirs) or math.isclose(theirs, figure.ours, rel_tol=_TOLERANCE, abs_tol=1e-9):
+    if figure.recomputed is None:
+        return f"The tool reports {name} as {reported:.7g} in {file}, but we found no score for it."
+    if math.isnan(reported) or math.isclose(
+        reported, figure.recomputed, rel_tol=_TOLERANCE, abs_tol=1e-9
+    ):
         return None
     return (
-        f"The tool's {figure.what} for {name} in {file} is {theirs:.7g}, but its rows give "
-        f"{figure.ours:.7g}, and the cause is not known."
+        f"The tool's {figure.what} for {name} in {file} is {reported:.7g}, but its rows give "
+        f"{figure.recomputed:.7g}, and the cause is not known."
     )

@@ -211,9 +211,8 @@ def _figures(log: Record, rows: pd.DataFrame, reducer: str | None) -> Iterator[F
             too_few = scored.groupby("prompt").size().lt(repeats.k).any()
             if scored.empty:
                 yield Figure(name, figure["value"], None)
-            elif (
-                score.notna().all() and not too_few
-            ):  # Words and failed tries have notes of their own.
+            # Words and failed tries have notes of their own.
+            elif score.notna().all() and not too_few:
                 reduced = reduce_tries(scored.assign(score=score), repeats)
                 yield Figure(
                     name, figure["value"], reduced.groupby("prompt")["score"].first().mean()
@@ -235,9 +234,9 @@ def _reducer(run: Record, path: Path) -> tuple[str | None, list[str]]:
         )
     if first in ("mean", "max", "min", "median", "mode"):
         return None if first == "mean" else first, notes
-    found = re.fullmatch(r"(pass_at|pass_k|at_least)_(\d+)", first)
-    if found is not None:
-        return _COUNTING[found[1]] + found[2], notes
+    match = re.fullmatch(r"(pass_at|pass_k|at_least)_(\d+)", first)
+    if match is not None:
+        return _COUNTING[match[1]] + match[2], notes
     return None, [
         *notes,
         f"The reducer {first!r} of {path.name} is not honoured: epochs are averaged.",
@@ -257,8 +256,8 @@ def _absent(log: Record, samples: list[Record]) -> list[Record]:
         return []
     seen = {(sample["id"], sample["epoch"]) for sample in samples}
     epochs = map(str, range(1, 1 + int((run.get("config") or {}).get("epochs") or 1)))
-    wanted = product((run.get("dataset") or {}).get("sample_ids") or (), epochs)
-    return [{"id": name, "epoch": epoch} for name, epoch in wanted if (name, epoch) not in seen]
+    planned = product((run.get("dataset") or {}).get("sample_ids") or (), epochs)
+    return [{"id": name, "epoch": epoch} for name, epoch in planned if (name, epoch) not in seen]
 
 
 def _notes(log: Record, samples: list[Record], absent: int, path: Path) -> list[str]:

@@ -14,8 +14,8 @@ def _rows(task: Record, _: Path) -> Rows:
     """Every annotator is the judge "human", a control is a criterion, and a skip is a failure."""
     meta = task.get("meta") or {}
     data = task["data"] | ({"system": meta["system"]} if "system" in meta else {})
-    found = Schema("system answers").find(data)
-    if not {"system", "prompt"} <= found.keys():
+    positions = Schema("system answers").find(data)
+    if not {"system", "prompt"} <= positions.keys():
         raise JudgeBudgetError(
             "Label Studio's tasks need system and prompt among their data, "
             f"and have {listing(data)}."
@@ -23,8 +23,8 @@ def _rows(task: Record, _: Path) -> Rows:
     values = list(data.values())
     # Where the annotators were shown the prompt's text, its id is what other files know it by.
     row = {
-        "system": values[found["system"]],
-        "prompt": data.get("prompt_id", values[found["prompt"]]),
+        "system": values[positions["system"]],
+        "prompt": data.get("prompt_id", values[positions["prompt"]]),
         "judge": "human",
         **{name: data.get(name) for name in _KEPT},
     }

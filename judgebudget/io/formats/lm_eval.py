@@ -51,8 +51,8 @@ def _read(samples: list[Record], path: Path) -> Log:
     for sample in samples:
         replies = sample.get("filtered_resps") or [None]
         arguments = sample.get("arguments")
-        asked = next(iter(arguments.values())) if isinstance(arguments, dict) else {}
-        generated = len(replies) == 1 and isinstance(asked.get("arg_1"), dict)
+        request = next(iter(arguments.values())) if isinstance(arguments, dict) else {}
+        generated = len(replies) == 1 and isinstance(request.get("arg_1"), dict)
         row = {
             "system": system,
             "prompt": sample["doc_id"],
@@ -61,7 +61,7 @@ def _read(samples: list[Record], path: Path) -> Log:
             "content": sample.get("doc_hash"),
             "positional": True,
             "context": passages((sample.get("doc") or {}).get("context")),
-            "prompt_text": text_of(asked.get("arg_0")),
+            "prompt_text": text_of(request.get("arg_0")),
             "text": text_of(replies[0]) if generated else None,
             "weight": 1 / len(samples) if by_task else None,
         }
@@ -125,16 +125,16 @@ def _figures(results: Record, task: str, rows: list[Record], known: set[str]) ->
         scored = [row for row in rows if row["criterion"] == name and row["score"] is not None]
         scores = [float(row["score"]) for row in scored]
         weights = [row["weight"] or 0 for row in scored] if metric in _OF_LIKELIHOODS else None
-        ours = float(np.average(scores, weights=weights)) if scored else None
-        logged = ours is not None and name.startswith("log ")
-        yield Figure(name, math.log(figures[key]) if logged else figures[key], ours)
+        recomputed = float(np.average(scores, weights=weights)) if scored else None
+        logged = recomputed is not None and name.startswith("log ")
+        yield Figure(name, math.log(figures[key]) if logged else figures[key], recomputed)
 
 
 def _of_groups(results: Record, task: str) -> Iterator[Figure]:
     """Yield the figures of the task's groups, beside the nearer of the two means of their tasks."""
     for name, figure, alike, by_size in _group_means(results, task):
-        ours = min(alike, by_size, key=lambda mean: abs(mean - figure))
-        yield Figure(name, figure, ours, "mean over the group")
+        recomputed = min(alike, by_size, key=lambda mean: abs(mean - figure))
+        yield Figure(name, figure, recomputed, "mean over the group")
 
 
 def _scored(metric: str, value: Any) -> tuple[str, Record | None]:

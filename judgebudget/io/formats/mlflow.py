@@ -18,24 +18,24 @@ _EXPECTATION = re.compile(
 
 
 def _listed(cell: Any) -> list[Record]:
-    found = nested(cell)
-    return [part for part in found if isinstance(part, dict)] if isinstance(found, list) else []
+    value = nested(cell)
+    return [part for part in value if isinstance(part, dict)] if isinstance(value, list) else []
 
 
 def _retrieved(record: Record) -> str | None:
     """Return the passages that the trace's retrievers found."""
     spans = _listed(record["spans"]) if "RETRIEVER" in str(record.get("spans")) else []
-    found = []
+    texts = []
     for attributes in (span.get("attributes") or {} for span in spans):
         if "RETRIEVER" in str(attributes.get("mlflow.spanType")):
             documents = _listed(attributes.get("mlflow.spanOutputs"))
-            found += [doc.get("page_content", doc.get("content")) for doc in documents]
-    return passages(found)
+            texts += [doc.get("page_content", doc.get("content")) for doc in documents]
+    return passages(texts)
 
 
 def _feedback(record: Record) -> dict[str, list[Record]]:
     """Return the scores in a trace's assessments, by their name."""
-    found: dict[str, list[Record]] = {}
+    by_name: dict[str, list[Record]] = {}
     for assessment in _listed(record.get("assessments")):
         feedback = assessment.get("feedback")
         if feedback and assessment.get("valid") is not False:
@@ -47,22 +47,28 @@ def _feedback(record: Record) -> dict[str, list[Record]]:
             }
             if source.get("source_type") == "HUMAN":
                 row |= {"judge": "human", "rater": source.get("source_id")}
-            found.setdefault(assessment["assessment_name"], []).append(row)
-    return found
+            by_name.setdefault(assessment["assessment_name"], []).append(row)
+    return by_name
 
 
 def _results(record: Record, metric: str, feedback: list[Record]) -> list[Record]:
     """Return a metric's scores of one trace. Its column holds only the last of several."""
     if f"{metric}/value" in record:
         # A trace keeps the assessments of earlier evaluations too.
-        feedback = [one for one in feedback if one["run"] == feedback[-1]["run"]]
+        feedback = [
+            assessment for assessment in feedback if assessment["run"] == feedback[-1]["run"]
+        ]
         if len(feedback) < 2:
             score = cells.given(record[f"{metric}/value"])
             broken = cells.given(record.get(f"{metric}/error_message"))
-            said = {"reason": cells.text(record.get(f"{metric}/rationale"))}
             applies = broken or feedback or score is not None or "assessments" not in record
-            return [said | {"score": None if broken else score}] * bool(applies)
-    return [{name: one[name] for name in one.keys() - {"run"}} for one in feedback]
+            if not applies:
+                return []
+            reason = cells.text(record.get(f"{metric}/rationale"))
+            return [{"reason": reason, "score": None if broken else score}]
+    return [
+        {name: assessment[name] for name in assessment.keys() - {"run"}} for assessment in feedback
+    ]
 
 
 def read(records: list[Record], name: str) -> Log:
@@ -74,10 +80,12 @@ def read(records: list[Record], name: str) -> Log:
     named = dict.fromkeys(metric for feedback in assessed for metric in feedback)
     columns = [column.removesuffix("/value") for column in records[0] if column.endswith("/value")]
     metrics = [metric for metric in columns or named if metric in named or metric not in expected]
-    asked = [record.get("request", record.get("inputs")) for record in records]
+    requests = [record.get("request", record.get("inputs")) for record in records]
     rows = []
     counts = {metric: Counter[int]() for metric in metrics}
-    for record, feedback, question, prompt in zip(records, assessed, asked, cells.prompts(asked)):
+    for record, feedback, question, prompt in zip(
+        records, assessed, requests, cells.prompts(requests)
+    ):
         duration = cells.given(record.get("execution_duration"))
         row = cells.added(record) | prompt | {"judge": "mlflow", "context": _retrieved(record)}
         row["content"] = digest(nested(question))

@@ -160,14 +160,14 @@ def _read(records: list[Record], path: Path) -> Log:
             system += f" #{result['promptIdx']}"
         test = result.get("testCase") or {}
         response = result.get("response") or {}
-        asked = [(a.get("type"), a.get("value")) for a in test.get("assert") or ()]
+        assertions = [(a.get("type"), a.get("value")) for a in test.get("assert") or ()]
         row = {
             "system": system,
             "prompt": prompts[result["testIdx"]],
             "judge": "promptfoo",
             "judge_version": grader,
             "category": text_of((test.get("metadata") or {}).get("category")),
-            "content": digest(result.get("vars"), asked),
+            "content": digest(result.get("vars"), assertions),
             "positional": True,
             "context": passages((result.get("vars") or {}).get("context")),
             "prompt_text": text_of((result.get("prompt") or {}).get("raw")),
@@ -185,9 +185,9 @@ def _read(records: list[Record], path: Path) -> Log:
             for name, score in scores.items()
         ]
         by_column.setdefault(result["promptIdx"], []).append((system, result, scores))
-    notes = [f"{unjudged:,} results in {path.name} have no assertion, and so no score."] * bool(
-        unjudged
-    )
+    notes = []
+    if unjudged:
+        notes.append(f"{unjudged:,} results in {path.name} have no assertion, and so no score.")
     notes += _against_pass_rate(
         results, [r["score"] for r in rows if r["criterion"] == metrics[0]], path
     )
@@ -244,18 +244,18 @@ def _figures(
     """Yield the tool's sums and counts. It adds in the scores that we take for no judgment."""
     name = overall or "score"
     for position, column in enumerate(summary.get("prompts") or ()):
-        theirs = column.get("metrics") or {}
+        reported = column.get("metrics") or {}
         tests = by_column.get(str(position), [])
         system = tests[0][0] if tests else None
         kept = [scores.get(overall) for _, _, scores in tests]
         scores = [result["score"] if s is None else s for s, (_, result, _) in zip(kept, tests)]
-        yield Figure(name, theirs.get("score"), total(scores) or 0, "sum of scores", system)
+        yield Figure(name, reported.get("score"), total(scores) or 0, "sum of scores", system)
         for what, count in _counts([result for _, result, _ in tests]).items():
-            yield Figure(name, theirs.get(f"test{what}Count"), count, f"test{what}Count", system)
-        for metric, figure in (theirs.get("namedScores") or {}).items():
-            ours = total(_weighted(result, metric) for _, result, _ in tests)
+            yield Figure(name, reported.get(f"test{what}Count"), count, f"test{what}Count", system)
+        for metric, figure in (reported.get("namedScores") or {}).items():
+            recomputed = total(_weighted(result, metric) for _, result, _ in tests)
             if metric not in derived:
-                yield Figure(metric, figure, ours, "sum of scores", system)
+                yield Figure(metric, figure, recomputed, "sum of scores", system)
     counts = _counts([result for tests in by_column.values() for _, result, _ in tests])
     for key, count in zip(("successes", "failures", "errors"), counts.values()):
         yield Figure(name, (summary.get("stats") or {}).get(key), count, f"count of {key}")
@@ -280,10 +280,9 @@ def _against_pass_rate(results: list[Record], scores: list[Any], path: Path) -> 
     if not given or math.isclose(fmean(given), rate):
         return []
     return [
-        f"promptfoo's pass rate for {path.name} is {rate:.1%}. Our figure differs: it is "
-        "the mean of "
-        "the tests' scores, with partial credit, and without errors or tests that assert nothing. "
-        "For the pass rate, give --column score=success."
+        f"promptfoo's pass rate for {path.name} is {rate:.1%}. Our figure differs: it is the mean "
+        "of the tests' scores, with partial credit, and without errors or tests that assert "
+        "nothing. For the pass rate, give --column score=success."
     ]
 
 

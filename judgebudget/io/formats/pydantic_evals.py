@@ -28,10 +28,10 @@ def _read(records: list[Record], path: Path) -> Log:
     ]
     # What each evaluator gives elsewhere is what it failed to give.
     sources = {
-        name: result.get("source") or {} for found in results for name, result in found.items()
+        name: result.get("source") or {} for of_case in results for name, result in of_case.items()
     }
     rows = []
-    for case, found in zip(cases, results):
+    for case, of_case in zip(cases, results):
         metrics = case.get("metrics") or {}
         metadata = case.get("metadata")
         prompt = case.get("source_case_name") or case["name"]
@@ -52,13 +52,13 @@ def _read(records: list[Record], path: Path) -> Log:
         }
         broken = {failure["name"] for failure in case.get("evaluator_failures") or ()}
         for name, source in sources.items():
-            if name in found or "error_message" in case or {name, source.get("name")} & broken:
+            if name in of_case or "error_message" in case or {name, source.get("name")} & broken:
                 arguments = source.get("arguments")
                 model = arguments.get("model") if isinstance(arguments, dict) else None
-                result = found.get(name, {})
-                said = {"score": result.get("value"), "reason": text_of(result.get("reason"))}
+                result = of_case.get(name, {})
+                judgment = {"score": result.get("value"), "reason": text_of(result.get("reason"))}
                 version = {"judge_version": text_of(result.get("evaluator_version") or model)}
-                rows.append(row | version | said | {"criterion": name})
+                rows.append(row | version | judgment | {"criterion": name})
     notes = []
     if len({name for case in cases for name in case.get("assertions") or ()}) > 1:
         notes.append(
@@ -66,7 +66,8 @@ def _read(records: list[Record], path: Path) -> Log:
         )
     working = {*sources, *(source.get("name") for source in sources.values())}
     raised = {error["name"] for case in cases for error in case.get("evaluator_failures") or ()}
-    notes += [f"{listing(sorted(raised))} raised on every case."] * bool(raised and not sources)
+    if raised and not sources:
+        notes.append(f"{listing(sorted(raised))} raised on every case.")
     return Log(
         rows, Declared(notes=notes), [Figure(n, None, None) for n in sorted(raised - working)]
     )

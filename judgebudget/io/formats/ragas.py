@@ -53,7 +53,11 @@ def read(records: list[Record], name: str) -> Log:
         rows += [row | {"criterion": n, "score": cells.given(record[n])} for n in metrics]
 
     spent = [metric for metric in metrics if is_spent(metric)]
-    notes = [f"{listing(spent)} in {name} is no metric of Ragas. Lower is taken to be better."]
+    notes = []
+    if spent:
+        notes.append(
+            f"{listing(spent)} in {name} is no metric of Ragas. Lower is taken to be better."
+        )
     doubts = [
         Discrepancy(
             metric,
@@ -65,7 +69,7 @@ def read(records: list[Record], name: str) -> Log:
         if metric not in spent and not _is_a_score(metric, [record[metric] for record in records])
     ]
     lower = dict.fromkeys([*spent, *filter(_LOWER.match, metrics)], True)
-    return Log(rows, Declared(lower, notes=notes * bool(spent), doubts=doubts))
+    return Log(rows, Declared(lower, notes=notes, doubts=doubts))
 
 
 def _is_a_score(metric: str, values: list[object]) -> bool:

@@ -39,13 +39,13 @@ class Declared(NamedTuple):
 class Figure(NamedTuple):
     """A figure of the tool's for the metric `name`, beside the same from our rows.
 
-    `ours` is None if we have no score for it, and `theirs` if the tool has none either. A converter
-    allows for every cause of a difference that it knows, or gives no figure.
+    `recomputed` is None if we have no score for it, and `reported` if the tool has none either. A
+    converter allows for every cause of a difference that it knows, or gives no figure.
     """
 
     name: str
-    theirs: Any
-    ours: float | None
+    reported: Any
+    recomputed: float | None
     what: str = "mean"
     system: str | None = None
 
@@ -81,17 +81,17 @@ def row_by_row(rows: Callable[[Record, Path], Rows]) -> Callable[[list[Record], 
     """Return the reader of a format whose records stand alone, and declare nothing."""
 
     def read(records: list[Record], path: Path) -> Log:
-        found: list[Record] = []
+        converted: list[Record] = []
         for number, record in enumerate(records, 1):
             try:
-                found.extend(rows(record, path))
+                converted.extend(rows(record, path))
             except JudgeBudgetError:
                 raise
             except MISFITS as error:
                 raise JudgeBudgetError(
                     f"In {path.name}, record {number} does not fit its format: {error!r}."
                 ) from error
-        return Log(found)
+        return Log(converted)
 
     return read
 
@@ -101,6 +101,11 @@ def text_of(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value and value.encode(errors="replace").decode()
     return text_of(json.dumps(value, sort_keys=True, ensure_ascii=False, default=str))
+
+
+def numbered(name: str, occurrence: int) -> str:
+    """Tell a name that comes again from its first occurrence, as in "greeting #2"."""
+    return name if occurrence == 1 else f"{name} #{occurrence}"
 
 
 def passages(value: Any) -> str | None:

@@ -35,7 +35,7 @@ WIDE_FORMATS = [
 
 def tools_name(name: object) -> str:
     """Return a column's name, with the parts that the tools fix in their own lower case."""
-    return _FIXED.sub(lambda found: found[0].lower(), str(name).strip())
+    return _FIXED.sub(lambda match: match[0].lower(), str(name).strip())
 
 
 def wide_format(header: Iterable[object]) -> WideFormat | None:

@@ -11,11 +11,9 @@ from scipy.special import expit
 
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance
-from judgebudget.io import sources
 from judgebudget.io.checks import names, within_limit
 from judgebudget.io.columns import Schema
 from judgebudget.io.files import Source
-from judgebudget.io.readers import of_criterion, warn_if_sorted
 from judgebudget.io.tidy import plain, tidy_comparisons
 from judgebudget.models import indexing
 from judgebudget.models.base import HUMAN_IF_ANY, Draws, Model
@@ -29,6 +27,8 @@ from judgebudget.models.priors import FEWEST_TO_POOL, Prior
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior import Gaussian
 from judgebudget.posterior.write import Dims, labels
+from judgebudget.readers import joining
+from judgebudget.readers.read import of_criterion, warn_if_sorted
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -139,7 +139,7 @@ class BradleyTerry(Model[ComparisonData]):
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
-        return sources.read(data, Schema("comparisons"), tidy_comparisons)
+        return joining.read(data, Schema("comparisons"), tidy_comparisons)
 
     def criteria(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Split a table of several criteria. Rows that name none belong to each."""

@@ -11,7 +11,6 @@ import xarray as xr
 
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
-from judgebudget.io import sources
 from judgebudget.io.checks import names, one_of, score_scale, within_limit
 from judgebudget.io.columns import Schema
 from judgebudget.io.files import Source
@@ -38,6 +37,7 @@ from judgebudget.models.scores.reference_fit import Reference, ReferenceMarginal
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import arrays
 from judgebudget.posterior.write import Dims, sampled
+from judgebudget.readers import joining
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -157,7 +157,7 @@ class ScoreModel(Model[ScoreData]):
 
     def tidy(self, data: Source) -> pd.DataFrame:
         """Read and check the user's table."""
-        return sources.read(data, Schema("scores"), partial(tidy_scores, scale=self.scale))
+        return joining.read(data, Schema("scores"), partial(tidy_scores, scale=self.scale))
 
     def prepare(
         self, table: pd.DataFrame, items: pd.DataFrame | None, judges: Iterable[str]

@@ -12,14 +12,14 @@ import xarray as xr
 
 from judgebudget.errors import JudgeBudgetError, listing, warn
 from judgebudget.inference.profile import Profile, Tolerance, directions
-from judgebudget.io import criteria, discrepancies, instruments, sources, thresholds
+from judgebudget.io import criteria, discrepancies, instruments, thresholds
 from judgebudget.io.answers import PEOPLE
 from judgebudget.io.checks import finite, names, one_of, score_scale
 from judgebudget.io.columns import Schema
 from judgebudget.io.discrepancies import Discrepancy
+from judgebudget.io.facts import facts_of, set_facts
 from judgebudget.io.files import Source, open_table
 from judgebudget.io.measures import MEASURED
-from judgebudget.io.records.source import ALIASES, LABELLED
 from judgebudget.io.repeats import Repeats
 from judgebudget.io.systems import by_scorer, by_version, joined, tidy_answers, tidy_systems
 from judgebudget.io.tidy import plain
@@ -41,6 +41,7 @@ from judgebudget.models.systems.likelihoods import LIKELIHOODS
 from judgebudget.models.term import Term, TermFunction
 from judgebudget.posterior.read import ids
 from judgebudget.posterior.write import Dims
+from judgebudget.readers import joining
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -161,7 +162,7 @@ class SystemModel(Model[SystemData]):
         # Until the judges are known, the scale is taken to be people's. `read` sees to the rest.
         scaled = (PEOPLE,) if self.reference == HUMAN_IF_ANY else self.references
         tidy = partial(tidy_systems, scale=self.scale, reference=scaled)
-        return sources.read(data, Schema("systems"), tidy, reference=self.references, items=answers)
+        return joining.read(data, Schema("systems"), tidy, reference=self.references, items=answers)
 
     def read(self, data: Source, items: Source | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """Read the scores, and the answers that they are about."""
@@ -208,7 +209,7 @@ class SystemModel(Model[SystemData]):
         for name, part in parts.items():
             if part["score"].isna().all() and self.failed_as is None:
                 raise JudgeBudgetError(f"Every call for the criterion {name!r} failed.")
-            part.attrs |= {"criteria": names, "fitted_criteria": list(parts)}
+            set_facts(part, criteria=names, fitted_criteria=list(parts))
         return parts
 
     def prepare(
@@ -216,7 +217,8 @@ class SystemModel(Model[SystemData]):
     ) -> SystemData:
         """Lay tidy scores out by system and prompt."""
         criterion = indexing.criterion_of(table)
-        named = table.attrs.get("criteria", [criterion] if criterion else [])
+        facts = facts_of(table)
+        named = facts.criteria or ([criterion] if criterion else [])
         lower, undirected, threshold, repeats, scale = criteria.settled(
             table, criterion, named, self
         )
@@ -239,8 +241,7 @@ class SystemModel(Model[SystemData]):
         if self.failed_as is not None and n_failed:
             notes.append(f"{n_failed:,} calls failed, and failed_as is {self.failed_as:g}.")
         # A reference whose labels were all set aside is still the reference.
-        set_aside = table.attrs.get("set_aside", {})
-        awaited = [*judges, *(name for name in set_aside if name in self.references)]
+        awaited = [*judges, *(name for name in facts.set_aside if name in self.references)]
         known = indexing.judge_ids(indexing.used(table["judge"]), awaited, self.references)
         grid, texts, assumed = preparation.lay_out(
             table,
@@ -264,9 +265,9 @@ class SystemModel(Model[SystemData]):
             threshold=threshold,
             advisory=bool("advisory" in table and table["advisory"].eq(1).any()),
             discrepancies=tuple(preparation.discrepancies_of(table, settled)),
-            set_aside=sum(set_aside.values()),
-            aliases=table.attrs.get(ALIASES, {}),
-            labelled_versions=table.attrs.get(LABELLED),
+            set_aside=sum(facts.set_aside.values()),
+            aliases=facts.aliases,
+            labelled_versions=facts.labelled_versions,
             people_by_default=self.reference_by_default and bool(self.references) and is_one_scorer,
             notes=(*notes, *turned, *unlike, *assumed),
             texts=texts,

@@ -13,6 +13,7 @@ from judgebudget.io import discrepancies, questions
 from judgebudget.io.checks import finite, names
 from judgebudget.io.criteria import Direction
 from judgebudget.io.discrepancies import Discrepancy
+from judgebudget.io.facts import facts_of
 from judgebudget.io.repeats import Repeats, reduce_tries
 from judgebudget.models import indexing
 from judgebudget.models.systems import shared_answers, tables, texts
@@ -85,7 +86,7 @@ def lay_out(
         system, prompt = np.indices((len(grid.systems), len(grid.prompts))).reshape(2, -1)
         repeats.refuse_too_few(np.bincount(grid.cell), grid.systems[system], grid.prompts[prompt])
     copied = replace(
-        tables.with_scores(grid, table, try_indices[0], reference), sampled="sampled" in table.attrs
+        tables.with_scores(grid, table, try_indices[0], reference), sampled=facts_of(table).sampled
     )
     grid = shared_answers.parted(copied, reference if calibrated else ())
     notes = shared_answers.stated(copied, grid)
@@ -109,13 +110,13 @@ def lay_out(
 def discrepancies_of(table: pd.DataFrame, settled: list[str]) -> list[tuple[str, Discrepancy]]:
     """Return those of this criterion, or of none that is fitted, less any that settings remove."""
     criterion = indexing.criterion_of(table)
-    fitted = table.attrs.get("fitted_criteria", ())
+    facts = facts_of(table)
     return [
         (system, discrepancy)
         for system, discrepancy in discrepancies.by_system(table)
         if discrepancy.settled_by not in settled
         and (
             discrepancy.name == criterion
-            or not (discrepancy.name in fitted or "criterion" in table.attrs)
+            or not (discrepancy.name in facts.fitted_criteria or facts.criterion)
         )
     ]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 from judgebudget.io.thresholds import GIVEN
 from judgebudget.models import indexing
 from judgebudget.models.systems.grid import Grid

@@ -7,7 +7,7 @@ import pandas as pd
 from judgebudget.io import answers, raters
 from judgebudget.io.answers import CODE, KEY, PEOPLE
 from judgebudget.io.matching import TEXT_KEY, TEXT_KEYS, matches, text_keys
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 
 # Marks texts such as "Done.".
 STOCK = "stock_phrase"
@@ -32,11 +32,11 @@ def placed(labels: pd.DataFrame, runs: Sequence[pd.DataFrame]) -> pd.DataFrame:
     offered = pd.concat(runs, ignore_index=True)
     at = matches(labels, offered)
     labels = labels.loc[at.index]
-    theirs = offered.loc[at].set_axis(at.index)
+    their_answers = offered.loc[at].set_axis(at.index)
     # A label that has only a handle could be of any of several tries.
     has_content = (filled(labels, CODE) != "") | (filled(labels, TEXT_KEY) != "")
-    columns = {name: filled(theirs, name) for name in ("system", "prompt")}
-    columns[CODE] = answers.codes(theirs).where(has_content, "")
+    columns = {name: filled(their_answers, name) for name in ("system", "prompt")}
+    columns[CODE] = answers.codes(their_answers).where(has_content, "")
     labels = labels.assign(**columns, judge=PEOPLE).drop(columns=[*TEXT_KEYS], errors="ignore")
     return _once(labels.reset_index(drop=True))
 

@@ -3,13 +3,13 @@
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing
+from judgebudget.history.catalogue import Catalogue
+from judgebudget.history.files import Record
+from judgebudget.history.keys import STOCK
 from judgebudget.io import answers
 from judgebudget.io.answers import KEY, PEOPLE
 from judgebudget.io.matching import matches
-from judgebudget.io.questions import filled
-from judgebudget.io.records.catalogue import Catalogue
-from judgebudget.io.records.files import Record
-from judgebudget.io.records.keys import STOCK
+from judgebudget.io.table import filled
 
 _OF_AN_ANSWER = (
     *("prompt", "trial", "prompt_text", "text", "context", "reference_answer", "category"),
@@ -46,9 +46,9 @@ def with_their_answers(rows: pd.DataFrame, catalogue: Catalogue, version: str) -
             f"{len(unknown):,} rows, such as that of the prompt {listing(unknown[:1])}, are of no "
             f"answer of {listing([version])}, so they cannot be that version judged again."
         )
-    theirs = known.loc[at].set_axis(at.index).drop(columns="system")
-    rows = rows.loc[at.index].assign(**theirs).reset_index(drop=True)
-    return rows if KEY in theirs else rows.drop(columns="trial", errors="ignore")
+    recorded = known.loc[at].set_axis(at.index).drop(columns="system")
+    rows = rows.loc[at.index].assign(**recorded).reset_index(drop=True)
+    return rows if KEY in recorded else rows.drop(columns="trial", errors="ignore")
 
 
 def original_of(

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from judgebudget.history import keys
+from judgebudget.history.catalogue import BASELINE, Catalogue
+from judgebudget.history.files import Record
 from judgebudget.io import questions
 from judgebudget.io.answers import CODE, KEY, PEOPLE
 from judgebudget.io.matching import CONTEXT_KEY, TEXT_KEYS
-from judgebudget.io.records import keys
-from judgebudget.io.records.catalogue import BASELINE, Catalogue
-from judgebudget.io.records.files import Record
 
 _OF_A_RUN = ("system", "run", "attempt")
 
@@ -78,11 +78,11 @@ def _questions(frame: pd.DataFrame) -> tuple[pd.Series, list[str]]:
         prompt = (frame["task"] + "/" + prompt).fillna(prompt)
     if "content" not in frame:
         return prompt, []
-    asked = frame.filter(["content", "positional"]).assign(prompt=prompt)
-    question = asked.groupby(["prompt", "content"], dropna=False).ngroup()
+    wordings = frame.filter(["content", "positional"]).assign(prompt=prompt)
+    question = wordings.groupby(["prompt", "content"], dropna=False).ngroup()
     kinds = question.groupby(frame["run"]).agg(lambda of_run: np.unique(of_run).tobytes())
     kind = frame["run"].map(pd.Series(pd.factorize(kinds)[0], kinds.index))
     distinct = pd.factorize(kind * (question.max() + 1) + question)[0]
-    once = asked.assign(system=kind).iloc[np.unique(distinct, return_index=True)[1]]
+    once = wordings.assign(system=kind).iloc[np.unique(distinct, return_index=True)[1]]
     named, notes = questions.paired(once.reset_index(drop=True), np.ones(len(once), bool))
     return named["prompt"].astype("str").iloc[distinct].set_axis(frame.index), notes

@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 
 from judgebudget.errors import warn
-from judgebudget.io import sources
 from judgebudget.io.checks import names, one_of
 from judgebudget.io.columns import Schema
+from judgebudget.io.facts import set_facts
 from judgebudget.io.files import Source, open_table
 from judgebudget.io.instruments import refuse_opposite_directions
 from judgebudget.io.measures import with_measures
@@ -16,6 +16,7 @@ from judgebudget.io.systems import by_scorer, tidy_systems
 from judgebudget.io.table import Table
 from judgebudget.io.text import item_covariate
 from judgebudget.io.tidy import plain, tidy_comparisons, tidy_items, tidy_scores
+from judgebudget.readers import joining
 
 
 def read_scores(
@@ -61,7 +62,7 @@ def read_scores(
     """
     tidy = partial(tidy_scores, scale=scale, failed=failed, values=values)
     schema = Schema("scores", columns or {}, names(judges))
-    return plain(sources.read(source, schema, tidy, encoding, decimal))
+    return plain(joining.read(source, schema, tidy, encoding, decimal))
 
 
 def read_systems(
@@ -109,7 +110,7 @@ def read_systems(
     tidy = partial(tidy_systems, failed=failed, values=values)
     schema = Schema("systems", columns or {}, names(judges), names(criteria))
     versions = None if versions is None else names(versions)
-    frame = plain(sources.read(source, schema, tidy, encoding, decimal, versions=versions))
+    frame = plain(joining.read(source, schema, tidy, encoding, decimal, versions=versions))
     if measures or (criterion and criterion in {*frame.get("scorer", ())}):
         frame = by_scorer(frame)
     frame = of_criterion(with_measures(frame, measures), criterion)
@@ -125,7 +126,7 @@ def of_criterion(frame: pd.DataFrame, criterion: str | None) -> pd.DataFrame:
     known = list(named.dropna().unique())
     kept = named.isna() | (named == one_of(criterion, "criterion", known))
     frame = frame[kept].assign(criterion=criterion).reset_index(drop=True)
-    frame.attrs |= {"criterion": criterion, "criteria": known}
+    set_facts(frame, criterion=criterion, criteria=known)
     return frame
 
 
@@ -172,7 +173,7 @@ def read_comparisons(
         return tidy_comparisons(table, order_known, failed, values)
 
     schema = Schema("comparisons", columns or {}, names(judges), names(criteria))
-    frame = sources.read(source, schema, tidy, encoding, decimal)
+    frame = joining.read(source, schema, tidy, encoding, decimal)
     warn_if_sorted(frame)
     return plain(frame if any(stated) else frame.drop(columns="p_first"))
 

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.history import keys
+from judgebudget.history.files import as_line
 from judgebudget.io import answers, discrepancies, raters
 from judgebudget.io.answers import BARE_CODE, CODE, KEY, PEOPLE
 from judgebudget.io.formats.record import digest
 from judgebudget.io.instruments import ASKED
 from judgebudget.io.matching import TEXT_KEY, TEXT_KEYS, bare_codes
-from judgebudget.io.questions import filled
-from judgebudget.io.records import keys
-from judgebudget.io.records.files import as_line
 from judgebudget.io.systems import TEXTS
-from judgebudget.io.table import Table
+from judgebudget.io.table import Table, filled
 from judgebudget.masking import masked
 
 # The columns of words that are no texts, and so are always kept. So are all columns of numbers.
@@ -61,15 +60,17 @@ def runs_of(
 ) -> Iterator[tuple[pd.DataFrame, list[str]]]:
     """Yield each run's rows and notes. Files are one run until one repeats another's questions."""
     runs: list[list[tuple[Table, pd.DataFrame]]] = []
-    asked: list[set[tuple[str, ...]]] = []
+    questions_of_runs: list[set[tuple[str, ...]]] = []
     for table, rows in parts:
         questions = set(zip(*(filled(rows, n) for n in ("task", "prompt", "judge", "criterion"))))
-        at = next((n for n, known in enumerate(asked) if not known & questions), len(runs))
+        at = next(
+            (n for n, known in enumerate(questions_of_runs) if not known & questions), len(runs)
+        )
         if at == len(runs):
             runs = [*runs, []]
-            asked = [*asked, set()]
+            questions_of_runs = [*questions_of_runs, set()]
         runs[at].append((table, rows))
-        asked[at] |= questions
+        questions_of_runs[at] |= questions
     for run in runs:
         rows = pd.concat([rows for _, rows in run], ignore_index=True).drop(columns="system")
         notes = [note for table, _ in run for note in table.notes]
@@ -123,10 +124,10 @@ def of_labels(
     # Only a label that has no content to go by keeps its handles, which change from week to week.
     handles = {name: rows[name].where(by_id) for name in ("system", "trial") if name in rows}
     rows = rows.assign(**handles).drop(columns=["category", "cluster", "weight"], errors="ignore")
-    found = keys.placed(rows.assign(record=0), runs) if runs else rows[:0]
+    placed = keys.placed(rows.assign(record=0), runs) if runs else rows[:0]
     about = {
         "labels": int(rows["score"].count()),
-        "placed": len(found),
-        "versions": sorted(set(found["system"])),
+        "placed": len(placed),
+        "versions": sorted(set(placed["system"])),
     }
     return Content(_lines(rows, texts, keep), about)

@@ -10,17 +10,16 @@ from typing import Any
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing, warn
+from judgebudget.history import content, files, rejudging, timeline
+from judgebudget.history.catalogue import BASELINE, LATEST, LATEST_WHOLE, Catalogue, sameness
+from judgebudget.history.files import Record
 from judgebudget.io import checklists, sources, unread
 from judgebudget.io.answers import CODE, PEOPLE
 from judgebudget.io.checks import names, one_of
 from judgebudget.io.columns import Schema, key
 from judgebudget.io.files import Source
-from judgebudget.io.questions import filled
-from judgebudget.io.records import again, content, files, timeline
-from judgebudget.io.records.catalogue import BASELINE, LATEST, LATEST_WHOLE, Catalogue, sameness
-from judgebudget.io.records.files import Record
 from judgebudget.io.systems import tidy_systems
-from judgebudget.io.table import Table
+from judgebudget.io.table import Table, filled
 from judgebudget.io.tidy import plain
 from judgebudget.masking import masked
 
@@ -114,12 +113,14 @@ class History:
         runs = list(content.runs_of(parts))
         if judged_again:
             catalogue = Catalogue(self.folder)
-            runs = [(again.with_their_answers(r, catalogue, str(name)), notes) for r, notes in runs]
+            runs = [
+                (rejudging.with_their_answers(r, catalogue, str(name)), notes) for r, notes in runs
+            ]
         records = [content.of_run(rows, texts, kept, notes) for rows, notes in runs]
         code = files.checksum(records[0].lines[0])[:8]
         version = f"run-{code}" if name is None else masked(str(name))
         for (rows, _), record in zip(runs, records):
-            original = again.original_of(rows, Catalogue(self.folder), version, judged_again)
+            original = rejudging.original_of(rows, Catalogue(self.folder), version, judged_again)
             record.about["again_of"] = original
             is_new = self._add("run", version, commit, record).sums[0] != original
             if original and is_new and not judged_again:
@@ -143,7 +144,7 @@ class History:
             A row for each answer, with its prompt, its texts if they were kept, and its code.
         """
         catalogue = Catalogue(self.folder)
-        table = again.answers_of(catalogue, catalogue.version(name))
+        table = rejudging.answers_of(catalogue, catalogue.version(name))
         return table.drop(columns=["content", "positional"], errors="ignore")
 
     def add_labels(
@@ -211,11 +212,11 @@ class History:
         catalogue = Catalogue(self.folder)
         name = catalogue.version(name) if name in (LATEST, BASELINE) else str(name)
         named = [
-            one
-            for one in catalogue.on_disk
-            if one.id not in catalogue.withdrawn
-            and (one.id == name or (one.kind, one.name) == ("run", name))
-            and one.kind != "withdrawal"
+            record
+            for record in catalogue.on_disk
+            if record.id not in catalogue.withdrawn
+            and (record.id == name or (record.kind, record.name) == ("run", name))
+            and record.kind != "withdrawal"
         ]
         if not named:
             raise JudgeBudgetError(f"The history has no version or record {listing([name])}.")
@@ -226,7 +227,7 @@ class History:
                 raise JudgeBudgetError(
                     f"{listing([baseline])} is the baseline. Pin another version first (--pin)."
                 )
-        ids = [one.id for one in catalogue.on_disk if sameness(one) in alike]
+        ids = [record.id for record in catalogue.on_disk if sameness(record) in alike]
         files.write(self.folder, "withdrawal", name, _commit(), {"records": ids})
         return len(named)
 
@@ -271,8 +272,15 @@ class History:
         """
         catalogue = Catalogue(self.folder)
         rows = [
-            (one.id, one.kind, one.name, one.time, one.commit, one.id in catalogue.withdrawn)
-            for one in catalogue.on_disk
+            (
+                record.id,
+                record.kind,
+                record.name,
+                record.time,
+                record.commit,
+                record.id in catalogue.withdrawn,
+            )
+            for record in catalogue.on_disk
         ]
         columns = ["id", "kind", "name", "time", "commit", "withdrawn"]
         return _with_times(pd.DataFrame(rows, columns=columns))
@@ -280,7 +288,7 @@ class History:
     def _add(self, kind: str, name: str, commit: str | None, new: content.Content) -> Record:
         """Write a record, unless the same one counts already."""
         same = kind, name, files.checksum(new.lines[0])
-        known = (one for one in Catalogue(self.folder).records if sameness(one) == same)
+        known = (stored for stored in Catalogue(self.folder).records if sameness(stored) == same)
         record = next(known, None)
         if record:
             return record
@@ -313,7 +321,9 @@ def _read(
 ) -> list[tuple[Table, pd.DataFrame]]:
     """Return each file's table, and its tidy rows."""
     schema = Schema("systems", columns or {}, names(judges), names(criteria))
-    tables = sources.opened(source, schema, encoding, decimal).tables
+    tables: list[Table] = []
+    for name, part in sources.named_parts(source):
+        tables += sources.open_part(part, name, schema, encoding, decimal)[0]
     parts = []
     for table in tables:
         rows = plain(tidy_systems(prepare(table), failed=failed, values=values))

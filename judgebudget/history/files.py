@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError
+from judgebudget.io.kinds import RECORD_ENDING, RECORDS_FOLDER, is_history, record_paths
 from judgebudget.masking import masked
 
 FORMAT = 2
-_SUBFOLDER, _ENDING = "records", ".record.jsonl"
 _TIME = "%Y%m%dT%H%M%S.%fZ"
 
 
@@ -45,7 +45,7 @@ class Record(NamedTuple):
     @property
     def id(self) -> str:
         """The file's name, without its ending."""
-        return self.path.name.removesuffix(_ENDING)
+        return self.path.name.removesuffix(RECORD_ENDING)
 
     def table(self, texts: bool = True) -> pd.DataFrame:
         """Read the rows, with any texts or without."""
@@ -78,17 +78,6 @@ def as_line(table: pd.DataFrame | None, each_once: bool = False) -> bytes:
     return json.dumps(cells, ensure_ascii=False, separators=(",", ":"), default=str).encode()
 
 
-def is_history(source: Any) -> bool:
-    """Tell whether a source is a folder with records."""
-    return isinstance(source, str | os.PathLike) and any(_paths(Path(source).expanduser()))
-
-
-def is_in_a_history(path: Path) -> bool:
-    """Tell whether a path is that of a record, or lies beside some."""
-    folder = path.resolve().parent
-    return path.name.endswith(_ENDING) or (folder.name == _SUBFOLDER and is_history(folder.parent))
-
-
 def check_folder(folder: Path) -> None:
     """Refuse a folder that holds something else, whose files a history would hide."""
     if folder.exists() and not folder.is_dir():
@@ -96,7 +85,7 @@ def check_folder(folder: Path) -> None:
     others = [
         path.name
         for path in folder.glob("[!.]*")
-        if path.name != _SUBFOLDER and path.suffix.lower() not in (".md", ".txt")
+        if path.name != RECORDS_FOLDER and path.suffix.lower() not in (".md", ".txt")
     ]
     if others and not is_history(folder):
         raise JudgeBudgetError(
@@ -107,11 +96,7 @@ def check_folder(folder: Path) -> None:
 
 def scan(folder: Path) -> list[Record]:
     """Read every header, oldest first."""
-    return [_header(path) for path in sorted(_paths(folder))]
-
-
-def _paths(folder: Path) -> Any:
-    return (folder / _SUBFOLDER).glob(f"[!.]*{_ENDING}")
+    return [_header(path) for path in sorted(record_paths(folder))]
 
 
 def _header(path: Path) -> Record:
@@ -152,7 +137,7 @@ def write(
 ) -> Record:
     """Add a record. Its file has a name of its own, so no two writers or branches ever clash."""
     now = datetime.now(UTC)
-    newest = max(_paths(folder), default=None)
+    newest = max(record_paths(folder), default=None)
     if newest:  # Another machine's clock may be ahead, and the order is that of the names.
         now = max(now, datetime.fromisoformat(_header(newest).time) + timedelta(microseconds=1))
     header: dict[str, Any] = {"kind": kind, "name": name, "time": now.isoformat(), "commit": commit}
@@ -160,7 +145,7 @@ def write(
     header |= {"committed": committed}
     header = json.loads(masked(json.dumps(header | {"about": dict(about)}, default=str)))
     checked = {"judgebudget_history": FORMAT, "checksum": checksum(json.dumps(header).encode())}
-    path = folder / _SUBFOLDER / f"{now:{_TIME}}-{kind}-{secrets.token_hex(4)}{_ENDING}"
+    path = folder / RECORDS_FOLDER / f"{now:{_TIME}}-{kind}-{secrets.token_hex(4)}{RECORD_ENDING}"
     unfinished = path.with_name(f".{path.name}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

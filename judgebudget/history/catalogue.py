@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing
-from judgebudget.io.questions import filled
-from judgebudget.io.records import files
-from judgebudget.io.records.files import Record
+from judgebudget.history import files
+from judgebudget.history.files import Record
+from judgebudget.io.table import filled
 
 LATEST, BASELINE = "latest", "baseline"
 # What "latest" stands for where a candidate is held against it.
@@ -97,13 +97,13 @@ class Catalogue:
         """Return the version that a name stands for."""
         if not self.runs:
             raise JudgeBudgetError(f"The history {self.folder} has no version yet: record a run.")
-        found = self.aliases.get(str(name), str(name))
-        if found not in self.runs:
+        version = self.aliases.get(str(name), str(name))
+        if version not in self.runs:
             raise JudgeBudgetError(
                 f"The history has no version {listing([name])}. The newest: "
                 f"{listing(list(self.runs)[::-1])}."
             )
-        return found
+        return version
 
     def tries(self, version: str) -> list[tuple[Record, pd.DataFrame]]:
         """Return a table for each of a version's runs, with the scores that are the most current.
@@ -138,12 +138,14 @@ class Catalogue:
 
     def labels(self) -> pd.DataFrame | None:
         """Return all labels without their texts, with the position of their `record`."""
-        parts = [one.table(False).assign(record=n) for n, one in enumerate(self.of_kind("labels"))]
+        parts = [
+            record.table(False).assign(record=n) for n, record in enumerate(self.of_kind("labels"))
+        ]
         return pd.concat(parts, ignore_index=True) if parts else None
 
     def labelled(self, other_than: Collection[str]) -> list[str]:
         """Return the versions that had labels when those were added, newest first."""
-        named = {name for one in self.of_kind("labels") for name in one.about["versions"]}
+        named = {name for record in self.of_kind("labels") for name in record.about["versions"]}
         return [name for name in reversed(self.runs) if name in named and name not in other_than]
 
     def in_order(self, names: Iterable[str]) -> list[str]:
@@ -162,9 +164,9 @@ def _inferred_again(runs: list[Record]) -> dict[str, Record]:
     with_answers: dict[str, list[Record]] = {}
     for run in runs:
         alike = with_answers.setdefault(run.about["answers"] or run.id, [])
-        originals = [one for one in alike if one.id not in first_judged]
-        of_its_name = [one for one in originals if one.name == run.name]
-        is_copy = any(one.about["scores"] == run.about["scores"] for one in alike)
+        originals = [earlier for earlier in alike if earlier.id not in first_judged]
+        of_its_name = [earlier for earlier in originals if earlier.name == run.name]
+        is_copy = any(earlier.about["scores"] == run.about["scores"] for earlier in alike)
         if alike and (of_its_name or not is_copy):
             first_judged[run.id] = (of_its_name or originals)[-1]
         alike.append(run)

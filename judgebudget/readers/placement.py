@@ -1,53 +1,73 @@
 """Put the labels of a table beside their answers, and set aside those that have none."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from judgebudget.io.answers import CELL, CODE, CONTENT, KEY, NO_SYSTEM
 from judgebudget.io.matching import matches
-from judgebudget.io.questions import filled
+from judgebudget.io.table import filled
 
 
-def joined(
-    frame: pd.DataFrame, is_label: np.ndarray, apart: np.ndarray, items: pd.DataFrame | None = None
-) -> tuple[pd.DataFrame, dict[str, int], list[str]]:
-    """Move each label to the present handle of its answer, and set aside those that have none.
+@dataclass(frozen=True)
+class Placed:
+    """The `rows` with each label at its answer, the labels `set_aside` by judge, and the notes."""
 
-    Labels that came `apart`, in a file of their own, are about the runs. Those in a run's own table
-    may also be of an answer that no judge scored. Return the rows, the counts of labels that were
-    set aside by judge, and what is to be said.
+    rows: pd.DataFrame
+    set_aside: dict[str, int]
+    notes: list[str]
+
+
+def place_labels(
+    frame: pd.DataFrame,
+    is_label: np.ndarray,
+    in_labels_file: np.ndarray,
+    items: pd.DataFrame | None = None,
+) -> Placed:
+    """Give each label the system, prompt and trial that its answer has in the runs.
+
+    A label from a file of labels alone must find its answer in the runs, or is set aside. One in
+    a run's own table may also be of an answer that no judge scored, and then stays as it is.
+    `is_label` and `in_labels_file` are [row], and `items` lists further answers.
     """
     if not is_label.any() or (is_label.all() and items is None):
-        return frame, {}, []
+        return Placed(frame, {}, [])
     labels = frame[is_label]
+    is_apart = in_labels_file[is_label]
     has_code = filled(labels, CODE) != ""
     has_content = has_code | (filled(labels, "text").str.strip() != "")
     by_id = ~has_content
-    aside = pd.Series(False, labels.index)
+    is_set_aside = pd.Series(False, labels.index)
     if has_content.any():
-        runs = pd.concat([frame[~is_label], *([] if items is None else [items])], ignore_index=True)
+        runs = pd.concat([frame[~is_label], items], ignore_index=True)
         answers = _answers(runs)
         matched_to = matches(labels[has_content], answers)
-        checkable = _has_cell(labels, answers)
+        is_matched = labels.index.isin(matched_to.index)
+        is_checkable = _has_cell(labels, answers)
         # Where a run has no texts, its ids are all that there is to go by.
-        by_id |= ~checkable & _has_cell(labels, runs) & ~labels.index.isin(matched_to.index)
+        by_id |= ~is_checkable & _has_cell(labels, runs) & ~is_matched
         by_id |= answers.empty
-        is_about_runs = has_code | (apart[is_label] & ~_of_their_own(labels, runs, matched_to))
-        must_match = ~by_id & (checkable | is_about_runs)
-        aside = must_match & ~labels.index.isin(matched_to.index)
+        is_about_runs = has_code | (is_apart & ~_of_their_own(labels, runs, matched_to))
+        must_match = ~by_id & (is_checkable | is_about_runs)
+        is_set_aside = must_match & ~is_matched
         moved = matched_to[must_match[matched_to.index]]
         frame = _moved(frame, answers.loc[moved].set_axis(moved.index))
-    by_id &= (apart[is_label] | has_code) & labels["score"].notna()
+
     notes = []
+    by_id &= (is_apart | has_code) & labels["score"].notna()
     if by_id.any():
         notes.append(
             f"{by_id.sum():,} labels are joined by id, for want of a text on both sides. That "
             "assumes that those answers have not changed since."
         )
-    counts = labels["score"][aside].notna().groupby(labels["judge"][aside].astype(str)).sum()
-    if aside.any():
-        frame = frame.drop(labels.index[aside]).reset_index(drop=True)
-    return frame, counts.to_dict(), notes
+    unplaced = labels[is_set_aside]
+    counts = unplaced["score"].notna().groupby(unplaced["judge"].astype(str)).sum()
+    if counts.any():
+        notes.append(set_aside_note(counts.sum()))
+    if len(unplaced):
+        frame = frame.drop(unplaced.index).reset_index(drop=True)
+    return Placed(frame, counts.to_dict(), notes)
 
 
 def set_aside_note(count: int) -> str:

@@ -1,0 +1,1 @@
+"""Any number of files, DataFrames and a history, read as one tidy table."""
