@@ -92,7 +92,9 @@ def plain_means(context: FitContext) -> Finding:
     variance = ((weight**2 * noise / calls).sum(axis=1) + table["sd"].to_numpy() ** 2)[usable]
     gap = (table["mean"].to_numpy() - raw)[usable]
     x = cells.x[usable]
-    if cells.covariates and not data.anchored:  # The correction is meant to move the estimates.
+    if (
+        cells.covariates and not data.has_quality_coef
+    ):  # The correction is meant to move the estimates.
         gap = gap - x @ np.linalg.lstsq(x, gap)[0]
     # The bounds are far beyond chance, even for the worst of 250,000 items.
     distance = np.abs(gap) / np.sqrt(variance)
@@ -127,7 +129,7 @@ def bias_identification(context: FitContext) -> Finding:
     data = context.data
     if not data.cells.covariates:
         return Finding("n/a", "The model has no covariates.")
-    if data.anchored and data.cells.calls[:, data.unbiased].any():
+    if data.has_quality_coef and data.cells.calls[:, data.unbiased].any():
         return Finding("ok", "The reference tells each covariate's bias from quality.")
     return Finding("warn", correction(data.cells.covariates))
 

@@ -30,8 +30,8 @@ class Catalogue:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.on_disk = files.scan(folder)
-        withdrawals = (one for one in self.on_disk if one.kind == "withdrawal")
-        self.withdrawn = {id_ for one in withdrawals for id_ in one.about["records"]}
+        withdrawals = (stored for stored in self.on_disk if stored.kind == "withdrawal")
+        self.withdrawn = {id_ for stored in withdrawals for id_ in stored.about["records"]}
         distinct: dict[tuple[str, ...], Record] = {}
         for record in self.on_disk:
             if record.id not in self.withdrawn:

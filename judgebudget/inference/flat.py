@@ -51,14 +51,18 @@ def hierarchical_scales(model: pm.Model, sizes: dict[Any, int]) -> list[Any]:
     )
     single = {rv for rv in model.free_RVs if sizes[rv] == 1}
     positive = (bounded - effects) | (single & made_positive)
-    found = positive & sources([parent for rv in effects for parent in rv.owner.inputs])
+    scales = positive & sources([parent for rv in effects for parent in rv.owner.inputs])
+    unbounded_effects = effects - bounded
     for node in operations(outputs, Mul, TrueDiv):
         factors = [sources([factor]) for factor in node.inputs]
-        if any(factor & effects for factor in factors):
-            found |= (bounded | single).intersection(
-                set().union(*(factor for factor in factors if not factor & (effects - bounded)))
-            ) - (effects if not any(factor & (effects - bounded) for factor in factors) else set())
-    return [rv for rv in model.free_RVs if rv in found]
+        if not any(factor & effects for factor in factors):
+            continue
+        multipliers = [factor for factor in factors if not factor & unbounded_effects]
+        candidates = (bounded | single) & set().union(*multipliers)
+        if len(multipliers) == len(factors):  # The bounded vectors are then the effects.
+            candidates -= effects
+        scales |= candidates
+    return [rv for rv in model.free_RVs if rv in scales]
 
 
 def refuse_named_dims(variables: Iterable[Any]) -> None:

@@ -60,12 +60,14 @@ def _inner(flat: "FlatModel", x: np.ndarray) -> _Inner | None:
         if gradient[free] @ step < 1e-9:
             return _Inner(x, factor, value - np.log(np.diag(factor)).sum()) if concave else None
         for shrink in 0.5 ** np.arange(50):
-            (trial := x.copy())[free] += shrink * step
-            found = flat.slope(trial)
-            if found[0] >= value - 1e-12 * abs(value):
+            trial = x.copy()
+            trial[free] += shrink * step
+            trial_value, trial_gradient = flat.slope(trial)
+            if trial_value >= value - 1e-12 * abs(value):
                 break
         x = trial
-        value, gradient = found
+        value = trial_value
+        gradient = trial_gradient
     return None
 
 
@@ -88,7 +90,8 @@ def _over_scales(
     """Integrate the scales out. Return the fit at their mode, fits at draws, and any trouble."""
 
     def at(scales: np.ndarray) -> _Inner | None:
-        (x := best.x.copy())[flat.scales] = scales
+        x = best.x.copy()
+        x[flat.scales] = scales
         return _inner(flat, x)
 
     def evidence(fits: Any) -> np.ndarray:
@@ -114,7 +117,8 @@ def _highest_peak(flat: "FlatModel", rng: np.random.Generator) -> tuple[_Inner, 
     """Search from several starts, which leave a saddle and show a second peak."""
     free = ~flat.scales
     starts = (flat.start + size * free * rng.standard_normal(len(free)) for size in (0, 1, 2))
-    peaks = [fit for start in starts if (fit := _inner(flat, start))]
+    fits = [_inner(flat, start) for start in starts]
+    peaks = [fit for fit in fits if fit is not None]
     if not peaks:
         raise JudgeBudgetError(
             f"The posterior has no clear peak: it may be improper, or not smooth. {_USE_NUTS}"
@@ -199,11 +203,12 @@ def approximate(
     # Every parameter is checked: a line costs a few evaluations, far less than the curvature did.
     ways = directions(cov, len(cov)) @ np.eye(len(free))[free]
     tolerance = _AT_MODE if at_mode else _AT_MEAN
-    found, poor = Profile(lambda x: flat.slope(x)[0], best.x, ways, tolerance).verdict()
+    finding, poor = Profile(lambda x: flat.slope(x)[0], best.x, ways, tolerance).verdict()
     if poor:
-        trouble.append(found)
-    if not nested and (hidden := _funnel(flat, best, root)):
-        trouble.append(hidden)
+        trouble.append(finding)
+    funnel = None if nested else _funnel(flat, best, root)
+    if funnel:
+        trouble.append(funnel)
     if trouble:
         warn(f"This Laplace fit is not to be trusted. {' '.join(trouble)} {_USE_NUTS}")
     group = xr.Dataset()
@@ -212,7 +217,7 @@ def approximate(
         group = group.assign_coords(parameter_name=("parameter", flat.names.astype(object)))
     group.attrs = {
         "converged": 1,
-        "finding": " ".join(trouble) or found,
+        "finding": " ".join(trouble) or finding,
         "trusted": int(not trouble),
     }
     return flat.variables(points, names), group
@@ -249,7 +254,9 @@ def fit_laplace(
     >>> import pymc as pm
     >>> with pm.Model() as model:
     ...     _ = pm.Binomial("passed", 40, pm.Beta("rate", 2, 2), observed=31)
-    >>> posterior = jb.fit_laplace(model, random_seed=1)  # doctest: +SKIP
+    >>> fit = jb.fit_laplace(model, random_seed=1)
+    >>> round(float(fit.posterior["rate"].median()), 2)
+    0.75
     """
     import pymc as pm
 

@@ -42,41 +42,49 @@ _STATED_WAIT = re.compile(r"(?i)(?:retryDelay\W+|(?:try again|retry) in )(\d+(?:
 def stated_wait(body: str, headers: Mapping[str, str]) -> float:
     """Return the seconds that a response asks for, or 0."""
     given = headers.get("retry-after")
-    found = _STATED_WAIT.search(body)
+    match = _STATED_WAIT.search(body)
     date = parsedate_tz(given or "")
     waits = (
         as_float(headers.get("retry-after-ms")) / 1000,
         mktime_tz(date) - time.time() if date else as_float(given),
-        float(found[1]) / (1000 if found[2].lower() == "ms" else 1) if found else 0,
+        float(match[1]) / (1000 if match[2].lower() == "ms" else 1) if match else 0,
     )
     return next((wait for wait in waits if 0 < wait < float("inf")), 0.0)
+
+
+def _is_fatal(code: float, body: str) -> bool:
+    """Tell whether every further request would meet the same error."""
+    if code in (401, 402, 404) or "insufficient_quota" in body:
+        return True
+    if code == 429:
+        return bool(_LONG_QUOTA.search(body))
+    if code in (400, 422) and _ABOUT_SETTINGS.search(body):
+        return True
+    if _ABOUT_INPUT.search(body):
+        return False
+    if code == 403:
+        return bool(_ABOUT_ACCOUNT.search(body))
+    return code == 400 and "API key" in body
 
 
 def describe(status: Any, body: str, headers: Mapping[str, str]) -> Reply:
     """Return the reply that an error response amounts to."""
     code = 429 if status == "rate_limit_exceeded" else as_float(status)
-    said = f"HTTP {status}: {' '.join(body.split())[:300]}"
+    message = f"HTTP {status}: {' '.join(body.split())[:300]}"
     sizes = _SIZES.search(body)
     limit, requested = (int(n.replace(",", "")) for n in sizes.groups()) if sizes else (0, 0)
     if code == 413 or 0 < limit < requested:
-        return Reply(error=TOO_LARGE + said, raw=body, cost=0, retry=False)
+        return Reply(error=TOO_LARGE + message, raw=body, cost=0, retry=False)
     wait = stated_wait(body, headers)
     trouble = None
-    fatal = code in (401, 402, 404) or "insufficient_quota" in body
-    fatal |= (
-        code in (400, 403)
-        and not _ABOUT_INPUT.search(body)
-        and bool(_ABOUT_ACCOUNT.search(body) if code == 403 else "API key" in body)
-    )
-    fatal |= code in (400, 422) and bool(_ABOUT_SETTINGS.search(body))
-    fatal |= code == 429 and bool(_LONG_QUOTA.search(body))
+    fatal = _is_fatal(code, body)
     if (code == 429 and not fatal) or (code == 402 and wait):
         fatal = False
         trouble = RATE_LIMIT
     elif (code in (408, 409) or code >= 500) and not fatal:
         trouble = OUTAGE
     return Reply(
-        error=said,
+        error=message,
         raw=body,
         cost=None if code in _OUTCOME_UNKNOWN else 0,
         retry=trouble is not None,

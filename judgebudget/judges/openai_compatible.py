@@ -256,8 +256,8 @@ class OpenAIJudge:
         # Some servers quote the key back. A short one is a placeholder, and may be any word.
         if len(key) >= 8:
             raw = reply.raw and reply.raw.replace(key, "[key]")
-            said = reply.error and reply.error.replace(key, "[key]")
-            reply = replace(reply, raw=raw, error=said)
+            message = reply.error and reply.error.replace(key, "[key]")
+            reply = replace(reply, raw=raw, error=message)
         return reply
 
     def read(self, request: Request, status: Any, text: str, headers: Mapping[str, str]) -> Reply:
@@ -318,11 +318,12 @@ class OpenAIJudge:
     def _value(
         self, request: Request, content: str, logprobs: list[Any], cut: bool
     ) -> float | None:
-        shown = request.text, request.first_text, request.second_text, request.prompt
+        shown = [request.text, request.first_text, request.second_text, request.prompt]
         words = content
         first = self.verdict_first
-        further = (*request.columns.values(), *request.second_columns.values()) * bool(self.show)
-        texts = [text for text in (*shown, *further) if text]
+        if self.show:
+            shown += [*request.columns.values(), *request.second_columns.values()]
+        texts = [text for text in shown if text]
         field_only = parsing.json_field(content) if self.json_schema else None
         if field_only is not None:
             words = field_only

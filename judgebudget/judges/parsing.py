@@ -71,20 +71,22 @@ def _stated(
     reply: str, labels: re.Pattern[str], value: re.Pattern[str], texts: Sequence[str], first: bool
 ) -> re.Match[str] | None:
     """Return the value after the last label or the `first`, or that which is the whole reply."""
-    found = [(label, value.match(reply, label.end())) for label in labels.finditer(reply)]
-    found = [
+    candidates = [(label, value.match(reply, label.end())) for label in labels.finditer(reply)]
+    candidates = [
         (label, match)
-        for label, match in found
+        for label, match in candidates
         if not (match and _is_quoted(reply, label, match.end(), texts))
     ]
-    if not found:
+    if not candidates:
         bare = value.match(reply, len(reply) - len(reply.lstrip(" \n\t\r*")))
         rest = reply[bare.end() :] if bare else ""
         return bare if not (rest.partition("\n")[0] if first else rest).strip(" \n\t\r*.") else None
-    label, chosen = found[0 if first else -1]
+    label, chosen = candidates[0 if first else -1]
     if not (chosen and _END.match(reply, chosen.end())):
         return None
-    rivals = [other for other, match in found if match and match[1].lower() != chosen[1].lower()]
+    rivals = [
+        other for other, match in candidates if match and match[1].lower() != chosen[1].lower()
+    ]
     # Of two different values, one may be copied from an answer, or be the score of a part.
     if rivals and not first and any(reply[label.start() : chosen.end()] in text for text in texts):
         return None
@@ -108,7 +110,7 @@ def _is_final(reply: str, label: re.Match[str]) -> bool:
 
 def without_thinking(reply: str) -> str:
     """Blank out a model's thinking, keeping the positions of all else."""
-    return _THINKING.sub(lambda found: "\n" * len(found[0]), reply)
+    return _THINKING.sub(lambda match: "\n" * len(match[0]), reply)
 
 
 def _members(reply: str, start: int) -> tuple[dict[str, tuple[int, int]], int]:
@@ -168,10 +170,10 @@ def parse_verdict(
     pattern = re.compile(
         rf"(?:(?:answer|assistant) )?({'|'.join(words)})", re.IGNORECASE | re.ASCII
     )
-    found = _stated(without_thinking(reply), _VERDICT_LABEL, pattern, texts, first)
-    if not found or _HEDGE.match(reply, found.end()):
+    match = _stated(without_thinking(reply), _VERDICT_LABEL, pattern, texts, first)
+    if not match or _HEDGE.match(reply, match.end()):
         return None
-    return Parsed(words[found[1].lower()], found.span(1))
+    return Parsed(words[match[1].lower()], match.span(1))
 
 
 def parse_score(
@@ -179,20 +181,20 @@ def parse_score(
 ) -> Parsed | None:
     """Return the score; None if there is none, or the reply names another scale or number."""
     reply = without_thinking(reply)
-    found = _stated(reply, _SCORE_LABEL, _SCORE, texts, first)
+    match = _stated(reply, _SCORE_LABEL, _SCORE, texts, first)
     if (
-        not found
-        or not scale[0] <= float(found[1]) <= scale[1]
-        or float(found[2] or scale[1]) != scale[1]
+        not match
+        or not scale[0] <= float(match[1]) <= scale[1]
+        or float(match[2] or scale[1]) != scale[1]
     ):
         return None
     # "7 (out of 100)" and "7, or maybe 8" are unclear; "7 (on a scale of 1 to 10)" is not.
-    rest = re.split(r"[.!](?:\s|$)|[\r\n\"]", reply[found.end() :], maxsplit=1)[0]
-    before = re.findall(r"(?i)out of (\d+)[^.\n]*$", reply[: found.start()])
+    rest = re.split(r"[.!](?:\s|$)|[\r\n\"]", reply[match.end() :], maxsplit=1)[0]
+    before = re.findall(r"(?i)out of (\d+)[^.\n]*$", reply[: match.start()])
     ends = [end for groups in _OTHER_SCALE.findall(reply) for end in groups if end]
     if any(float(number) not in scale for number in (*_NUMBER.findall(rest), *before, *ends)):
         return None
-    return Parsed(float(found[1]), found.span(1))
+    return Parsed(float(match[1]), match.span(1))
 
 
 def expected_value(
@@ -203,25 +205,21 @@ def expected_value(
     `options` are the words for verdicts, or else the scale.
     """
     # Counted from the end, since a server may leave reasoning tokens out of the text.
-    wanted = reply[parsed.span[0] :].rstrip()
+    tail = reply[parsed.span[0] :].rstrip()
     seen = ""
     written = reply[slice(*parsed.span)].lower()
     for token, others in reversed(tokens):
-        if (
-            not seen
-            and _END_OF_TURN.fullmatch(token)
-            and not wanted.endswith(token.strip() or "\0")
-        ):
+        if not seen and _END_OF_TURN.fullmatch(token) and not tail.endswith(token.strip() or "\0"):
             continue
         seen = token + seen
-        if len(seen.rstrip()) < len(wanted):
+        if len(seen.rstrip()) < len(tail):
             continue
         # Some tokenizers write 10 as 1 and 0. The choice was made at the first of them.
         if isinstance(options, tuple):
             split_ten = (written, _bare(token)) == ("10", "1") and options[1] == 10
         else:
             split_ten = False
-        if not seen.rstrip().endswith(wanted) or not (_bare(token) == written or split_ten):
+        if not seen.rstrip().endswith(tail) or not (_bare(token) == written or split_ten):
             return None
         chances = [(_bare(text), math.exp(log)) for text, log in others]
         if isinstance(options, tuple):

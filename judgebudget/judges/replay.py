@@ -40,12 +40,20 @@ class ReplayJudge:
         random_seed: int = 0,
         by_prompt: bool | None = None,
     ) -> None:
-        scores = "first" not in table
+        are_verdicts = "first" in table
         if by_prompt is None:
-            by_prompt = scores and {"system", "prompt"} <= {*table} and "item" not in table
-        table = (read_comparisons if not scores else read_systems if by_prompt else read_scores)(
-            table
-        )
+            by_prompt = (
+                not are_verdicts and {"system", "prompt"} <= {*table} and "item" not in table
+            )
+        if are_verdicts:
+            table = read_comparisons(table)
+            sides = ["first", "second"]
+        elif by_prompt:
+            table = read_systems(table)
+            sides = ["system"]
+        else:
+            table = read_scores(table)
+            sides = ["item"]
         judges = sorted(table["judge"].unique())
         if judge is not None:
             one_of(judge, "judge", judges)
@@ -53,7 +61,6 @@ class ReplayJudge:
         elif len(judges) > 1:
             raise JudgeBudgetError(f"Say which judge to replay: {listing(judges)}.")
         table = table.sample(frac=1, random_state=generator(random_seed))
-        sides = ["first", "second"] if not scores else ["system" if by_prompt else "item"]
         shown = [
             zip(table[side], table["prompt"]) if by_prompt else table[side].tolist()
             for side in sides

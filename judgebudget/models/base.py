@@ -191,13 +191,13 @@ class Model[Data: Reduced](ABC):
         prepared = model._prepared(table, known, judges, None, "term" in variables)
         rng = generator(random_seed)
         groups = fitting.adopted(model, prepared, draws, rng)
-        wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
+        pointwise = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         method = "laplace" if "laplace" in groups else "nuts"
         return fitting.finished(
             model,
             prepared,
             groups,
-            wanted,
+            pointwise,
             method,
             random_seed,
             rng,
@@ -265,7 +265,7 @@ class Model[Data: Reduced](ABC):
         rng = generator(random_seed)
         start = time.perf_counter()
         model, table, known = self._tables(data, items, judges)
-        wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
+        pointwise = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         parts = model.criteria(table)
         if parts:
             fit_one: Any = partial(
@@ -278,7 +278,7 @@ class Model[Data: Reduced](ABC):
                 judges=[*judges, *table["judge"].unique()],
                 progressbar=progressbar,
                 term=term,
-                **wanted | sampler,
+                **pointwise | sampler,
             )
             return side_by_side({name: fit_one(part) for name, part in parts.items()})
         prepared = model._prepared(table, known, judges, term, term is not None)
@@ -302,7 +302,7 @@ class Model[Data: Reduced](ABC):
         if model.overrides("graph", "build"):
             notes.append(fitting.OVERRIDDEN)
         return fitting.finished(
-            model, prepared, groups, wanted, method, random_seed, rng, start, notes
+            model, prepared, groups, pointwise, method, random_seed, rng, start, notes
         )
 
     def sampled_graph(self, data: Data) -> "pm.Model":

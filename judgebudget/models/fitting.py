@@ -185,7 +185,7 @@ def finished(
     model: Any,
     data: Any,
     groups: Groups,
-    wanted: Mapping[str, bool],
+    pointwise: Mapping[str, bool],
     method: str,
     random_seed: Any,
     rng: np.random.Generator,
@@ -195,9 +195,9 @@ def finished(
     """Add the groups that follow from the draws, and join them all."""
     groups |= model.fitted_groups(data, groups["posterior"], not {ADOPTED, OVERRIDDEN} & {*notes})
     seconds = time.perf_counter() - start
-    if any(wanted.values()):
+    if any(pointwise.values()):
         extra = model.pointwise(model.observations(data), groups["posterior"], rng)
-        groups |= {name: dataset for name, dataset in extra.items() if wanted.get(name, True)}
+        groups |= {name: dataset for name, dataset in extra.items() if pointwise.get(name, True)}
     stated = model.assumptions(data)
     if data.term is not None:
         stated += [user_term.STATED, *_add_item_effects(model, data, groups["posterior"])]

@@ -78,7 +78,8 @@ def variable(posterior: Any, name: str, *dims: str) -> xr.DataArray:
     array = array.rename({next(unnamed): dim for dim in dims if dim not in present})
     # A campaign's fit names the items or systems that are not to be in an answer.
     left_out = dataset.attrs.get("left_out")
-    if left_out and (ranked := {"item_id", "system"} & set(dims)):
+    ranked = {"item_id", "system"} & set(dims)
+    if left_out and ranked:
         (dim,) = ranked
         array = array.isel({dim: ~ids(array, dim).isin(json.loads(left_out))})
     return array.transpose(*SAMPLE_DIMS, *dims)

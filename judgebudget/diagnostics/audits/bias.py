@@ -97,7 +97,7 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
         changes.append(f"The correction puts {gained} into the top {k} in place of {lost}.")
     if now != before:
         changes.append(f"The correction puts {now} first in place of {before}.")
-    if changes and not data.anchored:
+    if changes and not data.has_quality_coef:
         warning = " ".join([*changes, identification.unsupported(data)])
     else:
         warning = None

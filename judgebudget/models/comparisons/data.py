@@ -54,12 +54,12 @@ class ComparisonData:
     prompt_correlation: float = 0.0
     verdicts: Verdicts | None = None
     term: Term | None = None
-    reference_worth: float = 1.0
+    reference_efficiency: float = 1.0
     criterion: str = ""
     described: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def anchored(self) -> bool:
+    def has_quality_coef(self) -> bool:
         """Whether a reference lets part of a covariate's effect be real quality."""
         return bool(self.trusted.any() and self.design.covariates)
 
@@ -73,7 +73,7 @@ class ComparisonData:
         """The variables of the linear predictor, with their dims."""
         absent = {
             "shared_view": not self.regressed,
-            "quality_coef": not self.anchored,
+            "quality_coef": not self.has_quality_coef,
             "quirk": not self.quirks,
             "bias_coef": not self.design.covariates,
             "position_bias": not self.position,
@@ -86,8 +86,15 @@ class ComparisonData:
         item = self.design.item_index
         ones = np.ones(len(rows.first))
         sides = [(item[rows.first], ones), (item[rows.second], -ones)]
-        shown = rows.judge, sides, rows.difference, rows.order_known
-        return predictor.entries(terms, *shown, self.design.item_x, self.trusted)
+        return predictor.entries(
+            terms,
+            rows.judge,
+            sides,
+            rows.difference,
+            rows.order_known,
+            self.design.item_x,
+            self.trusted,
+        )
 
     def logits(self, variables: Mapping[Any, Any], which: Any = slice(None)) -> Any:
         """Return the logit of each row, or of some, with the user's term if there is one."""
@@ -99,7 +106,7 @@ class ComparisonData:
 
     def real_effects(self, variables: Mapping[Any, Any]) -> Any:
         """Return the part of quality and of the shared view that is covariates', [..., item]."""
-        if not self.anchored:
+        if not self.has_quality_coef:
             return 0
         item_x = self.design.item_x
         return variables["quality_coef"] @ (item_x - item_x.mean(axis=0)).T

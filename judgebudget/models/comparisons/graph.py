@@ -56,10 +56,10 @@ def _views(
 ) -> None:
     """Add what the judges share, their quirks, and with a reference the regression of quality."""
     name = "shared_view" if data.regressed else "quality"
-    base_name = f"{name}_base" if data.anchored else name
+    base_name = f"{name}_base" if data.has_quality_coef else name
     shared = _shared(base_name, data, priors, all(dense["quality_spread"]))
     sharpness = _sharpness(data, priors)
-    if data.anchored:
+    if data.has_quality_coef:
         coef = create("quality_coef", priors["quality_coef"], ("covariate",))
         real = (data.design.item_x - data.design.item_x.mean(axis=0)) @ coef
         shared = pm.Deterministic(name, shared + real, dims="item_id")

@@ -63,8 +63,10 @@ def never_met(data: ComparisonData) -> str | None:
     if len(groups) < 2:
         return None
     named = "; ".join(f"[{listing(group, 4)}]" for group in groups[:5])
+    if len(groups) > 5:
+        named += "; ..."
     return (
-        f"{len(groups)} groups of items never met: {named}{'; ...' * (len(groups) > 5)}. "
+        f"{len(groups)} groups of items never met: {named}. "
         "Only the prior ranks one group against another, until a pair bridges them."
     )
 

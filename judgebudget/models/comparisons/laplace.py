@@ -47,7 +47,7 @@ class Fit:
         data = self.regression.data
         terms = {name: z.take(at, axis=-1) for name, at in regression.index.items()}
         for name in terms.keys() & {"quality", "shared_view"}:
-            if data.anchored:
+            if data.has_quality_coef:
                 terms[name] += terms["quality_coef"] @ data.design.item_x.T
             terms[name] -= terms[name].mean(axis=-1, keepdims=True)
         if data.quirks:

@@ -151,10 +151,12 @@ class BradleyTerry(Model[ComparisonData]):
     ) -> ComparisonData:
         """Reduce tidy comparisons to distinct rows, and warn of what they cannot tell."""
         judge_ids = indexing.judge_ids(indexing.used(table["judge"]), judges, self.references)
-        if isinstance(self.deterministic, tuple) and (
-            odd := set(self.deterministic) - set(judge_ids)
-        ):
-            raise JudgeBudgetError(f"deterministic names {listing(odd)}, which is no judge here.")
+        if isinstance(self.deterministic, tuple):
+            unknown = set(self.deterministic) - set(judge_ids)
+            if unknown:
+                raise JudgeBudgetError(
+                    f"deterministic names {listing(unknown)}, which is no judge here."
+                )
         design, verdicts = encode(table, items, judge_ids, self.covariates, self.features)
         data = replace(
             self.reduce(design, verdicts),
@@ -189,19 +191,29 @@ class BradleyTerry(Model[ComparisonData]):
             quirks = any(trusted) or n_items * n_judges <= _QUIRKS_BY_DEFAULT
         n_others = int((~trusted).sum())
         quirks = bool(quirks and n_others > 1)
-        terms_by_item = 1 + n_others * quirks + (0 < n_others < n_judges)
+        # Beside a reference, the view that the other judges share is a second term of each item.
+        n_views = 2 if 0 < n_others < n_judges else 1
+        terms_by_item = n_views + (n_others if quirks else 0)
         size = n_items * terms_by_item + n_judges * (len(design.covariates) + 1)
         if design.features:
-            size += len(design.features.owner) * (1 + (0 < n_others < n_judges))
+            size += len(design.features.owner) * n_views
         within_limit("comparison parameters", size, "Rank a shortlist, or use fewer judges.")
         dispersion = battles.dispersion(verdicts, design)
         if dispersion is not None:
             verdicts = replace(verdicts, discount=1 / dispersion)
         rows, fixed, _ = merge(verdicts, design, self.deterministic)
         position = self.position and (rows.order_known.any() or not len(rows.first))
-        by_judge = trusted, fixed, np.zeros(n_judges, int)
-        flags = bool(position), quirks, verdicts.prompt is not None
-        data = ComparisonData(design, rows, *by_judge, *flags, verdicts=verdicts)
+        data = ComparisonData(
+            design,
+            rows,
+            trusted,
+            deterministic=fixed,
+            failed=np.zeros(n_judges, int),
+            position=bool(position),
+            quirks=quirks,
+            by_prompt=verdicts.prompt is not None,
+            verdicts=verdicts,
+        )
         if verdicts.prompt is None or not (self.group_prompts and len(rows.first)):
             return data
         return self._by_prompt(data, verdicts)
@@ -222,21 +234,19 @@ class BradleyTerry(Model[ComparisonData]):
         p = expit(replace(data, rows=unmerged(verdicts, design)).logits(terms)).clip(0.02, 0.98)
         for_ties = np.ones(len(p)) if verdicts.discount is None else verdicts.discount
         residual = verdicts.p_first - p
-        unit = np.sqrt(p * (1 - p) / for_ties)
-        discount, correlation = prompt_discount(verdicts, design, residual / unit)
+        standardised = residual / np.sqrt(p * (1 - p) / for_ties)
+        discount, correlation = prompt_discount(verdicts, design, standardised)
+
         is_trusted = data.trusted[verdicts.judge]
-        adjustment = None
-        left = 1.0
-        if is_trusted.any() and (
-            linked := battles.control_variate(verdicts, design, is_trusted, residual)
-        ):
-            adjustment, left = linked
+        control = None
+        if is_trusted.any():
+            control = battles.control_variate(verdicts, design, is_trusted, residual)
+        adjustment, variance_left = control or (None, 1.0)
+        if control:
             # What the reference shares with the judges is taken out, so only its own verdicts
             # overlap.
-            discount[is_trusted] = (
-                prompt_discount(verdicts.take(is_trusted), design, (residual / unit)[is_trusted])[0]
-                / left
-            )
+            own, _ = prompt_discount(verdicts.take(is_trusted), design, standardised[is_trusted])
+            discount[is_trusted] = own / variance_left
         verdicts = replace(verdicts, discount=discount * for_ties, adjustment=adjustment)
         rows = merge(verdicts, design, tuple(design.judges[data.deterministic])).rows
         return replace(
@@ -244,7 +254,7 @@ class BradleyTerry(Model[ComparisonData]):
             rows=rows,
             prompt_correlation=correlation,
             verdicts=verdicts,
-            reference_worth=1 / left,
+            reference_efficiency=1 / variance_left,
         )
 
     def gaussian(self, data: ComparisonData) -> Gaussian:
@@ -385,7 +395,7 @@ class BradleyTerry(Model[ComparisonData]):
         else:
             stated = [f"Quality is the view of the one judge, {listing(judges)}. {unmodelled}"]
         stated += filter(None, [identification.unidentified(data), identification.never_met(data)])
-        if self.covariates and not data.anchored and not identification.unidentified(data):
+        if self.covariates and not data.has_quality_coef and not identification.unidentified(data):
             stated.append(identification.unsupported(data))
         if data.design.features:
             stated.append(data.design.features.statement(data.regressed))
@@ -411,11 +421,10 @@ class BradleyTerry(Model[ComparisonData]):
                 f"{data.rows.count.sum():,.0f} verdicts count as {data.rows.weight.sum():,.0f} "
                 "independent ones without ties."
             )
-        if data.reference_worth > 1.05:
+        if data.reference_efficiency > 1.05:
             stated.append(
-                f"The judges agree with {self.reference!r} battle by battle, so each of "
-                "its verdicts "
-                f"is worth {data.reference_worth:.1f}, if its battles are a random sample "
+                f"The judges agree with {self.reference!r} battle by battle, so each of its "
+                f"verdicts is worth {data.reference_efficiency:.1f}, if its battles are a random sample "
                 "of theirs."
             )
         return stated

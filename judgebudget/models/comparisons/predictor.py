@@ -41,7 +41,7 @@ def entries(
     judge: np.ndarray,
     sides: Sequence[tuple[np.ndarray, np.ndarray]],
     x: np.ndarray,
-    first_try: np.ndarray,
+    first_slot: np.ndarray,
     item_x: np.ndarray,
     is_reference: np.ndarray,
 ) -> list[Entry]:
@@ -49,7 +49,7 @@ def entries(
 
     Each side is an item and its sign, both [row]: a verdict has two sides, and a judge's view of
     one form has one. `x` is the signed sum of the sides' covariates, [row, covariate], and `item_x`
-    each item's mean of them. `first_try` is 1 where the position bias counts, and `is_reference`
+    each item's mean of them. `first_slot` is 1 where the position bias counts, and `is_reference`
     is [judge].
     """
     within = x - sum(sign[:, None] * item_x[item] for item, sign in sides)
@@ -61,18 +61,23 @@ def entries(
         *(Entry("quality_coef", (m,), v, scaled=True) for m, v in zip(columns, within.T)),
         *(Entry("quirk", (judge, item), sign) for item, sign in sides),
         *(Entry("bias_coef", (judge, m), values) for m, values in zip(columns, x.T)),
-        Entry("position_bias", (judge,), first_try),
+        Entry("position_bias", (judge,), first_slot),
     ]
     return [entry for entry in candidates if entry.variable in terms]
 
 
 def logits(design: Sequence[Entry], judge: np.ndarray, variables: Mapping[Any, Any]) -> Any:
     """Return each row's logit, from PyTensor variables or from arrays with any leading axes."""
-    scaled, plain = (
-        sum(variables[e.variable][..., *e.at] * e.values for e in design if e.scaled == wanted)
-        for wanted in (True, False)
-    )
-    return scaled * (variables["sharpness"][..., judge] if "sharpness" in variables else 1) + plain
+    scaled: Any = 0
+    unscaled: Any = 0
+    for entry in design:
+        term = variables[entry.variable][..., *entry.at] * entry.values
+        if entry.scaled:
+            scaled = scaled + term
+        else:
+            unscaled = unscaled + term
+    sharpness = variables["sharpness"][..., judge] if "sharpness" in variables else 1
+    return scaled * sharpness + unscaled
 
 
 def item_means(x: np.ndarray, item_index: np.ndarray) -> np.ndarray:

@@ -150,8 +150,8 @@ class Regression:
         data = self.data
         at = dict(self.index)
         if data.quirks:
-            slot = np.searchsorted(self.quirky, np.arange(len(data.trusted)))
-            at["quirk"] = at["quirk"][np.minimum(slot, len(self.quirky) - 1)]
+            position = np.searchsorted(self.quirky, np.arange(len(data.trusted)))
+            at["quirk"] = at["quirk"][np.minimum(position, len(self.quirky) - 1)]
         # A row has quality or the shared view, never both, so one entry serves for the two.
         terms = data.terms.keys() - {"shared_view"}
         entries = data.entries(self.rows, terms)
@@ -163,13 +163,12 @@ class Regression:
             gap = at["shared_view"][0] - at["quality"][0]
             self.columns[variable == "quality"] += gap * ~data.trusted[self.rows.judge]
         for entry in entries:
-            if data.anchored and entry.variable == "quality":
+            if data.has_quality_coef and entry.variable == "quality":
                 item_x = data.design.item_x[entry.at]
                 self.unscaled[variable == "quality_coef"] += item_x.T * entry.values
         if data.trusted.any():
-            self.unscaled[np.isin(variable, ["quirk", "bias_coef"])] *= ~data.trusted[
-                self.rows.judge
-            ]
+            is_of_panel = ~data.trusted[self.rows.judge]
+            self.unscaled[np.isin(variable, ["quirk", "bias_coef"])] *= is_of_panel
 
     def hyperparameters(self, scales: np.ndarray) -> np.ndarray:
         """Return the scales as their priors take them, along the last axis.

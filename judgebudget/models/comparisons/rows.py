@@ -84,6 +84,31 @@ def _row_key(verdicts: Verdicts, n_forms: int) -> np.ndarray:
     return key
 
 
+def _seem_deterministic(
+    verdicts: Verdicts, question: np.ndarray, judge: np.ndarray, n_judges: int
+) -> np.ndarray:
+    """Mark the judges whose repeats hardly vary, [judge].
+
+    `question` numbers each verdict's question, [verdict], and `judge` is [question].
+    """
+    y = verdicts.p_first
+    count = np.bincount(question)
+    squares = np.bincount(question, y * y) - np.bincount(question, y) ** 2 / count
+    n_repeats = np.bincount(judge, count - 1, n_judges)
+    n_repeated_questions = np.bincount(judge, count > 1, n_judges)
+    sum_of_squares = np.bincount(judge, squares, n_judges)
+
+    has_evidence = (n_repeats >= _REPEATS) & (n_repeated_questions >= _QUESTIONS)
+    # Nobody repeats one question this often: these are many prompts, with a lopsided result.
+    has_evidence &= (sum_of_squares < 1e-6) | (n_repeats < _MOST_COPIES * n_repeated_questions)
+    if not has_evidence.any():
+        return has_evidence
+    # Probabilities vary little without being repeated, so the bound follows their spread.
+    spread = np.bincount(verdicts.judge, (2 * y - 1) ** 2, n_judges)
+    n_verdicts = np.bincount(judge, count, n_judges)
+    return has_evidence & (sum_of_squares * n_verdicts <= _VARIANCE * n_repeats * spread + 1e-6)
+
+
 class Merged(NamedTuple):
     """The rows, a mask of the judges whose repeats count once, and each verdict's row."""
 
@@ -104,35 +129,27 @@ def merge(
     """
     row, member = _groups(_row_key(verdicts, len(design.forms)))
     question = row
-    asked = member
+    question_member = member
     if verdicts.prompt is not None:
-        question, asked = _groups(row * (verdicts.prompt.max(initial=0) + 2) + verdicts.prompt + 1)
+        question, question_member = _groups(
+            row * (verdicts.prompt.max(initial=0) + 2) + verdicts.prompt + 1
+        )
     count = np.bincount(question)
     y = verdicts.p_first
-    total = np.bincount(question, y)
 
-    judge = verdicts.judge[asked]
+    judge = verdicts.judge[question_member]
     n_judges = len(design.judges)
     if deterministic is None:
-        repeats = np.bincount(judge, count - 1, n_judges)
-        varied = np.bincount(judge, np.bincount(question, y * y) - total**2 / count, n_judges)
-        fixed = (repeats >= _REPEATS) & (np.bincount(judge, count > 1, n_judges) >= _QUESTIONS)
-        # Nobody repeats one question this often: these are many prompts, with a lopsided result.
-        fixed &= (varied < 1e-6) | (
-            repeats < _MOST_COPIES * np.bincount(judge, count > 1, n_judges)
-        )
-        # Probabilities vary little without being repeated, so the bound follows their spread.
-        extreme = np.bincount(verdicts.judge, (2 * y - 1) ** 2, n_judges) if fixed.any() else 0
-        fixed &= (
-            varied * np.bincount(judge, count, n_judges) <= _VARIANCE * repeats * extreme + 1e-6
-        )
+        fixed = _seem_deterministic(verdicts, question, judge, n_judges)
     elif isinstance(deterministic, bool):
         fixed = np.full(n_judges, deterministic)
     else:
         fixed = np.array([name in deterministic for name in design.judges.tolist()])
 
     if apart:
-        row, member = _groups(np.where(fixed[verdicts.judge], asked[question], np.arange(len(y))))
+        row, member = _groups(
+            np.where(fixed[verdicts.judge], question_member[question], np.arange(len(y)))
+        )
     once = np.where(fixed[judge], 1 / count, 1.0)[question] if fixed.any() else None
     factors = [a for a in (verdicts.weight, verdicts.discount, once) if a is not None]
     weight = np.prod(factors, axis=0) if factors else None

@@ -128,10 +128,13 @@ class Features:
     def to_dataset(self) -> xr.Dataset:
         """Store the features. Of a text, only its components are kept."""
         variables: dict[str, Any] = {
-            f"feature_{n}": (("item_id", f"feature_{n}_axis")[: one.values.ndim], one.values)
-            for n, one in enumerate(self.each)
+            f"feature_{n}": (
+                ("item_id", f"feature_{n}_axis")[: feature.values.ndim],
+                feature.values,
+            )
+            for n, feature in enumerate(self.each)
         }
-        variables["feature_kind"] = "feature", labels(one.kind for one in self.each)
+        variables["feature_kind"] = "feature", labels(feature.kind for feature in self.each)
         variables["component_feature"] = "component", self.owner
         return xr.Dataset(variables, {"feature": labels(self.names)})
 

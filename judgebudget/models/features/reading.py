@@ -67,8 +67,8 @@ def tells_items_apart(feature: Feature) -> bool:
 
 def check_size(features: Sequence[Feature], n_items: int) -> None:
     """Refuse too many components. The feature with the most groups may have any number."""
-    most_groups = max((one.size for one in features if one.kind == GROUP), default=0)
-    size = sum(one.size for one in features) - most_groups
+    most_groups = max((feature.size for feature in features if feature.kind == GROUP), default=0)
+    size = sum(feature.size for feature in features) - most_groups
     within_limit("components of features", size, _FEWER)
     within_limit("items times components of features", n_items * size, _FEWER)
 

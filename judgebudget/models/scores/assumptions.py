@@ -38,12 +38,12 @@ def meaning_of_score(data: ScoreData) -> list[str]:
     return stated
 
 
-def choice_of_likelihood(data: ScoreData, chosen_by: str | None) -> str:
-    """Say which likelihood was used, and why. `chosen_by` is the reason, if a setting chose it."""
+def choice_of_likelihood(data: ScoreData, was_asked_for: bool) -> str:
+    """Say which likelihood was used, and why."""
     name = "ordinal" if isinstance(data, OrdinalScores) else "normal"
     against_normal = levels.why_not_normal(data.cells)
-    if chosen_by:
-        reason = chosen_by
+    if was_asked_for:
+        reason = "that was asked for"
     elif not isinstance(data, OrdinalScores):
         reason = "the scores are continuous, and their noise does not follow them"
     elif data.split and against_normal:

@@ -165,7 +165,7 @@ class ScoreData(ABC):
         return counted / counted.sum()
 
     @property
-    def anchored(self) -> bool:
+    def has_quality_coef(self) -> bool:
         """Whether a reference's view of the covariates counts as real quality."""
         return self.reference is not None and bool(self.cells.covariates)
 
@@ -176,17 +176,19 @@ class ScoreData(ABC):
 
     def covariate_dims(self, column: str = "judge") -> dict[str, tuple[str, ...]]:
         """Return the covariates' coefficients, with their dims."""
-        dims: dict[str, tuple[str, ...]] = {"quality_coef": ("covariate",)} if self.anchored else {}
+        dims: dict[str, tuple[str, ...]] = (
+            {"quality_coef": ("covariate",)} if self.has_quality_coef else {}
+        )
         return dims | ({"bias_coef": (column, "covariate")} if self.cells.covariates else {})
 
     def covariate_effects(self, variables: Mapping[Any, Any]) -> Any:
         """Return what one sd of a covariate adds in a judge's eyes, [..., judge, covariate]."""
-        real = variables["quality_coef"][..., None, :] if self.anchored else 0
+        real = variables["quality_coef"][..., None, :] if self.has_quality_coef else 0
         return variables["bias_coef"] + real
 
     def real_effects(self, variables: Mapping[Any, Any], items: np.ndarray) -> Any:
         """Return what some items' covariates add in the reference's eyes, [..., item]."""
-        return variables["quality_coef"] @ self.cells.x[items].T if self.anchored else 0
+        return variables["quality_coef"] @ self.cells.x[items].T if self.has_quality_coef else 0
 
     def feature_prior(self, variables: Mapping[Any, Any], items: np.ndarray) -> tuple[Any, Any]:
         """Return the standardised latent quality's mean and variance, given the features."""

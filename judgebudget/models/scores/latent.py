@@ -177,20 +177,21 @@ class OrdinalLatent:
         """Draw the scores again, as the graph does. A regressed reference's come later."""
         data = self.data
         weights = self.data.column_weights
-        every = slice(None)
+        all_columns = slice(None)
         draws["latent"] = latent.astype(np.float32)
         draws["feature_effect"] = expected
         if data.regressed:
             return
         for items in data.item_chunks(_ARRAYS_AT_ONCE):
-            z = seen_by = latent[:, items, None]
+            z = latent[:, items, None]
+            seen_by = z
             if data.cells.covariates:
                 seen_by = z + data.cells.x[items] @ data.covariate_effects(draws).mT
-            before, cell = data.given_counts(draws, seen_by, items, every, np.float32)
+            before, cell = data.given_counts(draws, seen_by, items, all_columns, np.float32)
             mean = cell.mean @ weights
             shared = before @ weights
-            if data.cells.covariates and not data.anchored:
-                corrected = data.given_counts(draws, z, items, every, np.float32)[0] @ weights
+            if data.cells.covariates and not data.has_quality_coef:
+                corrected = data.given_counts(draws, z, items, all_columns, np.float32)[0] @ weights
                 mean = mean + corrected - shared
                 shared = corrected
             beta = formulas.beta_parameters(mean, cell.variance @ weights**2)

@@ -188,9 +188,12 @@ class ScoreModel(Model[ScoreData]):
             for caution in stray_caution("the table", table["score"].to_numpy()):
                 warn(caution)
         item = indexing.positions(table["item"], item_ids)
-        scores = item, indexing.positions(table["judge"], judge_ids), table["score"].to_numpy()
+        judge = indexing.positions(table["judge"], judge_ids)
+        score = table["score"].to_numpy()
         x = self.item_covariates(items, table, item, len(item_ids))
-        data = self.reduce(item_ids, judge_ids, *scores, x, indexing.failures(table, judge_ids))
+        data = self.reduce(
+            item_ids, judge_ids, item, judge, score, x, indexing.failures(table, judge_ids)
+        )
         features = reading.read_features(self.features, items, [(item, table, "")], len(item_ids))
         data = self.with_features(data, features)
         unused = set(self.priors or ()) - set(self.all_priors(data))
@@ -264,13 +267,16 @@ class ScoreModel(Model[ScoreData]):
 
     def from_dataset(self, dataset: xr.Dataset) -> ScoreData:
         """Read the arrays back from the group constant_data."""
-        shared = Cells.from_dataset(dataset), self.judges_agree, self._reference
-        features = joined(stored_features(dataset), shared[0].x)
-        if "counts" in dataset:
-            low, high = shared[0].scale
-            values = (dataset["level"].to_numpy() - low) / (high - low)
-            return OrdinalScores(*shared, dataset["counts"].to_numpy(), values, features=features)
-        return NormalScores(*shared, features=features)
+        cells = Cells.from_dataset(dataset)
+        features = joined(stored_features(dataset), cells.x)
+        if "counts" not in dataset:
+            return NormalScores(cells, self.judges_agree, self._reference, features=features)
+        low, high = cells.scale
+        values = (dataset["level"].to_numpy() - low) / (high - low)
+        counts = dataset["counts"].to_numpy()
+        return OrdinalScores(
+            cells, self.judges_agree, self._reference, counts, values, features=features
+        )
 
     def all_priors(self, data: ScoreData) -> dict[str, Any]:
         """Return the priors in force."""
@@ -288,7 +294,9 @@ class ScoreModel(Model[ScoreData]):
         if data.features:
             dims |= data.features.variables(data.regressed)
         if data.features and data.stored_in_full:
-            dims |= dict.fromkeys(["feature_z", "gap_z"][: 1 + data.regressed], ("component",))
+            dims["feature_z"] = ("component",)
+            if data.regressed:
+                dims["gap_z"] = ("component",)
         constrained = data.constrained(self.all_priors(data))
         if data.unbiased.any():
             constrained += [name for name in ("bias_coef", "judge_coef") if name in dims]
@@ -361,10 +369,9 @@ class ScoreModel(Model[ScoreData]):
         judge = indexing.positions(table["judge"], cells.judges)
         position = np.zeros(cells.calls.shape, int)
         position[seen.item, seen.column] = seen.position
-        pooled = isinstance(data, OrdinalScores) and data.agree
-        return replace(
-            data, term=Term(term, plain(table), position[item, judge * (not pooled)], "cell")
-        )
+        if isinstance(data, OrdinalScores) and data.agree:  # All judges share one column.
+            judge = np.zeros_like(judge)
+        return replace(data, term=Term(term, plain(table), position[item, judge], "cell"))
 
     def items_of_term(self, data: ScoreData) -> tuple[str, np.ndarray]:
         """Return the answer's name, and the item of each cell, [1, cell]."""
@@ -405,8 +412,7 @@ class ScoreModel(Model[ScoreData]):
             stated.append(correction(self.covariates))
         if data.features:
             stated.append(data.features.statement(data.regressed))
-        chosen_by = None if self.likelihood == "auto" else "that was asked for"
-        stated.append(choice_of_likelihood(data, chosen_by))
+        stated.append(choice_of_likelihood(data, was_asked_for=self.likelihood != "auto"))
         if self.scale is None:
             stated.append(
                 "No scale was given, so it is taken to be {:g} to {:g}.".format(*data.cells.scale)

@@ -178,7 +178,7 @@ class ReferenceMarginal:
         index = self.judges.index
         precision = np.abs(self.judges.prior(mode.x)[2])
         penalty = [precision[index["shared_coef"]], precision[index["judge_coef"]], of_level]
-        if self.data.anchored:  # What quality_coef gains, each judge's bias_coef loses.
+        if self.data.has_quality_coef:  # What quality_coef gains, each judge's bias_coef loses.
             of_bias = precision[index["bias_coef"][~self.data.trusted]].sum(axis=0)
             penalty.append(precision[index["quality_coef"]] + of_bias)
         return np.hstack(penalty) + 1e-9
@@ -192,7 +192,7 @@ class ReferenceMarginal:
         draws["shared_coef"] += of_coefs[:, 0]
         draws["judge_coef_free"] += of_coefs[:, 1:]
         draws["judge_coef"] = draws["judge_coef_free"] * ~data.trusted
-        if data.anchored:
+        if data.has_quality_coef:
             draws["quality_coef"] += of_covariates
             for name in ("bias_coef", "bias_coef_free"):
                 draws[name][:, ~data.trusted] -= of_covariates[:, None]

@@ -77,10 +77,9 @@ class NormalScores(ScoreData):
     @cached_property
     def observed(self) -> Observed:
         """The cells with data."""
-        at = item, judge = np.nonzero(self.cells.calls)
-        return Observed(
-            item, judge, self.cells.calls[at], self.cells.means[at], np.arange(len(item))
-        )
+        item, judge = np.nonzero(self.cells.calls)
+        calls = self.cells.calls[item, judge]
+        return Observed(item, judge, calls, self.cells.means[item, judge], np.arange(len(item)))
 
     def _evidence(self) -> np.ndarray:
         cells = self.cells
@@ -254,7 +253,8 @@ class NormalScores(ScoreData):
             effects = self.covariate_effects(variables)[..., judge, :]
             mean = mean + (effects * self.cells.x[item]).sum(-1)
         lasting = by_judge("disagreement", 0.0) ** 2
-        if regressed and (is_label := self.trusted[judge]).any():
+        is_label = self.trusted[judge]
+        if regressed and is_label.any():
             # Each of the reference's cells takes its item's place among those that it scored.
             at = (is_label.cumsum() - 1).clip(0)
             label_mean, label_variance = self.reference_mean(variables, item[is_label])

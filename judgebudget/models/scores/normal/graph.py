@@ -72,7 +72,7 @@ def build(data: NormalScores, priors: Mapping[str, Any]) -> pm.Model:
             known = zeros[item].inc(weight**2 * bias_share * disagreement[judge] ** 2)
             unknown = ((data.weights * disagreement) ** 2).sum() - known
             score = latent + seen + pt.sqrt(unknown) * pm.Normal("disagreement_z", dims="item_id")
-        if data.anchored:
+        if data.has_quality_coef:
             score = score + cells.x @ model["quality_coef"]
         pm.Deterministic("score", score, dims="item_id")
     return model

@@ -33,7 +33,8 @@ class NormalMarginal(SharedPosterior):
         self.fixed[2 * n_judges : 3 * n_judges] = 0 if data.disagree else -np.inf
         # `Shared` is linear in the free variables.
         self.linear = np.zeros((len(self.fixed), self.size))
-        self.rows = rows = Shared.split(np.arange(len(self.fixed)), n_judges)
+        rows = Shared.split(np.arange(len(self.fixed)), n_judges)
+        self.rows = rows
         at = self.index
         centring = np.eye(n_judges) - 1 / n_judges
         panel = 1.0 * ~data.trusted
@@ -160,7 +161,7 @@ class NormalMarginal(SharedPosterior):
                 of_cell = log_noise - shared.log_noise.T[:, None] - difficulty
                 draws["cell_noise_z"][:, items] = (of_cell / draws["cell_noise_spread"]).T
             latent, score, z, given_mean, given_var = _given_noise(data, items, noise, shared, rng)
-            if data.anchored:
+            if data.has_quality_coef:
                 real = data.real_effects(draws, items).T
                 score = score + real
                 given_mean = given_mean + real

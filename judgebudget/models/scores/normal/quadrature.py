@@ -252,18 +252,22 @@ class ItemNodes:
 
         # Within a cell: the expected second derivative of log L.
         hessian = np.zeros((size, size))
-        for i, one in enumerate(names):
-            for other in names[i:]:
-                if one in of_a and other in of_b:
-                    term = np.einsum("sqc,sqc->c", a_times[one], mixed[other])
+        for i, row_name in enumerate(names):
+            for column_name in names[i:]:
+                if row_name in of_a and column_name in of_b:
+                    term = np.einsum("sqc,sqc->c", a_times[row_name], mixed[column_name])
                 else:
-                    first, mass = (of_a, on_sq) if one in of_a else (of_b, on_qh)
+                    first, mass = (of_a, on_sq) if row_name in of_a else (of_b, on_qh)
                     term = np.einsum(
-                        "xyc,xyc->c", mass, first[one] * first[other] + second[one, other]
+                        "xyc,xyc->c",
+                        mass,
+                        first[row_name] * first[column_name] + second[row_name, column_name],
                     )
-                term -= np.einsum("shc,shc,shc->c", ratio, raw[one], score[other])
-                for (row, a), (column, b) in product(columns[one], columns[other]):
-                    np.add.at(hessian, (row, column), term * a * b / (1 + (one == other)))
+                term -= np.einsum("shc,shc,shc->c", ratio, raw[row_name], score[column_name])
+                for (row, a), (column, b) in product(columns[row_name], columns[column_name]):
+                    np.add.at(
+                        hessian, (row, column), term * a * b / (1 + (row_name == column_name))
+                    )
         hessian += hessian.T
 
         # Across an item: the covariance over its grid of the summed first derivatives.

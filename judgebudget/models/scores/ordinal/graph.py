@@ -162,9 +162,10 @@ def _scores(data: OrdinalScores, variables: Mapping[str, Any]) -> None:
     cell = formulas.moments(prior + counts, data.levels)
     mean = cell.mean @ weights
     expected = formulas.moments(prior, data.levels).mean @ weights
-    if data.term or (data.cells.covariates and not data.anchored):
+    if data.term or (data.cells.covariates and not data.has_quality_coef):
         corrected = (
-            formulas.moments(prior_at(item if data.anchored else None), data.levels).mean @ weights
+            formulas.moments(prior_at(item if data.has_quality_coef else None), data.levels).mean
+            @ weights
         )
         mean = mean + corrected - expected
         expected = corrected

@@ -155,10 +155,8 @@ class OrdinalMarginal(SharedPosterior):
     def _points(self, mode: Mode, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Return mirrored draws of the shared parameters, as many as the work allows."""
         work = len(self.z) * sum(block.counts.size + block.cell.size for block in self.blocks)
-        half = (
-            min(int(np.clip(_WORK * n_draws / 1000 / work, _FEWEST_POINTS, _MOST_POINTS)), n_draws)
-            // 2
-        )
+        affordable = np.clip(_WORK * n_draws / 1000 / work, _FEWEST_POINTS, _MOST_POINTS)
+        half = min(int(affordable), n_draws) // 2
         # Orthogonal draws have the right covariance as nearly as so few can.
         left, _, right = np.linalg.svd(rng.standard_normal((half, self.size)), full_matrices=False)
         away = np.sqrt(max(half, self.size)) * left @ right @ np.linalg.cholesky(mode.cov).T
@@ -228,9 +226,8 @@ class OrdinalMarginal(SharedPosterior):
                 at = (slice(start, stop), block.items)
                 mean, variance, expected, cell_noise = self._given_latent(grid)
                 first[block.items] += (grid.weight * mean).sum(axis=1)[block.pattern]
-                second[block.items] += (grid.weight * (mean**2 + variance)).sum(axis=1)[
-                    block.pattern
-                ]
+                mean_square = (grid.weight * (mean**2 + variance)).sum(axis=1)
+                second[block.items] += mean_square[block.pattern]
                 picked = _pick(grid.weight, block.pattern, stop - start, rng)
                 node = picked % len(self.z)
                 if not data.regressed:
@@ -277,7 +274,7 @@ class OrdinalMarginal(SharedPosterior):
         cell = formulas.moments(grid.prior + block.counts[:, None], data.levels)
         score = weights @ cell.mean[block.cell]
         expected = weights @ (grid.prior @ data.levels / grid.concentration[:, None])[block.cell]
-        if data.cells.covariates and not data.anchored:
+        if data.cells.covariates and not data.has_quality_coef:
             corrected = np.broadcast_to(weights @ (grid.at_average()[1] @ data.levels), score.shape)
             score = np.clip(score + corrected - expected, 0, 1)
             expected = corrected

@@ -18,8 +18,9 @@ _SPLIT_LEVELS = 10
 _SPLIT_LOSS = 0.2
 # The levels are placed on about this many scores, in sweeps that each move every level once.
 _SAMPLE, _SWEEPS = 20_000, 30
-# Scores pile up when this share of the items lie within this share of the scale from an end.
-_PILE, _NEAR = 0.2, 0.1
+# There is a ceiling or a floor when this share of the items lie within this share of the scale from
+# an end.
+_AT_AN_END, _NEAR = 0.2, 0.1
 # Noise follows the score from this correlation on, if that is this many standard errors too.
 _FOLLOWS, _CLEAR = 0.3, 4
 
@@ -49,7 +50,7 @@ def grid_positions(unit: np.ndarray, size: int) -> np.ndarray:
 
 def why_not_normal(cells: Cells) -> str | None:
     """Say why weights from each cell's own noise would bias continuous scores, if they would."""
-    if _piled_up(cells):
+    if _has_ceiling_or_floor(cells):
         return "the scores pile up at an end of the scale"
     return "the noise changes with the score" if _noise_follows_score(cells) else None
 
@@ -67,20 +68,20 @@ def _noise_follows_score(cells: Cells) -> bool:
     return bool(correlation > max(_FOLLOWS, _CLEAR / np.sqrt(repeated.any(axis=1).sum())))
 
 
-def _piled_up(cells: Cells) -> bool:
+def _has_ceiling_or_floor(cells: Cells) -> bool:
     """Tell whether many items are near an end of the scale, where noise shrinks with the score."""
     calls = cells.calls.sum(axis=1)
     low, high = cells.scale
     means = (cells.calls * cells.means).sum(axis=1)[calls > 0] / calls[calls > 0]
     near = np.minimum(means - low, high - means) < _NEAR * (high - low)
     # The two extremes are at the ends of any scale that was taken from the data.
-    return bool(near.sum() - 2 > _PILE * len(near))
+    return bool(near.sum() - 2 > _AT_AN_END * len(near))
 
 
 def split_levels(unit: np.ndarray, cells: Cells) -> np.ndarray:
     """Return the fewest levels that lose little of continuous scores, given from 0 to 1.
 
-    Levels within a pile do harm. Where a score falls in its pile may say nothing of its item, and
+    Levels within a ceiling do harm. Where a score falls in it may say nothing of its item, and
     the model would conclude that items hardly differ.
     """
     allowed = _SPLIT_LOSS * _least_noise(cells) / np.ptp(cells.scale) ** 2
@@ -105,7 +106,8 @@ def placed_levels(scores: np.ndarray, count: int) -> np.ndarray:
     """Return the `count` levels between which sorted scores, from 0 to 1, lose least.
 
     Splitting x between the levels a and b adds the variance (x - a)(b - x). Even levels would put
-    a long tail's whole pile between two of them, so each moves in turn to where the sum is least.
+    the whole bulk of long-tailed scores between two of them, so each moves in turn to where the sum
+    is least.
     """
     # Later scores may lie a little beyond these.
     margin = np.ptp(scores) / len(scores) or 1
