@@ -98,6 +98,11 @@ class Dataset:
         Who made and labelled it, and its licence.
     answers : DataFrame or None
         For llmfao, each model's text for each prompt.
+
+    Examples
+    --------
+    >>> frontier = load_frontier()
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit(frontier.data, frontier.items, random_seed=1)
     """
 
     data: pd.DataFrame
@@ -142,6 +147,11 @@ def load_llmfao() -> Dataset:
     Returns
     -------
     Dataset
+
+    Examples
+    --------
+    >>> len(load_llmfao().data)
+    15403
     """
     prompts, results = (
         pd.read_json(_fetch("llmfao", f"{n}.jsonl"), lines=True) for n in ("prompts", "results")
@@ -176,6 +186,11 @@ def load_arena33k() -> Dataset:
     Returns
     -------
     Dataset
+
+    Examples
+    --------
+    >>> len(load_arena33k().items)
+    20
     """
     judges = ("human", "gpt-4-0125-preview", "claude-3-opus-20240229", "gpt-3.5-turbo")
     parts = [
@@ -199,6 +214,11 @@ def load_hanna(criterion: str = "coherence") -> Dataset:
     Returns
     -------
     Dataset
+
+    Examples
+    --------
+    >>> len(load_hanna("relevance").items)
+    1056
     """
     one_of(criterion, "criterion", _CRITERIA)
     source = pd.read_csv(_fetch("hanna", "hanna_metric_scores_llm.csv"))
@@ -233,6 +253,11 @@ def load_frontier() -> Dataset:
     Returns
     -------
     Dataset
+
+    Examples
+    --------
+    >>> len(load_frontier().items)
+    60
     """
     source = json.loads(_fetch("frontier", "frontier_api_scores.json").read_bytes())
     table = pd.DataFrame(source["scores"])

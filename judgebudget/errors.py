@@ -15,6 +15,14 @@ class JudgeBudgetError(ValueError):
     message : str
     flags : iterable of str
         What the command line should be given to read the input, where that is known.
+
+    Examples
+    --------
+    >>> try:
+    ...     jb.ScoreModel(scale=(5, 1))
+    ... except jb.JudgeBudgetError as error:
+    ...     print(error)
+    scale must be (lowest, highest), such as (1, 5), not (5, 1).
     """
 
     def __init__(self, message: str, flags: Iterable[str] = ()) -> None:
@@ -35,7 +43,14 @@ class NotCoveredError(JudgeBudgetError):
 
 
 class JudgeBudgetWarning(UserWarning):
-    """Something that changes how a result should be read."""
+    """Something that changes how a result should be read.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=jb.JudgeBudgetWarning):
+    ...     scores = jb.read_scores("pilot.csv")
+    """
 
 
 class FailedBatchWarning(JudgeBudgetWarning):

@@ -1,12 +1,15 @@
 """The code in the README and the manual runs, in order, against sample files and a mock judge."""
 
+import doctest
 import glob
+import inspect
 import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +17,8 @@ from mock_server import chat_server, completion
 from simulate import answer_table, eval_table, score_table, vote_table
 
 import judgebudget as jb
+from judgebudget import datasets, judges, plots
+from judgebudget.allocation import published
 from judgebudget.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -51,12 +56,9 @@ def write_traces():
         rows.assign(rater=rater).to_csv(f"labels-{rater}.csv", index=False)
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
-)
-def test_a_pages_code_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENAI_API_KEY", "not-a-key")
+@pytest.fixture
+def sample_files(here):
+    """Write the files that the manual and the docstrings name."""
     votes, items, _ = vote_table(0, 12, judge="mini")
     pd.concat([votes, vote_table(1, 12, 30, judge="human", world=0)[0]]).to_csv(
         "votes.csv", index=False
@@ -76,6 +78,42 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
 
     write_two_runs()
     write_traces()
+
+
+def public_names(module):
+    own = [n for n, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__]
+    values = {name: getattr(module, name) for name in getattr(module, "__all__", own)}
+    return [
+        (module, name)
+        for name, value in values.items()
+        if (inspect.isclass(value) or inspect.isfunction(value)) and not name.startswith("_")
+    ]
+
+
+PUBLIC = [pair for m in (jb, judges, plots, datasets, published) for pair in public_names(m)]
+
+
+@pytest.mark.parametrize(("module", "name"), PUBLIC, ids=[name for _, name in PUBLIC])
+def test_every_public_name_has_an_example_that_runs(
+    module, name, sample_files, request, monkeypatch
+):
+    if module is datasets:
+        monkeypatch.setenv("JUDGEBUDGET_DATA", str(request.getfixturevalue("data") / "upstream"))
+    namespace = {n: getattr(m, n) for m, n in PUBLIC if m is module and m is not jb}
+    namespace |= {"jb": jb, "np": np, "pd": pd}
+    example = doctest.DocTestParser().get_doctest(
+        getattr(module, name).__doc__, namespace, name, None, 0
+    )
+    failed, attempted = doctest.DocTestRunner().run(example)
+    plt.close("all")
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
+def test_a_pages_code_runs(page, sample_files, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "not-a-key")
     if page.name == "formats.md":
         shutil.copytree(ROOT / "tests" / "fixtures" / "runs", ".", dirs_exist_ok=True)
 

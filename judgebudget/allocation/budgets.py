@@ -96,6 +96,14 @@ def error_for_budget(
         p = 1, the RMSE at p = 2 and the largest error at p = inf. `floor` is the paper's
         sqrt(A* / B) in the same units: what an oracle would reach with all the money, pilot
         included. It exists only for judges who agree.
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> costs = {"mini": 0.001, "large": 0.02, "human": 0.5}
+    >>> curve = jb.error_for_budget(posterior, costs, [1, 10, 100])
+    >>> curve["error"].is_monotonic_decreasing
+    True
     """
     several = budget if isinstance(budget, Iterable) and not isinstance(budget, str) else [budget]
     budgets = [positive(value, "The budget") for value in several]
@@ -127,6 +135,13 @@ def budget_for_error(
     float
         The budget, to about 1%; 0 if the target is met already. It is inf, with a warning, if a
         million calls for each item would not reach the target.
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> costs = {"mini": 0.001, "large": 0.02, "human": 0.5}
+    >>> jb.budget_for_error(posterior, costs, 0.2) > jb.budget_for_error(posterior, costs, 0.3)
+    True
     """
     target = positive(error, "The target error")
     planner = _Planner(posterior, costs, p, (var_name, noise_var_name))

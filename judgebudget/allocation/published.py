@@ -31,6 +31,12 @@ def ivwe(calls: np.ndarray, sums: np.ndarray, variances: np.ndarray) -> np.ndarr
     -------
     ndarray, [item]
         NaN for an item with no calls.
+
+    Examples
+    --------
+    >>> calls, sums = np.array([[2, 4]]), np.array([[6.0, 16.0]])
+    >>> ivwe(calls, sums, variances=np.array([[1.0, 2.0]]))
+    array([3.5])
     """
     with np.errstate(invalid="ignore"):
         return (sums / variances).sum(axis=1) / (calls / variances).sum(axis=1)
@@ -41,7 +47,14 @@ def _exponent(p: float) -> float:
 
 
 def complexity(variances: np.ndarray, costs: np.ndarray, p: float = 2) -> float:
-    """Return A* = (sum_i (min_j cost_j variance_ij)^e)^(1 / e), where e = p / (p + 2)."""
+    """Return A* = (sum_i (min_j cost_j variance_ij)^e)^(1 / e), where e = p / (p + 2).
+
+    Examples
+    --------
+    >>> variances = np.array([[1.0, 4.0], [9.0, 1.0]])  # [item, judge]
+    >>> round(complexity(variances, costs=np.array([1.0, 1.0])), 6)
+    4.0
+    """
     e = _exponent(p)
     return float(((costs * variances).min(axis=1) ** e).sum() ** (1 / e))
 
@@ -57,6 +70,12 @@ def error_floor(variances: np.ndarray, costs: np.ndarray, budget: float, p: floa
     Returns
     -------
     float
+
+    Examples
+    --------
+    >>> variances = np.array([[1.0, 4.0], [9.0, 1.0]])  # [item, judge]
+    >>> round(error_floor(variances, np.array([1.0, 1.0]), budget=100), 6)
+    0.2
     """
     return math.sqrt(complexity(variances, costs, p) / positive(budget, "The budget"))
 
@@ -82,6 +101,12 @@ def oracle_allocation(
     Returns
     -------
     ndarray, [item, judge]
+
+    Examples
+    --------
+    >>> variances = np.array([[1.0, 4.0], [9.0, 1.0]])  # [item, judge]
+    >>> oracle_allocation(variances, np.array([1.0, 1.0]), budget=10).tolist()
+    [[5, 0], [0, 5]]
     """
     at = np.arange(len(variances)), (costs * variances).argmin(axis=1)
     price = np.broadcast_to(costs, variances.shape)[at]
@@ -113,6 +138,11 @@ def uniform_allocation(n_items: int, costs: np.ndarray, budget: float) -> np.nda
     Returns
     -------
     ndarray, [item, judge]
+
+    Examples
+    --------
+    >>> uniform_allocation(2, np.array([1.0, 4.0]), budget=10).tolist()
+    [[1, 1], [1, 1]]
     """
     price = np.broadcast_to(costs, (n_items, np.shape(costs)[-1]))
     each = math.floor(budget * SLACK / price.sum())
@@ -140,6 +170,14 @@ class EstIvwe:
         used, which keeps the estimate unbiased.
     delta : float
         The probability that the paper's bounds may fail.
+
+    Examples
+    --------
+    >>> truth = np.array([[0.2], [0.7]])
+    >>> def sample(calls):  # Judges without noise.
+    ...     return calls * truth, calls * truth**2
+    >>> EstIvwe().run(sample, n_items=2, costs=np.array([1.0, 4.0]), budget=200).round(2)
+    array([0.2, 0.7])
     """
 
     p: float = 2

@@ -52,8 +52,9 @@ class Campaign:
     ...     None, items=["x", "y"], model=jb.ScoreModel(), policy=jb.MinError(),
     ...     costs={"mini": 1}, budget=4,
     ... )
-    >>> while len(requests := campaign.ask(2)):
-    ...     count = campaign.tell(requests.assign(score=3))
+    >>> requests = campaign.ask(1)
+    >>> campaign.tell(requests.assign(score=3))
+    1
     """
 
     def __init__(self, ledger: Ledger, planner: Planner | None = None) -> None:

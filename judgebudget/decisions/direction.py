@@ -25,6 +25,13 @@ def with_direction(posterior: xr.DataTree, lower_is_better: Any) -> xr.DataTree:
     Returns
     -------
     DataTree
+
+    Examples
+    --------
+    >>> posterior = jb.SystemModel().fit("eval.csv", random_seed=1)
+    >>> turned = jb.with_direction(posterior, lower_is_better=True)
+    >>> jb.leaderboard(turned).index[0] == jb.leaderboard(posterior).index[-1]
+    True
     """
     posterior = posterior.copy()
     setting = checked_direction(lower_is_better)

@@ -155,6 +155,13 @@ def group_means(
     -------
     DataFrame
         Index group, best first; columns mean, sd, lower, upper, items and p_best.
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> systems = jb.read_items("answers.csv").set_index("item")["system"]
+    >>> sorted(jb.group_means(posterior, systems).index)
+    ['new', 'old']
     """
     draws, sizes, notes = _group_draws(posterior, groups, var_name)
     table = describe(draws.to_numpy(), draws.columns, ci_prob).assign(
@@ -179,6 +186,12 @@ def compare_groups(
     DataFrame
         Index (group, other); mean, sd, lower and upper of the difference, and p_better, the
         probability that the group's mean is above the other's.
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> systems = jb.read_items("answers.csv").set_index("item")["system"]
+    >>> differences = jb.compare_groups(posterior, systems)
     """
     draws, _, notes = _group_draws(posterior, groups, var_name)
     if not 2 <= draws.shape[1] <= 200:

@@ -87,6 +87,12 @@ def expected_recall(
     Returns
     -------
     float
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry().fit("votes.csv", random_seed=1)
+    >>> 0 < jb.expected_recall(posterior, k=3) <= 1
+    True
     """
     quality = variable(posterior, var_name, "item_id")
     draws = flat(quality)
@@ -109,6 +115,12 @@ def win_rates(comparisons: Source) -> pd.DataFrame:
     -------
     DataFrame
         Index item, best first; columns win_rate, wins and comparisons.
+
+    Examples
+    --------
+    >>> votes = pd.DataFrame({"first": ["x", "y"], "second": ["y", "x"], "winner": ["a", "tie"]})
+    >>> jb.win_rates(votes)["win_rate"].to_dict()
+    {'x': 0.75, 'y': 0.25}
     """
     table = joining.read(comparisons, Schema("comparisons"), tidy_comparisons)
     table = table.astype({"first": "str", "second": "str"}).query("first != second")

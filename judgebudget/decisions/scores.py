@@ -29,6 +29,12 @@ def estimates(
     DataFrame
         Index item; columns mean, sd, lower, upper, and calls (NaN where the posterior does not
         record them). Means and intervals stay within a scale that the model was given.
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> list(jb.estimates(posterior))
+    ['mean', 'sd', 'lower', 'upper', 'calls']
     """
     table = summarise(posterior, var_name, ci_prob)
     data = group(posterior, "constant_data")

@@ -84,6 +84,13 @@ def compare_fits(
     Returns
     -------
     FitComparison
+
+    Examples
+    --------
+    >>> model = jb.BradleyTerry()
+    >>> laplace = model.fit("votes.csv", random_seed=1)
+    >>> nuts = model.fit("votes.csv", method="nuts", random_seed=1)
+    >>> verdict = jb.compare_fits(laplace, nuts, k=3).verdict
     """
     laplace = one_criterion(laplace, criterion)
     nuts = one_criterion(nuts, criterion)

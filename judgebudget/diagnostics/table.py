@@ -39,6 +39,12 @@ def diagnose(posterior: xr.DataTree) -> pd.DataFrame:
     DataFrame
         Columns check, status (ok, warn, fail or n/a) and detail, which says what to do. With
         several criteria there is a column criterion too.
+
+    Examples
+    --------
+    >>> posterior = jb.SystemModel().fit("eval.csv", random_seed=1)
+    >>> checks = jb.diagnose(posterior)
+    >>> to_look_at = checks[checks["status"] != "ok"]
     """
     fits = criteria(posterior)
     if fits:

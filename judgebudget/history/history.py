@@ -43,7 +43,9 @@ class History:
     --------
     >>> history = jb.History("history")
     >>> history.record("pr.jsonl", name="v12")
+    'v12'
     >>> history.add_labels("labels.csv")
+    60
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:

@@ -82,6 +82,14 @@ class OpenAIJudge:
     show : sequence of str
         Further columns of the answers that the judge is shown, such as "context". They are part of
         the question, and of its price.
+
+    Examples
+    --------
+    >>> judge = OpenAIJudge(
+    ...     "llama3.2", base_url="http://localhost:11434/v1", pass_fail=True, price_per_call=0.002
+    ... )
+    >>> judge.worst_cost(Request(1, "local", item="x", text="Paris."))
+    0.002
     """
 
     model: str

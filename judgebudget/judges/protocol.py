@@ -56,6 +56,11 @@ class Request:
         An answer that is known to be good.
     columns, second_columns : mapping
         The further columns of the answer or item, such as context; and those of a pair's second.
+
+    Examples
+    --------
+    >>> Request(1, "mini", first="x", second="y").question
+    ('x', 'y')
     """
 
     request_id: int
@@ -111,6 +116,13 @@ class Reply:
         waits, and is not counted as failed. A judge that was never reachable stops the run.
     billed : bool
         Whether the cost is the provider's own figure.
+
+    Examples
+    --------
+    >>> def by_length(request):
+    ...     return Reply(len(request.text) % 5 + 1, cost=0.001)
+    >>> by_length(Request(1, "mine", item="x", text="Paris.")).value
+    2
     """
 
     value: float | str | None = None

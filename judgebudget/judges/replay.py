@@ -28,6 +28,12 @@ class ReplayJudge:
     ----------
     stock : dict
         How many answers there are to each question. A campaign asks for no others.
+
+    Examples
+    --------
+    >>> judge = ReplayJudge(pd.DataFrame({"item": ["x"], "score": [4]}))
+    >>> judge(Request(1, "recorded", item="x")).value
+    4.0
     """
 
     instant = True

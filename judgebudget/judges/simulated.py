@@ -43,6 +43,12 @@ class SimulatedJudge:
     deterministic : bool
         Give the same answer to a repeated question, as at temperature 0.
     random_seed : int
+
+    Examples
+    --------
+    >>> judge = SimulatedJudge({"x": 3.0}, noise_sd=0.01, offset=1, whole=True)
+    >>> judge(Request(1, "lenient", item="x"))
+    4.0
     """
 
     truth: Mapping[str, float] | pd.Series

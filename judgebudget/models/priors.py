@@ -61,7 +61,7 @@ class Prior:
 
     Examples
     --------
-    >>> Prior("Normal", mu=0, sigma=0.5)
+    >>> jb.Prior("Normal", mu=0, sigma=0.5)
     Prior('Normal', mu=0, sigma=0.5)
     """
 

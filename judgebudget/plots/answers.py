@@ -41,6 +41,11 @@ def plot_estimates(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry().fit("votes.csv", random_seed=1)
+    >>> ax = plot_estimates(posterior, k=3)
     """
     name = var_name or answer_name(posterior)
     table = estimates(posterior, ci_prob, var_name=name).sort_values("mean", ascending=False)
@@ -79,6 +84,11 @@ def plot_rank_probabilities(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry().fit("votes.csv", random_seed=1)
+    >>> ax = plot_rank_probabilities(posterior, k=3)
     """
     if var_name == "quality":
         var_name = answer_name(posterior)
@@ -126,6 +136,11 @@ def plot_leaderboard(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.SystemModel().fit("eval.csv", random_seed=1)
+    >>> ax = plot_leaderboard(jb.leaderboard(posterior))
     """
     if isinstance(table, xr.DataTree):
         table = leaderboard(table)

@@ -25,6 +25,13 @@ def plot_fit_comparison(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> model = jb.BradleyTerry()
+    >>> laplace = model.fit("votes.csv", random_seed=1)
+    >>> nuts = model.fit("votes.csv", method="nuts", random_seed=1)
+    >>> ax = plot_fit_comparison(laplace, nuts)
     """
     name = var_name or answer_name(laplace)
     fast = summarise(laplace, name, 0.9)
@@ -57,6 +64,11 @@ def plot_calibration(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry().fit("votes.csv", random_seed=1)
+    >>> ax = plot_calibration(posterior)
     """
     checks = checks_of(posterior)
     table = checks.calibration(FitContext(posterior))

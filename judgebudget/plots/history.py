@@ -33,6 +33,12 @@ def plot_trend(watch: Trend, criterion: str | None = None, *, ax: Axes | None = 
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> history = jb.History("history")
+    >>> version = history.record("pr.jsonl", name="v2")
+    >>> ax = plot_trend(jb.trend(history, margin=0.02, random_seed=1))
     """
     names = watch.criteria
     ax = style.axes(ax)

@@ -31,6 +31,11 @@ def plot_biases(posterior: xr.DataTree, *, ci_prob: float = 0.9, ax: Axes | None
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry(["length"]).fit("votes.csv", "answers.csv", random_seed=1)
+    >>> ax = plot_biases(posterior)
     """
     return draw_biases(*checks_of(posterior).biases(posterior, ci_prob), ci_prob, ax=ax)
 
@@ -48,6 +53,11 @@ def plot_panel(posterior: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> ax = plot_panel(posterior)
     """
     audit = audit_judges(posterior)
     if len(audit.contributions.dropna()) < 2:
@@ -162,6 +172,12 @@ def plot_noise(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> costs = {"mini": 0.001, "large": 0.02, "human": 0.5}
+    >>> ax = plot_noise(posterior, costs)
     """
     noise = variable(posterior, "noise_sd", "item_id", "judge")
     judges = ids(noise, "judge")

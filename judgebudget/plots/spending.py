@@ -20,6 +20,12 @@ def plot_allocation(plan: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> costs = {"mini": 0.001, "large": 0.02, "human": 0.5}
+    >>> ax = plot_allocation(jb.allocate(posterior, costs, budget=5))
     """
     if plan.empty:
         raise JudgeBudgetError("The plan has no calls to plot.")
@@ -55,6 +61,12 @@ def plot_progress(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> posterior = jb.ScoreModel(scale=(1, 5)).fit("pilot.csv", random_seed=1)
+    >>> costs = {"mini": 0.001, "large": 0.02, "human": 0.5}
+    >>> ax = plot_progress(jb.error_for_budget(posterior, costs, [1, 10, 100]))
     """
     ax = style.axes(ax)
     if "error" in table:

@@ -211,6 +211,12 @@ def assumptions(posterior: xr.DataTree) -> list[str]:
     -------
     list of str
         One sentence or two for each; empty for a posterior from the user's own model.
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry().fit("votes.csv", random_seed=1)
+    >>> jb.assumptions(posterior)[0][:31]
+    "Quality is the view of 'human'."
     """
     return json.loads(posterior.attrs.get("assumptions", "[]"))
 
@@ -227,6 +233,13 @@ def load_posterior(path: str | os.PathLike[str]) -> xr.DataTree:
     -------
     DataTree
         The posterior, wholly in memory.
+
+    Examples
+    --------
+    >>> posterior = jb.SystemModel().fit("eval.csv", random_seed=1)
+    >>> posterior.to_netcdf("fit.nc")
+    >>> jb.leaderboard(jb.load_posterior("fit.nc")).equals(jb.leaderboard(posterior))
+    True
     """
     try:
         tree = xr.load_datatree(path, engine="h5netcdf")

@@ -59,6 +59,13 @@ def read_scores(
     DataFrame
         Columns item, judge and score, then the table's others. Failed calls are left out, and
         ``attrs["failed"]`` counts them by judge.
+
+    Examples
+    --------
+    >>> jb.read_scores(pd.DataFrame({"id": ["x", "y"], "grader": "mini", "rating": [4, 2]}))
+      item judge  score
+    0    x  mini    4.0
+    1    y  mini    2.0
     """
     tidy = partial(tidy_scores, scale=scale, failed=failed, values=values)
     schema = Schema("scores", columns or {}, names(judges))
@@ -106,6 +113,14 @@ def read_systems(
     -------
     DataFrame
         A failed call is a row with no score, and ``attrs["failed"]`` counts them by judge.
+
+    Examples
+    --------
+    >>> run = pd.DataFrame({"prompt": ["q1"], "judge": ["mini"], "score": ["pass"]})
+    >>> jb.read_systems({"old": run, "new": run.assign(score="fail")})
+      system prompt judge  score
+    0    old     q1  mini    1.0
+    1    new     q1  mini    0.0
     """
     tidy = partial(tidy_systems, failed=failed, values=values)
     schema = Schema("systems", columns or {}, names(judges), names(criteria))
@@ -165,6 +180,12 @@ def read_comparisons(
     DataFrame
         Columns first, second, judge and winner; p_first if the table has probabilities; then the
         table's others. Failed calls are left out, and ``attrs["failed"]`` counts them by judge.
+
+    Examples
+    --------
+    >>> jb.read_comparisons(pd.DataFrame({"model_a": ["x"], "model_b": ["y"], "winner": ["b"]}))
+      first second  judge  winner
+    0     x      y  judge  second
     """
     stated: list[bool] = []
 
@@ -219,6 +240,12 @@ def read_items(
     -------
     DataFrame
         Column item, then the table's others.
+
+    Examples
+    --------
+    >>> jb.read_items(pd.DataFrame({"id": ["x"], "answer": ["Two words."]}), covariates=["words"])
+      item        text  words
+    0    x  Two words.    2.0
     """
     items = tidy_items(open_table(source, Schema("items", columns or {}), encoding, decimal))
     return items.assign(**{name: item_covariate(items, name) for name in covariates})

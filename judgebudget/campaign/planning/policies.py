@@ -85,6 +85,15 @@ class MinError(Policy):
         Let EST-IVWE's estimate use both phases.
     max_repeats : int, optional
         For systems, how often a judge may see one answer. The default is once.
+
+    Examples
+    --------
+    >>> campaign = jb.Campaign.create(
+    ...     None, items=["x", "y"], model=jb.ScoreModel(scale=(1, 5)),
+    ...     policy=jb.MinError(target_error=0.2), costs={"mini": 0.001}, budget=1,
+    ... )
+    >>> len(campaign.ask(2))
+    2
     """
 
     p: float = 2
@@ -147,6 +156,15 @@ class TopK(Policy):
     by : str, optional
         A column of the items, such as prompt. Each of its groups has a top of its own, and all
         share the budget.
+
+    Examples
+    --------
+    >>> campaign = jb.Campaign.create(
+    ...     None, items="answers.csv", model=jb.BradleyTerry(), policy=jb.TopK(3),
+    ...     costs={"mini": 0.001}, budget=1,
+    ... )
+    >>> len(campaign.ask(4))
+    4
     """
 
     k: int
@@ -217,6 +235,16 @@ class Decide(Policy):
         How often a judge may see one answer or pair of answers. The default is once.
     max_missing : float
         As in `gate`. If only missing scores keep it from passing, it stops and says so.
+
+    Examples
+    --------
+    >>> policy = jb.Decide("new", "old", margin=0.02)
+    >>> campaign = jb.Campaign.create(
+    ...     None, answers="systems.jsonl", model=jb.SystemModel(), policy=policy,
+    ...     costs={"mini": 0.001}, budget=1,
+    ... )
+    >>> sorted(campaign.ask(4)["system"])
+    ['new', 'new', 'old', 'old']
     """
 
     new: str

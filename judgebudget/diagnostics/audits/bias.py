@@ -64,6 +64,11 @@ def audit_bias(posterior: xr.DataTree, k: int | None = None, ci_prob: float = 0.
     Returns
     -------
     BiasAudit
+
+    Examples
+    --------
+    >>> posterior = jb.BradleyTerry(["length"]).fit("votes.csv", "answers.csv", random_seed=1)
+    >>> effects = jb.audit_bias(posterior, k=3).effects
     """
     context = FitContext(posterior)
     data = context.data

@@ -424,7 +424,7 @@ class BradleyTerry(Model[ComparisonData]):
         if data.reference_efficiency > 1.05:
             stated.append(
                 f"The judges agree with {self.reference!r} battle by battle, so each of its "
-                f"verdicts is worth {data.reference_efficiency:.1f}, if its battles are a random sample "
-                "of theirs."
+                f"verdicts is worth {data.reference_efficiency:.1f}, if its battles are a random "
+                "sample of theirs."
             )
         return stated

@@ -75,6 +75,11 @@ def write_report(
     Returns
     -------
     Path
+
+    Examples
+    --------
+    >>> posterior = jb.SystemModel().fit("eval.csv", random_seed=1)
+    >>> path = jb.write_report(posterior, "report.html")
     """
     purpose = Purpose(k, costs, budget, by)
     if campaign is not None:
