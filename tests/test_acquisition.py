@@ -7,6 +7,7 @@ from simulate import independent_qualities, vote_table, votes_of
 
 import judgebudget as jb
 from judgebudget.acquisition.rules import RULES, Candidates
+from judgebudget.acquisition.sampling import fair_sample
 
 
 def unordered(pairs):
@@ -120,3 +121,13 @@ def test_many_items_are_shortlisted_near_the_cut():
 def test_win_rates():
     rates = jb.win_rates(votes_of(("x", "y", "first"), ("y", "x", "tie"), ("y", "z", "first")))
     assert rates["win_rate"].to_dict() == {"x": 0.75, "y": 0.5, "z": 0}
+
+
+@pytest.mark.parametrize("spread_over", [None, np.arange(14.0)])
+def test_a_fair_sample_gives_every_group_the_same_chance(spread_over):
+    group = np.repeat(np.arange(5), [1, 1, 2, 4, 6])
+    rng = np.random.default_rng(0)
+    samples = [group[fair_sample(group, 2, rng, spread_over=spread_over)] for _ in range(600)]
+    assert all(len(set(sample)) == 2 for sample in samples)
+    assert np.bincount(np.ravel(samples)) / 600 == pytest.approx([0.4] * 5, abs=0.06)
+    assert sorted(fair_sample(group, 99, rng)) == list(range(14))

@@ -12,6 +12,7 @@ from scipy import stats
 from simulate import answer_table
 
 import judgebudget as jb
+from judgebudget.decisions.system_fit import SystemFit
 
 
 def fit(table, reference="human", **settings):
@@ -180,3 +181,15 @@ def test_a_saved_fit_of_format_3_gives_its_verdict_without_a_refit(monkeypatch):
     checks = jb.gate(posterior, "s0", "s1", 0.1, by="category").checks
     assert checks["difference"][0] == pytest.approx(means["s0"] - means["s1"])
     assert checks["difference"][1:].mean() == pytest.approx(checks["difference"][0])
+
+
+@pytest.mark.parametrize("version", [3, 4, 5])
+def test_a_saved_fit_predicts_what_it_stored(version):
+    posterior = jb.load_posterior(Path(__file__).parent / "fixtures" / f"systems_v{version}.nc")
+    assert posterior.attrs["judgebudget_format"] == version
+    fit = SystemFit.of(posterior)
+    draws = posterior["posterior"]
+    parameters = fit.parameters | {"label_z": draws["label_z"].to_numpy()[0]}
+    estimator = fit.data.estimator(fit.data.predictions(parameters), None)
+    again = estimator.estimate(np.random.default_rng(0)).on_grid
+    np.testing.assert_allclose(again, draws["grid_score"][0], atol=1e-5)

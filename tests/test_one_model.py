@@ -1,5 +1,7 @@
 """The graph, the Laplace fit, predictions and decisions all describe one model."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -189,3 +191,12 @@ def test_a_rule_of_ones_own(rank_fit, tmp_path):
         assert (first - second).abs().tolist() == [1] * 6
     with pytest.raises(jb.JudgeBudgetError, match="path=None"):
         ranking(tmp_path / "run.db", policy=jb.TopK(3, neighbours))
+
+
+def test_a_ledger_opens_with_a_name_for_its_rule_that_is_gone(tmp_path):
+    campaign, _ = ranking(tmp_path / "run.db", policy=jb.TopK(3, "round_robin"))
+    with closing(sqlite3.connect(tmp_path / "run.db")) as ledger, ledger:
+        edit = "UPDATE settings SET json = replace(json, 'round_robin', 'uniform')"
+        ledger.execute(edit)
+        assert "uniform" in str(ledger.execute("SELECT * FROM settings").fetchall())
+    assert jb.Campaign.open(tmp_path / "run.db").policy == campaign.policy

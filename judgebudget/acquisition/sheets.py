@@ -88,21 +88,18 @@ def sheet(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> pd.DataFrame:
         for criterion in criteria
     ]
     table = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
-    order = [
-        "system",
-        "prompt",
-        "trial",
-        "judge",
-        "chance",
-        *["criterion"] * any(table["criterion"]),
-    ]
+    order = ["system", "prompt", "trial", "judge", "chance"]
+    if any(table["criterion"]):
+        order.append("criterion")
     order += ["prompt_text", "text", "score", instruments.ASKED, "context", "reference_answer"]
     return table.filter([*order, answers.CODE])
 
 
 def _controls(criteria: Sequence[Criterion]) -> Mapping[str, Criterion]:
     """Return the criteria by the ending of their fields' names, which one alone does not need."""
-    return {f"_{n}" * (len(criteria) > 1): criterion for n, criterion in enumerate(criteria, 1)}
+    if len(criteria) == 1:
+        return {"": criteria[0]}
+    return {f"_{n}": criterion for n, criterion in enumerate(criteria, 1)}
 
 
 def label_studio_tasks(rows: pd.DataFrame, criteria: Sequence[Criterion]) -> str:

@@ -45,7 +45,7 @@ def _add_for_systems(command: ArgumentParser) -> None:
         default=None,
         help="assume that the judges err alike on all systems, given the true label",
     )
-    add("--likelihood", choices=["auto", "normal", "bernoulli"], help="default: auto")
+    add("--likelihood", metavar="NAME", help="auto (default), normal or bernoulli")
     add_question(command)
     add_criteria(command)
 
