@@ -6,6 +6,26 @@ import numpy as np
 import pandas as pd
 
 
+def systematic_sample(chance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the positions of a sample in which each unit has its `chance`, [unit].
+
+    The chances are laid end to end, and points one apart are put on them from a random start (Madow
+    and Madow, 1944). So the sample is spread evenly over the units' order.
+    """
+    points_passed = np.floor(np.r_[0, chance.cumsum()] + rng.random())
+    return np.flatnonzero(np.diff(points_passed) > 0)
+
+
+def inclusion_chances(size: np.ndarray, count: int) -> np.ndarray:
+    """Return chances in proportion to `size`, [unit], but none above 1, that sum to `count`."""
+    chance = count * size / size.sum()
+    while (chance > 1 + 1e-12).any():
+        is_sure = chance >= 1
+        of_others = (count - is_sure.sum()) * size / max(size[~is_sure].sum(), 1e-300)
+        chance = np.where(is_sure, 1, of_others)
+    return chance.clip(max=1)
+
+
 def fair_sample(
     group: np.ndarray,
     n: int,
@@ -17,7 +37,7 @@ def fair_sample(
     """Draw rows so that every group, such as a prompt, has the same chance.
 
     Each group gives `per_group` random rows before any gives more. Where that is too many, groups
-    are chosen by systematic sampling with a random start (Madow and Madow, 1944).
+    are chosen by `systematic_sample`.
 
     Parameters
     ----------
@@ -45,8 +65,8 @@ def fair_sample(
         unit, units = pd.factorize(of_round["group"])
         # Some groups may have fewer rows than they are asked for.
         count = min(math.ceil(n_left * len(units) / len(of_round)), len(units))
-        picked = ((np.arange(count) + rng.random()) * len(units) / count).astype(int)
+        picked = systematic_sample(np.full(len(units), count / len(units)), rng)
         turn = np.full(len(units), len(units))
-        turn[picked] = rng.permutation(count)
+        turn[picked] = rng.permutation(len(picked))
         chosen += of_round.index[np.argsort(turn[unit], kind="stable")][:n_left].tolist()
     return np.array(chosen, int)
