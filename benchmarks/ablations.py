@@ -28,7 +28,7 @@ ABLATIONS = {
     "group tastes": (DESIGN, "crossed = crossed_with(", "crossed = 0 * crossed_with(", "one_bad_group"),
     "rater_effect": (DESIGN, "Term(labels.mix,", "Term(0 * labels.mix,", "harsh_rater_is_not"),
     "rater_taste": (DESIGN, "if is_panel and", "if False and", "panel_member"),
-    "raters' contrasts": (LABELS, "found if len(found.value) else None", "None", "harsh_rater_is_not"),
+    "raters' contrasts": (LABELS, "contrasts if len(contrasts.value) else None", "None", "harsh_rater_is_not"),
     "raters' shares": (SYSTEMS + "labels.py", "np.where(member, 1,", "np.where(True, 1,", "three_rows"),
     "taste": (LABELS, "Term(grid.owners, (", "Term(0 * grid.owners, (", "games_the_judges"),
     "no pooling of few systems": ("models/priors.py", "FEWEST_TO_POOL = 4", "FEWEST_TO_POOL = 0", "outvote"),

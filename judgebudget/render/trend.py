@@ -46,7 +46,7 @@ def paragraphs(watch: Trend) -> list[str]:
     baseline = printable(watch.baseline)
     if watch.alarms:
         return [
-            f"{row.message} It began with {printable(row.since)}. {row.to_do}"
+            f"{row.said} It began with {printable(row.since)}. {row.to_do}"
             for row in watch.details.itertuples()
         ]
     if latest == baseline:
