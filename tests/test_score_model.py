@@ -44,7 +44,7 @@ def test_the_quadrature_integrates_the_pymc_density(meaning):
         "noise_level": jb.Prior("Gamma", alpha=3, beta=4),
         "score_spread": jb.Prior("HalfNormal", sigma=2),
     }
-    model = jb.ScoreModel((1, 7), priors=priors, **meaning)
+    model = jb.ScoreModel((1, 7), priors=priors, likelihood="normal", **meaning)
     graph, marginal, rng = model.build(table), marginal_of(model, table), np.random.default_rng(0)
     normal = rng.normal(size=(200_000, 4))
     latent = {

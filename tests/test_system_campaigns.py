@@ -262,3 +262,11 @@ def test_a_prompt_has_one_text():
     settings |= {"costs": {"mini": 1}, "budget": 9}
     with pytest.raises(jb.JudgeBudgetError, match=r"'i000'.* more than one prompt_text"):
         jb.Campaign.create(None, answers=answers.assign(prompt_text=answers["text"]), **settings)
+
+
+def test_a_campaign_with_people_plans_for_one_system():
+    answers = answer_table({"a": 0.7}, 100)
+    model = jb.SystemModel("human", (0, 1))
+    campaign = start(answers=answers, model=model, costs={"mini": 1, "human": 20}, budget=600)
+    run(campaign, mini=by_text, human=by_text)
+    assert (campaign.status()["spent"] > 0).all()

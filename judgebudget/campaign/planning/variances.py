@@ -45,6 +45,22 @@ def variances(
     return Uncertainty(fit.data.estimand.bounded(estimate.draws[:, rows]), fields)
 
 
+def _slopes(fit: SystemFit) -> np.ndarray:
+    """Return how far a score moves with a predictor's mean, [draw, predictor, system].
+
+    A system's own labels measure its taste and its `system_calibration` together. So that slope
+    counts only as far as the system is pooled: by noise / (noise + labels * taste_spread^2).
+    """
+    model = fit.data.model
+    draws = fit.parameters | label_units.convert(model, fit.parameters)
+    within_systems = draws["calibration"][..., None]
+    if "system_calibration" not in draws:
+        return within_systems
+    noise = draws["noise_variance"][:, None]
+    pooling = noise / (noise + model.labels_by_system * draws["taste_spread"][:, None] ** 2)
+    return within_systems + draws["system_calibration"][..., None] * pooling[:, None]
+
+
 def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
     """Return the variance that comes from each judge's missing scores, [judge, system].
 
@@ -53,15 +69,13 @@ def _missing_scores(fit: SystemFit, answers: np.ndarray) -> np.ndarray:
     """
     model = fit.data.model
     grid = fit.grid
-    scored = np.array([grid.any_copy(calls > 0)[grid.first_try] for calls in grid.calls])[
-        :, answers
-    ]
-    residual = np.zeros((len(grid.judges), 1))
+    by_answer = np.array([grid.any_copy(calls > 0)[grid.first_try] for calls in grid.calls])
+    scored = by_answer[:, answers]
+    residual = np.zeros((len(grid.judges), len(grid.systems)))
     if model.has_reference and len(model.judges):
-        draws = fit.parameters | label_units.convert(model, fit.parameters)
-        effect = ((draws["calibration"] + draws["system_calibration"]) ** 2).mean(axis=0)
-        left = [judge.residual_sd**2 for judge in model.predictors]
-        residual[model.scoring & ~model.counted, 0] = (effect * left)[: len(model.judges)]
+        left = np.array([judge.residual_sd**2 for judge in model.predictors])
+        effect = left[:, None] * (_slopes(fit) ** 2).mean(axis=0)
+        residual[model.scoring & ~model.counted] = effect[: len(model.judges)]
     elif not model.has_reference and model.counted.sum() > 1:
         apart = model.contrasts.sd**2 if model.contrasts else model.sizes.sd**2 / 2
         residual[model.counted] = apart / model.counted.sum() ** 2
