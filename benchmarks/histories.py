@@ -78,7 +78,7 @@ def _labelled_seed(world, margin, seed):
             versions=series.versions[: version + 1],
             failed=series.failed[: version + 1],
         )
-        holding = CriterionTrend(so_far, margin, 1, False, rng).alarms(0, Allowances())
+        holding = CriterionTrend(so_far, margin, 1, False, Allowances(), rng).alarms(0)
         alarms |= {alarm.alarm for alarm in holding}
     return [{"any alarm": bool(alarms)}]
 

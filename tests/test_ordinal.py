@@ -169,7 +169,7 @@ def test_the_choice_of_likelihood_is_stated_and_keeps_the_released_variables():
     prior = {"noise_level": jb.Prior("HalfNormal")}
     fits = {
         "ordinal, because the scores are on 5": jb.ScoreModel((1, 5)).fit(grades()),
-        "normal, because a prior": jb.ScoreModel((1, 5), priors=prior).fit(grades()),
+        "normal, because that was asked": jb.ScoreModel((1, 5), likelihood="normal").fit(grades()),
         "normal, because the scores are continuous": jb.ScoreModel().fit(score_table(0)[0]),
     }
     for reason, fit in fits.items():

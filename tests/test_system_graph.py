@@ -105,9 +105,10 @@ def test_near_the_ceiling_and_with_raters_the_fast_fit_agrees_with_nuts():
     )
     second = table.query("judge == 'human'")[:6].assign(rater="harsh", score=[1, 1, 0, 1, 1, 1])
     model, table = jb.SystemModel("human"), pd.concat([table, second])
-    options = {"draws": 1500, "tune": 500, "chains": 2, "log_likelihood": True}
+    # These scores are so skewed that the sd of a thousand draws is off by a tenth.
+    options = {"draws": 6000, "tune": 500, "chains": 2, "log_likelihood": True}
     fast, slow = (
-        model.fit(table, random_seed=0),
+        model.fit(table, random_seed=0, draws=16_000),
         model.fit(table, method="nuts", random_seed=0, **options),
     )
     fast, slow = (

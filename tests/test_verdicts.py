@@ -259,8 +259,9 @@ def test_a_noisy_judges_gaps_between_systems_count_for_more(name):
         means = [jb.leaderboard(fit(table, **settings))["mean"].sort_index() for table in tables]
         return np.polyfit([*rates.values()], np.mean(means, axis=0), 1)[0]
 
-    ours = kept(likelihood="bernoulli" if "probit" in name else "normal")
-    assert ours > kept(priors={name: jb.Prior("Normal", mu=0, sigma=1e-6)}) + 0.05
+    likelihood = "bernoulli" if "probit" in name else "normal"
+    without = kept(likelihood=likelihood, priors={name: jb.Prior("Normal", mu=0, sigma=1e-6)})
+    assert kept(likelihood=likelihood) > without + 0.05
 
 
 def test_missing_judges_scores_widen_the_interval():

@@ -1,12 +1,14 @@
 """The commands and their options."""
 
 import argparse
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from judgebudget import __version__
+from judgebudget.cli.help import POSITIONALS, SECTIONS, opening
 from judgebudget.cli.model_options import (
     ADD_OPTIONS,
     add_criteria,
@@ -31,9 +33,19 @@ class _Once(argparse.Action):
 
 
 class _Parser(argparse.ArgumentParser):
+    """Its help lists each flag under the heading that `SECTIONS` gives it."""
+
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
+        self._sections: dict[str, Any] = {}
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
         self.register("action", None, _Once)
+        self._sections = {title: self.add_argument_group(title) for title in SECTIONS}
+
+    def add_argument(self, *names: str, **settings: Any) -> Any:
+        for title, section in self._sections.items():
+            if names[-1] in SECTIONS[title].split():
+                return section.add_argument(*names, **settings)
+        return super().add_argument(*names, **settings)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
@@ -44,6 +56,17 @@ def _assignments(text: str) -> list[tuple[str, str]]:
     if not all("=" in part for part in parts):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
     return [(name.strip(), value.strip()) for name, _, value in (p.rpartition("=") for p in parts)]
+
+
+def _asked_scale(text: str) -> tuple[str, tuple[float, float]]:
+    """Read pass or LOW-HIGH, with any criterion before it. "*" stands for all others."""
+    name, _, scale = text.rpartition("=")
+    if scale == "pass":
+        return name or "*", (0.0, 1.0)
+    ends = re.fullmatch(r"(-?\d+(?:\.\d+)?)-(\d+(?:\.\d+)?)", scale)
+    if not ends:
+        raise argparse.ArgumentTypeError(f"expected pass or LOW-HIGH, such as 1-5, not {scale!r}")
+    return name or "*", (float(ends[1]), float(ends[2]))
 
 
 def _text_options(add: Any) -> None:
@@ -76,7 +99,7 @@ def table_options(command: argparse.ArgumentParser) -> None:
     add("--reference", action="append", default=[], metavar="JUDGE", help=trusted)
     add("--no-reference", action="store_true", help="take the mean of all judges, human too")
     pairs("--costs", metavar="JUDGE=PRICE", help="the price of a call")
-    add("--method", choices=["laplace", "nuts"], default="laplace")
+    add("--method", choices=["laplace", "nuts"], default="laplace", help="default: laplace")
     add("--seed", type=int, default=0, help="the random seed (default: 0)")
 
 
@@ -87,21 +110,33 @@ def output_options(command: argparse.ArgumentParser, plan: str) -> None:
     add("--save", metavar="FILE.nc", help="save the posterior")
     add("--csv", help="write the whole answer; - for standard output")
     add(plan, dest="plan_csv", help="write what to ask next")
+    add("--report", metavar="FILE.html", help="write a report")
+    _pointwise_option(command)
+
+
+def _pointwise_option(command: argparse.ArgumentParser) -> None:
+    stored = "keep log likelihoods and replicates, for a report's predictive check and Pareto k"
+    command.add_argument("--pointwise", action="store_true", help=stored)
 
 
 def parser() -> argparse.ArgumentParser:
     """Return the parser of the whole command line."""
-    main = _Parser(
-        prog="judgebudget", description="What to believe from LLM judges, and what to ask next."
-    )
+    description = opening("What to believe from LLM judges, and what to ask next", "")
+    main = _Parser(prog="judgebudget", description=description)
     main.add_argument("--version", action="version", version=__version__)
-    commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = main.add_subparsers(
+        title="Commands", dest="command", required=True, metavar="COMMAND"
+    )
 
     def command(
         name: str, summary: str, file: str, module: str = "cli.campaigns", **options: Any
     ) -> Any:
         subparser = commands.add_parser(
-            name, help=summary, description=summary, conflict_handler="resolve"
+            name,
+            help=summary,
+            description=opening(summary, name),
+            usage=f"%(prog)s {POSITIONALS.get(name, 'FILE')} [options]",
+            conflict_handler="resolve",
         )
         subparser.add_argument("file", type=Path, metavar="FILE", help=file, **options)
         subparser.set_defaults(module=f"judgebudget.{module}")
@@ -126,7 +161,6 @@ def _system_commands(command: Callable[..., Any]) -> None:
     add("--by", choices=["category", "criterion", "opponent"], help="slice the leaderboard")
     add("--elo", action="store_true", help="for verdicts, Elo ratings in place of win rates")
     add("--next", type=int, metavar="N", help="suggest this many answers to label, or pairs")
-    add("--report", type=Path, metavar="FILE.html", help="write a report")
     output_options(board, "--next-csv")
     _page_options(board)
 
@@ -144,8 +178,8 @@ def _system_commands(command: Callable[..., Any]) -> None:
     summary = "say whether a new system is worse; exits with 3 if so, and with 4 if undecided"
     compare = command("compare", summary, sources, "cli.leaderboard", nargs="+")
     add = compare.add_argument
-    add("new", metavar="NEW")
-    add("old", metavar="OLD")
+    add("new", metavar="NEW", help="the system in question")
+    add("old", metavar="OLD", help="the system to hold it against")
     add("--margin", type=number_or_share, default=0.0, help="an acceptable loss: 0.02, or 10%%")
     add("--confidence", type=float, default=0.95, help="default: 0.95")
     table_options(compare)
@@ -225,6 +259,8 @@ def _page_options(command: argparse.ArgumentParser, *names: str, **default: Any)
         **default,
     )
     add("--rubric", metavar="[CRITERION=]FILE", help="what the page says to judge by", **MANY)
+    scale = "what people are asked for, such as facts=pass tone=1-5 (default: the scores' scale)"
+    add("--ask", type=_asked_scale, metavar="[CRITERION=]SCALE", help=scale, **MANY)
     add("--raters", metavar="NAME", help="write a page for each; they overlap a little", **MANY)
 
 
@@ -278,7 +314,6 @@ def _item_commands(command: Callable[..., Any]) -> None:
     add("--next", type=int, metavar="N", help="suggest this many pairs")
     add("--rule", default="value", help="value (default), boundary, global or round_robin")
     add("--by", metavar="COLUMN", help="find the top k in each group of items, such as prompt")
-    add("--report", type=Path, metavar="FILE.html", help="write a report")
     output_options(rank, "--next-csv")
 
     summary = "estimate scores, and plan further calls"
@@ -298,6 +333,7 @@ def _item_commands(command: Callable[..., Any]) -> None:
     for add_options in ADD_OPTIONS.values():
         add_options(report)
     table_options(report)
+    _pointwise_option(report)
 
     top = "the size of the top (default: 5, or half of fewer than ten items)"
     budget = "plan calls for this much; without --costs, a call costs 1"
@@ -330,4 +366,4 @@ def _campaign_commands(command: Callable[..., Any]) -> None:
     cancel = command("cancel", "cancel open requests and release their money", either)
     cancel.add_argument("ids", nargs="*", type=int, metavar="ID", help="default: all")
     withdraw = command("withdraw", "take back mistaken answers; their cost stays", either)
-    withdraw.add_argument("ids", nargs="+", type=int, metavar="ID")
+    withdraw.add_argument("ids", nargs="+", type=int, metavar="ID", help="the requests' ids")

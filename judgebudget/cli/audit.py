@@ -17,6 +17,12 @@ from judgebudget.render.audit import (
 from judgebudget.render.document import Paragraph, Verdict
 from judgebudget.render.formats.text import show
 
+_MEANINGS = {
+    "pass": "The judge passes: it is shown to reach its floors.",
+    "fail": "The judge fails: it is shown to be below a floor.",
+    "undecided": "It is undecided whether the judge reaches its floors.",
+}
+
 
 def audit(options: Namespace) -> int:
     """Say in plain words how far the judges and the prompts can be trusted."""
@@ -38,26 +44,27 @@ def audit(options: Namespace) -> int:
         raise jb.JudgeBudgetError(
             "--at-least and --costs need people's labels, and there are none."
         )
+    verdicts = {}
     if floors:
-        verdicts = {name: judge_audit.meets(floors) for name, judge_audit in audits.items()}
-    else:
-        verdicts = {}
+        for name, judge_audit in audits.items():
+            status, reasons = judge_audit.meets(floors)
+            verdicts[name] = Verdict(status, " ".join(reasons), _MEANINGS[status])
     if options.report:
         from judgebudget.render.formats import html
         from judgebudget.render.report import pages
 
-        html.save(pages.of_audits(audits, fits), options.report)
+        html.save(pages.of_audits(audits, fits, verdicts), options.report)
     # A reader who closes the pipe early must not turn a failed gate into a pass.
     with suppress(BrokenPipeError):
         for name, fit in fits.items():
             if name:
                 show(Paragraph(f"Criterion {name}"))
             if name in verdicts:
-                verdict, reasons = verdicts[name]
-                show(Verdict(verdict, " ".join(reasons)))
+                show(verdicts[name])
             show(*summary(audits.get(name)))
             if SystemFit.of(fit) is not None:
                 show(*prompt_summary(jb.audit_prompts(fit)))
         if options.report:
             print(f"Wrote {options.report}")
-    return min((EXIT[verdict] for verdict, _ in verdicts.values() if verdict != "pass"), default=0)
+    statuses = {verdict.status for verdict in verdicts.values()} - {"pass"}
+    return min((EXIT[status] for status in statuses), default=0)

@@ -111,7 +111,7 @@ def trend(options: Namespace) -> int:
         n_labels = sum(len(series.labels) for series in criteria)
         rng = generator(options.seed + len(criteria[0].versions) + n_labels)
         task = weekly.choose(options.file, criteria, count, options.raters, rng)
-        sheet = label_files.write(options, task)
+        sheet = label_files.write(options, task, result.criteria)
     if options.report:
         from judgebudget.render.formats import html
         from judgebudget.render.report import pages

@@ -78,7 +78,8 @@ def _at_random(tables: list[Table], options: Namespace) -> sheets.LabellingTask:
     rows[CODE] = answers.codes(rows)
     rows = rows[~rows[CODE].isin(done)].drop_duplicates(CODE)
     sample = fair_sample(rows["prompt"].to_numpy(), whole(options.next, "-n"), rng, per_group=2)
-    names = [name for name in label_files.rubrics(options) if name != OTHERS]
+    named = dict.fromkeys([*label_files.rubrics(options), *dict(options.ask)])
+    names = [name for name in named if name != OTHERS]
     names = names or [options.criterion or ""]
     criteria = [sheets.Criterion(n, (0, 1), True, _is_lower(options, n, names)) for n in names]
     chosen = rows.iloc[sample].reset_index(drop=True)
@@ -90,6 +91,6 @@ def _is_lower(options: Namespace, name: str, names: list[str]) -> bool:
     lower = direction(flags.direction(options), name, list(filter(None, names)))
     if lower is None:
         lower, undirected = by_name([name])
-        if undirected and options.scale:
+        if undirected and (options.scale or dict(options.ask).get(name, (0, 1)) != (0, 1)):
             raise JudgeBudgetError(unknown_direction(undirected))
     return lower

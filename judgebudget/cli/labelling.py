@@ -62,7 +62,7 @@ def to_label(
     fits = labels.fits_to_label(posterior, criteria)
     rows = sheets.with_texts(*labels.choose(fits, n, None, between, generator(options.seed)))
     task = sheets.LabellingTask(rows, [sheets.Criterion.of(fit.data) for fit in fits])
-    return label_files.write(options, task)
+    return label_files.write(options, task, read.criteria(posterior))
 
 
 def _pairs_to_judge(options: Namespace, posterior: xr.DataTree, n: int) -> pd.DataFrame:
@@ -83,10 +83,13 @@ def print_sheet(options: Namespace, sheet: pd.DataFrame | None) -> None:
     """Say where the chosen answers were written, or else show them."""
     if sheet is None:
         return
-    written = [str(path) for path in _named(options) if path]
+    paths = _named(options)
+    if not label_files.can_be_shown(sheet):
+        paths = [path for path in paths if path not in label_files.pages(options).values()]
+    written = [str(path) for path in paths if path]
     if written:
         print(f"Wrote {len(sheet):,} rows to label to {', '.join(written)}.")
-    else:
+    elif len(sheet):
         show(in_short(sheet, "What to label next"))
 
 

@@ -12,7 +12,7 @@ from judgebudget.render.formats.text import show
 
 def score(options: Namespace) -> None:
     """Print the estimates and a plan."""
-    outputs.check(options, options.save, options.csv, options.plan_csv)
+    outputs.check(options, options.save, options.csv, options.plan_csv, options.report)
     if options.plan_csv and options.budget is None:
         raise jb.JudgeBudgetError("--plan-csv needs a --budget.")
     posterior = sources.source(options, ["scores"]).posterior
@@ -42,3 +42,7 @@ def score(options: Namespace) -> None:
             needed = jb.budget_for_error(posterior, costs, options.target_error, options.p)
             needed = float(f"{needed:.3g}")
             print(f"The target error needs a further budget of {needed:,g}{unit}.")
+        if options.report:
+            prices = flags.costs(options)
+            jb.write_report(posterior, options.report, costs=prices, budget=options.budget)
+            print(f"Wrote {options.report}")

@@ -133,7 +133,7 @@ def _saved(path: Path, options: Namespace) -> Source:
             "cannot change. "
             "Leave the flag out, or fit the tables again."
         )
-    _say_unused(options, _READING, "a saved fit")
+    _say_unused(options, (*_READING, "pointwise"), "a saved fit")
     if options.method not in ("laplace", posterior.attrs.get("method")):
         warn("--method has no effect on a saved fit.")
     return Source(posterior)
@@ -153,7 +153,7 @@ def _from_campaign(path: Path, options: Namespace) -> Source:
         whole = Namespace(**vars(completed) | {"judge": []})
         more = job.read(whole)[0]
     unused = ["items"] if options.file else [name for name in _READING if name != "judge"]
-    _say_unused(options, unused, "a campaign")
+    _say_unused(options, (*unused, "pointwise"), "a campaign")
     stale = behind(path, campaign)
     if stale:
         warn(stale)
@@ -171,18 +171,15 @@ def _from_campaign(path: Path, options: Namespace) -> Source:
 def _from_tables(options: Namespace, jobs: list[str]) -> Source:
     job = JOBS[next((name for name in jobs[:-1] if _takes(name, options)), jobs[-1])]
     of_flags = job.settings(options)
-    if "scale" in of_flags and getattr(
-        options, "next_page", None
-    ):  # It is that of people's labels.
+    has_page = bool(getattr(options, "next_page", None))
+    if "scale" in of_flags and has_page:  # It is that of people's labels.
         of_flags.setdefault("reference", PEOPLE)
     model = job.model(**of_flags)  # A bad flag is refused before a long read.
     table, items = job.read(Namespace(**vars(options), versions=versions.needed(options)))
     # Labels may be still to come, so a gate's command need not change when they arrive.
-    may_wait = options.command in ("gate", "compare", "label") or getattr(
-        options, "next_page", None
-    )
+    may_wait = options.command in ("gate", "compare", "label") or has_page
     awaited = [PEOPLE] if of_flags.get("reference") == PEOPLE and may_wait else []
-    fit = partial(_fit, model, table, items, options.seed, awaited)
+    fit = partial(_fit, model, table, items, options, awaited)
     return Source(fit(options.method), fit)
 
 
@@ -203,7 +200,7 @@ def _fit(
     model: Model,
     table: pd.DataFrame,
     items: Any,
-    seed: int,
+    options: Namespace,
     judges: list[str],
     method: str,
 ) -> xr.DataTree:
@@ -211,5 +208,14 @@ def _fit(
     if method == "nuts" or len(table) > _MANY_ROWS:
         slow = "; compiling can take a minute" if method == "nuts" else ""
         say("fitting", f"{len(table):,} rows by {method}{slow}")
-    bar = sys.stderr.isatty()
-    return model.fit(table, items, method=method, random_seed=seed, judges=judges, progressbar=bar)
+    pointwise = getattr(options, "pointwise", False)
+    return model.fit(
+        table,
+        items,
+        method=method,
+        random_seed=options.seed,
+        judges=judges,
+        log_likelihood=pointwise,
+        posterior_predictive=pointwise,
+        progressbar=sys.stderr.isatty(),
+    )

@@ -46,6 +46,7 @@ class Difference:
     failed. An `obstacle` is a reason why there can be no verdict, and a `hold` one why there can be
     no pass. `dof` are the degrees of freedom of the sampling error, and `labels_sd` is the sd
     without it. `on_judges` says that labels alone would show far less.
+    `has_failed_calls` is about the new system, and not about prompts that it lacks.
     """
 
     draws: np.ndarray
@@ -62,6 +63,7 @@ class Difference:
     dof: float = np.inf
     labels_sd: float = 0.0
     on_judges: bool = False
+    has_failed_calls: bool = False
 
     @property
     def gain(self) -> np.ndarray:

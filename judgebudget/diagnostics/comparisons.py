@@ -147,8 +147,9 @@ def decision_changes(
 ) -> tuple[str, bool]:
     """Say whether two fits give the same top k."""
     k = default_k(laplace) if purpose.k is None else purpose.k
-    fast = top_k(laplace, k)["p_top_k"]
-    slow = top_k(nuts, k)["p_top_k"]
+    name = purpose.answer_of(laplace)
+    fast = top_k(laplace, k, var_name=name)["p_top_k"]
+    slow = top_k(nuts, k, var_name=name)["p_top_k"]
     # A probability's Monte Carlo error is at most half of `mc_error`; three times that is allowed.
     gap = float((fast - slow).abs().max())
     allowed = 0.03 + 1.5 * mc_error

@@ -8,16 +8,16 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.decisions.purpose import Purpose
+from judgebudget.diagnostics import comparisons
 from judgebudget.diagnostics.by_job import checks_of
 from judgebudget.diagnostics.computation import chains
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import (
-    answer_name,
     flat,
     one_criterion,
     parameters,
-    summarise,
+    summarise_any,
 )
 
 
@@ -51,7 +51,10 @@ class FitComparison:
     @property
     def times(self) -> str:
         """The seconds in words."""
-        return ", ".join(f"{name} {seconds:.2g} s" for name, seconds in self.seconds.items())
+        return ", ".join(
+            f"{name} not recorded" if np.isnan(seconds) else f"{name} {seconds:.2g} s"
+            for name, seconds in self.seconds.items()
+        )
 
     def __repr__(self) -> str:
         table = self.variables.round(2).to_string()
@@ -66,6 +69,7 @@ def compare_fits(
     costs: Mapping[str, float] | None = None,
     budget: float | None = None,
     criterion: str | None = None,
+    var_name: str | None = None,
 ) -> FitComparison:
     """Set a Laplace fit beside a NUTS fit of the same model and data.
 
@@ -80,6 +84,9 @@ def compare_fits(
         For scores, the budget to plan. The default is the price of the calls so far.
     criterion : str, optional
         For systems, needed if the fits have several.
+    var_name : str, optional
+        The variable that holds the answer, for a model of your own. With `k`, the decision is its
+        top k; without, only its means and intervals are compared.
 
     Returns
     -------
@@ -99,15 +106,14 @@ def compare_fits(
     fast = FitContext(laplace)
     slow = FitContext(nuts)
     for name, what in (("data_hash", "data"), ("model", "models")):
-        if name in laplace.attrs and laplace.attrs[name] != nuts.attrs.get(
-            name, laplace.attrs[name]
-        ):
+        if name in laplace.attrs and name in nuts.attrs and laplace.attrs[name] != nuts.attrs[name]:
             raise JudgeBudgetError(
                 f"The two fits are of different {what}, so they cannot be compared."
             )
-    main = answer_name(laplace)
-    summary = summarise(laplace, main, 0.9)
-    if not summary.index.equals(summarise(nuts, main, 0.9).index):
+    purpose = Purpose(k, costs, budget, var_name=var_name)
+    main = purpose.answer_of(laplace)
+    summary = summarise_any(laplace, main, 0.9)
+    if not summary.index.equals(summarise_any(nuts, main, 0.9).index):
         raise JudgeBudgetError("The two fits are of different items, so they cannot be compared.")
     names = [
         main,
@@ -119,10 +125,22 @@ def compare_fits(
     ]
     rows = {n: _shifts(fast.draws[n], slow.draws[n], summary if n == main else None) for n in names}
     variables = pd.DataFrame({n: row for n, row in rows.items() if row}).T
+    if main not in variables.index:
+        raise JudgeBudgetError(
+            f"{main!r} is the same in every draw, so there is nothing to compare."
+        )
     of_answer = variables.loc[main]
-    decision, changes = checks_of(laplace).decision_changes(
-        laplace, nuts, of_answer["mc_error"], Purpose(k, costs, budget)
-    )
+    if not purpose.is_own(laplace):
+        decision, changes = checks_of(laplace).decision_changes(
+            laplace, nuts, of_answer["mc_error"], purpose
+        )
+    elif k is not None:
+        decision, changes = comparisons.decision_changes(
+            laplace, nuts, of_answer["mc_error"], purpose
+        )
+    else:
+        decision = "No decision is compared; k= would compare a top k."
+        changes = False
 
     faults = {
         "its means are shifted": of_answer["median_shift"] > 0.1 + of_answer["mc_error"]
@@ -143,7 +161,8 @@ def compare_fits(
     elif shortcomings:
         verdict = f"Laplace is not good enough here: {'; '.join(shortcomings)}. Use NUTS."
     else:
-        verdict = f"Laplace is good enough here: NUTS gives the same {main} and decision."
+        verdict = f"Laplace is good enough here: NUTS gives the same {main}"
+        verdict += "." if purpose.is_own(laplace) and k is None else " and decision."
     names = ["laplace", "second laplace" if slow.laplace else "nuts"]
     seconds = {n: float(fit.attrs.get("seconds", np.nan)) for n, fit in zip(names, (laplace, nuts))}
     return FitComparison(

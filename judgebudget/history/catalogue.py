@@ -136,11 +136,12 @@ class Catalogue:
         }
         return [(by_root[id_], table) for id_, table in joined.items() if len(table)]
 
-    def labels(self) -> pd.DataFrame | None:
-        """Return all labels without their texts, with the position of their `record`."""
-        parts = [
-            record.table(False).assign(record=n) for n, record in enumerate(self.of_kind("labels"))
-        ]
+    def labels(self, notes: bool = False) -> pd.DataFrame | None:
+        """Return all labels with the position of their `record`, and no texts but any `notes`."""
+        parts = []
+        for position, record in enumerate(self.of_kind("labels")):
+            rows = record.table(texts=False).assign(record=position)
+            parts.append(rows.join(record.table().filter(["reason"])) if notes else rows)
         return pd.concat(parts, ignore_index=True) if parts else None
 
     def labelled(self, other_than: Collection[str]) -> list[str]:

@@ -125,6 +125,7 @@ def of_labels(
     handles = {name: rows[name].where(by_id) for name in ("system", "trial") if name in rows}
     rows = rows.assign(**handles).drop(columns=["category", "cluster", "weight"], errors="ignore")
     placed = keys.placed(rows.assign(record=0), runs) if runs else rows[:0]
+    placed = placed.dropna(subset="score")
     about = {
         "labels": int(rows["score"].count()),
         "placed": len(placed),

@@ -63,7 +63,7 @@ class HistorySource:
 
     def labels(self, parts: Sequence[pd.DataFrame]) -> Table | None:
         """Return the labels of the answers in these tidy tables, if there are any."""
-        stored = self.catalogue.labels()
+        stored = self.catalogue.labels(notes=True)
         if stored is None:
             return None
         runs = [plain(part[~answers.labelled(part, ())]) for part in parts]

@@ -21,7 +21,7 @@ class Timeline(NamedTuple):
 
     A score's `run` counts the runs in the order in which they were recorded. Its `attempt` is the
     run in which its answer was made, which is an earlier one if it was judged again. `pinned_at` is
-    the number of runs before the baseline was pinned.
+    the number of runs before the baseline was pinned. `origins` has each version's date and commit.
     """
 
     scores: pd.DataFrame
@@ -30,6 +30,7 @@ class Timeline(NamedTuple):
     baseline: str
     pinned_at: int
     notes: list[str]
+    origins: pd.DataFrame
 
 
 def runs(
@@ -68,7 +69,15 @@ def read(catalogue: Catalogue) -> Timeline:
     pin = catalogue.pin
     pinned_at = sum(run.id < pin.id for run in catalogue.of_kind("run")) if pin else 0
     frame = frame.assign(prompt=names, recorded_prompt=frame["prompt"])
-    return Timeline(frame, labels, list(catalogue.runs), baseline, pinned_at, notes)
+    first_runs = [of_version[0] for of_version in catalogue.runs.values()]
+    origins = pd.DataFrame(
+        {
+            "version": list(catalogue.runs),
+            "date": [(run.committed or run.time).partition("T")[0] for run in first_runs],
+            "commit": [run.commit or "" for run in first_runs],
+        }
+    )
+    return Timeline(frame, labels, list(catalogue.runs), baseline, pinned_at, notes, origins)
 
 
 def _questions(frame: pd.DataFrame) -> tuple[pd.Series, list[str]]:

@@ -18,6 +18,8 @@ class Facts:
         none of the runs.
     notes : sequence of str
         What was assumed in reading the table.
+    unscored_notes : sequence of mapping
+        What people wrote on answers that they gave no score: system, prompt, criterion and note.
     criterion : str
         The one criterion that the user picked, if any.
     criteria, fitted_criteria : sequence of str
@@ -36,6 +38,7 @@ class Facts:
     unmatched: Mapping[str, int] = field(default_factory=dict)
     set_aside: Mapping[str, int] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    unscored_notes: Sequence[Mapping[str, str]] = ()
     criterion: str = ""
     criteria: Sequence[str] = ()
     fitted_criteria: Sequence[str] = ()

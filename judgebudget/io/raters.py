@@ -8,9 +8,15 @@ from judgebudget.io.table import filled
 PAGE, BROWSER, DOWNLOADED = "page", "browser_id", "downloaded_at"
 
 
+def is_unscored(labels: pd.DataFrame) -> pd.Series:
+    """Mark the rows of a page's download that have no score, as after "cannot tell"."""
+    return labels["score"].isna() & (filled(labels, DOWNLOADED) != "")
+
+
 def newest(labels: pd.DataFrame, about: list[pd.Series]) -> pd.DataFrame:
     """Keep each person's newest label `about` an answer. A newer one with no score takes it back.
 
+    Such a row stays only for its note.
     Names that differ only in case or spaces are one person's, and a person who gives none is known
     by their browser. Rows that say nothing of who or when are all kept.
     """
@@ -29,5 +35,5 @@ def newest(labels: pd.DataFrame, about: list[pd.Series]) -> pd.DataFrame:
     whose = [*about, rater.fillna("")]
     is_old = (time < time.groupby(whose).transform("max")) & rater.notna()
     is_copy = pd.concat([*whose, time], axis=1).duplicated() & (time != "")
-    is_taken_back = labels["score"].isna() & (time != "")
+    is_taken_back = is_unscored(labels) & (filled(labels, "reason") == "")
     return labels.assign(rater=rater)[~(is_old | is_copy | is_taken_back)]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from judgebudget.diagnostics.by_job import checks_of
 from judgebudget.models.fitted import FitContext
 from judgebudget.plots import style
-from judgebudget.posterior.read import answer_name, summarise
+from judgebudget.posterior.read import answer_name, summarise_any
 
 
 def plot_fit_comparison(
@@ -34,8 +34,8 @@ def plot_fit_comparison(
     >>> ax = plot_fit_comparison(laplace, nuts)
     """
     name = var_name or answer_name(laplace)
-    fast = summarise(laplace, name, 0.9)
-    slow = summarise(nuts, name, 0.9)
+    fast = summarise_any(laplace, name, 0.9)
+    slow = summarise_any(nuts, name, 0.9)
     shift = (fast["mean"] - slow["mean"]) / slow["sd"]
     ratio = fast["sd"] / slow["sd"]
     ax = style.axes(ax)

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from judgebudget.diagnostics.audits.agreement import pass_and_fail_rates
 from judgebudget.diagnostics.audits.judges import audit_judges
 from judgebudget.diagnostics.by_job import checks_of
 from judgebudget.errors import JudgeBudgetError
@@ -89,17 +90,16 @@ def draw_biases(
     return ax
 
 
-def draw_agreement(judges: pd.DataFrame, raters_kappa: float, *, ax: Axes | None = None) -> Axes:
+def draw_agreement(
+    judges: pd.DataFrame, raters_kappa: float, lower_is_better: bool, *, ax: Axes | None = None
+) -> Axes:
     """Plot an audit's kappa, sensitivity and specificity; or, where there is no kappa, its bias."""
-    words = {
-        "kappa": "kappa",
-        "sensitivity": "passes found",
-        "specificity": "fails caught",
-    }
+    of_passes, of_fails = pass_and_fail_rates(lower_is_better)
+    words = {"kappa": "kappa", of_passes: "passes found", of_fails: "fails caught"}
     if not judges["kappa"].notna().any():
         words = {"bias": "gap to the reference"}
     rows = {
-        (style.label(judge, 13), word): [row[name], row[f"{name}_lower"], row[f"{name}_upper"]]
+        (judge, word): [row[name], row[f"{name}_lower"], row[f"{name}_upper"]]
         for judge, row in judges.iterrows()
         for name, word in words.items()
         if pd.notna(row[name])
@@ -107,7 +107,7 @@ def draw_agreement(judges: pd.DataFrame, raters_kappa: float, *, ax: Axes | None
     table = pd.DataFrame(rows.values(), list(rows), ["mean", "lower", "upper"])
     ax = style.axes(ax, len(table))
     style.intervals(ax, np.arange(1, len(table) + 1), table, style.BLUE)
-    style.label_rows(ax, [": ".join(name) for name in rows], "judges")
+    style.label_rows(ax, [f"{judge}: {word}" for judge, word in rows], "judges", width=44)
     if "bias" in words:
         ax.axvline(0, color=style.GREY, lw=0.8)
     elif not np.isnan(raters_kappa):
@@ -136,7 +136,7 @@ def draw_panel(
         color = "white" if abs(value) > 0.6 else "black"
         ax.text(column, row, f"{value:z.2f}", ha="center", va="center", color=color, fontsize=8)
     at = np.arange(len(values))
-    names = [style.label(name, 24) for name in contributions.index]
+    names = style.labels(contributions.index, 24)
     ax.set_xticks(at, names, rotation=35, ha="right", rotation_mode="anchor", fontsize=9)
     ax.set_yticks(at, names, fontsize=9)
     shares = [

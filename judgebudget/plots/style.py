@@ -10,6 +10,8 @@ from judgebudget.wording import printable
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#7a828a"
 MOST_LABELS = 40
+# Longer labels would leave the plot no room.
+_LONGEST_LABEL = 56
 
 
 def axes(ax: Axes | None, rows: int = 0) -> Axes:
@@ -37,12 +39,20 @@ def label(text: object, width: int = 28) -> str:
     return printable(text, width).replace("$", r"\$")
 
 
-def label_rows(ax: Axes, names: Iterable[object], otherwise: str) -> None:
+def labels(names: Iterable[object], width: int = 28) -> list[str]:
+    """Shorten names, but not so far that different ones look alike, if a plot has the room."""
+    names = list(names)
+    while width < _LONGEST_LABEL and len({label(name, width) for name in names}) < len({*names}):
+        width += 4
+    return [label(name, width) for name in names]
+
+
+def label_rows(ax: Axes, names: Iterable[object], otherwise: str, width: int = 28) -> None:
     """Name the rows 1, 2, ... from the top, or only the axis if there are too many."""
     names = list(names)
     ax.set_ylim(len(names) + 0.5, 0.5)
     if len(names) <= MOST_LABELS:
-        ax.set_yticks(range(1, len(names) + 1), [label(name) for name in names], fontsize=9)
+        ax.set_yticks(range(1, len(names) + 1), labels(names, width), fontsize=9)
     else:
         ax.set_ylabel(otherwise)
 

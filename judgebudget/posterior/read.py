@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,17 @@ def flat(array: xr.DataArray) -> np.ndarray:
     return values.reshape(-1, *values.shape[2:])
 
 
+def elements(posterior: Any, name: str) -> pd.DataFrame:
+    """Return the draws of a variable with any dims, with a column for each of its elements."""
+    dataset = group(posterior, "posterior")
+    dims = [str(dim) for dim in dataset[name].dims] if name in dataset.data_vars else []
+    dims = [dim for dim in dims if dim not in SAMPLE_DIMS]
+    array = variable(posterior, name, *dims)
+    names = [", ".join(parts) or name for parts in product(*(ids(array, dim) for dim in dims))]
+    columns = pd.Index(names, name=", ".join(dims) or "variable")
+    return pd.DataFrame(flat(array).reshape(-1, len(names)), columns=columns)
+
+
 def exact_moments(posterior: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the mean and sd that a Laplace fit carries, if they still describe the draws."""
     laplace = group(posterior, "laplace")
@@ -168,6 +180,14 @@ def summarise(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
         table = describe(flat(array), ids(array, "item_id"), ci_prob)
     table.attrs["assumptions"] = assumptions(posterior)
     return table
+
+
+def summarise_any(posterior: Any, name: str, ci_prob: float) -> pd.DataFrame:
+    """Describe each element of a variable, which need not have one for each item."""
+    draws = elements(posterior, name)
+    if group(posterior, "posterior")[name].ndim == len(SAMPLE_DIMS) + 1:
+        return summarise(posterior, name, ci_prob)
+    return describe(draws.to_numpy(), draws.columns, ci_prob)
 
 
 def settings(posterior: Any) -> dict[str, Any]:
@@ -258,7 +278,10 @@ def job_of(posterior: Any) -> str:
         if answer in variables:
             return job
     names = " or ".join(map(repr, ANSWERS.values()))
-    raise JudgeBudgetError(f"The posterior has no variable {names}, only {listing(variables, 12)}.")
+    raise JudgeBudgetError(
+        f"The posterior has no variable {names}, only {listing(variables, 12)}. Name yours with "
+        "var_name=."
+    )
 
 
 def answer_name(posterior: Any) -> str:

@@ -25,6 +25,11 @@ def identified(
     `file` is the position in `tables` of each row's source, [row]. Also return the notes.
     """
     frame, file = _each_label_once(frame, file)
+    is_unscored = raters.is_unscored(frame).to_numpy()
+    unscored = frame[is_unscored]
+    if len(unscored):
+        frame = frame[~is_unscored].reset_index(drop=True)
+        file = file[~is_unscored]
     frame, checklist_notes = checklists.as_shares(frame)
     if checklist_notes:
         file = file[frame.index]
@@ -63,6 +68,9 @@ def identified(
         notes += placed.notes
 
     frame.attrs = attrs
+    if len(unscored):
+        placed_notes = placement.place_notes(unscored, frame[~answers.labelled(frame, reference)])
+        set_facts(frame, unscored_notes=[*facts_of(frame).unscored_notes, *placed_notes])
     if set_aside:
         set_facts(frame, set_aside=added_counts(facts_of(frame).set_aside, set_aside))
     if has_several_files:

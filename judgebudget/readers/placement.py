@@ -1,6 +1,7 @@
 """Put the labels of a table beside their answers, and set aside those that have none."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,6 +69,16 @@ def place_labels(
     if len(unplaced):
         frame = frame.drop(unplaced.index).reset_index(drop=True)
     return Placed(frame, counts.to_dict(), notes)
+
+
+def place_notes(unscored: pd.DataFrame, runs: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Return `Facts.unscored_notes` for those rows whose answers are in the runs."""
+    answers = _answers(runs)
+    matched_to = matches(unscored, answers)
+    rows = unscored.loc[matched_to.index]
+    handles = answers.loc[matched_to, CELL].set_axis(rows.index)
+    notes = handles.assign(criterion=filled(rows, "criterion"), note=filled(rows, "reason"))
+    return notes.to_dict("records")
 
 
 def set_aside_note(count: int) -> str:

@@ -1,7 +1,10 @@
 """An audit of judges in plain words."""
 
+from typing import Any
+
 import pandas as pd
 
+from judgebudget.diagnostics.audits.agreement import pass_and_fail_rates
 from judgebudget.diagnostics.audits.result import JudgeAudit
 from judgebudget.errors import listing
 from judgebudget.render.document import Document, Example, Paragraph, Side, Table
@@ -26,7 +29,9 @@ def _range(row: pd.Series, name: str, form: str) -> str:
 def sentences(audit: JudgeAudit) -> list[str]:
     """Return a paragraph on each judge, and one on the raters."""
     judges = audit.judges[:_MOST_JUDGES]
-    of_judges = [_of_judge(printable(name), row) for name, row in judges.iterrows()]
+    of_judges = [
+        _of_judge(printable(name), row, audit.lower_is_better) for name, row in judges.iterrows()
+    ]
     return [*_choice(audit), *_of_panel(audit), *of_judges, *_of_raters(audit), *audit.notes]
 
 
@@ -96,7 +101,7 @@ def ranking_table(audit: JudgeAudit) -> pd.DataFrame | None:
         ]
 
     shown = {
-        "labels": table["labels"],
+        "labelled answers": table["labels"],
         "correlation with people": with_interval("correlation", "lower", "upper"),
         "against the leader": with_interval("gap", "gap_lower", "gap_upper", sign="+"),
         "clearly behind": table["behind"],
@@ -115,7 +120,7 @@ def examples(audit: JudgeAudit) -> list[Example]:
     worst = worst.iloc[worst.groupby("judge").cumcount().argsort(kind="stable")].fillna("")
     return [
         Example(
-            f"{row.get('prompt', row.get('item'))}: people gave {row['label']:.3g}, "
+            f"{_subject(row)}: people gave {row['label']:.3g}, "
             f"and {row['judge']} {row['score']:.3g}",
             {heading: row[name] for name, heading in _HEADINGS.items() if row.get(name)},
             [
@@ -127,7 +132,23 @@ def examples(audit: JudgeAudit) -> list[Example]:
     ]
 
 
-def _of_judge(name: str, row: pd.Series) -> str:
+def _subject(disagreement: dict[Any, Any]) -> str:
+    """Name the answer, the battle or the item."""
+    if "prompt" not in disagreement:
+        return str(disagreement["item"])
+    systems = [disagreement[name] for name in ("system", "opponent") if name in disagreement]
+    return f"{' against '.join(systems)} on {disagreement['prompt']}"
+
+
+def remarks_table(audit: JudgeAudit) -> Document:
+    """Return the table of people's notes, if they wrote any."""
+    if audit.remarks.empty:
+        return []
+    label = audit.remarks["label"].map("{:.3g}".format, "ignore").fillna("none")
+    return [Table(audit.remarks.assign(label=label).fillna(""), "People's notes", index=False)]
+
+
+def _of_judge(name: str, row: pd.Series, lower_is_better: bool) -> str:
     if pd.isna(row["bias"]):
         return f"{name} has scored nothing that has a label."
     if "agreement" in row:
@@ -140,13 +161,14 @@ def _of_judge(name: str, row: pd.Series) -> str:
         lower = row["bias_upper"] < 0
         lean = "higher than" if higher else "lower than" if lower else "about as high as"
         sentences = [
-            f"{name} scores {lean} the reference: on {row['labels']:,.0f} labels "
+            f"{name} scores {lean} the reference: on {row['labels']:,.0f} labelled answers "
             f"the gap is {_range(row, 'bias', '+z.2f')}."
         ]
-        if pd.notna(row["sensitivity"]):
-            sentences.append(f"It passes {_range(row, 'sensitivity', '.0%')} of the true passes.")
-        if pd.notna(row["specificity"]):
-            sentences.append(f"It catches {_range(row, 'specificity', '.0%')} of the true fails.")
+        of_passes, of_fails = pass_and_fail_rates(lower_is_better)
+        if pd.notna(row[of_passes]):
+            sentences.append(f"It passes {_range(row, of_passes, '.0%')} of the true passes.")
+        if pd.notna(row[of_fails]):
+            sentences.append(f"It catches {_range(row, of_fails, '.0%')} of the true fails.")
     if pd.notna(row["kappa"]):
         sentences.append(f"Its agreement beyond chance (kappa) is {_range(row, 'kappa', 'z.2f')}.")
     return " ".join([*sentences, f"With its help, a label is worth {row['worth']:.1f} plain ones."])
@@ -185,6 +207,9 @@ def summary(audit: JudgeAudit | None) -> Document:
         worst = worst.fillna("").groupby("judge").head(3)
         title = "The worst disagreements"
         document.append(Table(worst, title, most=3 * _MOST_JUDGES, index=False))
+    document += remarks_table(audit)
+    if audit.warning:
+        document.append(Paragraph(audit.warning, "warning"))
     return document
 
 

@@ -51,6 +51,14 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Code:
+    """A line to type, and its `purpose`."""
+
+    purpose: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Assumptions:
     """What an answer rests on. It shows nothing if there are no lines."""
 
@@ -123,13 +131,33 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Chart:
+    """A plot with panels of its own, such as ArviZ's. ``make()`` returns the matplotlib figure."""
+
+    caption: str
+    make: Callable[[], Any]
+
+
+@dataclass(frozen=True)
 class Checks:
     """Rows of `diagnose`."""
 
     rows: pd.DataFrame
 
 
-type Block = Title | Heading | Verdict | Paragraph | Bullets | Assumptions | Table | Figure | Checks
+type Block = (
+    Title
+    | Heading
+    | Verdict
+    | Paragraph
+    | Bullets
+    | Assumptions
+    | Table
+    | Code
+    | Figure
+    | Chart
+    | Checks
+)
 type Document = list[Block]
 
 

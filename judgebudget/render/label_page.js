@@ -1,7 +1,8 @@
 "use strict";
-// Users' texts reach the page only through textContent, so they stay text.
+// Users' texts reach the page through textContent, or as the HTML of `texts.as_html`, in which
+// they are escaped. So they stay text.
 const byId = (id) => document.getElementById(id);
-const { id, criteria, screens, rater } = JSON.parse(byId("content").textContent);
+const { id, criteria, rubrics, screens, rater } = JSON.parse(byId("content").textContent);
 const HEADINGS = { prompt_text: "Question", context: "Context", reference_answer: "Reference answer" };
 const CANNOT_TELL = "cannot tell";
 const STORE = `judgebudget-${id}`;
@@ -15,6 +16,11 @@ const steps = screens.flatMap((answers, screen) =>
 let state = { rater, at: 0, scores: {}, notes: {}, showsContext: true };
 let canStore = true;
 let drawnScreen = null;
+let drawnStep = null;
+let showsAsTyped = false;
+// The step that was scored last, until the person moves on; and the one to go back to after a note.
+let justScored = null;
+let afterNote = null;
 
 // A download tells two people who give no name apart by this.
 let browser = `b${Math.random().toString(36).slice(2, 10)}`;
@@ -51,7 +57,14 @@ function add(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
-function addText(parent, name, text) {
+const nameOf = ({ screen, side }) => (screens[screen].length > 1 ? `Answer ${"AB"[side]}` : "Answer");
+
+function addText(parent, answer, name) {
+  if (showsAsTyped) add(parent, "div", { className: "text as-typed", textContent: answer[name] });
+  else add(parent, "div", { className: "text prose", innerHTML: answer.html[name] });
+}
+
+function addSection(parent, answer, name) {
   if (name === "prompt_text") {
     add(parent, "h2", { textContent: HEADINGS[name] });
   } else {
@@ -59,71 +72,91 @@ function addText(parent, name, text) {
     const summary = add(parent, "summary", { textContent: `${HEADINGS[name]} ` });
     if (name === "context") add(summary, "kbd", { textContent: "x" });
   }
-  add(parent, "div", { className: name === "prompt_text" ? "text asked" : "text", textContent: text });
+  addText(parent, answer, name);
 }
 
-function addQuestion(parent, step, index) {
-  const { criterion } = step;
-  const question = add(parent, "div", { className: "question", id: `step-${index}`, textContent: criterion.question });
-  const choices = add(question, "div", { className: "choices" });
-  if (!criterion.options.length) {
-    const [min, max] = criterion.ends ?? ["", ""];
-    const field = add(choices, "input", { type: "number", step: "any", min, max, placeholder: "number, Enter" });
-    field.ariaLabel = criterion.question;
-    field.value = state.scores[step.key] === CANNOT_TELL ? "" : (state.scores[step.key] ?? "");
-    field.onfocus = () => state.at === index || change(() => (state.at = index));
-    field.oninput = () =>
-      change(() => (state.scores[step.key] = (field.validity.valid && field.value) || undefined));
+function drawScreen(screen) {
+  const answers = screens[screen];
+  byId("shared").replaceChildren();
+  byId("answers").replaceChildren();
+  const names = ["prompt_text", "reference_answer", "context"];
+  const isShared = (name) => answers.every((answer) => answer[name] === answers[0][name]);
+  for (const name of names.filter(isShared)) {
+    if (answers[0][name]) addSection(byId("shared"), answers[0], name);
   }
-  for (const { value, words, keys } of [...criterion.options, { value: CANNOT_TELL, words: "Cannot tell", keys: "c" }]) {
-    const button = add(choices, "button", { value, onclick: () => score(index, value) });
+  answers.forEach((answer, side) => {
+    const card = add(byId("answers"), "article");
+    add(card, "h2", { textContent: nameOf({ screen, side }) });
+    const given = add(card, "div", { className: "given" });
+    steps.forEach((step, index) => {
+      if (step.answer === answer) add(given, "button", { value: index, onclick: () => goTo(index) });
+    });
+    if (answer.text) addText(card, answer, "text");
+    else add(card, "div", { className: "text", textContent: "(The answer is empty.)" });
+    for (const name of names) {
+      if (!isShared(name) && answer[name]) addSection(card, answer, name);
+    }
+  });
+  document.querySelectorAll("main, aside").forEach((pane) => pane.scrollTo(0, 0));
+  drawnScreen = screen;
+}
+
+// Returns the number with a decimal point, or null. In 1,000 the comma could be either mark.
+function typedNumber(text, ends) {
+  const isNumber = /^-?(\d+[.,]?\d*|[.,]\d+)$/.test(text) && !/^[1-9]\d{0,2},\d{3}$/.test(text);
+  const value = Number(text.replace(",", "."));
+  const [low, high] = ends ?? [-Infinity, Infinity];
+  return isNumber && low <= value && value <= high ? String(value) : null;
+}
+
+// A field of the type "number" would drop a comma, and take the arrow keys for a score.
+function addNumberField(step) {
+  const { criterion, key } = step;
+  const field = add(byId("choices"), "input", { id: "number", inputMode: "decimal", autocomplete: "off" });
+  field.placeholder = "number, Enter";
+  field.ariaLabel = criterion.question;
+  field.value = state.scores[key] === CANNOT_TELL ? "" : (state.scores[key] ?? "");
+  field.oninput = () => {
+    const number = typedNumber(field.value.trim(), criterion.ends);
+    field.setCustomValidity(field.value && !number ? `Give a number: ${criterion.scale}.` : "");
+    change(() => (state.scores[key] = number ?? undefined));
+  };
+}
+
+function drawStep(index) {
+  const step = steps[index];
+  const { options, question } = step.criterion;
+  byId("question").replaceChildren();
+  add(byId("question"), "strong", { textContent: `${nameOf(step)}: ` });
+  byId("question").append(question);
+  byId("choices").replaceChildren();
+  if (!options.length) addNumberField(step);
+  for (const { value, words, keys } of [...options, { value: CANNOT_TELL, words: "Cannot tell", keys: "c" }]) {
+    // The second click of a double click would label the next answer unread.
+    const button = add(byId("choices"), "button", { value, onclick: (event) => event.detail > 1 || score(value) });
     const isGrade = /^\d/.test(value);
     button.append(isGrade ? "" : `${words} `);
     if (isGrade && keys !== value) button.append(`${value} `);
     add(button, "kbd", { textContent: keys });
     button.append(isGrade && words ? ` ${words}` : "");
   }
-}
-
-function draw(screen) {
-  const answers = screens[screen];
-  const [shared, cards] = [byId("shared"), byId("answers")];
-  shared.replaceChildren();
-  cards.replaceChildren();
-  const textOf = (answer, name) => answer[name] || (name === "prompt_text" ? answer.prompt : "");
-  const isShared = (name) => answers.every((answer) => textOf(answer, name) === textOf(answers[0], name));
-  for (const name of Object.keys(HEADINGS).filter(isShared)) {
-    if (textOf(answers[0], name)) addText(shared, name, textOf(answers[0], name));
-  }
-  answers.forEach((answer, side) => {
-    const card = add(cards, "article");
-    for (const name of Object.keys(HEADINGS)) {
-      if (!isShared(name) && textOf(answer, name)) addText(card, name, textOf(answer, name));
-    }
-    add(card, "h2", { textContent: answers.length > 1 ? `Answer ${"AB"[side]}` : "Answer" });
-    add(card, "div", { className: "text", textContent: answer.text || "(The answer is empty.)" });
-    const controls = add(card, "div", { className: "controls" });
-    steps.forEach((step, index) => step.answer === answer && addQuestion(controls, step, index));
-    const note = add(controls, "input", { className: "note", dir: "auto", placeholder: "A note, if you like (n)" });
-    note.value = state.notes[answer.answer_code] ?? "";
-    note.oninput = () => change(() => (state.notes[answer.answer_code] = note.value));
-  });
-  // In a long conversation, the question is its last turn.
-  document.querySelectorAll(".asked").forEach((box) => (box.scrollTop = box.scrollHeight));
-  drawnScreen = screen;
-  window.scrollTo(0, 0);
+  byId("noted").textContent = `A note on ${screens[step.screen].length > 1 ? nameOf(step) : "this answer"}`;
+  byId("note").value = state.notes[step.answer.answer_code] ?? "";
+  drawnStep = index;
 }
 
 function update() {
-  const { screen, side } = steps[state.at];
-  if (screen !== drawnScreen) draw(screen);
+  const { screen, side, key } = steps[state.at];
+  if (screen !== drawnScreen) drawScreen(screen);
+  if (state.at !== drawnStep) drawStep(state.at);
   document.querySelectorAll("article").forEach((card, n) => card.classList.toggle("active", n === side));
-  for (const question of document.querySelectorAll(".question")) {
-    const index = Number(question.id.slice("step-".length));
-    question.classList.toggle("active", index === state.at);
-    for (const button of question.querySelectorAll("button")) {
-      button.setAttribute("aria-pressed", state.scores[steps[index].key] === button.value);
-    }
+  for (const button of document.querySelectorAll(".given button")) {
+    const step = steps[button.value];
+    button.textContent = `${step.criterion.name || "label"}: ${state.scores[step.key] ?? "?"}`;
+    button.setAttribute("aria-current", step === steps[state.at]);
+  }
+  for (const button of byId("choices").querySelectorAll("button")) {
+    button.setAttribute("aria-pressed", state.scores[key] === button.value);
   }
   const done = steps.filter((step) => state.scores[step.key]).length;
   byId("count").textContent = `Screen ${screen + 1} of ${screens.length} · ${done} of ${steps.length} done`;
@@ -138,31 +171,55 @@ function update() {
 
 function focusOnStep() {
   document.activeElement?.blur();
-  document.querySelector(".question.active input")?.focus({ preventScroll: true });
+  byId("number")?.focus();
 }
 
 function goTo(index) {
   const before = steps[state.at];
+  justScored = null;
+  afterNote = null;
   change(() => (state.at = Math.max(0, Math.min(index, steps.length - 1))));
   const now = steps[state.at];
-  const card = document.querySelector("article.active");
-  const isBelowTheOther = card.offsetTop !== document.querySelector("article").offsetTop;
-  if (now.screen === before.screen && now.side !== before.side && isBelowTheOther) card.scrollIntoView();
+  // On a narrow screen the answers lie below one another.
+  const isOtherAnswer = now.screen === before.screen ? now.side !== before.side : now.side > 0;
+  if (isOtherAnswer) document.querySelector("article.active").scrollIntoView();
   focusOnStep();
 }
 
-// After the last question comes the first that was skipped, or else the word that all is done.
-function goOnFrom(index) {
+// After the last question comes the first that was skipped.
+function goOn() {
+  const index = state.at;
   const skipped = steps.findIndex((step) => !state.scores[step.key]);
   goTo(index === steps.length - 1 && skipped >= 0 ? skipped : index + 1);
-  if (skipped < 0 && index === steps.length - 1) window.scrollTo(0, 0);
+  justScored = index;
 }
 
-function score(index, value) {
-  change(() => (state.scores[steps[index].key] = value));
-  const field = document.querySelector(`#step-${index} input`);
-  if (field) field.value = "";
-  goOnFrom(index);
+function score(value) {
+  change(() => (state.scores[steps[state.at].key] = value));
+  drawnStep = null;
+  goOn();
+}
+
+// A note straight after a score is about that answer, so the page goes back to it meanwhile.
+function startNote() {
+  const next = state.at;
+  if (justScored !== null) {
+    goTo(justScored);
+    afterNote = next;
+  }
+  byId("note").focus();
+}
+
+function endTyping() {
+  if (afterNote === null) focusOnStep();
+  else goTo(afterNote);
+}
+
+// With the shift key the question scrolls, and else the answer.
+function scroll(screenfuls, event) {
+  const own = document.querySelector(event.shiftKey ? "aside" : "article.active");
+  const pane = getComputedStyle(own).overflowY === "visible" ? document.querySelector("main") : own;
+  pane.scrollBy(0, screenfuls * pane.clientHeight);
 }
 
 // An apostrophe keeps a text from being a spreadsheet's formula, and is taken off again in reading.
@@ -200,8 +257,14 @@ function download() {
 const ACTIONS = {
   ArrowLeft: () => goTo(state.at - 1),
   ArrowRight: () => goTo(state.at + 1),
-  c: () => score(state.at, CANNOT_TELL),
-  n: () => document.querySelector("article.active .note").focus(),
+  c: () => score(CANNOT_TELL),
+  n: startNote,
+  s: () => {
+    showsAsTyped = !showsAsTyped;
+    byId("typed").setAttribute("aria-pressed", showsAsTyped);
+    drawnScreen = null;
+    update();
+  },
   y: () => byId("rater").focus(),
   d: download,
   r: () => (byId("rubric").open = !byId("rubric").open),
@@ -211,16 +274,29 @@ const ACTIONS = {
   },
 };
 
+const SCROLLS = { ArrowDown: 0.15, ArrowUp: -0.15, PageDown: 0.85, PageUp: -0.85 };
+
+// On a keyboard that is not Latin, a key counts as the letter or digit in its place.
+function keyOf({ key, code }) {
+  if (/^[a-z\d]$/i.test(key)) return key.toLowerCase();
+  const place = /^(?:Key|Digit)(.)$/.exec(code);
+  return place ? place[1].toLowerCase() : key;
+}
+
 document.onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const { key, target } = event;
-  const lower = key.length === 1 ? key.toLowerCase() : key;
-  const option = steps[state.at].criterion.options.find(({ keys }) => keys === lower);
-  let action = option ? () => score(state.at, option.value) : ACTIONS[lower];
-  if (target.type === "number" && key === "Enter") {
-    action = () => target.reportValidity() && goOnFrom(state.at);
-  } else if (target.type === "text") {
-    action = key === "Enter" || key === "Escape" ? focusOnStep : null;
+  if (key in SCROLLS) {
+    event.preventDefault();
+    scroll(SCROLLS[key], event);
+    return;
+  }
+  const option = steps[state.at].criterion.options.find(({ keys }) => keys === keyOf(event));
+  let action = option ? () => score(option.value) : ACTIONS[keyOf(event)];
+  if (target.id === "number" && key === "Enter") {
+    action = () => target.reportValidity() && goOn();
+  } else if (target.id === "note" || target.id === "rater") {
+    action = key === "Enter" || key === "Escape" ? endTyping : null;
   }
   if (!action) return;
   event.preventDefault();
@@ -228,14 +304,13 @@ document.onkeydown = (event) => {
 };
 
 load();
-const rubrics = new Map();
-for (const { name, rubric } of criteria.filter((criterion) => criterion.rubric)) {
-  rubrics.set(rubric, [...(rubrics.get(rubric) ?? []), name]);
+byId("rubric").hidden = !rubrics.length;
+for (const { names, html } of rubrics) {
+  if (criteria.length > 1) add(byId("rubric").lastChild, "h3", { textContent: names.join(", ") });
+  add(byId("rubric").lastChild, "div", { innerHTML: html });
 }
-byId("rubric").hidden = !rubrics.size;
-byId("rubric").lastChild.textContent = [...rubrics]
-  .map(([rubric, names]) => (criteria.length > 1 ? `${names.join(", ")}:\n${rubric}` : rubric))
-  .join("\n\n");
+byId("note").oninput = () => change(() => (state.notes[steps[state.at].answer.answer_code] = byId("note").value));
+byId("typed").onclick = ACTIONS.s;
 byId("rater").value = state.rater;
 byId("rater").oninput = () => change(() => (state.rater = byId("rater").value));
 byId("back").onclick = ACTIONS.ArrowLeft;

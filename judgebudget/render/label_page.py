@@ -1,6 +1,6 @@
 """One HTML file on which people label answers, with no server and no network.
 
-It is blind: it holds the answers' texts and codes, and no system's name or judge's score.
+It is blind: it holds the answers' texts and codes, and no system's name, run's id or judge's score.
 """
 
 import base64
@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment
+from jinja2 import Environment, PackageLoader
 
 from judgebudget.acquisition.sheets import TEXTS, Criterion, LabellingTask
 from judgebudget.io.answers import BARE_CODE, CODE
 from judgebudget.io.formats.record import digest
 from judgebudget.io.matching import bare_codes
+from judgebudget.io.table import filled
 from judgebudget.masking import masked
+from judgebudget.render.texts import as_html
 
 # A scale of whole grades up to here gets a button for each.
 _HIGHEST_GRADE = 10
@@ -29,13 +31,37 @@ _OVERLAP, _FEWEST_SHARED = 0.15, 6
 type Screen = list[dict[str, Any]]
 
 
+def order_of(rows: pd.DataFrame, seed: int) -> np.random.Generator:
+    """Return the generator that orders a page. Other answers get another order from one seed."""
+    return np.random.default_rng(int(digest(seed, sorted(rows[CODE])), 16))
+
+
 def screens(rows: pd.DataFrame, rng: np.random.Generator) -> list[Screen]:
-    """Put two answers to one prompt on one screen, in random order."""
+    """Put two answers to one prompt on one screen, in random order.
+
+    Among pairs, an answer without a partner would be known for the new one. So if there is such an
+    answer, each has a screen to itself.
+    """
     shown = rows.filter(["prompt", "chance", CODE, *TEXTS]).drop_duplicates(CODE)
     shown[BARE_CODE] = bare_codes(shown)
     shown = shown.iloc[rng.permutation(len(shown))].fillna("")
+    wording = filled(shown, "prompt_text")
+    shown["prompt_text"] = wording.mask(wording == "", shown["prompt"])
+    if _have_ids_of_their_own(rows):
+        shown["prompt"] = shown["prompt"].mask(wording != "", "q" + wording.map(digest))
     pairs = shown.groupby(["prompt", shown.groupby("prompt").cumcount() // 2], sort=False)
-    return [pair.to_dict("records") for _, pair in pairs]
+    if pairs.size().min() == 1:
+        return [[_shown(answer)] for answer in shown.to_dict("records")]
+    return [[_shown(answer) for answer in pair.to_dict("records")] for _, pair in pairs]
+
+
+def _have_ids_of_their_own(rows: pd.DataFrame) -> bool:
+    """Tell whether several runs share no prompt's id, so that an id could give its run away."""
+    return rows["system"].nunique() > 1 and rows.groupby("prompt")["system"].nunique().max() == 1
+
+
+def _shown(answer: dict[Any, Any]) -> dict[str, Any]:
+    return answer | {"html": {name: as_html(answer[name]) for name in TEXTS if name in answer}}
 
 
 def shared_out(
@@ -83,21 +109,28 @@ def page(
             "scale": criterion.scale,
             "ends": criterion.ends,
             "options": _options(criterion),
-            "rubric": rubrics.get(criterion.name, ""),
         }
         for criterion in task.criteria
     ]
-    content = {"criteria": criteria, "screens": shown, "rater": rater}
-    content = json.loads(masked(json.dumps(content, ensure_ascii=False)))
-    folder = files("judgebudget.render")
-    script = (folder / "label_page.js").read_text(encoding="utf-8")
-    template = (folder / "label_page.html.jinja").read_text(encoding="utf-8")
-    return (
-        Environment(autoescape=True)
-        .from_string(template)
-        .render(
-            content=content | {"id": digest(content)},
-            script=script,
-            checksum=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    names_by_rubric: dict[str, list[str]] = {}
+    for name, rubric in rubrics.items():
+        if rubric:
+            names_by_rubric.setdefault(rubric, []).append(name)
+    codes = [answer[CODE] for screen in shown for answer in screen]
+    content = {
+        # The browser keeps the work under this id, which a rubric's wording does not change.
+        "id": digest(criteria, codes, rater),
+        "criteria": criteria,
+        "rubrics": [
+            {"names": names, "html": as_html(rubric)} for rubric, names in names_by_rubric.items()
+        ],
+        "screens": shown,
+        "rater": rater,
+    }
+    script = (files(__package__) / "label_page.js").read_text(encoding="utf-8")
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
+    return environment.get_template("label_page.html.jinja").render(
+        content=json.loads(masked(json.dumps(content, ensure_ascii=False))),
+        script=script,
+        checksum=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -142,10 +142,11 @@ class GateResult:
         -------
         str
         """
-        worse, better = (
-            prompts.assign(context=None) if "context" in prompts and not contexts else prompts
-            for prompts in (self.worse_prompts[:_MOST_PROMPTS], self.better_prompts[:_MOST_PROMPTS])
-        )
+        worse = self.worse_prompts[:_MOST_PROMPTS]
+        better = self.better_prompts[:_MOST_PROMPTS]
+        if not contexts:
+            worse = _without_contexts(worse)
+            better = _without_contexts(better)
         content = {
             "version": LAYOUT,
             **{n: getattr(self, n) for n in ("verdict", "reason", "new", "old", "confidence")},
@@ -278,6 +279,10 @@ def gate(
         decision=findings.decision(assessed),
         findings=tuple(findings.findings(assessed)),
     )
+
+
+def _without_contexts(prompts: pd.DataFrame) -> pd.DataFrame:
+    return prompts.assign(**dict.fromkeys(prompts.filter(["context", "old_context"])))
 
 
 def _changed_prompts(

@@ -47,7 +47,8 @@ class Trend:
         A row for each criterion and version, oldest first: the judges' `score`; its `difference`
         from the baseline with a 90% interval, by the run alone, and under `level_` by the model;
         `p_loss` and whether `decay` held, given the versions up to it; its `labels`; and under
-        `people_`, people's difference.
+        `people_`, people's difference; its `date` and `commit`. A version that could not be
+        compared has no difference.
     changes : DataFrame
         The versions at which the level may have moved: `criterion`, `version`, `probability`, the
         `size` if it did with its `lower` and `upper` bound, and any `slice`.
@@ -57,6 +58,8 @@ class Trend:
         How large a loss could still be hidden.
     assumptions : tuple of str
     baseline, latest : str
+    history : str
+        The folder, as it was given.
     """
 
     details: pd.DataFrame
@@ -67,6 +70,7 @@ class Trend:
     assumptions: tuple[str, ...]
     baseline: str
     latest: str
+    history: str
     # Each criterion's data and fit, for `build` and for choosing the next labels.
     by_criterion: Mapping[str, CriterionTrend] = field(repr=False)
 
@@ -224,17 +228,18 @@ def trend(
     rng = generator(random_seed)
     past = watch.read(history, measures)
     criteria = watch.criteria_of(past, model, criterion)
-    trends, notes = watch.fit_each(past, criteria, margin, by, rng)
+    trends, notes = watch.fit_each(past, criteria, margin, by, allowed, rng)
     alarms = watch.alarms(past, trends, allowed, all_criteria=not criterion)
     return Trend(
         details=pd.DataFrame(alarms, columns=Alarm._fields),
-        versions=pd.concat([fit.versions() for fit in trends], ignore_index=True),
+        versions=pd.concat([fit.versions() for fit in trends]).merge(past.origins, how="left"),
         changes=pd.concat([fit.changes() for fit in trends], ignore_index=True),
         posterior=_posterior(trends, past.versions),
         findings=tuple(dict.fromkeys(text for fit in trends for text in fit.findings())),
         assumptions=(*notes, *past.notes),
         baseline=past.baseline,
         latest=past.versions[-1],
+        history=os.fspath(history),
         by_criterion={fit.series.criterion: fit for fit in trends},
     )
 

@@ -47,6 +47,12 @@ class Assessment(NamedTuple):
         """Those of them that are on all prompts."""
         return self.deciding[self.deciding["slice"] == ""]
 
+    def blocks_with(self, allow_undecided: bool) -> bool:
+        """Tell whether the same checks would block a change under this setting."""
+        advisory = set(self.table["criterion"][self.table["advisory"]])
+        settings = self.settings._replace(allow_undecided=allow_undecided)
+        return bool(checks.table(self.checks, advisory, settings)["blocks"].any())
+
 
 def check_question(new: object, old: object, margin: float | str, confidence: float) -> None:
     """Refuse a comparison that has no meaning."""

@@ -32,7 +32,12 @@ def changes(pair: Pair) -> pd.DataFrame:
         new, old = fit.grid.tries[np.array(pair.rows)[:, None], at, shown]
         columns = {"prompt": fit.grid.prompts[at], "new": by_prompt[0, at], "old": by_prompt[1, at]}
         columns |= fit.texts(new)
-        columns |= {"old_text": fit.texts(old)["text"]} if "text" in columns else {}
+        old_texts = fit.texts(old)
+        if "text" in columns:
+            columns["old_text"] = old_texts["text"]
+        if "context" in columns:
+            has_changed = old_texts["context"] != columns["context"]
+            columns["old_context"] = np.where(has_changed, old_texts["context"], "")
         scoring = fit.data.model.scoring
         columns |= {"reason": fit.remarks(new, scoring), "old_reason": fit.remarks(old, scoring)}
         columns["judge"] = ", ".join(fit.grid.judges[fit.data.model.counted])

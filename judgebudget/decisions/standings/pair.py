@@ -129,6 +129,7 @@ class Pair:
             ),
             worst=worst,
             fails_more=fails_more,
+            has_failed_calls=bool(self.fit.data.failed_share[self.rows[0]].any()),
             missing=missing,
             prompts=prompts,
             obstacle=self.fit.undirected or obstacle,

@@ -125,6 +125,7 @@ class ScoreStandings(Standings):
         return replace(
             own_score,
             worst=(1 - part) * own_score.draws + part * fit.worst_score if lost.any() else None,
+            has_failed_calls=bool(fit.data.failed_share[row].any()),
             notes=(*own_score.notes, *accepted),
             missing=missing,
             prompts=prompts,

@@ -57,6 +57,7 @@ class CriterionTrend:
         margin: float,
         n_criteria: int,
         sliced: bool,
+        allowed: Allowances,
         rng: np.random.Generator,
     ) -> None:
         self.series = series
@@ -64,6 +65,9 @@ class CriterionTrend:
         self.n_criteria = n_criteria
         self.on = f" on {printable(series.criterion)}" if series.criterion else ""
         self.view = JudgesView(series, eras.changes(series, n_criteria), unwatched.rescaled(series))
+        self.obstacles = unwatched.of_series(
+            series, self.view.as_given, self.view.rescaled, allowed
+        )
         self.data, effects = self.view.levels()
         # The slices together have as much of the error rate as all prompts do.
         slices = series.slices() if sliced else {}
@@ -98,6 +102,8 @@ class CriterionTrend:
         is_known = data.is_observed & data.is_observed[first]
         # A latest version that has nothing to be compared with differs by no known amount.
         is_known[first] &= first == self.series.baseline or first < len(is_known) - 1
+        for obstacle in self.obstacles:
+            is_known[obstacle.since :] = False
         return table.where(pd.Series(is_known), axis=0)
 
     def versions(self) -> pd.DataFrame:
@@ -141,12 +147,11 @@ class CriterionTrend:
             parts.append(pd.DataFrame(columns | figures | ends)[probability >= 2 * CHANGE_CHANCE])
         return pd.concat(parts, ignore_index=True)
 
-    def alarms(self, pinned_at: int, allowed: Allowances) -> list[Alarm]:
+    def alarms(self, pinned_at: int) -> list[Alarm]:
         """Return those that hold. Pinning a baseline accepts an earlier change of the judge."""
         alarms = [self._decay(name) for name, part in self.parts.items() if part.decay.holds[-1]]
         alarms += filter(None, (self._people_disagree(), self._judge_changed(pinned_at)))
-        reasons = unwatched.of_series(self.series, self.view.as_given, self.view.rescaled, allowed)
-        for since, message, to_do in (*reasons, *self._strangers()):
+        for since, message, to_do in (*self.obstacles, *self._strangers()):
             message = f"The latest version cannot be compared{self.on}: {message}"
             alarms.append(self._alarm("unwatched", since, message, to_do))
         return alarms
@@ -234,6 +239,8 @@ class CriterionTrend:
         if latest == series.baseline:
             return []
         plain = self._plain_differences().iloc[-1]
+        if self.obstacles:
+            return [f"Any loss{self.on} could be hidden: the latest version was not compared."]
         if plain.isna().any():
             findings = [f"Any loss{self.on} could be hidden: there is no version to compare with."]
         else:

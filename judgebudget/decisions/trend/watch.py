@@ -68,6 +68,7 @@ def fit_each(
     criteria: list[series.Series],
     margin: ByCriterion,
     by: str | None,
+    allowed: Allowances,
     rng: np.random.Generator,
 ) -> tuple[list[CriterionTrend], list[str]]:
     """Return the trend of each criterion against its own margin, and what they all assume."""
@@ -88,7 +89,7 @@ def fit_each(
         size = margins.get(criterion.criterion, Margin(0.0)).beside(np.nan_to_num(first.mean()))
         if criterion.scale == (0, 1):
             check_margin(size, criterion.scale)
-        trends.append(CriterionTrend(criterion, size, len(criteria), sliced, rng))
+        trends.append(CriterionTrend(criterion, size, len(criteria), sliced, allowed, rng))
     stated = merged_notes({fit.series.criterion: fit.assumptions() for fit in trends})
     if len(criteria) > 1 and "" in series.criteria(past.labels):
         stated.append("Labels that name no criterion are not used.")
@@ -99,7 +100,7 @@ def alarms(
     past: timeline.Timeline, trends: list[CriterionTrend], allowed: Allowances, all_criteria: bool
 ) -> list[Alarm]:
     """Return the alarms that hold. If `all_criteria` are watched, one that is gone is missed."""
-    raised = [alarm for fit in trends for alarm in fit.alarms(past.pinned_at, allowed)]
+    raised = [alarm for fit in trends for alarm in fit.alarms(past.pinned_at)]
     if all_criteria:
         for name, (since, reason, to_do) in unwatched.of_criteria(past, allowed).items():
             message = f"The latest version cannot be compared: {reason}"

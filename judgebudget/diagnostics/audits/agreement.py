@@ -21,6 +21,11 @@ _CHOSEN = 0.002
 _FEWEST_SHARED, _MOST_RATERS = 5, 12
 
 
+def pass_and_fail_rates(lower_is_better: bool) -> tuple[str, str]:
+    """Name the figure that is about the true passes, and the one about the true fails."""
+    return ("specificity", "sensitivity") if lower_is_better else ("sensitivity", "specificity")
+
+
 def raking_weights(scores: list[np.ndarray], labelled: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Weight the labelled answers so that the judges' scores are spread as among all answers.
 

@@ -38,6 +38,8 @@ class JudgeAudit:
         Counts of labelled answers, with judge and label as the index and the score as columns.
     disagreements : DataFrame
         Each judge's worst, with any texts, the judge's `reason` and the person's `note`.
+    remarks : DataFrame
+        For systems, every `note` that a person wrote, with its answer and any `label`.
     raters : DataFrame
         How well each two of the reference's raters agree: the mark for a judge to reach.
     notes : tuple of str
@@ -55,6 +57,8 @@ class JudgeAudit:
     contributions : DataFrame
         For each judge, shares of the variance of the reference's view: what it explains `alone`,
         and what it `adds` to all the others, with a 90% interval.
+    lower_is_better : bool
+        If so, a 1 is a fail. `sensitivity` is always about the ones, and `specificity` the zeros.
     best : str or None
         The judge that is shown to be closest to people, of two or more.
     cheapest : str or None
@@ -73,6 +77,8 @@ class JudgeAudit:
     error_correlation: pd.DataFrame = field(default_factory=pd.DataFrame)
     independent_judges: float = np.nan
     contributions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    remarks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    lower_is_better: bool = False
 
     @property
     def best(self) -> str | None:

@@ -1,5 +1,7 @@
 """What each judge is worth in labels, and where it disagrees with people."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -78,7 +80,23 @@ def audit(posterior: xr.DataTree) -> JudgeAudit:
         raters=raters_table(_raters(model, grades)),
         notes=notes,
         ranking=_ranking(model, weight),
+        remarks=_remarks(fit),
+        lower_is_better=fit.data.lower_is_better,
     )
+
+
+def _remarks(fit: SystemFit) -> pd.DataFrame:
+    """Return people's notes: first on answers that they gave no score, and then on their labels."""
+    model = fit.data.model
+    try_indices = model.grid.first_try[model.labels.answer]
+    on_labels = fit.describe(try_indices).assign(
+        label=model.labels.value, note=fit.remarks(try_indices, model.counted)
+    )
+    stored = group(fit.posterior, "texts").attrs.get("unscored_notes", "[]")
+    remarks = pd.concat([pd.DataFrame(json.loads(stored)), on_labels], ignore_index=True)
+    # Under a threshold, a remark may only repeat the score as it was given.
+    has_note = ~remarks["note"].str.fullmatch(r"(Scored \S+\.)?")
+    return remarks.loc[has_note, on_labels.columns].reset_index(drop=True)
 
 
 def _reasons(fit: SystemFit, judge: str, try_indices: np.ndarray) -> dict[str, list[str]]:

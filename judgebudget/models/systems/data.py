@@ -71,6 +71,7 @@ class SystemData:
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     texts: Mapping[str, np.ndarray] = field(default_factory=dict)
+    unscored_notes: Sequence[Mapping[str, str]] = ()
     term: Term | None = None
 
     @property

@@ -1,5 +1,7 @@
 """What a posterior holds beside the model's own parameters."""
 
+import json
+
 import numpy as np
 import xarray as xr
 
@@ -70,4 +72,6 @@ def fitted(data: SystemData, draws: xr.Dataset, stock: bool) -> dict[str, xr.Dat
     groups = {"fitted": xr.Dataset(values, attrs=attrs)}
     if data.texts:
         groups["texts"] = xr.Dataset({n: (texts.DIMS[n], text) for n, text in data.texts.items()})
+        if data.unscored_notes:
+            groups["texts"].attrs["unscored_notes"] = json.dumps(data.unscored_notes)
     return groups

@@ -271,6 +271,7 @@ class SystemModel(Model[SystemData]):
             people_by_default=self.reference_by_default and bool(self.references) and is_one_scorer,
             notes=(*notes, *turned, *unlike, *assumed),
             texts=texts,
+            unscored_notes=[n for n in facts.unscored_notes if n["criterion"] in ("", criterion)],
         )
         cautions = tuple(assumptions.cautions(data))
         for caution in (*turned, *unlike, *cautions, *self._about_priors(data)):

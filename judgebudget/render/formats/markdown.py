@@ -9,6 +9,7 @@ from judgebudget.render.document import (
     Assumptions,
     Block,
     Bullets,
+    Code,
     Document,
     Example,
     Heading,
@@ -60,6 +61,8 @@ def _parts(block: Block) -> list[str]:
                 n_more = len(block.lines) - len(lines)
                 lines.append(f"… and {n_more} more, in the JSON and the report.")
             return ["**Assumptions**", _bullets(lines)]
+        case Code():
+            return [_escape(block.purpose), f"    {printable(block.text, _LONGEST_PARAGRAPH)}"]
         case Table():
             return _table(block)
     return []

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from judgebudget.io.criteria import is_spending
+from judgebudget.io.measures import MEASURED
 from judgebudget.render.document import (
     Assumptions,
     Block,
@@ -31,7 +34,7 @@ _MARKS = {"pass": "✅", "fail": "❌", "undecided": "❓"}
 _MOST_CRITERIA, _MOST_ROWS = 100, 6
 # More examples than this of each kind would only make a page slow.
 _MOST_EXAMPLES = 200
-_TEXTS = {"prompt_text": "Question", "context": "Context", "reference_answer": "Reference answer"}
+_TEXTS = {"prompt_text": "Question", "reference_answer": "Reference answer", "context": "Context"}
 
 
 def describe(
@@ -89,13 +92,26 @@ def changed_examples(result: GateResult) -> dict[str, list[Example]]:
 
 
 def _changed_prompts(result: GateResult) -> dict[str, pd.DataFrame]:
-    """Name the two lists. In each the criteria take turns, so that the first rows show them all."""
+    """Name the two lists. In each the criteria take turns, so that the first rows show them all.
+
+    A cost or a latency differs on nearly every prompt. So it comes last, and only if it fails.
+    """
+    checks = result.checks
+    spending = {name for name in checks["criterion"] if is_spending(name)}
+    failed = set(checks["criterion"][checks["status"] == "fail"])
     by_title = {}
     for way, prompts in (("worse", result.worse_prompts), ("better", result.better_prompts)):
-        if len(prompts):
-            in_turns = prompts.groupby("criterion").cumcount().argsort(kind="stable")
-            title = f"Prompts that got {way} ({prompts['prompt'].nunique():,})"
-            by_title[title] = prompts.iloc[in_turns]
+        if prompts.empty:
+            continue
+        is_measure = prompts["criterion"].isin(spending) | (prompts["judge"] == MEASURED)
+        turn = prompts.groupby("criterion").cumcount()
+        order = np.lexsort((turn, is_measure))
+        is_shown = ~is_measure | prompts["criterion"].isin(failed)
+        if checks["criterion"].nunique() > 1:
+            order = order[is_shown.to_numpy()[order]]
+        if len(order):
+            shown = prompts.iloc[order]
+            by_title[f"Prompts that got {way} ({shown['prompt'].nunique():,})"] = shown
     return by_title
 
 
@@ -124,9 +140,12 @@ def _example(row: dict[str, Any]) -> Example:
     old = _score(row["old"])
     new = _score(row["new"])
     on_criterion = f" on {row['criterion']}" if row["criterion"] else ""
+    headings = _TEXTS
+    if row.get("old_context"):
+        headings = {**_TEXTS, "old_context": "Old context", "context": "New context"}
     return Example(
         title=f"{row['prompt']}: from {old} to {new}{on_criterion}, by {row['judge']}",
-        texts={heading: row[name] for name, heading in _TEXTS.items() if row.get(name)},
+        texts={heading: row[name] for name, heading in headings.items() if row.get(name)},
         sides=[
             Side(f"Old, scored {old}", row.get("old_text", ""), row["old_reason"]),
             Side(f"New, scored {new}", row.get("text", ""), row["reason"]),

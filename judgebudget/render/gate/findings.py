@@ -16,6 +16,9 @@ def decision(assessment: Assessment) -> str:
     blocking = assessment.deciding[assessment.deciding["blocks"]]
     if assessment.verdict == "pass":
         return "This change may be merged: it is shown to be within its limits."
+    loss = _shown_loss(assessment)
+    if blocking.empty and loss:
+        return f"This change may be merged, though {loss}."
     if blocking.empty:
         return "This change may be merged: no harm was shown, though this run cannot rule it out."
     checks = [assessment.checks[at] for at in blocking.index]
@@ -29,6 +32,8 @@ def decision(assessment: Assessment) -> str:
         why = "the run is incomplete or in doubt, and cannot show that it is safe"
     elif len(disliked):
         why = f"the judges see harm{where(disliked.iloc[0])}, and the labels have not ruled it out"
+    elif loss and not assessment.settings.allow_undecided:
+        why = loss
     elif not assessment.settings.allow_undecided:
         why = "this run cannot show that it is safe, though it shows no harm either"
     elif any(check.broken for check in checks):
@@ -37,6 +42,18 @@ def decision(assessment: Assessment) -> str:
     else:
         why = "its failed calls or missing prompts could hide a clear loss"
     return f"This change is blocked: {why}."
+
+
+def _shown_loss(assessment: Assessment) -> str | None:
+    """Name the first open check whose interval lies wholly on the bad side of zero."""
+    rows = assessment.overall.query("check == 'margin' and status == 'undecided'")
+    is_loss = (rows["lower"] > 0).where(rows["lower_is_better"], rows["upper"] < 0)
+    if not is_loss.any():
+        return None
+    row = rows[is_loss].iloc[0]
+    if row["limit"]:
+        return f"a loss{where(row)} is shown, which may be within the margin"
+    return f"a loss{where(row)} is likely, though among so many checks it may be chance"
 
 
 def findings(assessment: Assessment) -> list[str]:
@@ -59,7 +76,7 @@ def findings(assessment: Assessment) -> list[str]:
             sentences.append(_ruled_out(row, settings))
     if verdict == "undecided" and not assessment.deciding["blocks"].any():
         sentences.append("Small losses add up over many changes, which no single run can show.")
-    elif verdict == "undecided" and not (settings.allow_undecided or is_broken):
+    elif verdict == "undecided" and not assessment.blocks_with(allow_undecided=True):
         sentences.append("To block only on evidence of harm, give --allow-undecided.")
     if settings.candidates > 1:
         sentences.append(

@@ -104,10 +104,15 @@ def _why_it_is_open(assessment: Assessment) -> tuple[str, SampleSize | None]:
     row = overall.loc[furthest]
     check = checks[furthest]
     if check.p_within() >= settings.to_pass:
+        # Only a flag that would change the result is named.
+        ways = ["make them again"]
+        if check.difference.has_failed_calls:
+            ways.append("say what they count as with failed_as (--failed-as)")
+        if settings.allowed.max_missing is None and not check.difference.fails_more:
+            ways.append("allow missing prompts with max_missing (--max-missing)")
         return (
             f"{new} would pass{where(row)}, but not with its failed calls scored at their worst, "
-            "and its missing prompts too: make them again, say what they count as with failed_as "
-            "(--failed-as), or allow missing prompts with max_missing (--max-missing)."
+            f"and its missing prompts too: {', or '.join(ways)}."
         ), None
 
     question = f"It is not yet known whether {new} is within the {limit(row)}"

@@ -5,21 +5,17 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
 import xarray as xr
 
 from judgebudget import plots
 from judgebudget.campaign import Campaign
 from judgebudget.decisions.groups import Groups
 from judgebudget.decisions.purpose import Purpose
-from judgebudget.diagnostics.laplace_against_nuts import compare_fits
 from judgebudget.diagnostics.table import diagnose
 from judgebudget.errors import JudgeBudgetError
-from judgebudget.models.fitted import FitContext
 from judgebudget.posterior.read import assumptions, criteria, job_of
 from judgebudget.render.document import (
     Assumptions,
-    Checks,
     Document,
     Figure,
     Heading,
@@ -28,7 +24,7 @@ from judgebudget.render.document import (
     Title,
 )
 from judgebudget.render.formats import html
-from judgebudget.render.report import leaderboard, ranking, scores
+from judgebudget.render.report import analyst, leaderboard, own_model, ranking, scores
 
 # For each job, the function that gives the title and the first sections.
 _ANSWERS = {
@@ -49,8 +45,11 @@ def write_report(
     compare_with: xr.DataTree | None = None,
     campaign: Campaign | None = None,
     title: str | None = None,
+    var_name: str | None = None,
 ) -> Path:
-    """Write one self-contained HTML report.
+    """Write one self-contained HTML report: the answer in plain words, and an analyst's checks.
+
+    It plots what the fit holds, says how to get the rest, and never fits anything by NUTS.
 
     Parameters
     ----------
@@ -71,6 +70,8 @@ def write_report(
     campaign : Campaign, optional
         For a section on spend.
     title : str, optional
+    var_name : str, optional
+        The variable that holds the answer, for a model of your own. With `k`, its top k is shown.
 
     Returns
     -------
@@ -81,15 +82,19 @@ def write_report(
     >>> posterior = jb.SystemModel().fit("eval.csv", random_seed=1)
     >>> path = jb.write_report(posterior, "report.html")
     """
-    purpose = Purpose(k, costs, budget, by)
-    if campaign is not None:
-        purpose = _with_defaults(purpose, campaign)
+    purpose = Purpose(k, costs, budget, by, var_name)
+    name = purpose.answer_of(posterior)
+    describe = own_model.describe
+    if not purpose.is_own(posterior):
+        describe = _ANSWERS[job_of(posterior)]
+        if campaign is not None:
+            purpose = _with_defaults(purpose, campaign)
     if purpose.by is not None and job_of(posterior) != "comparisons":
         raise JudgeBudgetError("by= is for a ranking of items from comparisons.")
     if compare_with is not None and criteria(posterior):
         raise JudgeBudgetError("Compare the methods on one criterion at a time, with compare_fits.")
 
-    default_title, first_heading, *answer = _ANSWERS[job_of(posterior)](posterior, purpose)
+    default_title, first_heading, *answer = describe(posterior, purpose)
     checks = diagnose(posterior)
     if purpose.by is not None:  # Groups need not meet one another.
         checks = checks[checks["check"] != "connectivity"]
@@ -102,9 +107,8 @@ def write_report(
     document.append(
         Assumptions(assumptions(posterior) or ["This posterior records no assumptions."])
     )
-    document += _diagnostics(posterior, checks)
-    if compare_with is not None:
-        document += _methods(posterior, compare_with, purpose)
+    document += analyst.describe(posterior, name, checks)
+    document += analyst.methods(posterior, compare_with, purpose)
     if campaign is not None:
         document += _spend(campaign)
     return html.save(document, path)
@@ -120,31 +124,6 @@ def _with_defaults(purpose: Purpose, campaign: Campaign) -> Purpose:
     if purpose.by is None:
         purpose = purpose._replace(by=campaign.groups)
     return purpose
-
-
-def _diagnostics(posterior: xr.DataTree, checks: pd.DataFrame) -> Document:
-    method = "Laplace" if posterior.attrs.get("method") == "laplace" else "sampling"
-    document: Document = [
-        Heading("Diagnostics"),
-        Paragraph(f"For the analyst. The model was fitted by {method}.", "note"),
-        Checks(checks[checks["status"] != "n/a"]),
-    ]
-    if FitContext(posterior).model:
-        draw = partial(plots.plot_calibration, posterior)
-        document.append(Figure("Predictive calibration", draw))
-    return document
-
-
-def _methods(posterior: xr.DataTree, other: xr.DataTree, purpose: Purpose) -> Document:
-    fits = (posterior, other) if FitContext(posterior).laplace else (other, posterior)
-    result = compare_fits(*fits, k=purpose.k, costs=purpose.costs, budget=purpose.budget)
-    return [
-        Heading("Laplace against NUTS"),
-        Paragraph(result.verdict, "text" if result.agree else "warning"),
-        Paragraph(f"{result.decision} Time: {result.times}."),
-        Table(result.variables),
-        Figure("Each item under the two methods", partial(plots.plot_fit_comparison, *fits)),
-    ]
 
 
 def _spend(campaign: Campaign) -> Document:

@@ -26,6 +26,8 @@ def audit_if_labelled(posterior: xr.DataTree) -> Document:
 def describe_audit(audit: JudgeAudit) -> Document:
     """Return the words, the plots, the confusion tables and the worst disagreements."""
     document: Document = [*map(Paragraph, words.sentences(audit))]
+    if audit.warning:
+        document.insert(0, Paragraph(audit.warning, "warning"))
     ranking = words.ranking_table(audit)
     if ranking is not None:
         document.append(Table(ranking))
@@ -34,7 +36,7 @@ def describe_audit(audit: JudgeAudit) -> Document:
         document.append(Figure("How the judges' errors correlate", partial(draw_panel, *panel)))
     if audit.judges["bias"].notna().any():
         raters_kappa = audit.raters["kappa"].mean() if len(audit.raters) else float("nan")
-        draw = partial(draw_agreement, audit.judges, raters_kappa)
+        draw = partial(draw_agreement, audit.judges, raters_kappa, audit.lower_is_better)
         caption = "How well each judge agrees with the reference"
         document.append(Figure(caption, draw, rows=3 * len(audit.judges)))
     if audit.confusion.size:
@@ -47,7 +49,7 @@ def describe_audit(audit: JudgeAudit) -> Document:
             Paragraph("Where the judges are furthest from the label:"),
             Table(audit.disagreements, examples=words.examples(audit)),
         ]
-    return document
+    return [*document, *words.remarks_table(audit)]
 
 
 def describe_features(posterior: xr.DataTree) -> Document:

@@ -185,6 +185,6 @@ def _judges(posterior: xr.DataTree) -> Document:
         ),
         Table(audit.systems),
     ]
-    if audit.warning:
+    if audit.warning and audit.judges.empty:  # Otherwise it has opened the section.
         document.append(Paragraph(audit.warning, "warning"))
     return document

@@ -16,7 +16,7 @@ from judgebudget.plots.style import MOST_LABELS
 from judgebudget.posterior.read import criteria
 from judgebudget.render import trend
 from judgebudget.render.audit import prompt_sentence
-from judgebudget.render.document import Document, Figure, Heading, Paragraph, Table, Title
+from judgebudget.render.document import Document, Figure, Heading, Paragraph, Table, Title, Verdict
 from judgebudget.render.gate import document as gate
 from judgebudget.render.report.judges import audit_if_labelled, describe_audit
 
@@ -59,13 +59,20 @@ def of_trend(watch: "Trend") -> Document:
     return trend.describe(watch, figures)
 
 
-def of_audits(audits: Mapping[str, JudgeAudit], fits: Mapping[str, xr.DataTree]) -> Document:
+def of_audits(
+    audits: Mapping[str, JudgeAudit],
+    fits: Mapping[str, xr.DataTree],
+    verdicts: Mapping[str, Verdict],
+) -> Document:
     """Describe the judges of the criteria that have labels, and the prompts of all."""
     document: Document = [Title("Can the judges and the prompts be trusted?")]
     for name, fit in fits.items():
         ending = f": {name}" if name else ""
         if name in audits:
-            document += [Heading(f"The judges{ending}"), *describe_audit(audits[name])]
+            document.append(Heading(f"The judges{ending}"))
+            if name in verdicts:
+                document.append(verdicts[name])
+            document += describe_audit(audits[name])
         if SystemFit.of(fit) is None:
             continue
         prompts = audit_prompts(fit)
