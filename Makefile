@@ -38,7 +38,8 @@ notebooks-quick: .venv/.dev
 	ls notebooks/*.ipynb | JUDGEBUDGET_QUICK=1 xargs -n 1 -P 2 $(BIN)/jupyter-nbconvert --execute --to notebook --stdout >/dev/null
 
 # Runs the studies whose code has changed; `python benchmarks/run.py --stale` lists them.
+# STUDIES="gate label_worth" picks a job's studies, or one by its name.
 benchmarks: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
-	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/run.py
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/run.py $(STUDIES)
 	$(BIN)/python benchmarks/figures.py

@@ -28,7 +28,7 @@ warnings.simplefilter("ignore", jb.JudgeBudgetWarning)
 
 
 def _watched(function, case):
-    return function(**case), provenance.files_run
+    return function(**case), provenance.functions_run
 
 
 def over(function, cases):
@@ -36,7 +36,7 @@ def over(function, cases):
     workers = int(os.environ.get("WORKERS", os.cpu_count()))
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
         results = list(pool.map(partial(_watched, function), cases))
-    provenance.files_run.update(*(files for _, files in results))
+    provenance.functions_run.update(*(functions for _, functions in results))
     return pd.DataFrame([case | row for case, (rows, _) in zip(cases, results) for row in rows])
 
 

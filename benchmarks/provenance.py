@@ -14,17 +14,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 RECORDS = ROOT / "benchmarks" / "results" / "measured_on"
 _LIBRARIES = ("numpy", "scipy", "pandas", "pymc")
-# The files of which a function has run in this process.
-files_run = set()
+# The file and the name of each function that has run in this process. ALL stands for any name.
+functions_run = set()
+ALL = "*"
 
 
 def watch():
-    """Note each function's file when it first runs, which costs nothing after that."""
+    """Note each function when it first runs, which costs nothing after that."""
 
     def started(code, _):
         # A module's and a class's own statements run on import, whether or not they are used.
         if code.co_flags & inspect.CO_NEWLOCALS and not code.co_name.startswith("<"):
-            files_run.add(code.co_filename)
+            functions_run.add((code.co_filename, code.co_qualname.partition(".<locals>")[0]))
         return sys.monitoring.DISABLE
 
     tool, event = sys.monitoring.COVERAGE_ID, sys.monitoring.events.PY_START
@@ -33,36 +34,50 @@ def watch():
     sys.monitoring.register_callback(tool, event, started)
     sys.monitoring.set_events(tool, event)
     sys.monitoring.restart_events()
-    files_run.clear()
+    functions_run.clear()
 
 
 def ran_the_whole_package():
     """Say so for a study that runs it in other processes, which are not watched."""
-    files_run.update(map(str, (ROOT / "judgebudget").rglob("*.py")))
+    functions_run.update((str(path), ALL) for path in (ROOT / "judgebudget").rglob("*.py"))
 
 
-def fingerprint(path):
-    """Return a code for a file, on which comments, docstrings and layout have no effect."""
+def _drop_what_did_not_run(parent, names, prefix=""):
+    kept = []
+    for node in parent.body:
+        if isinstance(node, ast.ClassDef):
+            _drop_what_did_not_run(node, names, f"{prefix}{node.name}.")
+        is_idle = isinstance(node, ast.FunctionDef) and not {ALL, prefix + node.name} & {*names}
+        if not (is_idle or isinstance(node, ast.Import | ast.ImportFrom)):
+            kept.append(node)
+    parent.body = kept
+
+
+def fingerprint(path, names):
+    """Return a code for a file's constants and these functions, without comments or layout."""
     tree = ast.parse(path.read_text())
     for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
-            node
-        ):
+        can_have_docstring = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
+        if can_have_docstring and ast.get_docstring(node):
             node.body.pop(0)
+    _drop_what_did_not_run(tree, names)
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:8]
 
 
 def record(study, seconds):
-    ours = [Path(name).resolve() for name in files_run if name.endswith(".py")]
-    ours = sorted(
-        p for p in ours if any(p.is_relative_to(ROOT / f) for f in ("judgebudget", "benchmarks"))
-    )
+    ran = {}
+    for file, name in sorted(functions_run):
+        path = Path(file).resolve()
+        is_ours = any(path.is_relative_to(ROOT / part) for part in ("judgebudget", "benchmarks"))
+        if is_ours and path.suffix == ".py" and path != Path(__file__).resolve():
+            ran.setdefault(path.relative_to(ROOT).as_posix(), []).append(name)
     content = {
         "date": str(date.today()),
         "seconds": round(seconds),
         "machine": f"{os.cpu_count()} cores, {platform.machine()}",
         "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
-        "code": {path.relative_to(ROOT).as_posix(): fingerprint(path) for path in ours},
+        "code": {file: fingerprint(ROOT / file, names) for file, names in ran.items()},
+        "functions": ran,
     }
     RECORDS.mkdir(exist_ok=True)
     (RECORDS / f"{study}.json").write_text(json.dumps(content) + "\n")
@@ -70,11 +85,13 @@ def record(study, seconds):
 
 def why_stale(study):
     """Say why a study must be run again; None if its result is of this code."""
-    if not (path := RECORDS / f"{study}.json").exists():
-        return "no record of its code"
+    path = RECORDS / f"{study}.json"
+    recorded = json.loads(path.read_text()) if path.exists() else {}
+    if "functions" not in recorded:
+        return "no record of the functions that it ran"
     changed = [
-        name
-        for name, code in json.loads(path.read_text())["code"].items()
-        if not (ROOT / name).exists() or fingerprint(ROOT / name) != code
+        file
+        for file, names in recorded["functions"].items()
+        if not (ROOT / file).exists() or fingerprint(ROOT / file, names) != recorded["code"][file]
     ]
     return f"{changed[0]} and {len(changed) - 1} more files have changed" if changed else None

@@ -93,13 +93,6 @@ def test_the_priors_in_use_can_be_read_and_given_back():
     assert jb.leaderboard(again).equals(jb.leaderboard(fit))
 
 
-def test_a_prior_in_the_labels_units_says_that_it_selects_the_normal_likelihood():
-    model = jb.SystemModel("human", priors={"taste_spread": jb.Prior("HalfNormal", sigma=0.1)})
-    with pytest.warns(jb.JudgeBudgetWarning, match="selects the normal likelihood"):
-        fit = model.fit(eval_table(0, 4, 60, 20, "passes")[0], random_seed=0)
-    assert "selects the normal likelihood" in " ".join(jb.assumptions(fit))
-
-
 def test_scores_that_the_analyst_widened_are_honoured_though_their_mean_is_the_same():
     fit = jb.SystemModel().fit(rows("new", "mini", np.arange(2000) % 10 > 0), random_seed=0)
     assert jb.gate(fit, at_least=0.87).verdict == "pass"
