@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint package notebooks notebooks-quick benchmarks
+.PHONY: demo test lint package docs notebooks notebooks-quick benchmarks
 
 # A stamp inside .venv records what is installed there.
 .venv/.core: pyproject.toml
@@ -28,6 +28,10 @@ lint: .venv/.dev
 
 package: .venv/.dev
 	bash .ci/package
+
+docs: .venv/.dev
+	$(BIN)/python docs/make_api.py
+	$(BIN)/python docs/make_picture.py
 
 # Runs the notebooks in full and stores their outputs.
 notebooks: .venv/.dev

@@ -1,6 +1,7 @@
 """What each result was measured on: the date, the machine, and the code that it ran."""
 
 import ast
+import atexit
 import hashlib
 import inspect
 import json
@@ -34,6 +35,7 @@ def watch():
     sys.monitoring.register_callback(tool, event, started)
     sys.monitoring.set_events(tool, event)
     sys.monitoring.restart_events()
+    atexit.register(sys.monitoring.set_events, tool, 0)
     functions_run.clear()
 
 

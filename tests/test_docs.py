@@ -2,13 +2,13 @@
 
 import doctest
 import glob
-import inspect
 import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import make_api
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -17,8 +17,7 @@ from mock_server import chat_server, completion
 from simulate import answer_table, eval_table, score_table, vote_table
 
 import judgebudget as jb
-from judgebudget import datasets, judges, plots
-from judgebudget.allocation import published
+from judgebudget import datasets
 from judgebudget.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -80,17 +79,7 @@ def sample_files(here):
     write_traces()
 
 
-def public_names(module):
-    own = [n for n, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__]
-    values = {name: getattr(module, name) for name in getattr(module, "__all__", own)}
-    return [
-        (module, name)
-        for name, value in values.items()
-        if (inspect.isclass(value) or inspect.isfunction(value)) and not name.startswith("_")
-    ]
-
-
-PUBLIC = [pair for m in (jb, judges, plots, datasets, published) for pair in public_names(m)]
+PUBLIC = [(module, name) for module in make_api.MODULES for name in make_api.public_names(module)]
 
 
 @pytest.mark.parametrize(("module", "name"), PUBLIC, ids=[name for _, name in PUBLIC])
@@ -112,8 +101,10 @@ def test_every_public_name_has_an_example_that_runs(
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
 )
-def test_a_pages_code_runs(page, sample_files, monkeypatch):
+def test_a_pages_code_runs(page, sample_files, request, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not-a-key")
+    if page.name == "README.md":
+        monkeypatch.setenv("JUDGEBUDGET_DATA", str(request.getfixturevalue("data") / "upstream"))
     if page.name == "formats.md":
         shutil.copytree(ROOT / "tests" / "fixtures" / "runs", ".", dirs_exist_ok=True)
 
@@ -150,8 +141,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_api_page_and_docstrings_cover_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert [
-        name for name in jb.__all__ if f"`{name}`" not in page or not getattr(jb, name).__doc__
-    ] == []
+def test_the_api_page_is_current():
+    assert make_api.PAGE.read_text() == make_api.reference(), "Run make docs."
+
+
+def test_the_api_page_has_every_public_name_and_what_results_hold():
+    page = make_api.PAGE.read_text()
+    names = [*jb.__all__, "GateResult", "GateResult.to_json", "JudgeAudit", "Campaign.run"]
+    assert [name for name in names if f"# {name}\n" not in page] == []
