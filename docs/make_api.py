@@ -45,8 +45,8 @@ OPENING = """# API
 
 <!-- `make docs` writes this page from the docstrings. Edit those. -->
 
-The examples follow `import judgebudget as jb`, with NumPy as `np` and pandas as `pd`. For the command line, use
-`judgebudget COMMAND --help`."""
+The examples follow `import judgebudget as jb`, with NumPy as `np` and pandas as `pd`.
+For the command line, use `judgebudget COMMAND --help`."""
 
 # As in the source.
 LINE_WIDTH = 100

@@ -5,6 +5,8 @@ import html
 import re
 
 import matplotlib.pyplot as plt
+import nbclient
+import nbformat
 import numpy as np
 import pymc as pm
 import pytest
@@ -107,3 +109,11 @@ def test_priors_are_drawn_as_pymc_draws_them(family, parameters):
         getattr(pm, family).dist(**parameters, size=1000), random_seed=1, mode="FAST_COMPILE"
     )
     assert stats.ks_2samp(ours, theirs).pvalue > 0.01
+
+
+def test_a_notebook_shows_its_plots_after_a_report_and_none_of_the_reports(rank_fit, tmp_path):
+    rank_fit.to_netcdf(tmp_path / "fit.nc")
+    write = "import judgebudget as jb; fit = jb.load_posterior('fit.nc'); jb.write_report(fit, 'r')"
+    cells = [nbformat.v4.new_code_cell(code) for code in (write, "jb.plots.plot_estimates(fit)")]
+    notebook = nbclient.execute(nbformat.v4.new_notebook(cells=cells), cwd=str(tmp_path))
+    assert ["image/png" in str(cell.outputs) for cell in notebook.cells] == [False, True]

@@ -38,9 +38,8 @@ def test_a_report_is_self_contained_and_keeps_text_as_text(tmp_path, job):
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert all(source.startswith("data:") for source in re.findall('(?:src|href)="([^"]*)"', page))
-    figures = [
-        ElementTree.fromstring(base64.b64decode(svg)) for svg in re.findall('base64,([^"]*)', page)
-    ]
+    drawings = re.findall(r'svg\+xml;base64,([^"]*)', page)
+    figures = [ElementTree.fromstring(base64.b64decode(svg)) for svg in drawings]
     assert {*AWKWARD[:2], AWKWARD[3]} <= set(figures[0].itertext())
 
 

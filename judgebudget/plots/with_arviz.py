@@ -33,7 +33,7 @@ def _figure(plot: Callable[..., Any], n_panels: int, *arguments: Any, **options:
     size = (_WIDTH * min(n_panels, _PANELS_IN_A_ROW), _HEIGHT * n_rows)
     if n_panels == 1:
         size = style.size(rows=10)
-    with warnings.catch_warnings(action="ignore"), pyplot.rc_context({"font.size": 9}):
+    with warnings.catch_warnings(action="ignore"):
         collection = plot(
             *arguments,
             backend="matplotlib",
