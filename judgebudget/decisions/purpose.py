@@ -24,11 +24,11 @@ class Purpose(NamedTuple):
 
     def answer_of(self, posterior: xr.DataTree) -> str:
         """Name the variable that holds the answer, and refuse what it has no use for."""
-        if self.is_own(posterior) and (self.costs or self.budget or self.by is not None):
+        if self.is_users_variable(posterior) and (self.costs or self.budget or self.by is not None):
             raise JudgeBudgetError("costs, budget and by do not go with a var_name of your own.")
         return self.var_name or answer_name(posterior)
 
-    def is_own(self, posterior: xr.DataTree) -> bool:
+    def is_users_variable(self, posterior: xr.DataTree) -> bool:
         """Tell whether the answer is the user's own variable, of which no job knows anything."""
         if self.var_name is None:
             return False

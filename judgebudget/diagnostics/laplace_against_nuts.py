@@ -130,7 +130,7 @@ def compare_fits(
             f"{main!r} is the same in every draw, so there is nothing to compare."
         )
     of_answer = variables.loc[main]
-    if not purpose.is_own(laplace):
+    if not purpose.is_users_variable(laplace):
         decision, changes = checks_of(laplace).decision_changes(
             laplace, nuts, of_answer["mc_error"], purpose
         )
@@ -162,7 +162,7 @@ def compare_fits(
         verdict = f"Laplace is not good enough here: {'; '.join(shortcomings)}. Use NUTS."
     else:
         verdict = f"Laplace is good enough here: NUTS gives the same {main}"
-        verdict += "." if purpose.is_own(laplace) and k is None else " and decision."
+        verdict += "." if purpose.is_users_variable(laplace) and k is None else " and decision."
     names = ["laplace", "second laplace" if slow.laplace else "nuts"]
     seconds = {n: float(fit.attrs.get("seconds", np.nan)) for n, fit in zip(names, (laplace, nuts))}
     return FitComparison(

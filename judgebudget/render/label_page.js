@@ -217,9 +217,10 @@ function endTyping() {
 
 // With the shift key the question scrolls, and else the answer.
 function scroll(screenfuls, event) {
-  const own = document.querySelector(event.shiftKey ? "aside" : "article.active");
-  const pane = getComputedStyle(own).overflowY === "visible" ? document.querySelector("main") : own;
-  pane.scrollBy(0, screenfuls * pane.clientHeight);
+  const panel = document.querySelector(event.shiftKey ? "aside" : "article.active");
+  const scrollsItself = getComputedStyle(panel).overflowY !== "visible";
+  const scroller = scrollsItself ? panel : document.querySelector("main");
+  scroller.scrollBy(0, screenfuls * scroller.clientHeight);
 }
 
 // An apostrophe keeps a text from being a spreadsheet's formula, and is taken off again in reading.

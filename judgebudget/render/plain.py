@@ -9,6 +9,8 @@ from judgebudget.wording import decimals_for, in_a_sentence
 
 # A claim is called settled from this probability on.
 SURE = 0.95
+# More rows than this cannot be told apart in a plot.
+_MOST_PLOTTED = 2000
 
 type Unit = Callable[[float], str]
 
@@ -23,6 +25,11 @@ def unit(table: pd.DataFrame, rates: bool) -> Unit:
     if rates:
         return f"{{:z,.{min(decimals_for(10 * sd), 1)}%}}".format
     return f"{{:z,.{decimals_for(3 * sd)}f}}".format
+
+
+def rows_to_plot(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table, or an even sample of a very long one."""
+    return table.iloc[:: 1 + len(table) // _MOST_PLOTTED]
 
 
 def places(groups: Sequence[range], ids: pd.Index, most: int = 6) -> Bullets:

@@ -245,8 +245,9 @@ class BradleyTerry(Model[ComparisonData]):
         if control:
             # What the reference shares with the judges is taken out, so only its own verdicts
             # overlap.
-            own, _ = prompt_discount(verdicts.take(is_trusted), design, standardised[is_trusted])
-            discount[is_trusted] = own / variance_left
+            anchors = verdicts.take(is_trusted)
+            anchor_discount, _ = prompt_discount(anchors, design, standardised[is_trusted])
+            discount[is_trusted] = anchor_discount / variance_left
         verdicts = replace(verdicts, discount=discount * for_ties, adjustment=adjustment)
         rows = merge(verdicts, design, tuple(design.judges[data.deterministic])).rows
         return replace(

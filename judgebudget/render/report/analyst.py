@@ -51,11 +51,11 @@ def describe(posterior: xr.DataTree, name: str, checks: pd.DataFrame) -> Documen
     return document
 
 
-def _how_to(fit: xr.DataTree, plots: str, argument: str, flag: str, own: str) -> Code:
-    """Say how to get some plots: for the package's models, or for the user's `own`."""
+def _how_to(fit: xr.DataTree, plots: str, argument: str, flag: str, pymc_call: str) -> Code:
+    """Say how to get some plots: by an `argument` or a `flag`, or else by a `pymc_call`."""
     if settings(fit):
         return Code(f"For {plots}, give {flag}, or:", f"model.fit(..., {argument})")
-    return Code(f"For {plots}:", own)
+    return Code(f"For {plots}:", pymc_call)
 
 
 def _chains(fit: xr.DataTree, name: str) -> Document:
@@ -81,8 +81,8 @@ def _chains(fit: xr.DataTree, name: str) -> Document:
 def _priors(fit: xr.DataTree) -> Document:
     draws = prior_and_posterior(fit)
     if draws is None:
-        own = "idata.update(pm.sample_prior_predictive())"
-        return [Code("For prior against posterior, add draws from the prior:", own)]
+        pymc_call = "idata.update(pm.sample_prior_predictive())"
+        return [Code("For prior against posterior, add draws from the prior:", pymc_call)]
     caption = "Prior against posterior, for the parameters that are one number"
     return [Chart(caption, partial(with_arviz.prior_against_posterior, draws))]
 
@@ -93,9 +93,12 @@ def _predictive(fit: xr.DataTree) -> Document:
         document.append(Figure("Predictive calibration", partial(plot_calibration, fit)))
     name = with_arviz.replicated_name(fit)
     if name is None:
-        own = "pm.sample_posterior_predictive(idata, extend_inferencedata=True)"
+        pymc_call = "pm.sample_posterior_predictive(idata, extend_inferencedata=True)"
         plots = "the data against their replicates"
-        return [*document, _how_to(fit, plots, "posterior_predictive=True", "--pointwise", own)]
+        return [
+            *document,
+            _how_to(fit, plots, "posterior_predictive=True", "--pointwise", pymc_call),
+        ]
     caption = "The posterior predictive check: the data should lie among their replicates"
     return [*document, Chart(caption, partial(with_arviz.predictive, fit, name))]
 
@@ -103,8 +106,8 @@ def _predictive(fit: xr.DataTree) -> Document:
 def _pareto_k(fit: xr.DataTree) -> Document:
     names = list(group(fit, "log_likelihood").data_vars)
     if not names:
-        own = "pm.compute_log_likelihood(idata)"
-        return [_how_to(fit, "Pareto k", "log_likelihood=True", "--pointwise", own)]
+        pymc_call = "pm.compute_log_likelihood(idata)"
+        return [_how_to(fit, "Pareto k", "log_likelihood=True", "--pointwise", pymc_call)]
     caption = "Pareto k: above 0.7, an observation has too much say to be left out by reweighting"
     return [Chart(caption, partial(with_arviz.pareto_k, fit, str(names[0])))]
 

@@ -85,7 +85,7 @@ def write_report(
     purpose = Purpose(k, costs, budget, by, var_name)
     name = purpose.answer_of(posterior)
     describe = own_model.describe
-    if not purpose.is_own(posterior):
+    if not purpose.is_users_variable(posterior):
         describe = _ANSWERS[job_of(posterior)]
         if campaign is not None:
             purpose = _with_defaults(purpose, campaign)

@@ -13,9 +13,6 @@ from judgebudget.render import plain
 from judgebudget.render.document import Document, Figure, Heading, Paragraph, Table, Title
 from judgebudget.wording import chance, printable
 
-# Of more elements than this, the plot shows an even sample.
-_MOST_PLOTTED = 2000
-
 
 def describe(posterior: xr.DataTree, purpose: Purpose) -> Document:
     """Return the title and the answer: the estimates, the highest first, and any top k."""
@@ -37,7 +34,7 @@ def describe(posterior: xr.DataTree, purpose: Purpose) -> Document:
     if purpose.k is not None:
         p_top_k = top_k(posterior, purpose.k, var_name=name)["p_top_k"]
         written[f"chance of the top {purpose.k}"] = p_top_k.map(chance)
-    plotted = table.iloc[:: 1 + len(table) // _MOST_PLOTTED]
+    plotted = plain.rows_to_plot(table)
     draw = partial(plot_leaderboard, plotted, measure=f"{name}, with its likely range")
     return [
         *document,

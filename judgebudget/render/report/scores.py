@@ -22,8 +22,6 @@ from judgebudget.render.document import Document, Figure, Heading, Paragraph, Ta
 from judgebudget.render.report.judges import audit_if_labelled, describe_features
 from judgebudget.wording import counted
 
-# Of more items than this, the plot shows an even sample.
-_MOST_PLOTTED = 2000
 # Calls are worth their while if they leave at most this share of the error.
 _WORTH_CALLING = 0.95
 
@@ -59,7 +57,7 @@ def _answer(posterior: xr.DataTree, table: pd.DataFrame, groups: Sequence[range]
     else:
         lead = f"The score is {best}. It is"
     written = plain.with_ranges(table, "score", write).join(table.filter(["calls"]))
-    plotted = table.iloc[:: 1 + len(table) // _MOST_PLOTTED]
+    plotted = plain.rows_to_plot(table)
     draw = partial(plot_leaderboard, plotted, measure="score, with its likely range")
     return [
         Paragraph(f"{lead} known to within {half_width}.", "lead"),
