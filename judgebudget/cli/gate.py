@@ -1,12 +1,10 @@
 """The command `gate`."""
 
 from argparse import Namespace
-from contextlib import suppress
 
 import judgebudget as jb
 from judgebudget.cli import flags, labelling, outputs, sources
-from judgebudget.io.export import export
-from judgebudget.render.formats.text import show
+from judgebudget.cli.delivery import deliver
 from judgebudget.render.gate.document import describe
 
 EXIT = {"pass": 0, "fail": 3, "undecided": 4}
@@ -54,13 +52,5 @@ def gate(options: Namespace) -> int:
         for_programs[options.json] = result.to_json(options.contexts)
     if options.junit:
         for_programs[options.junit] = result.to_junit()
-    document = describe(result)
-    # A reader who closes the pipe early must not turn a failed gate into a pass.
-    with suppress(BrokenPipeError):
-        outputs.write_document(options, document, for_programs)
-        if sheet is not None and options.plan_csv:
-            export(sheet, options.plan_csv)
-        with outputs.readable(*files):
-            show(*document)
-            labelling.print_sheet(options, sheet)
+    deliver(options, describe(result), for_programs, sheet, files)
     return EXIT[result.verdict] if result.blocks else 0

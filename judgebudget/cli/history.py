@@ -1,12 +1,12 @@
 """The commands `record` and `trend`."""
 
 from argparse import Namespace
-from contextlib import suppress
 from pathlib import Path
 
 import judgebudget as jb
 from judgebudget.acquisition import weekly
 from judgebudget.cli import flags, label_files, labelling, outputs
+from judgebudget.cli.delivery import deliver
 from judgebudget.cli.messages import say
 from judgebudget.errors import JudgeBudgetError
 from judgebudget.history.history import History
@@ -118,13 +118,5 @@ def trend(options: Namespace) -> int:
 
         html.save(pages.of_trend(result), options.report)
     for_programs = {options.json: result.to_json()} if options.json else {}
-    document = describe(result)
-    # A reader who closes the pipe early must not silence an alarm.
-    with suppress(BrokenPipeError):
-        outputs.write_document(options, document, for_programs)
-        if sheet is not None and options.plan_csv:
-            export(sheet, options.plan_csv)
-        with outputs.readable(*files):
-            show(*document)
-            labelling.print_sheet(options, sheet)
+    deliver(options, describe(result), for_programs, sheet, files)
     return _ALARM if result.alarms else 0
