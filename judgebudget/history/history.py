@@ -1,7 +1,6 @@
 """`History`: a folder that keeps a product's runs and people's labels."""
 
 import os
-import subprocess
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from judgebudget.errors import JudgeBudgetError, listing, warn
-from judgebudget.history import content, files, rejudging, timeline
+from judgebudget.history import commits, content, files, rejudging, timeline
 from judgebudget.history.catalogue import BASELINE, LATEST, LATEST_WHOLE, Catalogue, sameness
 from judgebudget.history.files import Record
 from judgebudget.io import checklists, sources, unread
@@ -22,9 +21,6 @@ from judgebudget.io.systems import tidy_systems
 from judgebudget.io.table import Table, filled
 from judgebudget.io.tidy import plain
 from judgebudget.masking import masked
-
-# Where continuous integration names the commit that it runs on.
-_COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA")
 
 
 class History:
@@ -196,7 +192,7 @@ class History:
         version = catalogue.version(name)
         newest = catalogue.records[-1]
         if (newest.kind, newest.name) != ("pin", version):
-            files.write(self.folder, "pin", version, _commit(), {})
+            files.write(self.folder, "pin", version, commits.current(), {})
 
     def withdraw(self, name: str) -> int:
         """Take back a mistake. Its files stay, and no longer count.
@@ -230,7 +226,7 @@ class History:
                     f"{listing([baseline])} is the baseline. Pin another version first (--pin)."
                 )
         ids = [record.id for record in catalogue.on_disk if sameness(record) in alike]
-        files.write(self.folder, "withdrawal", name, _commit(), {"records": ids})
+        files.write(self.folder, "withdrawal", name, commits.current(), {"records": ids})
         return len(named)
 
     def versions(self) -> pd.DataFrame:
@@ -294,8 +290,9 @@ class History:
         record = next(known, None)
         if record:
             return record
-        commit = commit or _commit()
-        return files.write(self.folder, kind, name, commit, new.about, new.lines, _date_of(commit))
+        commit = commit or commits.current()
+        date = commits.date_of(commit)
+        return files.write(self.folder, kind, name, commit, new.about, new.lines, date)
 
 
 def _warn_if_crashed(catalogue: Catalogue, version: str) -> None:
@@ -390,24 +387,3 @@ def _by_people(table: Table) -> Table:
 
 def _with_times(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True))
-
-
-def _commit() -> str | None:
-    """Return the commit of the CI job or of the working directory, if there is one."""
-    of_job = next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None)
-    return of_job or _git("rev-parse", "HEAD")
-
-
-def _date_of(commit: str | None) -> str | None:
-    """Return a commit's date, if git knows it here."""
-    if commit is None:
-        return None
-    return _git("show", "--no-patch", "--format=%cI", "--end-of-options", f"{commit}^{{commit}}")
-
-
-def _git(*arguments: str) -> str | None:
-    try:
-        done = subprocess.run(["git", *arguments], capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return done.stdout.strip()
