@@ -203,6 +203,14 @@ class SystemFit:
                     of_try.append(name + text)
         return ["\n".join(of_try) for of_try in lines]
 
+    def has_reason(self, try_indices: np.ndarray, judges: np.ndarray) -> np.ndarray:
+        """Tell at which of these tries some marked judge said why."""
+        reasons = arrays(group(self.posterior, "texts")).get("reason")
+        if reasons is None:
+            return np.zeros(len(try_indices), bool)
+        by_judge = [self._of_any_copy(texts)[try_indices] != "" for texts in reasons[judges]]
+        return np.any(by_judge, axis=0)
+
     def _of_any_copy(self, texts: np.ndarray) -> np.ndarray:
         """Fill the empty ones among texts, [try], from other tries with the same answer."""
         by_answer = np.full(self.grid.n_answers, "", object)

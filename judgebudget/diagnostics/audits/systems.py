@@ -92,11 +92,10 @@ def _remarks(fit: SystemFit) -> pd.DataFrame:
     on_labels = fit.describe(try_indices).assign(
         label=model.labels.value, note=fit.remarks(try_indices, model.counted)
     )
+    on_labels = on_labels[fit.has_reason(try_indices, model.counted)]
     stored = group(fit.posterior, "texts").attrs.get("unscored_notes", "[]")
     remarks = pd.concat([pd.DataFrame(json.loads(stored)), on_labels], ignore_index=True)
-    # Under a threshold, a remark may only repeat the score as it was given.
-    has_note = ~remarks["note"].str.fullmatch(r"(Scored \S+\.)?")
-    return remarks.loc[has_note, on_labels.columns].reset_index(drop=True)
+    return remarks[on_labels.columns]
 
 
 def _reasons(fit: SystemFit, judge: str, try_indices: np.ndarray) -> dict[str, list[str]]:
