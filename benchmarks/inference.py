@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import FRESH, main, mean_and_se, over
+from common import DRAWS, FRESH, main, mean_and_se, over
 from scipy.special import expit, ndtr
 
 import judgebudget as jb
@@ -87,5 +87,40 @@ def quality_coverage(seeds=150):
     return mean_and_se(over(_pair_seed, cases), ["design"], ["coverage"])
 
 
+def _unrepeated_seed(judges, noise, fit, seed, n=1000):
+    """Six systems make a flat histogram, and each judge has opinions of its own, of sd 0.3."""
+    rng = np.random.default_rng([FRESH, seed])
+    items = pd.DataFrame({"item": [f"i{i:04}" for i in range(n)], "system": np.arange(n) % 6})
+    items["system"] = "s" + items["system"].astype(str)
+    quality = np.linspace(-1.2, 1.2, 6)[np.arange(n) % 6] + 0.55 * rng.normal(size=n)
+    means = quality[:, None] + 0.3 * rng.normal(size=(n, judges))
+    scored = np.r_[:n, : 30 * (fit == "30 items scored twice")]
+    item, judge = np.repeat(scored, judges), np.tile(np.arange(judges), len(scored))
+    table = pd.DataFrame(
+        {"item": items["item"].to_numpy()[item], "judge": judge, "score": means[item, judge]}
+    )
+    table["score"] += noise * rng.normal(size=len(table))
+    model = jb.ScoreModel(features=["system"] if fit == "system as a feature" else [])
+    found = jb.estimates(model.fit(table, items, draws=DRAWS, random_seed=seed)).sort_index()
+    truth = means.mean(axis=1)
+    plain = table.groupby("item")["score"].mean()
+    ratio = np.sqrt(((found["mean"] - truth) ** 2).mean() / ((plain - truth) ** 2).mean())
+    return [{"coverage": _covered(found, truth), "rmse over plain": ratio}]
+
+
+def unrepeated(seeds=6):
+    """One continuous score from each judge for each of 1,000 items."""
+    fits = ("default", "system as a feature", "30 items scored twice")
+    cases = [
+        {"judges": judges, "noise": noise, "fit": fit, "seed": seed}
+        for judges in (1, 3)
+        for noise in (0.25, 0.6)
+        for fit in fits
+        for seed in range(seeds)
+    ]
+    runs = over(_unrepeated_seed, cases)
+    return mean_and_se(runs, ["judges", "noise", "fit"], ["coverage", "rmse over plain"])
+
+
 if __name__ == "__main__":
-    main(score_coverage, quality_coverage)
+    main(score_coverage, unrepeated, quality_coverage)

@@ -205,6 +205,23 @@ def test_scores_that_are_all_the_same_leave_some_doubt(likelihood):
     assert result["mean"].min() > 0.9 and result["sd"].min() > 0
 
 
+@pytest.mark.parametrize("features", [[], ["system"]])
+def test_a_flat_histogram_of_lone_scores_does_not_prove_them_free_of_noise(features):
+    table, items, truth = grouped_scores(np.random.default_rng(1), 2000, judges=1)
+    fit = jb.ScoreModel(features=features).fit(table, items, draws=300, random_seed=0)
+    result = jb.estimates(fit).loc[truth.index]
+    assert truth.between(result["lower"], result["upper"]).mean() > 0.8
+    assert any("No judge scored an item twice" in text for text in result.attrs["assumptions"])
+
+
+def test_groups_tell_the_spread_of_lone_scores_from_their_noise():
+    table, items, truth = grouped_scores(np.random.default_rng(0), 1000, judges=1)
+    fit = jb.ScoreModel(features=["system"]).fit(table, items, draws=300, random_seed=0)
+    error = jb.estimates(fit)["mean"] - truth
+    plain_error = table.set_index("item")["score"] - truth
+    assert error.std() < 0.9 * plain_error.std()
+
+
 def test_a_text_does_not_bring_back_a_liking_for_length():
     rng = np.random.default_rng(0)
     is_long = np.arange(40) % 2

@@ -100,7 +100,7 @@ def priors(posterior: xr.DataTree, *, criterion: str | None = None) -> dict[str,
     data = context.data
     # The format since which this kind of fit has had the present defaults.
     current_since = 4 if getattr(data, "regressed", False) else 3
-    if context.model.job == "systems":
+    if context.model.job == "systems" or getattr(data, "has_only_lone_scores", False):
         current_since = 5
     if posterior.attrs["judgebudget_format"] < current_since:
         raise JudgeBudgetError("An earlier release made this fit, with other defaults: fit again.")

@@ -6,7 +6,8 @@ its latent quality, and the readings are regressed on the features. They are lin
 regression puts the item, as in iteratively reweighted least squares.
 
 Single continuous scores cannot tell noise from the items' own spread, while features can bound
-both. So their readings' variance has a free factor, as uncertain as the judges' fit leaves it.
+both. So the ratio of the two has a free factor, as uncertain as the judges' fit leaves it, while
+their sum stays what the scores show.
 """
 
 from functools import partial
@@ -52,22 +53,51 @@ class Readings(NamedTuple):
         error = 1 / np.maximum(1 / left - 1 / variance, _LEAST_PRECISION)
         return cls(mean + (after - mean) * (1 + error / variance), error)
 
+    @property
+    def noise_share(self) -> float:
+        """The mean share of a reading's variance that is error; 0 if there is no reading."""
+        return (self.variance / (1 + self.variance)).sum() / max(len(self.variance), 1)
+
+
+class Variances(NamedTuple):
+    """The variances behind the readings, where the judges' fit gave the latent quality 1.
+
+    They are of each feature's effect, [feature], and of an item's own deviation. `noise_factor`
+    multiplies the readings' variance.
+    """
+
+    of_features: np.ndarray
+    of_item: float
+    noise_factor: float
+
 
 class _Hyperparameters:
     """The posterior of the features' logits and, last, of a standard normal for the noise."""
 
-    def __init__(self, regression: FeatureRegression, prior: Density, noise_sd: float) -> None:
+    def __init__(
+        self, regression: FeatureRegression, prior: Density, noise_sd: float, regressed: bool
+    ) -> None:
         self.regression = regression
         self.prior = prior
         self.noise_sd = noise_sd
+        self.regressed = regressed
 
-    def noise_factor(self, point: np.ndarray) -> np.ndarray:
-        return np.exp(self.noise_sd * _MOST_SDS * np.tanh(point[..., -1] / _MOST_SDS))
+    def variances(self, readings: Readings, point: np.ndarray) -> Variances:
+        """Give the latent quality whatever variance the noise gives up.
+
+        Where a reference is regressed on it, it keeps the units that the coefficients have.
+        """
+        ratio = np.exp(self.noise_sd * _MOST_SDS * np.tanh(point[-1] / _MOST_SDS))
+        of_quality = 1.0
+        if not self.regressed:
+            of_quality = 1 / (1 + (ratio - 1) * readings.noise_share)
+        share = shares(point[:-1])
+        return Variances(of_quality * share, of_quality * (1 - share.sum()), of_quality * ratio)
 
     def coefficients(self, readings: Readings, point: np.ndarray) -> Coefficients:
-        share = shares(point[:-1])
-        variance = 1 - share.sum() + self.noise_factor(point) * readings.variance
-        return self.regression.given(np.sqrt(share), variance)
+        of_features, of_item, noise_factor = self.variances(readings, point)
+        variance = of_item + noise_factor * readings.variance
+        return self.regression.given(np.sqrt(of_features), variance)
 
     def log_density(self, readings: Readings, point: np.ndarray) -> float:
         log_prior = self.prior(point[:-1])[0].sum() - point[-1] ** 2 / 2
@@ -101,7 +131,8 @@ def add_features(
     fixed = np.column_stack([np.ones(len(features.x)), features.x])
     regression = FeatureRegression(features, items, fixed[items], np.full(fixed.shape[1], _FREE))
     prior = Density("feature_logit", logit_prior, len(features.each))
-    posterior = _Hyperparameters(regression, prior, latent.doubt_in_noise(mode, items, rng))
+    noise_sd = latent.doubt_in_noise(mode, items, rng)
+    posterior = _Hyperparameters(regression, prior, noise_sd, data.regressed)
 
     update = latent.update(mode.x, items)
     fitted = np.zeros(len(items))
@@ -112,31 +143,32 @@ def add_features(
         readings = Readings.at(update, fitted, max(own_variance, _LEAST_VARIANCE))
         best = hyperparameter_mode(partial(posterior.log_density, readings), point)
         point = best.x
-        own_variance = 1 - shares(point[:-1]).sum()
+        own_variance = posterior.variances(readings, point).of_item
         fitted = regression.fitted(posterior.coefficients(readings, point).mean(readings.value))
 
     place = latent.read(mode.x, draws).astype(np.float32)
     place[:, items] = (place[:, items] - old_mean) / np.sqrt(old_variance)
     expected = np.empty_like(place)
-    points = np.empty((len(place), len(point)))
+    logit = np.empty((len(place), len(features.each)))
+    noise_factor = np.empty(len(place))
     z = np.empty((len(place), len(features.owner)), np.float32)
     log_density = partial(posterior.log_density, readings)
     for point, some in hyperparameter_draws(log_density, best, len(place), rng):
         normal = posterior.coefficients(readings, point)
-        share = shares(point[:-1])
+        variances = posterior.variances(readings, point)
         coefs = normal.mean(readings.value) + normal.deviations(len(some), rng)
         of_features = coefs[:, fixed.shape[1] :]
         level = coefs[:, :1] + features.raw_effects(of_features).mean(axis=1, keepdims=True)
         expected[some] = mean = level + features.effects(of_features)
-        z[some] = of_features / np.sqrt(share)[features.owner]
-        points[some] = point
+        z[some] = of_features / np.sqrt(variances.of_features)[features.owner]
+        logit[some] = point[:-1]
+        noise_factor[some] = variances.noise_factor
 
-        own_variance = 1 - share.sum()
-        error_variance = posterior.noise_factor(point) * readings.variance
+        own_variance = variances.of_item
+        error_variance = variances.noise_factor * readings.variance
         gain = np.zeros(len(fixed))
         gain[items] = own_variance / (own_variance + error_variance)
         mean[:, items] += gain[items] * (readings.value - mean[:, items])
         place[some] = mean + place[some] * np.sqrt(own_variance * (1 - gain))
-    logit = points[:, :-1]
     draws |= {"feature_logit": logit, "feature_share": shares(logit), "feature_z": z}
-    latent.write(mode.x, draws, place, expected, posterior.noise_factor(points), rng)
+    latent.write(mode.x, draws, place, expected, noise_factor, rng)

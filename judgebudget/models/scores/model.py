@@ -28,6 +28,7 @@ from judgebudget.models.scores.data import ScoreData
 from judgebudget.models.scores.feature_fit import approximate_with_features
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.scores.normal.laplace import NormalMarginal
+from judgebudget.models.scores.normal.lone import EVEN_NOISE
 from judgebudget.models.scores.normal.reference import NormalReference
 from judgebudget.models.scores.ordinal import levels
 from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores
@@ -281,6 +282,9 @@ class ScoreModel(Model[ScoreData]):
     def all_priors(self, data: ScoreData) -> dict[str, Any]:
         """Return the priors in force."""
         priors = data.default_priors()
+        is_lone = isinstance(data, NormalScores) and data.has_only_lone_scores
+        if is_lone and EVEN_NOISE.keys().isdisjoint(self.priors or ()):
+            priors |= EVEN_NOISE
         present = [*data.shared]
         if data.features:
             priors |= data.features.default_priors()
@@ -412,6 +416,11 @@ class ScoreModel(Model[ScoreData]):
             stated.append(correction(self.covariates))
         if data.features:
             stated.append(data.features.statement(data.regressed))
+        if isinstance(data, NormalScores) and not (data.regressed or data.cells.repeats.any()):
+            stated.append(
+                "No judge scored an item twice, so the data hardly show how noisy a score is, and "
+                "the intervals rest on the priors. Have some 30 items scored again to measure it."
+            )
         stated.append(choice_of_likelihood(data, was_asked_for=self.likelihood != "auto"))
         if self.scale is None:
             stated.append(

@@ -87,6 +87,11 @@ class NormalScores(ScoreData):
             [cells.calls, cells.means / self.width, cells.squares / self.width**2, cells.x]
         )
 
+    @property
+    def has_only_lone_scores(self) -> bool:
+        """Whether no item has two scores, and there is no reference."""
+        return bool((self.cells.calls.sum(axis=1) <= 1).all()) and not self.regressed
+
     @cached_property
     def spread(self) -> np.ndarray:
         """The sums of squares, raised where a few scores can hide a judge's noise.

@@ -9,6 +9,7 @@ import xarray as xr
 from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
 from judgebudget.models.priors import POSITIVE
+from judgebudget.models.scores.normal import lone
 from judgebudget.models.scores.normal.data import NormalScores
 from judgebudget.models.scores.normal.quadrature import ItemBlock, ItemNodes, Shared, blocks
 from judgebudget.models.scores.shared import SharedPosterior
@@ -63,6 +64,8 @@ class NormalMarginal(SharedPosterior):
         self.link_coefficients(self.linear, rows.coef, data.unbiased)
         self.observed = np.flatnonzero(data.cells.calls.any(axis=1))
         self.blocks = list(blocks(data, self.observed))
+        is_even = all(priors[name] == prior for name, prior in lone.EVEN_NOISE.items())
+        self.in_closed_form = is_even and data.has_only_lone_scores
 
     def shared(self, x: np.ndarray) -> Shared:
         """Return the quadrature's parameters for a point, or for each row of points."""
@@ -70,6 +73,8 @@ class NormalMarginal(SharedPosterior):
 
     def value(self, x: np.ndarray) -> float:
         """Return the log density alone."""
+        if self.in_closed_form:
+            return self(x)[0]
         items = sum(
             ItemNodes(block, self.shared(x), self.data.pivot).value for block in self.blocks
         )
@@ -83,7 +88,11 @@ class NormalMarginal(SharedPosterior):
         gradient = np.zeros(len(self.fixed))
         hessian = np.zeros([len(self.fixed)] * 2)
         for block in only or self.blocks:
-            part = ItemNodes(block, shared, data.pivot).derivatives(data.regressed, data.disagree)
+            if self.in_closed_form:
+                part = lone.derivatives(block, shared)
+            else:
+                nodes = ItemNodes(block, shared, data.pivot)
+                part = nodes.derivatives(data.regressed, data.disagree)
             value = value + part[0]
             gradient = gradient + part[1]
             hessian = hessian + part[2]
