@@ -37,9 +37,9 @@ docs: .venv/.dev
 notebooks: .venv/.dev
 	$(BIN)/jupyter-nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
-# Runs them with small budgets and few draws, and stores nothing.
+# Runs them with small budgets and few draws, and stores nothing. The slowest are last in order.
 notebooks-quick: .venv/.dev
-	ls notebooks/*.ipynb | JUDGEBUDGET_QUICK=1 xargs -n 1 -P 2 $(BIN)/jupyter-nbconvert --execute --to notebook --stdout >/dev/null
+	ls -r notebooks/*.ipynb | JUDGEBUDGET_QUICK=1 xargs -n 1 -P 2 $(BIN)/jupyter-nbconvert --execute --to notebook --stdout >/dev/null
 
 # Runs the studies whose code has changed; `python benchmarks/run.py --stale` lists them.
 # STUDIES="gate label_worth" picks a job's studies, or one by its name.
