@@ -82,6 +82,10 @@ def _priors(fit: xr.DataTree) -> Document:
     draws = prior_and_posterior(fit)
     if draws is None:
         pymc_call = "idata.update(pm.sample_prior_predictive())"
+        if settings(fit):
+            pymc_call = (
+                'fit["prior"] = pm.sample_prior_predictive(model=model.build(data))["prior"]'
+            )
         return [Code("For prior against posterior, add draws from the prior:", pymc_call)]
     caption = "Prior against posterior, for the parameters that are one number"
     return [Chart(caption, partial(with_arviz.prior_against_posterior, draws))]
