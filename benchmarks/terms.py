@@ -49,9 +49,9 @@ def _difference(data, rng, seed):
 
 
 def print_errors(data, seeds):
-    """Print each seed's squared error, coverage and width. A difference gets 12 times the seeds."""
+    """Print each seed's squared error, coverage and width. A difference gets 30 times the seeds."""
     name, is_pair = data.removeprefix("pairs of "), data.startswith("pairs")
-    for seed in range(seeds * (12 if is_pair else 1)):
+    for seed in range(seeds * (30 if is_pair else 1)):
         rng = np.random.default_rng([FRESH, seed])
         mean, lower, upper, truth = (_difference if is_pair else _scores)(name, rng, seed)
         figures = (mean - truth) ** 2, (lower <= truth) & (truth <= upper), upper - lower
