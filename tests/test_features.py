@@ -220,6 +220,7 @@ def test_groups_tell_the_spread_of_lone_scores_from_their_noise():
     error = jb.estimates(fit)["mean"] - truth
     plain_error = table.set_index("item")["score"] - truth
     assert error.std() < 0.9 * plain_error.std()
+    assert jb.estimates(fit)["sd"].max() < 1.5 * plain_error.std()
 
 
 def test_a_text_does_not_bring_back_a_liking_for_length():

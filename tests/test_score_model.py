@@ -122,6 +122,15 @@ def test_the_closed_form_for_lone_scores_is_the_quadratures_limit():
     assert marginal.value(x) - marginal.value(moved) == pytest.approx(fall, abs=0.01)
 
 
+def test_draws_for_lone_scores_keep_the_variance_that_the_scores_show():
+    table = pd.DataFrame({"item": names(1000), "score": np.random.default_rng(0).normal(size=1000)})
+    fit = jb.ScoreModel().fit(table, random_seed=0)
+    total = np.hypot(fit.posterior["score_spread"], fit.posterior["noise_level"])
+    assert total.mean() == pytest.approx(table["score"].std(), rel=0.01)
+    assert total.std() == pytest.approx(table["score"].std() / np.sqrt(2000), rel=0.15)
+    assert jb.diagnose(fit).set_index("check")["status"]["laplace_importance"] == "ok"
+
+
 def test_a_prior_on_uneven_noise_counts_for_lone_scores_too():
     table = score_table(1, 60)[0].groupby("item").sample(1, random_state=0)
     priors = {"item_noise_spread": jb.Prior("LogNormal", mu=-1, sigma=0.3)}

@@ -27,6 +27,7 @@ from judgebudget.models.features.regression import (
 )
 from judgebudget.models.priors import Density
 from judgebudget.models.scores.latent import Update, latent_of
+from judgebudget.models.scores.normal.laplace import NormalMarginal
 
 # In simulations a fourth linearisation moved no item by as much as a tenth of its sd.
 PASSES = 3
@@ -148,6 +149,9 @@ def add_features(
 
     place = latent.read(mode.x, draws).astype(np.float32)
     place[:, items] = (place[:, items] - old_mean) / np.sqrt(old_variance)
+    if isinstance(judges, NormalMarginal) and judges.in_closed_form:
+        # These places would bring the doubt in the noise, which is drawn anew below, in twice.
+        place = rng.standard_normal(place.shape, np.float32)
     expected = np.empty_like(place)
     logit = np.empty((len(place), len(features.each)))
     noise_factor = np.empty(len(place))

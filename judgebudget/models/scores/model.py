@@ -357,7 +357,13 @@ class ScoreModel(Model[ScoreData]):
             marginal.use_nodes(moments.attrs["nodes"])
         mean = moments["mean"].to_numpy()
         cov = moments["cov"].to_numpy()
-        return Profile(marginal.value, mean, directions(cov), _TOLERANCE)
+
+        def log_density(point: np.ndarray) -> float:
+            if isinstance(marginal, NormalMarginal):
+                point = marginal.along_the_ridge(mean, point)
+            return marginal.value(point)
+
+        return Profile(log_density, mean, directions(cov), _TOLERANCE)
 
     def why_not_laplace(self) -> str:
         """Say why a joint mode is wrong."""

@@ -1,6 +1,7 @@
 """The nested Laplace fit: a normal for the few shared parameters, a quadrature for each item."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,29 @@ class NormalMarginal(SharedPosterior):
         if stride > 2:
             some = list(blocks(self.data, self.observed[::stride]))
             start = maximise(lambda x: self(x, some), start, self.reach).x
-        return maximise(self, start, self.reach)
+        mode = maximise(self, start, self.reach)
+        if self.in_closed_form:
+            # The search takes its curvature one step early, where a narrow ridge points elsewhere.
+            mode = replace(mode, cov=maximise(self, mode.x, self.reach).cov)
+        return mode
+
+    def along_the_ridge(self, x: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Bend points around the mode x, [..., parameter], onto the ridge that lone scores leave.
+
+        All sds are scaled alike, so that the log of their summed variance is linear in the point.
+        That is a shear, whose Jacobian is 1.
+        """
+        if not self.in_closed_form:
+            return points
+        of_judges = self.index.get("disagreement", np.empty(0, int))
+        sds = np.r_[self.index["score_spread"], self.index["noise_level"], of_judges]
+        weight = np.r_[1, 1, np.ones(len(of_judges)) / len(self.data.cells.judges)]
+        at_mode = weight * np.exp(2 * x[sds])
+        wanted = (points[..., sds] - x[sds]) @ at_mode / at_mode.sum()
+        found = np.log(np.exp(2 * points[..., sds]) @ weight / at_mode.sum()) / 2
+        bent = points.copy()
+        bent[..., sds] += (wanted - found)[..., None]
+        return bent
 
     def named(self, points: np.ndarray) -> Draws:
         """Return the shared variables at each row of points."""
@@ -146,6 +169,7 @@ class NormalMarginal(SharedPosterior):
         # Mirrored draws keep Monte Carlo error out of the means.
         z = rng.standard_normal(((n_draws + 1) // 2, len(mode.x)))
         points = mode.x + np.vstack([z, -z])[:n_draws] @ np.linalg.cholesky(mode.cov).T
+        points = self.along_the_ridge(mode.x, points)
         shared = self.shared(points)
         best = self.shared(mode.x)
         draws = self.named(points)
