@@ -56,6 +56,8 @@ def test_posteriors_of_format_1_open():
     assert jb.estimates(scores)["calls"].sum() == 30
     assert jb.allocate(scores, {"cheap": 1}, 7)["calls"].sum() == 7
     assert all("n/a" not in jb.diagnose(fit)["status"][4:7].tolist() for fit in (ranks, scores))
+    # Its priors were not those of today, which the check would scale.
+    assert jb.diagnose(scores).set_index("check")["status"]["prior_sensitivity"] == "n/a"
 
 
 def test_decisions_need_only_the_draws(score_fit, rank_fit):

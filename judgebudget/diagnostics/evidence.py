@@ -17,7 +17,7 @@ def _log_prior(context: FitContext) -> xr.DataArray:
     """Return the log density of the top-level priors at each draw."""
     total = xr.zeros_like(context.draws["chain"] * context.draws["draw"], float)
     for name, prior in context.model.all_priors(context.data).items():
-        if name not in context.draws:  # A fit of an earlier format lacks the newer terms.
+        if name not in context.draws:  # The user may have dropped it.
             continue
         values = context.draws.get(f"{name}_free", context.draws[name]).to_numpy()
         density = Density(name, prior, values.shape[2:])
@@ -35,7 +35,7 @@ def prior_sensitivity(context: FitContext) -> Finding:
     not_stored = Finding(
         "n/a", "This check does not cover these priors. Refit with others and compare."
     )
-    if context.foreign_priors:
+    if context.foreign_priors or context.has_earlier_defaults:
         return not_stored
     try:
         log_prior = _log_prior(context)

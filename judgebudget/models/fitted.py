@@ -70,6 +70,15 @@ class FitContext:
             raise JudgeBudgetError("This needs a whole posterior from the package's `fit`.")
         return self.model.from_dataset(group(self.posterior, "constant_data"))
 
+    @property
+    def has_earlier_defaults(self) -> bool:
+        """Whether a release with other default priors for such data made the fit."""
+        # The format since which this kind of fit has had the present defaults.
+        current_since = 4 if getattr(self.data, "regressed", False) else 3
+        if self.model.job == "systems" or getattr(self.data, "has_only_lone_scores", False):
+            current_since = 5
+        return self.posterior.attrs["judgebudget_format"] < current_since
+
     def thinned(self) -> dict[str, np.ndarray]:
         """Return some evenly spaced draws of each variable."""
         total = self.draws.sizes["chain"] * self.draws.sizes["draw"]
@@ -97,15 +106,10 @@ def priors(posterior: xr.DataTree, *, criterion: str | None = None) -> dict[str,
     """
     posterior = one_criterion(posterior, criterion)
     context = FitContext(posterior)
-    data = context.data
-    # The format since which this kind of fit has had the present defaults.
-    current_since = 4 if getattr(data, "regressed", False) else 3
-    if context.model.job == "systems" or getattr(data, "has_only_lone_scores", False):
-        current_since = 5
-    if posterior.attrs["judgebudget_format"] < current_since:
+    if context.has_earlier_defaults:
         raise JudgeBudgetError("An earlier release made this fit, with other defaults: fit again.")
     foreign = {name: None for name, prior in settings(posterior)["priors"].items() if not prior}
-    return context.model.all_priors(data) | foreign
+    return context.model.all_priors(context.data) | foreign
 
 
 def evenly(size: int, most: int) -> np.ndarray:
