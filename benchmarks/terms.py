@@ -7,9 +7,7 @@ import pandas as pd
 import provenance
 from ablations import ABLATIONS, DESIGN, run_edited
 from common import FRESH, main, over, ratio
-from systems import SETS, SHARED, fit, ours, population, sample
-
-import judgebudget as jb
+from systems import SETS, SHARED, ours, population, sample
 
 LABELS = 20
 # The terms that these grids have. The others need tries, groups, raters or missing scores.
@@ -19,41 +17,18 @@ TERMS = {
     "importance correction": ("nq301", "xstest"),
     "the size of a miss": ("hanna",),
     "shared_effect": (SHARED,),
-    "unequal chances": ("pairs of nq301", "pairs of xstest", "pairs of hanna"),
 }
 EDITS = {term: edit[:3] for term, edit in ABLATIONS.items()}
 EDITS["nothing"] = DESIGN, "", ""
-EDITS["unequal chances"] = "acquisition/labels.py", "(doubt + _FLOOR", "(1 + 0 * doubt + 0 * _FLOOR"
-
-
-def _scores(data, rng, seed):
-    cheap, people, shown, same = sample(data, LABELS, rng)
-    same = same if data == SHARED else None
-    estimate = ours(cheap, np.where(shown, people, np.nan), seed, same=same)
-    return *estimate, np.nanmean(population(data)[1], axis=1)
-
-
-def _difference(data, rng, seed):
-    """Label 10 answers of each of two systems at random, and then 30 pairs that are chosen."""
-    cheap, people, shown, _ = sample(data, 10, rng)
-    two = rng.choice(len(people), 2, replace=False)
-    cheap, people, shown = cheap[:, two], people[two], shown[two]
-    pilot = fit(cheap, np.where(shown, people, np.nan), seed)
-    sheet = jb.next_labels(pilot, 60, between=("0", "1"), random_seed=seed)
-    at = sheet["system"].astype(int), sheet["prompt"].astype(int)
-    shown[at], chance = True, np.full(shown.shape, np.nan)
-    chance[at] = sheet["chance"]
-    posterior = fit(cheap, np.where(shown, people, np.nan), seed, chance=chance, prompts="these")
-    result = jb.compare_systems(posterior, "0", "1")
-    return result.difference, result.lower, result.upper, np.subtract(*np.nanmean(people, axis=1))
 
 
 def print_errors(data, seeds):
-    """Print each seed's squared error, coverage and width. A difference gets 30 times the seeds."""
-    name, is_pair = data.removeprefix("pairs of "), data.startswith("pairs")
-    for seed in range(seeds * (30 if is_pair else 1)):
-        rng = np.random.default_rng([FRESH, seed])
-        mean, lower, upper, truth = (_difference if is_pair else _scores)(name, rng, seed)
+    """Print each seed's squared error, coverage and width."""
+    truth = np.nanmean(population(data)[1], axis=1)
+    for seed in range(seeds):
+        cheap, people, shown, same = sample(data, LABELS, np.random.default_rng([FRESH, seed]))
+        same = same if data == SHARED else None
+        mean, lower, upper = ours(cheap, np.where(shown, people, np.nan), seed, same=same)
         figures = (mean - truth) ** 2, (lower <= truth) & (truth <= upper), upper - lower
         print(*map(np.mean, figures), sep=",")
 

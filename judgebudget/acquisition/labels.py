@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from judgebudget.acquisition import sheets
-from judgebudget.acquisition.sampling import fair_sample, inclusion_chances, systematic_sample
+from judgebudget.acquisition.sampling import fair_sample
 from judgebudget.decisions.standings import standings
 from judgebudget.decisions.standings.pair import Pair
 from judgebudget.decisions.system_fit import SystemFit
@@ -16,12 +16,6 @@ from judgebudget.io.answers import PEOPLE
 from judgebudget.io.checks import generator, whole
 from judgebudget.io.measures import MEASURED, MEASURES
 from judgebudget.posterior.read import criteria
-
-# Every prompt keeps some chance, in case the model is too sure of its labels.
-_FLOOR = 0.1
-# The variance of a label on which all judges agree: that of a pass which they get wrong 1 time in
-# 8.
-_UNDISPUTED = 0.11
 
 
 def next_labels(
@@ -48,7 +42,7 @@ def next_labels(
         Who will label them. The default is the reference, or else "human".
     between : (str, str), optional
         Ask for both answers to prompts on which these two systems differ, to settle their
-        difference. Prompts whose labels are harder to predict get a higher chance.
+        difference. Each such prompt has the same chance.
     random_seed : int or Generator, optional
     sheet : bool
         Add the texts, an empty score for each criterion, its scale, and the answer's code. With the
@@ -168,10 +162,7 @@ def _of_each_system(
 def _in_pairs(
     pair: Pair, done: np.ndarray, n: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return tries in pairs, with their chances, by systematic sampling in proportion to size.
-
-    A prompt's size is its weight times the variance of the difference of its labels.
-    """
+    """Return tries in pairs, and each one's chance, which is the same for all prompts."""
     fit = pair.fit
     grid = pair.fit.grid
     # One try of each system at each prompt: if it can be, one that is unlabelled and not shared.
@@ -185,28 +176,12 @@ def _in_pairs(
     useful = (
         (try_indices >= 0).all(axis=0) & differ & ~done[try_indices].all(axis=0) & (grid.weight > 0)
     )
-    try_indices = try_indices[:, rng.permutation(np.flatnonzero(useful))]
-    if not try_indices.size:
-        return try_indices.ravel(), np.empty(0)
-    answers = grid.identity[try_indices]
-    predicted = fit.predictions.mean[answers]
-    doubt = _doubt(fit)[answers].sum(axis=0)
-    size = grid.weight[grid.prompt[try_indices[0]]] * (doubt + _FLOOR * doubt.mean() + 1e-12)
-    order = np.lexsort(predicted)
-    try_indices = try_indices[:, order]
-    chance = inclusion_chances(size[order], min(max(n // 2, 1), len(size)))
-    picked = rng.permutation(systematic_sample(chance, rng))
-    chosen = rng.permuted(try_indices[:, picked].T, axis=1).ravel()
-    return chosen[~done[chosen]], chance[picked].repeat(2)[~done[chosen]]
-
-
-def _doubt(fit: SystemFit) -> np.ndarray:
-    """Return each label's variance; before any label, how far the judges differ on it, [answer]."""
-    model = fit.data.model
-    grid = fit.grid
-    if model.has_reference:
-        return fit.predictions.variance
-    scores = np.ma.masked_invalid([grid.by_answer(means) for means in grid.means[model.counted]])
-    widths = [np.ptp(of_judge.compressed()) or 1 for of_judge in scores]
-    shares = (scores - scores.min(axis=1, keepdims=True)) / np.array(widths)[:, None]
-    return shares.var(axis=0).filled(0) + _UNDISPUTED
+    pairs = rng.permutation(try_indices[:, useful].T)
+    if not len(pairs):
+        return pairs.ravel(), np.empty(0)
+    # The sample is spread over what is predicted of one system, and within that of the other.
+    rank = np.argsort(np.lexsort(fit.predictions.mean[grid.identity[pairs]].T))
+    picked = fair_sample(np.arange(len(pairs)), max(n // 2, 1), rng, spread_over=rank)
+    chosen = rng.permuted(pairs[picked], axis=1).ravel()
+    chosen = chosen[~done[chosen]]
+    return chosen, np.full(len(chosen), len(picked) / len(pairs))

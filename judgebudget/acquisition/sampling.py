@@ -16,16 +16,6 @@ def systematic_sample(chance: np.ndarray, rng: np.random.Generator) -> np.ndarra
     return np.flatnonzero(np.diff(points_passed) > 0)
 
 
-def inclusion_chances(size: np.ndarray, count: int) -> np.ndarray:
-    """Return chances in proportion to `size`, [unit], but none above 1, that sum to `count`."""
-    chance = count * size / size.sum()
-    while (chance > 1 + 1e-12).any():
-        is_sure = chance >= 1
-        of_others = (count - is_sure.sum()) * size / max(size[~is_sure].sum(), 1e-300)
-        chance = np.where(is_sure, 1, of_others)
-    return chance.clip(max=1)
-
-
 def fair_sample(
     group: np.ndarray,
     n: int,
