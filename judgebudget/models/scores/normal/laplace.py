@@ -121,6 +121,10 @@ class NormalMarginal(SharedPosterior):
         """Bend points around the mode x, [..., parameter], onto the ridge that lone scores leave.
 
         All sds are scaled alike, so that the log of their summed variance is linear in the point.
+        With V = spread² + noise² + the judges' mean disagreement², each log sd moves by
+
+            (the tangent of log √V at x, at the point) - log √V(point)
+
         That is a shear, whose Jacobian is 1.
         """
         if not self.in_closed_form:
@@ -128,7 +132,9 @@ class NormalMarginal(SharedPosterior):
         of_judges = self.index.get("disagreement", np.empty(0, int))
         sds = np.r_[self.index["score_spread"], self.index["noise_level"], of_judges]
         weight = np.r_[1, 1, np.ones(len(of_judges)) / len(self.data.cells.judges)]
+        # The terms of V at the mode. Their shares of V are the gradient of log √V there.
         at_mode = weight * np.exp(2 * x[sds])
+        # How far log √V is from its value at the mode: along the tangent, and then in fact.
         wanted = (points[..., sds] - x[sds]) @ at_mode / at_mode.sum()
         found = np.log(np.exp(2 * points[..., sds]) @ weight / at_mode.sum()) / 2
         bent = points.copy()
