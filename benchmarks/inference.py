@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import DRAWS, FRESH, main, mean_and_se, over
+from common import DRAWS, FRESH, TIDY, main, mean_and_se, over
 from scipy.special import expit, ndtr
 
 import judgebudget as jb
@@ -94,7 +94,7 @@ def _unrepeated_seed(judges, noise, fit, seed, n=1000):
     items["system"] = "s" + items["system"].astype(str)
     quality = np.linspace(-1.2, 1.2, 6)[np.arange(n) % 6] + 0.55 * rng.normal(size=n)
     means = quality[:, None] + 0.3 * rng.normal(size=(n, judges))
-    scored = np.r_[:n, : 30 * (fit == "30 items scored twice")]
+    scored = np.r_[:n, : {"3 items scored twice": 3, "30 items scored twice": 30}.get(fit, 0)]
     item, judge = np.repeat(scored, judges), np.tile(np.arange(judges), len(scored))
     table = pd.DataFrame(
         {"item": items["item"].to_numpy()[item], "judge": judge, "score": means[item, judge]}
@@ -108,9 +108,9 @@ def _unrepeated_seed(judges, noise, fit, seed, n=1000):
     return [{"coverage": _covered(found, truth), "rmse over plain": ratio}]
 
 
-def unrepeated(seeds=6):
+def unrepeated(seeds=20):
     """One continuous score from each judge for each of 1,000 items."""
-    fits = ("default", "system as a feature", "30 items scored twice")
+    fits = ("default", "system as a feature", "3 items scored twice", "30 items scored twice")
     cases = [
         {"judges": judges, "noise": noise, "fit": fit, "seed": seed}
         for judges in (1, 3)
@@ -122,5 +122,32 @@ def unrepeated(seeds=6):
     return mean_and_se(runs, ["judges", "noise", "fit"], ["coverage", "rmse over plain"])
 
 
+def _unrepeated_hanna(criterion, prompt):
+    """Fit the scores under one wording of the prompt, and predict the mean under the others."""
+    table = pd.read_csv(TIDY / "hanna" / "scores.csv.gz", dtype={"item": str})
+    table = table[(table["criterion"] == criterion) & (table["judge"] != "human")]
+    is_seen = table["eval_prompt"] == prompt
+    seen = table.loc[is_seen, ["item", "judge", "score"]]
+    cells = table[~is_seen].groupby(["item", "judge"])["score"]
+    held_out = cells.mean().groupby("item").mean()
+    own_variance = (cells.var() / cells.size()).mean() / table["judge"].nunique()
+    fit = jb.ScoreModel((1, 5)).fit(seen, draws=DRAWS, random_seed=prompt)
+    found = jb.estimates(fit)
+    error = (found["mean"] - held_out).dropna()
+    plain_error = (seen.groupby("item")["score"].mean() - held_out).dropna()
+    z = error / np.sqrt(found["sd"][error.index] ** 2 + own_variance)
+    ratio = np.sqrt((error**2).mean() / (plain_error**2).mean())
+    return [{"coverage": (ndtr(z.abs()) < 0.95).mean(), "rmse over plain": ratio}]
+
+
+def unrepeated_hanna():
+    """One score from each of hanna's five judges for each story."""
+    criteria = ("coherence", "complexity", "empathy", "engagement", "relevance", "surprise")
+    cases = [{"criterion": name, "prompt": prompt} for name in criteria for prompt in (1, 2, 3, 4)]
+    return mean_and_se(
+        over(_unrepeated_hanna, cases), ["criterion"], ["coverage", "rmse over plain"]
+    )
+
+
 if __name__ == "__main__":
-    main(score_coverage, unrepeated, quality_coverage)
+    main(score_coverage, unrepeated, unrepeated_hanna, quality_coverage)

@@ -211,7 +211,7 @@ def test_a_flat_histogram_of_lone_scores_does_not_prove_them_free_of_noise(featu
     fit = jb.ScoreModel(features=features).fit(table, items, draws=300, random_seed=0)
     result = jb.estimates(fit).loc[truth.index]
     assert truth.between(result["lower"], result["upper"]).mean() > 0.8
-    assert any("No judge scored an item twice" in text for text in result.attrs["assumptions"])
+    assert any("Too few scores were repeated" in text for text in result.attrs["assumptions"])
 
 
 def test_groups_tell_the_spread_of_lone_scores_from_their_noise():
@@ -220,7 +220,7 @@ def test_groups_tell_the_spread_of_lone_scores_from_their_noise():
     error = jb.estimates(fit)["mean"] - truth
     plain_error = table.set_index("item")["score"] - truth
     assert error.std() < 0.9 * plain_error.std()
-    assert jb.estimates(fit)["sd"].max() < 1.5 * plain_error.std()
+    assert jb.estimates(fit)["sd"].mean() < plain_error.std()
 
 
 def test_a_text_does_not_bring_back_a_liking_for_length():

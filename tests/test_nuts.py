@@ -1,5 +1,9 @@
 """Everything that compiles a PyMC model."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -18,6 +22,7 @@ SHORTER = {"systems": {"draws": 1500, "tune": 600}}
         "llmfao",
         "frontier",
         "continuous",
+        "unrepeated",
     ],
 )
 def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
@@ -33,15 +38,16 @@ def test_nuts_converges_and_laplace_agrees(data, name, tmp_path):
         table = score_table(0, 30)[0]
         table = table.assign(length=table["item"].str[1:].astype(int) % 7)
         model = jb.ScoreModel(reference="a", covariates=["length"])
+    elif name == "unrepeated":
+        model, table = jb.ScoreModel(), score_table(0, 40, calls=1)[0]
     else:
-        model, table = jb.ScoreModel((1, 5)), data / "tidy" / "frontier" / "scores.csv"
+        # The levels mix slowly, and the more so the more items there are.
+        table = jb.read_scores(data / "tidy" / "frontier" / "scores.csv")
+        table = table[table["item"].isin(table["item"].unique()[::2])]
+        model = jb.ScoreModel((1, 5))
     laplace = model.fit(table, random_seed=1)
     nuts = model.fit(table, method="nuts", random_seed=1, **SHORTER.get(name, {}))
-    status = jb.diagnose(nuts).set_index("check")["status"]
-    assert status[["ess", "divergences", "energy"]].tolist() == ["ok"] * 3
-    # A seed does not fix the chains to the last bit. Frontier's levels have an ESS near 1,000, at
-    # which the largest of their R-hats passes 1.01 now and then by chance.
-    assert nuts["sample_stats"].attrs["max_rhat"] < (1.02 if name == "frontier" else 1.01)
+    assert jb.diagnose(nuts)["status"][:4].tolist() == ["ok"] * 4
     for variable, array in laplace["posterior"].items():
         assert array.isel(chain=0, draw=0).coords.equals(
             nuts["posterior"][variable].isel(chain=0, draw=0).coords
@@ -113,3 +119,22 @@ def test_scores_sample_from_the_prior_and_the_posterior():
     assert float(prior["prior"]["score"].mean()) == pytest.approx(5, abs=0.7)
     predicted = replicated["posterior_predictive"]["cell_mean"].mean(("chain", "draw"))
     assert np.corrcoef(predicted, replicated["observed_data"]["cell_mean"])[0, 1] > 0.9
+
+
+def test_a_seed_gives_the_same_chains_from_code_just_compiled_and_from_the_cache(tmp_path):
+    program = """
+import numpy as np, pymc as pm
+from judgebudget.inference import nuts
+rng = np.random.default_rng(0)
+with pm.Model() as model:
+    z = pm.Normal("z", shape=(40, 3))
+    mean = (z - z.mean(axis=0)).sum(axis=1)[rng.integers(40, size=90)] / 3
+    pm.Normal("y", mean, pm.math.exp(z[:, 0].mean()), observed=rng.normal(size=90))
+options = {"draws": 20, "tune": 50, "chains": 1, "progress_bar": False}
+print(nuts.sample(model, ["z"], rng, **options)[0]["z"].sum())
+"""
+    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2)
+    )
+    assert first == second

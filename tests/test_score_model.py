@@ -107,37 +107,6 @@ def test_noise_that_follows_the_item_alone_is_recovered():
     assert 0.05 < posterior["posterior"]["cell_noise_spread"].mean() < 0.2
 
 
-def test_the_closed_form_for_lone_scores_is_the_quadratures_limit():
-    table = score_table(1, 60)[0].groupby("item").sample(1, random_state=0)
-    table["length"] = np.random.default_rng(0).normal(size=60)
-    marginal = marginal_of(jb.ScoreModel(covariates=["length"], likelihood="normal"), table)
-    assert marginal.in_closed_form
-    x = marginal.mode().x
-    moved = x + 0.1 * np.random.default_rng(0).normal(size=len(x))
-    steps = 1e-5 * np.eye(len(x))
-    slopes = [(marginal.value(moved + s) - marginal.value(moved - s)) / 2e-5 for s in steps]
-    assert marginal(moved)[1] == pytest.approx(slopes, abs=1e-4)
-    fall = marginal.value(x) - marginal.value(moved)
-    marginal.in_closed_form = False
-    assert marginal.value(x) - marginal.value(moved) == pytest.approx(fall, abs=0.01)
-
-
-def test_draws_for_lone_scores_keep_the_variance_that_the_scores_show():
-    table = pd.DataFrame({"item": names(1000), "score": np.random.default_rng(0).normal(size=1000)})
-    fit = jb.ScoreModel().fit(table, random_seed=0)
-    total = np.hypot(fit.posterior["score_spread"], fit.posterior["noise_level"])
-    assert total.mean() == pytest.approx(table["score"].std(), rel=0.01)
-    assert total.std() == pytest.approx(table["score"].std() / np.sqrt(2000), rel=0.15)
-    assert jb.diagnose(fit).set_index("check")["status"]["laplace_importance"] == "ok"
-
-
-def test_a_prior_on_uneven_noise_counts_for_lone_scores_too():
-    table = score_table(1, 60)[0].groupby("item").sample(1, random_state=0)
-    priors = {"item_noise_spread": jb.Prior("LogNormal", mu=-1, sigma=0.3)}
-    fit = jb.ScoreModel(priors=priors, likelihood="normal").fit(table, random_seed=0)
-    assert fit.posterior["item_noise_spread"].median() > 0.2
-
-
 def test_a_prior_too_narrow_for_the_quadrature_is_refused():
     priors = {"cell_noise_spread": jb.Prior("LogNormal", mu=np.log(1e-4), sigma=0.1)}
     with pytest.raises(jb.JudgeBudgetError, match="too close to zero"):

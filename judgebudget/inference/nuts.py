@@ -22,8 +22,12 @@ def sample(
 ) -> tuple[dict[str, np.ndarray], xr.Dataset]:
     """Return the draws of the named variables, and the sampler's statistics."""
     import nutpie
+    import pytensor
 
-    compiled = nutpie.compile_pymc_model(model, var_names=names)
+    # With fast maths, code from the cache rounds otherwise than code just compiled, and so the same
+    # seed would give other chains the second time.
+    with pytensor.config.change_flags(numba__fastmath=False):
+        compiled = nutpie.compile_pymc_model(model, var_names=names)
     start = time.perf_counter()
     try:
         trace = nutpie.sample(compiled, seed=int(rng.integers(2**31)), save_warmup=False, **options)

@@ -27,7 +27,6 @@ from judgebudget.models.features.regression import (
 )
 from judgebudget.models.priors import Density
 from judgebudget.models.scores.latent import Update, latent_of
-from judgebudget.models.scores.normal.laplace import NormalMarginal
 
 # In simulations a fourth linearisation moved no item by as much as a tenth of its sd.
 PASSES = 3
@@ -35,6 +34,10 @@ PASSES = 3
 _FREE = 1.0
 # The noise stays within so many sds of its doubt, also where like items have the very same scores.
 _MOST_SDS = 2.5
+# Above this sd of its log variance, the features have more to say of the noise than the calls do.
+_UNMEASURED = 0.5
+# Such noise keeps this share of its variance, also where like items have the very same scores.
+_LEAST_RATIO = 0.01
 # The coarsest grid of grades resolves a prior of this variance.
 _LEAST_VARIANCE = 0.04
 # A reading has at least this precision, where the likelihood is flat or convex.
@@ -83,26 +86,53 @@ class _Hyperparameters:
         self.noise_sd = noise_sd
         self.regressed = regressed
 
+    def logits_and_z(self, readings: Readings, point: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the features' logits and the noise's standard normal, which here are the point."""
+        return point[:-1], point[-1]
+
+    def ratio(self, z: float) -> float:
+        """Return the ratio of the noise's variance to the quality's, over the judges' fit's."""
+        return np.exp(self.noise_sd * _MOST_SDS * np.tanh(z / _MOST_SDS))
+
     def variances(self, readings: Readings, point: np.ndarray) -> Variances:
         """Give the latent quality whatever variance the noise gives up.
 
         Where a reference is regressed on it, it keeps the units that the coefficients have.
         """
-        ratio = np.exp(self.noise_sd * _MOST_SDS * np.tanh(point[-1] / _MOST_SDS))
+        logits, z = self.logits_and_z(readings, point)
+        ratio = self.ratio(z)
         of_quality = 1.0
         if not self.regressed:
             of_quality = 1 / (1 + (ratio - 1) * readings.noise_share)
-        share = shares(point[:-1])
+        share = shares(logits)
         return Variances(of_quality * share, of_quality * (1 - share.sum()), of_quality * ratio)
 
-    def coefficients(self, readings: Readings, point: np.ndarray) -> Coefficients:
-        of_features, of_item, noise_factor = self.variances(readings, point)
-        variance = of_item + noise_factor * readings.variance
-        return self.regression.given(np.sqrt(of_features), variance)
+    def coefficients(self, readings: Readings, variances: Variances) -> Coefficients:
+        residual = variances.of_item + variances.noise_factor * readings.variance
+        return self.regression.given(np.sqrt(variances.of_features), residual)
 
     def log_density(self, readings: Readings, point: np.ndarray) -> float:
-        log_prior = self.prior(point[:-1])[0].sum() - point[-1] ** 2 / 2
-        return self.coefficients(readings, point).log_evidence(readings.value) + log_prior
+        logits, z = self.logits_and_z(readings, point)
+        coefficients = self.coefficients(readings, self.variances(readings, point))
+        return coefficients.log_evidence(readings.value) + self.prior(logits)[0].sum() - z**2 / 2
+
+
+class _UnmeasuredNoise(_Hyperparameters):
+    """The same posterior, in coordinates that suit noise which no repeats have measured.
+
+    The readings then fix only the sum of an item's own variance and the noise's, which makes a
+    curved ridge. It is straight for a point that holds each feature's log odds against that sum
+    and, last, the log of the noise's variance over the item's own. The Jacobian is constant.
+    """
+
+    def logits_and_z(self, readings: Readings, point: np.ndarray) -> tuple[np.ndarray, float]:
+        logits = point[:-1] + np.logaddexp(0, point[-1])
+        noise_over_quality = point[-1] - np.log1p(np.exp(logits).sum())
+        in_judges_fit = np.log(readings.noise_share / (1 - readings.noise_share))
+        return logits, (noise_over_quality - in_judges_fit) / self.noise_sd
+
+    def ratio(self, z: float) -> float:
+        return _LEAST_RATIO + np.exp(self.noise_sd * z)
 
 
 def approximate_with_features(
@@ -133,7 +163,9 @@ def add_features(
     regression = FeatureRegression(features, items, fixed[items], np.full(fixed.shape[1], _FREE))
     prior = Density("feature_logit", logit_prior, len(features.each))
     noise_sd = latent.doubt_in_noise(mode, items, rng)
-    posterior = _Hyperparameters(regression, prior, noise_sd, data.regressed)
+    is_unmeasured = noise_sd > _UNMEASURED and not data.regressed
+    kind = _UnmeasuredNoise if is_unmeasured else _Hyperparameters
+    posterior = kind(regression, prior, noise_sd, data.regressed)
 
     update = latent.update(mode.x, items)
     fitted = np.zeros(len(items))
@@ -144,28 +176,30 @@ def add_features(
         readings = Readings.at(update, fitted, max(own_variance, _LEAST_VARIANCE))
         best = hyperparameter_mode(partial(posterior.log_density, readings), point)
         point = best.x
-        own_variance = posterior.variances(readings, point).of_item
-        fitted = regression.fitted(posterior.coefficients(readings, point).mean(readings.value))
+        variances = posterior.variances(readings, point)
+        own_variance = variances.of_item
+        fitted = regression.fitted(posterior.coefficients(readings, variances).mean(readings.value))
 
-    place = latent.read(mode.x, draws).astype(np.float32)
-    place[:, items] = (place[:, items] - old_mean) / np.sqrt(old_variance)
-    if isinstance(judges, NormalMarginal) and judges.in_closed_form:
-        # These places would bring the doubt in the noise, which is drawn anew below, in twice.
-        place = rng.standard_normal(place.shape, np.float32)
+    if is_unmeasured:
+        # The old places would bring the doubt in the noise, which is drawn anew below, in twice.
+        place = rng.standard_normal(draws["score"].shape, np.float32)
+    else:
+        place = latent.read(mode.x, draws).astype(np.float32)
+        place[:, items] = (place[:, items] - old_mean) / np.sqrt(old_variance)
     expected = np.empty_like(place)
     logit = np.empty((len(place), len(features.each)))
     noise_factor = np.empty(len(place))
     z = np.empty((len(place), len(features.owner)), np.float32)
     log_density = partial(posterior.log_density, readings)
     for point, some in hyperparameter_draws(log_density, best, len(place), rng):
-        normal = posterior.coefficients(readings, point)
         variances = posterior.variances(readings, point)
+        normal = posterior.coefficients(readings, variances)
         coefs = normal.mean(readings.value) + normal.deviations(len(some), rng)
         of_features = coefs[:, fixed.shape[1] :]
         level = coefs[:, :1] + features.raw_effects(of_features).mean(axis=1, keepdims=True)
         expected[some] = mean = level + features.effects(of_features)
         z[some] = of_features / np.sqrt(variances.of_features)[features.owner]
-        logit[some] = point[:-1]
+        logit[some] = posterior.logits_and_z(readings, point)[0]
         noise_factor[some] = variances.noise_factor
 
         own_variance = variances.of_item

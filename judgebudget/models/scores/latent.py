@@ -92,7 +92,8 @@ class NormalLatent:
         return float(np.std(log_variances, ddof=1))
 
     def _units(self, x: np.ndarray) -> tuple[float, float]:
-        return x[self.judges.index["score_center"]], np.exp(x[self.judges.index["score_spread"]])
+        center = x[self.judges.index["score_center"]]
+        return float(center), float(np.exp(self.judges.shared(x).log_spread))
 
     def read(self, x: np.ndarray, draws: Draws) -> np.ndarray:
         """Standardise the shared score."""
@@ -112,7 +113,7 @@ class NormalLatent:
         data = self.data
         center, spread = self._units(x)
         if not data.disagree:  # The calls' whole error is then noise.
-            level = np.exp(x[self.judges.index["noise_level"]]) * np.sqrt(noise_factor)
+            level = np.exp(self.judges.shared(x).log_noise.mean()) * np.sqrt(noise_factor)
             draws["noise_sd"] *= (level / draws["noise_level"])[:, None, None]
             draws["noise_level"] = level
         for items in data.item_chunks(1):

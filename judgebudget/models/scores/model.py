@@ -26,9 +26,9 @@ from judgebudget.models.scores.assumptions import choice_of_likelihood, correcti
 from judgebudget.models.scores.cells import Cells
 from judgebudget.models.scores.data import ScoreData
 from judgebudget.models.scores.feature_fit import approximate_with_features
+from judgebudget.models.scores.normal import even_noise
 from judgebudget.models.scores.normal.data import NormalScores, shared_variables
 from judgebudget.models.scores.normal.laplace import NormalMarginal
-from judgebudget.models.scores.normal.lone import EVEN_NOISE
 from judgebudget.models.scores.normal.reference import NormalReference
 from judgebudget.models.scores.ordinal import levels
 from judgebudget.models.scores.ordinal.data import PRIORS, OrdinalScores
@@ -141,8 +141,11 @@ class ScoreModel(Model[ScoreData]):
     def sampler_defaults(self, data: ScoreData) -> dict[str, Any]:
         """Return the options of NUTS."""
         # Low-rank adaptation is far slower with a variable for each item, and can strand a chain.
-        tune = 800 if isinstance(data, OrdinalScores) else 600
-        return {"draws": 4000, "tune": tune, "target_accept": 0.9}
+        if isinstance(data, OrdinalScores):
+            return {"draws": 4000, "tune": 800, "target_accept": 0.9}
+        # A precise judge who hardly disagrees makes a funnel, in which longer steps diverge. Short
+        # ones turn back early unless a trajectory has to have 2**6 of them.
+        return {"draws": 3000, "tune": 600, "target_accept": 0.97, "mindepth": 6}
 
     def keeps_free_variables(self, data: ScoreData) -> bool:
         """Keep them all, unless the fit is large."""
@@ -279,12 +282,15 @@ class ScoreModel(Model[ScoreData]):
             cells, self.judges_agree, self._reference, counts, values, features=features
         )
 
+    def _has_even_noise(self, data: NormalScores) -> bool:
+        """Tell whether noise is even: with few repeats it is, unless a prior says otherwise."""
+        return data.has_few_repeats and even_noise.PRIORS.keys().isdisjoint(self.priors or ())
+
     def all_priors(self, data: ScoreData) -> dict[str, Any]:
         """Return the priors in force."""
         priors = data.default_priors()
-        is_lone = isinstance(data, NormalScores) and data.has_only_lone_scores
-        if is_lone and EVEN_NOISE.keys().isdisjoint(self.priors or ()):
-            priors |= EVEN_NOISE
+        if isinstance(data, NormalScores) and self._has_even_noise(data):
+            priors |= even_noise.default_priors(data)
         present = [*data.shared]
         if data.features:
             priors |= data.features.default_priors()
@@ -319,6 +325,8 @@ class ScoreModel(Model[ScoreData]):
     def marginal(self, data: ScoreData) -> Any:
         """Return the shared variables' posterior, with `mode`, `value` and `approximate`."""
         kind: Any = OrdinalMarginal if isinstance(data, OrdinalScores) else NormalMarginal
+        if isinstance(data, NormalScores) and self._has_even_noise(data):
+            kind = even_noise.EvenNoiseMarginal
         priors = self.all_priors(data)
         judges = kind(data, priors)
         return ReferenceMarginal(judges, reference_of(data), priors) if data.regressed else judges
@@ -353,17 +361,14 @@ class ScoreModel(Model[ScoreData]):
         if data.regressed and "shared_coef" not in moments["parameter_name"]:
             return None
         marginal = self.marginal(data)
+        # So had, up to format 4, a fit with few repeats.
+        if isinstance(marginal, even_noise.EvenNoiseMarginal) and "straight" not in moments.attrs:
+            return None
         if "nodes" in moments.attrs and not data.regressed:
             marginal.use_nodes(moments.attrs["nodes"])
         mean = moments["mean"].to_numpy()
         cov = moments["cov"].to_numpy()
-
-        def log_density(point: np.ndarray) -> float:
-            if isinstance(marginal, NormalMarginal):
-                point = marginal.along_the_ridge(mean, point)
-            return marginal.value(point)
-
-        return Profile(log_density, mean, directions(cov), _TOLERANCE)
+        return Profile(marginal.value, mean, directions(cov), _TOLERANCE)
 
     def why_not_laplace(self) -> str:
         """Say why a joint mode is wrong."""
@@ -422,10 +427,10 @@ class ScoreModel(Model[ScoreData]):
             stated.append(correction(self.covariates))
         if data.features:
             stated.append(data.features.statement(data.regressed))
-        if isinstance(data, NormalScores) and not (data.regressed or data.cells.repeats.any()):
+        if isinstance(data, NormalScores) and data.has_few_repeats:
             stated.append(
-                "No judge scored an item twice, so the data hardly show how noisy a score is, and "
-                "the intervals rest on the priors. Have some 30 items scored again to measure it."
+                "Too few scores were repeated to measure how noisy a score is, so the width of the "
+                "intervals rests partly on the priors. To measure it, have more items scored twice."
             )
         stated.append(choice_of_likelihood(data, was_asked_for=self.likelihood != "auto"))
         if self.scale is None:

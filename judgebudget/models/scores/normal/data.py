@@ -14,6 +14,11 @@ from judgebudget.models.scores import views
 from judgebudget.models.scores.data import Observed, Prediction, ScoreData
 from judgebudget.posterior.write import Dims
 
+# Repeats outweigh what the shape of the scores says of the noise once more cells than this have
+# them, or more than this share of the cells.
+_ENOUGH_REPEATED = 100
+_ENOUGH_SHARE = 0.1
+
 
 def shared_variables(agree: bool, reference: bool) -> dict[str, tuple[str, ...]]:
     """Return the variables that take a prior, with their dims."""
@@ -88,9 +93,14 @@ class NormalScores(ScoreData):
         )
 
     @property
-    def has_only_lone_scores(self) -> bool:
-        """Whether no item has two scores, and there is no reference."""
-        return bool((self.cells.calls.sum(axis=1) <= 1).all()) and not self.regressed
+    def has_few_repeats(self) -> bool:
+        """Whether repeats are too few to measure the noise, and there is no reference.
+
+        Where judges have no opinions of their own, any second score of an item is a repeat.
+        """
+        calls = self.cells.calls if self.disagree else self.cells.calls.sum(axis=1)
+        enough = min(_ENOUGH_REPEATED, _ENOUGH_SHARE * np.count_nonzero(calls))
+        return bool(np.count_nonzero(calls > 1) <= enough) and not self.regressed
 
     @cached_property
     def spread(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The nested Laplace fit: a normal for the few shared parameters, a quadrature for each item."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import xarray as xr
 from judgebudget.inference.newton import Derivatives, Mode, maximise
 from judgebudget.models.base import Draws
 from judgebudget.models.priors import POSITIVE
-from judgebudget.models.scores.normal import lone
 from judgebudget.models.scores.normal.data import NormalScores
 from judgebudget.models.scores.normal.quadrature import ItemBlock, ItemNodes, Shared, blocks
 from judgebudget.models.scores.shared import SharedPosterior
@@ -65,40 +63,44 @@ class NormalMarginal(SharedPosterior):
         self.link_coefficients(self.linear, rows.coef, data.unbiased)
         self.observed = np.flatnonzero(data.cells.calls.any(axis=1))
         self.blocks = list(blocks(data, self.observed))
-        is_even = all(priors[name] == prior for name, prior in lone.EVEN_NOISE.items())
-        self.in_closed_form = is_even and data.has_only_lone_scores
+
+    def parameters(self, x: np.ndarray) -> np.ndarray:
+        """Return the model's free variables at points, [..., parameter]: here the points."""
+        return x
 
     def shared(self, x: np.ndarray) -> Shared:
         """Return the quadrature's parameters for a point, or for each row of points."""
-        return Shared.split(x @ self.linear.T + self.fixed, len(self.data.cells.judges))
+        vector = self.parameters(x) @ self.linear.T + self.fixed
+        return Shared.split(vector, len(self.data.cells.judges))
 
     def value(self, x: np.ndarray) -> float:
         """Return the log density alone."""
-        if self.in_closed_form:
-            return self(x)[0]
         items = sum(
             ItemNodes(block, self.shared(x), self.data.pivot).value for block in self.blocks
         )
         return items + self.prior(x)[0]
 
-    def __call__(self, x: np.ndarray, only: list[ItemBlock] | None = None) -> Derivatives:
-        """Return the log density up to a constant, its gradient and its Hessian."""
+    def block_derivatives(self, block: ItemBlock, shared: Shared) -> Derivatives:
+        """Return a block's log likelihood, with its gradient and Hessian in `Shared`."""
         data = self.data
+        return ItemNodes(block, shared, data.pivot).derivatives(data.regressed, data.disagree)
+
+    def __call__(self, x: np.ndarray, only: list[ItemBlock] | None = None) -> Derivatives:
+        """Return the log density up to a constant, with gradient and Hessian in `parameters`."""
         shared = self.shared(x)
         value = 0.0
         gradient = np.zeros(len(self.fixed))
         hessian = np.zeros([len(self.fixed)] * 2)
         for block in only or self.blocks:
-            if self.in_closed_form:
-                part = lone.derivatives(block, shared)
-            else:
-                nodes = ItemNodes(block, shared, data.pivot)
-                part = nodes.derivatives(data.regressed, data.disagree)
+            part = self.block_derivatives(block, shared)
             value = value + part[0]
             gradient = gradient + part[1]
             hessian = hessian + part[2]
         return self.with_prior(
-            x, value, self.linear.T @ gradient, self.linear.T @ hessian @ self.linear
+            self.parameters(x),
+            value,
+            self.linear.T @ gradient,
+            self.linear.T @ hessian @ self.linear,
         )
 
     def mode(self) -> Mode:
@@ -111,41 +113,13 @@ class NormalMarginal(SharedPosterior):
         if stride > 2:
             some = list(blocks(self.data, self.observed[::stride]))
             start = maximise(lambda x: self(x, some), start, self.reach).x
-        mode = maximise(self, start, self.reach)
-        if self.in_closed_form:
-            # The search takes its curvature one step early, where a narrow ridge points elsewhere.
-            mode = replace(mode, cov=maximise(self, mode.x, self.reach).cov)
-        return mode
-
-    def along_the_ridge(self, x: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Bend points around the mode x, [..., parameter], onto the ridge that lone scores leave.
-
-        All sds are scaled alike, so that the log of their summed variance is linear in the point.
-        With V = spread² + noise² + the judges' mean disagreement², each log sd moves by
-
-            (the tangent of log √V at x, at the point) - log √V(point)
-
-        That is a shear, whose Jacobian is 1.
-        """
-        if not self.in_closed_form:
-            return points
-        of_judges = self.index.get("disagreement", np.empty(0, int))
-        sds = np.r_[self.index["score_spread"], self.index["noise_level"], of_judges]
-        weight = np.r_[1, 1, np.ones(len(of_judges)) / len(self.data.cells.judges)]
-        # The terms of V at the mode. Their shares of V are the gradient of log √V there.
-        at_mode = weight * np.exp(2 * x[sds])
-        # How far log √V is from its value at the mode: along the tangent, and then in fact.
-        wanted = (points[..., sds] - x[sds]) @ at_mode / at_mode.sum()
-        found = np.log(np.exp(2 * points[..., sds]) @ weight / at_mode.sum()) / 2
-        bent = points.copy()
-        bent[..., sds] += (wanted - found)[..., None]
-        return bent
+        return maximise(self, start, self.reach)
 
     def named(self, points: np.ndarray) -> Draws:
         """Return the shared variables at each row of points."""
         data = self.data
         shared = self.shared(points)
-        draws = self.free_variables(points, data.unbiased)
+        draws = self.free_variables(self.parameters(points), data.unbiased)
         draws["judge_noise"] = shared.log_noise - shared.log_noise.mean(axis=1, keepdims=True)
         draws["judge_offset"] = shared.offset
         if data.regressed:
@@ -175,7 +149,6 @@ class NormalMarginal(SharedPosterior):
         # Mirrored draws keep Monte Carlo error out of the means.
         z = rng.standard_normal(((n_draws + 1) // 2, len(mode.x)))
         points = mode.x + np.vstack([z, -z])[:n_draws] @ np.linalg.cholesky(mode.cov).T
-        points = self.along_the_ridge(mode.x, points)
         shared = self.shared(points)
         best = self.shared(mode.x)
         draws = self.named(points)
