@@ -122,6 +122,38 @@ def unrepeated(seeds=20):
     return mean_and_se(runs, ["judges", "noise", "fit"], ["coverage", "rmse over plain"])
 
 
+def _single_labels_seed(label_noise, unseen, calls, twice, seed, n=500, labelled=100):
+    """Three judges score all items, and a reference some. They miss an sd of `unseen` of it."""
+    rng = np.random.default_rng([FRESH, seed])
+    means = rng.normal(size=(n, 1)) + rng.normal(0, [unseen, 0.3, 0.3, 0.3], (n, 4))
+    item = np.r_[:labelled, :twice, np.tile(np.arange(n), 3 * calls)]
+    judge = np.r_[np.zeros(labelled + twice, int), np.repeat([1, 2, 3], n * calls)]
+    score = rng.normal(means[item, judge], np.where(judge == 0, label_noise, 0.25))
+    table = pd.DataFrame({"item": [f"i{i:03}" for i in item], "judge": judge, "score": score})
+    fit = jb.ScoreModel(reference="0").fit(table, draws=DRAWS, random_seed=seed)
+    found = jb.estimates(fit).sort_index()
+    return [
+        {
+            "labelled": _covered(found[:labelled], means[:labelled, 0]),
+            "unlabelled": _covered(found[labelled:], means[labelled:, 0]),
+        }
+    ]
+
+
+def single_labels(seeds=12):
+    """Coverage with a reference that scores 100 of 500 items once, and some of those twice."""
+    cases = [
+        {"label_noise": noise, "unseen": unseen, "calls": calls, "twice": twice, "seed": seed}
+        for noise, unseen in ((0.8, 0.3), (0.1, 0.6))
+        for calls, twice in ((1, 0), (2, 0), (1, 10))
+        for seed in range(seeds)
+    ]
+    runs = over(_single_labels_seed, cases)
+    return mean_and_se(
+        runs, ["label_noise", "unseen", "calls", "twice"], ["labelled", "unlabelled"]
+    )
+
+
 def _unrepeated_hanna(criterion, prompt):
     """Fit the scores under one wording of the prompt, and predict the mean under the others."""
     table = pd.read_csv(TIDY / "hanna" / "scores.csv.gz", dtype={"item": str})
@@ -150,4 +182,4 @@ def unrepeated_hanna():
 
 
 if __name__ == "__main__":
-    main(score_coverage, unrepeated, unrepeated_hanna, quality_coverage)
+    main(score_coverage, unrepeated, single_labels, unrepeated_hanna, quality_coverage)

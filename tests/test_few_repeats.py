@@ -10,6 +10,8 @@ import judgebudget as jb
 from judgebudget.models.scores.normal.even_noise import EvenNoiseMarginal
 from judgebudget.models.scores.normal.laplace import NormalMarginal
 
+PANELS = [(1, None), (3, None), (4, "0")]
+
 
 def single_scores(seed, n=1000, judges=3, noise=0.6, repeated=0):
     """Return a score from each judge for each item, a second for some, and the consensus."""
@@ -22,21 +24,22 @@ def single_scores(seed, n=1000, judges=3, noise=0.6, repeated=0):
     return table, pd.Series(means.mean(axis=1), names(n))
 
 
-def gappy_marginal(judges, **settings):
-    table = single_scores(1, 60, judges, repeated=4)[0].sample(frac=0.8, random_state=0)
-    table["length"] = table["item"].str[1:].astype(int) % 7
-    model = jb.ScoreModel(covariates=["length"], likelihood="normal", **settings)
-    data = model.prepare(model.tidy(table), None, ())
-    return model.marginal(data), NormalMarginal(data, model.all_priors(data))
+def judges_marginal(model, table):
+    marginal = model.marginal(model.prepare(model.tidy(table), None, ()))
+    return marginal.judges if marginal.data.regressed else marginal
 
 
 def derivative(function, x):
     return np.array([(function(x + h) - function(x - h)) / 2e-5 for h in 1e-5 * np.eye(len(x))])
 
 
-@pytest.mark.parametrize("judges", [1, 3])
-def test_the_closed_form_is_the_quadratures_limit(judges):
-    closed, by_quadrature = gappy_marginal(judges)
+@pytest.mark.parametrize("judges, reference", PANELS)
+def test_the_closed_form_is_the_quadratures_limit(judges, reference):
+    table = single_scores(1, 60, judges, repeated=4)[0].sample(frac=0.8, random_state=0)
+    table["length"] = table["item"].str[1:].astype(int) % 7
+    model = jb.ScoreModel(reference=reference, covariates=["length"], likelihood="normal")
+    closed = judges_marginal(model, table)
+    by_quadrature = NormalMarginal(closed.data, model.all_priors(closed.data))
     assert isinstance(closed, EvenNoiseMarginal)
     x = closed.mode().x
     moved = x + 0.1 * np.random.default_rng(0).normal(size=len(x))
@@ -46,14 +49,16 @@ def test_the_closed_form_is_the_quadratures_limit(judges):
     assert np.linalg.det(derivative(closed.parameters, moved)) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("judges", [1, 3])
-def test_the_expected_curvature_is_the_observed_one_on_the_models_own_data(judges):
-    model = jb.ScoreModel()
-    table = single_scores(0, 2000, judges, repeated=20)[0]
-    marginal = model.marginal(model.prepare(model.tidy(table), None, ()))
-    mode = marginal.mode()
-    observed = np.linalg.inv(-derivative(lambda x: marginal(x)[1], mode.x))
-    assert np.sqrt(np.diag(mode.cov)) == pytest.approx(np.sqrt(np.diag(observed)), rel=0.1)
+@pytest.mark.parametrize("judges, reference", PANELS)
+def test_the_expected_curvature_is_the_mean_observed_one_on_the_models_own_data(judges, reference):
+    def ratio_of_sds(seed):
+        table = single_scores(seed, 2000, judges, repeated=20)[0]
+        marginal = judges_marginal(jb.ScoreModel(reference=reference), table)
+        mode = marginal.mode()
+        observed = np.linalg.inv(-derivative(lambda x: marginal(x)[1], mode.x))
+        return np.sqrt(np.diag(mode.cov) / np.diag(observed))
+
+    assert np.mean([ratio_of_sds(seed) for seed in range(6)], axis=0) == pytest.approx(1, rel=0.1)
 
 
 def test_draws_for_one_judge_keep_the_variance_that_the_scores_show():
@@ -85,6 +90,38 @@ def test_a_normal_shape_does_not_prove_a_panel_free_of_noise(repeated):
         assert (result["mean"] - truth).std() < (plain - truth).std()
     assert np.mean(covered) > 0.82
     assert any("Too few scores were repeated" in text for text in result.attrs["assumptions"])
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_steady_judges_do_not_make_a_single_label_exact(calls):
+    rng = np.random.default_rng(0)
+    means = pd.DataFrame(rng.normal(size=(400, 1)) + rng.normal(0, 0.3, (400, 4)), names(400))
+    of_judges = pd.concat([means[[1, 2, 3]].stack()] * calls)
+    labels = means[[0]][:150].stack()
+    scores = pd.concat(
+        [part + rng.normal(0, sd, len(part)) for part, sd in ((of_judges, 0.15), (labels, 0.7))]
+    )
+    table = scores.rename_axis(["item", "judge"]).reset_index(name="score")
+    fit = jb.ScoreModel(reference="0").fit(table, draws=300, random_seed=0)
+    result = jb.estimates(fit).loc[means.index]
+    covered = means[0].between(result["lower"], result["upper"])
+    assert covered[:150].mean() > 0.8 and covered[150:].mean() > 0.8
+    assert any("as noisy as a person's" in text for text in result.attrs["assumptions"])
+
+
+def test_on_hanna_one_raters_label_is_not_taken_for_the_truth(data):
+    judges, people = (
+        pd.read_csv(data / "tidy" / "hanna" / f"{name}.csv.gz").query("criterion == 'empathy'")
+        for name in ("scores", "human_scores")
+    )
+    people = people[people["item"] % 5 == 0].assign(judge="human")
+    is_first = people["rater_slot"] == people["rater_slot"].min()
+    table = pd.concat([judges.query("eval_prompt == 1 and judge != 'human'"), people[is_first]])
+    model = jb.ScoreModel((1, 5), reference="human")
+    fit = model.fit(table[["item", "judge", "score"]], draws=200, random_seed=0)
+    between_raters = np.sqrt(people.groupby("item")["score"].var().mean())
+    noise = fit.posterior["noise_sd"].sel(judge="human").mean()
+    assert noise == pytest.approx(between_raters, rel=0.35)
 
 
 def test_a_few_repeats_overrule_the_prior():

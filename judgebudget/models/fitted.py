@@ -75,7 +75,7 @@ class FitContext:
         """Whether a release with other default priors for such data made the fit."""
         # The format since which this kind of fit has had the present defaults.
         current_since = 4 if getattr(self.data, "regressed", False) else 3
-        if self.model.job == "systems" or getattr(self.data, "has_few_repeats", False):
+        if self.model.job == "systems" or getattr(self.data, "has_unmeasured_noise", False):
             current_since = 5
         return self.posterior.attrs["judgebudget_format"] < current_since
 

@@ -360,10 +360,11 @@ class ScoreModel(Model[ScoreData]):
         # Up to format 3 of the posterior, a fit with a reference had other parameters.
         if data.regressed and "shared_coef" not in moments["parameter_name"]:
             return None
-        marginal = self.marginal(data)
         # So had, up to format 4, a fit with few repeats.
-        if isinstance(marginal, even_noise.EvenNoiseMarginal) and "straight" not in moments.attrs:
+        is_even = isinstance(data, NormalScores) and self._has_even_noise(data)
+        if is_even and "straight" not in moments.attrs:
             return None
+        marginal = self.marginal(data)
         if "nodes" in moments.attrs and not data.regressed:
             marginal.use_nodes(moments.attrs["nodes"])
         mean = moments["mean"].to_numpy()
@@ -420,6 +421,18 @@ class ScoreModel(Model[ScoreData]):
             "observed_data": seen,
         }
 
+    def _about_unmeasured_noise(self, data: NormalScores) -> str:
+        if data.has_unrepeated_reference and "judge_noise" not in (self.priors or ()):
+            return (
+                f"Too few items have two scores from {self._reference!r} to measure its noise, so "
+                "a single score is presumed to be about as noisy as a person's. To measure it, "
+                "have more items labelled twice."
+            )
+        return (
+            "Too few scores were repeated to measure how noisy a score is, so the width of the "
+            "intervals rests partly on the priors. To measure it, have more items scored twice."
+        )
+
     def assumptions(self, data: ScoreData) -> list[str]:
         """State what `score` means."""
         stated = meaning_of_score(data)
@@ -427,11 +440,8 @@ class ScoreModel(Model[ScoreData]):
             stated.append(correction(self.covariates))
         if data.features:
             stated.append(data.features.statement(data.regressed))
-        if isinstance(data, NormalScores) and data.has_few_repeats:
-            stated.append(
-                "Too few scores were repeated to measure how noisy a score is, so the width of the "
-                "intervals rests partly on the priors. To measure it, have more items scored twice."
-            )
+        if isinstance(data, NormalScores) and data.has_unmeasured_noise:
+            stated.append(self._about_unmeasured_noise(data))
         stated.append(choice_of_likelihood(data, was_asked_for=self.likelihood != "auto"))
         if self.scale is None:
             stated.append(

@@ -18,6 +18,13 @@ from judgebudget.posterior.write import Dims
 # them, or more than this share of the cells.
 _ENOUGH_REPEATED = 100
 _ENOUGH_SHARE = 0.1
+# The noise sd of a label, over the labels' sd. For people it is 0.63 to 1 on hanna, d2t and mtrag.
+_LABEL_NOISE = 0.6
+
+
+def _few_repeated(calls: np.ndarray) -> bool:
+    enough = min(_ENOUGH_REPEATED, _ENOUGH_SHARE * np.count_nonzero(calls))
+    return bool(np.count_nonzero(calls > 1) <= enough)
 
 
 def shared_variables(agree: bool, reference: bool) -> dict[str, tuple[str, ...]]:
@@ -94,13 +101,22 @@ class NormalScores(ScoreData):
 
     @property
     def has_few_repeats(self) -> bool:
-        """Whether repeats are too few to measure the noise, and there is no reference.
+        """Whether repeats are too few to measure the noise.
 
         Where judges have no opinions of their own, any second score of an item is a repeat.
         """
-        calls = self.cells.calls if self.disagree else self.cells.calls.sum(axis=1)
-        enough = min(_ENOUGH_REPEATED, _ENOUGH_SHARE * np.count_nonzero(calls))
-        return bool(np.count_nonzero(calls > 1) <= enough) and not self.regressed
+        calls = self.cells.calls
+        return _few_repeated(calls if self.disagree else calls.sum(axis=1))
+
+    @property
+    def has_unrepeated_reference(self) -> bool:
+        """Whether there is a regressed reference, with too few repeats to measure its noise."""
+        return self.regressed and _few_repeated(self.cells.calls[:, self.trusted])
+
+    @property
+    def has_unmeasured_noise(self) -> bool:
+        """Whether either holds, so that some default priors are not the usual ones."""
+        return self.has_few_repeats or self.has_unrepeated_reference
 
     @cached_property
     def spread(self) -> np.ndarray:
@@ -291,13 +307,28 @@ class NormalScores(ScoreData):
             "judge_slope": Prior("LogNormal", mu=0, sigma=0.5),
             "disagreement": Prior("HalfNormal", sigma=width / 8),
             "noise_level": Prior("LogNormal", mu=np.log(width / 8), sigma=1),
-            "judge_noise": Prior("Normal", mu=0, sigma=0.6),
+            "judge_noise": self._judge_noise_prior(),
             "item_noise_spread": Prior("LogNormal", mu=np.log(0.3), sigma=0.6),
             "cell_noise_spread": Prior("LogNormal", mu=np.log(0.35), sigma=0.4),
             "quality_coef": Prior("Normal", mu=0, sigma=width / 8),
             "bias_coef": Prior("Normal", mu=0, sigma=width / 8),
             **views.PRIORS,
         }
+
+    def _judge_noise_prior(self) -> Prior:
+        """Return the prior of each judge's log noise sd, against the judges' mean.
+
+        How steady the other judges are says nothing of people's labels. So where the reference's
+        own repeats do not measure its noise, that is expected to follow the sd of its scores, and
+        is as doubtful as `noise_level`.
+        """
+        among_judges = 0.6
+        if not self.has_unrepeated_reference:
+            return Prior("Normal", mu=0, sigma=among_judges)
+        rough = self.rough_estimates()
+        of_others = np.log(rough["noise_level"]) + rough["judge_noise"][~self.trusted].mean()
+        mu = np.where(self.trusted, np.log(_LABEL_NOISE * self.units) - of_others, 0)
+        return Prior("Normal", mu=mu, sigma=np.where(self.trusted, 1, among_judges))
 
     def rough_estimates(self) -> dict[str, Any]:
         """Return moment estimates, each with one imagined observation, to start a search from."""

@@ -6,7 +6,8 @@ a judge's noise is even by default, and no quadrature is needed. With its shared
 out, an item's cell means are jointly normal:
 
     mean_j = center + offset_j + coef_j · x
-    covariance = spread² + diag(error),    error_j = disagreement_j² + noise_j² / calls + rounding
+    covariance = spread² slope slopeᵀ + diag(error)
+    error_j = disagreement_j² + noise_j² / calls + rounding
 
 The data show error_j but not its parts, and where no item has two scores only spread² + error_j.
 So the posterior lies along curved ridges, which `Ridges` straightens.
@@ -40,14 +41,17 @@ def default_priors(data: NormalScores) -> dict[str, Prior]:
     Whether a judge's differences from the others would last is now for the prior to say, so that of
     `disagreement` follows their sd, and not the width of the scale.
     """
-    if not data.disagree:
+    n_others = np.count_nonzero(~data.trusted)
+    if not data.disagree or n_others == 1:
         return PRIORS
     rough = data.rough_estimates()
     noise = rough["noise_level"] * np.exp(rough["judge_noise"])
-    n_judges = len(noise)
     # The estimates come from residuals around each item's mean, which cost a degree of freedom.
-    differences = np.hypot(rough["disagreement"], noise) * np.sqrt(n_judges / (n_judges - 1))
-    return PRIORS | {"disagreement": Prior("HalfNormal", sigma=_LASTING * differences)}
+    differences = np.hypot(rough["disagreement"], noise) * np.sqrt(n_others / (n_others - 1))
+    # A reference's `disagreement` is what the other judges miss of it, and keeps its prior.
+    usual = data.default_priors()["disagreement"].parameters["sigma"]
+    sigma = np.where(data.trusted, usual, _LASTING * differences)
+    return PRIORS | {"disagreement": Prior("HalfNormal", sigma=sigma)}
 
 
 class Ridges:
@@ -104,19 +108,25 @@ class EvenNoiseMarginal(NormalMarginal):
         n_judges = len(noise)
         raise_noise = noise - level + level / n_judges
         disagreement = self.linear[self.rows.log_disagreement]
+        raise_error = raise_noise + disagreement
         # In straight coordinates, a judge's log error sd is (log 2 + the two log sds) / 2.
-        mean_error = (noise + disagreement).mean(axis=0) / 2
+        others = ~self.data.trusted
+        mean_error = (noise + disagreement)[others].mean(axis=0) / 2
         return Ridges(
             contrast=np.vstack([spread - mean_error, noise - disagreement]),
             offset=np.r_[-np.log(2) / 2, np.zeros(n_judges)],
-            scaling=np.vstack(
-                [spread + level + disagreement.sum(axis=0), raise_noise + disagreement]
-            ),
+            scaling=np.vstack([spread + raise_error[others].sum(axis=0), raise_error]),
         )
 
     def parameters(self, x: np.ndarray) -> np.ndarray:
         """Bend the points onto the ridges."""
         return self.ridges.bend(x)
+
+    def at_point(self, x: np.ndarray, in_parameters: Derivatives) -> Derivatives:
+        """Apply the chain rule, for a term that is flat along the ridges."""
+        value, gradient, hessian = in_parameters
+        jacobian = self.ridges.jacobian(x)
+        return value, jacobian.T @ gradient, jacobian.T @ hessian @ jacobian
 
     def sample(
         self, mode: Mode, n_draws: int, rng: np.random.Generator
@@ -142,8 +152,8 @@ class EvenNoiseMarginal(NormalMarginal):
         hessian = of_means[2] + of_repeats[2]
         # The priors and the repeats change along a ridge, so its bend adds to their curvature.
         bend = self.ridges.curvature(x, self.prior(parameters)[1] + of_repeats[1])
-        jacobian = self.ridges.jacobian(x)
-        return value, jacobian.T @ gradient, jacobian.T @ hessian @ jacobian + bend
+        value, gradient, hessian = self.at_point(x, (value, gradient, hessian))
+        return value, gradient, hessian + bend
 
     def _of_repeats(self, parameters: np.ndarray) -> Derivatives:
         """Return the log likelihood of each judge's sum of squares, which is noise² times a χ²."""
@@ -157,46 +167,54 @@ class EvenNoiseMarginal(NormalMarginal):
     def block_derivatives(self, block: ItemBlock, shared: Shared) -> Derivatives:
         """Return the cell means' log likelihood, with gradient and expected Hessian in `Shared`.
 
-        An item's covariance has the inverse diag(precision) - left * precision precisionᵀ, where
-        `left` is the variance of its shared score given its cells. The information is then the
-        multivariate normal's: dmᵀ C⁻¹ dm + tr(C⁻¹ dC C⁻¹ dC) / 2.
+        An item's covariance is C = loading loadingᵀ + diag(error), which the formula of Sherman and
+        Morrison inverts. The information is the multivariate normal's, for a mean m:
+        dmᵀ C⁻¹ dm + tr(C⁻¹ dC C⁻¹ dC) / 2.
         """
         item = block.item
         judge = block.judge
         mean = shared.center + shared.offset[judge] + (shared.coef[judge] * block.x).sum(axis=1)
-        of_items = np.exp(2 * shared.log_spread)
+        loading = block.direction * np.exp(shared.log_spread + shared.log_slope[judge])
         disagreement = np.exp(2 * shared.log_disagreement)[judge]
-        noise = np.exp(2 * shared.log_noise)[judge]
-        precision = 1 / (disagreement + noise / block.calls + block.rounding)
-        left = 1 / (1 / of_items + block.total(precision))
+        noise = np.exp(2 * shared.log_noise)[judge] / block.calls
+        precision = 1 / (disagreement + noise + block.rounding)
+        gain = precision * loading
+        # The share of the shared score's variance that an item's cells leave, [item].
+        left = 1 / (1 + block.total(gain * loading))
+
+        def solve(values: np.ndarray) -> np.ndarray:
+            """Multiply [..., cell] by C⁻¹."""
+            return precision * values - gain * (left * block.total(gain * values))[..., item]
+
         residual = block.mean - mean
-        pull = precision * (residual - (left * block.total(precision * residual))[item])
-        value = -(residual @ pull - np.log(precision).sum() + np.log(of_items / left).sum()) / 2
+        pull = solve(residual)
+        value = (np.log(precision).sum() + np.log(left).sum() - residual @ pull) / 2
 
-        # The gradients of a cell's mean and of its error, [parameter, cell], and that of spread².
-        n_parameters = len(self.fixed)
+        # The gradients of a cell's mean, loading and error, each [parameter, cell].
+        rows = self.rows
         cell = np.arange(len(judge))
-        by_mean, by_error = np.zeros((2, n_parameters, len(cell)))
-        by_mean[self.rows.offset[judge], cell] = 1
-        by_mean[self.rows.coef[judge], cell[:, None]] = block.x
-        by_mean[self.rows.center] = 1
-        by_error[self.rows.log_disagreement[judge], cell] = 2 * disagreement
-        by_error[self.rows.log_noise[judge], cell] = 2 * noise / block.calls
-        by_spread = np.zeros(n_parameters)
-        by_spread[self.rows.log_spread] = 2 * of_items
+        by_mean, by_loading, by_error = np.zeros((3, len(self.fixed), len(cell)))
+        by_mean[rows.center] = 1
+        by_mean[rows.offset[judge], cell] = 1
+        by_mean[rows.coef[judge], cell[:, None]] = block.x
+        by_loading[rows.log_spread] = loading
+        by_loading[rows.log_slope[judge], cell] = loading
+        by_error[rows.log_disagreement[judge], cell] = 2 * disagreement
+        by_error[rows.log_noise[judge], cell] = 2 * noise
 
-        # The diagonal of the inverse covariance, and its row sums, each [cell].
-        diagonal = precision - left[item] * precision**2
-        row_sum = precision * left[item] / of_items
+        # C⁻¹ loading, and the diagonal of C⁻¹, each [cell].
+        weight = left[item] * gain
+        diagonal = precision - weight * gain
         gradient = by_mean @ pull + by_error @ (pull**2 - diagonal) / 2
-        gradient += by_spread * ((block.total(pull) ** 2).sum() - row_sum.sum()) / 2
+        gradient += by_loading @ (pull * block.total(pull * loading)[item] - weight)
 
-        item_mean = block.total(by_mean * precision)
-        of_means = (by_mean * precision) @ by_mean.T - (item_mean * left) @ item_mean.T
-        item_error = block.total(by_error * precision**2) * left
+        solved_loading = solve(by_loading)
+        item_loading = block.total(by_loading * weight)
+        item_error = block.total(by_error * weight * gain)
+        of_means = by_mean @ solve(by_mean).T
+        of_loadings = (by_loading * (1 - left[item])) @ solved_loading.T
+        of_loadings += item_loading @ item_loading.T
         of_errors = (by_error * precision * (2 * diagonal - precision)) @ by_error.T
         of_errors += item_error @ item_error.T
-        mixed = np.outer(by_error @ row_sum**2, by_spread)
-        of_spread = np.outer(by_spread, by_spread) * (block.total(row_sum) ** 2).sum()
-        information = of_means + (of_errors + mixed + mixed.T + of_spread) / 2
-        return value, gradient, -information
+        mixed = (by_error * weight) @ solved_loading.T
+        return value, gradient, -(of_means + of_loadings + of_errors / 2 + mixed + mixed.T)

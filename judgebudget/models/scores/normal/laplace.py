@@ -68,6 +68,10 @@ class NormalMarginal(SharedPosterior):
         """Return the model's free variables at points, [..., parameter]: here the points."""
         return x
 
+    def at_point(self, x: np.ndarray, in_parameters: Derivatives) -> Derivatives:
+        """Turn derivatives in `parameters(x)` into derivatives in x: here they are the same."""
+        return in_parameters
+
     def shared(self, x: np.ndarray) -> Shared:
         """Return the quadrature's parameters for a point, or for each row of points."""
         vector = self.parameters(x) @ self.linear.T + self.fixed

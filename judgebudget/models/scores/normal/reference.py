@@ -116,7 +116,8 @@ class NormalReference:
         for part, direction in ((noise, of_noise), (disagreement, of_residual)):
             pull = 4 * (by_log_variance * part / variance).sum()
             information += max(-pull, 0) * np.outer(direction, direction)
-        return -0.5 * (misfit + np.log(variance)).sum(), gradient, -information
+        value = -0.5 * (misfit + np.log(variance)).sum()
+        return judges.at_point(x, (value, gradient, -information))
 
     def draw_view(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         """Draw the reference's view of the labelled items, before their labels."""
