@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from common import DRAWS, FRESH, TIDY, main, mean_and_se, over
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, ndtri
 
 import judgebudget as jb
 
@@ -167,18 +167,24 @@ def _unrepeated_hanna(criterion, prompt):
     found = jb.estimates(fit)
     error = (found["mean"] - held_out).dropna()
     plain_error = (seen.groupby("item")["score"].mean() - held_out).dropna()
-    z = error / np.sqrt(found["sd"][error.index] ** 2 + own_variance)
-    ratio = np.sqrt((error**2).mean() / (plain_error**2).mean())
-    return [{"coverage": (ndtr(z.abs()) < 0.95).mean(), "rmse over plain": ratio}]
+    half_width = ndtri(0.95) * np.sqrt(found["sd"][error.index] ** 2 + own_variance)
+    return [
+        {
+            "shift": abs(error.mean()),
+            "coverage": (error.abs() < half_width).mean(),
+            "without the shift": ((error - error.mean()).abs() < half_width).mean(),
+            "rmse over plain": np.sqrt((error**2).mean() / (plain_error**2).mean()),
+        }
+    ]
 
 
 def unrepeated_hanna():
     """One score from each of hanna's five judges for each story."""
     criteria = ("coherence", "complexity", "empathy", "engagement", "relevance", "surprise")
     cases = [{"criterion": name, "prompt": prompt} for name in criteria for prompt in (1, 2, 3, 4)]
-    return mean_and_se(
-        over(_unrepeated_hanna, cases), ["criterion"], ["coverage", "rmse over plain"]
-    )
+    runs = over(_unrepeated_hanna, cases).rename(columns={"prompt": "wording"})
+    columns = ["shift", "coverage", "without the shift", "rmse over plain"]
+    return mean_and_se(runs, ["wording"], columns)
 
 
 if __name__ == "__main__":
