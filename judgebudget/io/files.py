@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -187,9 +187,13 @@ def _delimited(text: IO[str], schema: Schema, name: str) -> Table:
     ]
     # A later row must name more known columns to win, so data never passes for the header.
     widest = max(len(cells) for cells, _, _ in candidates[-4:])
-    header, skip, sep = max(
-        candidates, key=lambda c: (*_header_rank(c[0], schema)[:2], len(c[0]) >= widest)
-    )
+
+    @cache  # Separators that are not in a line all give the same cells.
+    def rank(*cells: str) -> tuple[bool, int, bool]:
+        is_usable, n_known, _ = _header_rank(cells, schema)
+        return is_usable, n_known, len(cells) >= widest
+
+    header, skip, sep = max(candidates, key=lambda candidate: rank(*candidate[0]))
     if (
         len(header) == 1
         and not schema.accepts(schema.find(header))

@@ -119,16 +119,19 @@ def _score(value: float) -> str:
     return f"{value:z.4g}"
 
 
-def _question(row: pd.Series) -> str:
-    text = row.get("prompt_text")
-    return text if isinstance(text, str) and text else row["prompt"]
+def _questions(prompts: pd.DataFrame) -> pd.Series:
+    """Return each prompt's text, or else its id."""
+    if "prompt_text" not in prompts:
+        return prompts["prompt"]
+    text = prompts["prompt_text"].fillna("")
+    return text.where(text != "", prompts["prompt"])
 
 
 def _written_prompts(prompts: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     if prompts["criterion"].any():
         columns["criterion"] = prompts["criterion"]
-    columns["prompt"] = prompts.apply(_question, axis=1)
+    columns["prompt"] = _questions(prompts)
     columns["old"] = prompts["old"].map(_score)
     columns["new"] = prompts["new"].map(_score)
     if "text" in prompts:
