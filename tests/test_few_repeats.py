@@ -109,6 +109,14 @@ def test_steady_judges_do_not_make_a_single_label_exact(calls):
     assert any("as noisy as a person's" in text for text in result.attrs["assumptions"])
 
 
+def test_a_prior_of_ones_own_replaces_what_is_presumed_of_a_label():
+    table = single_scores(0, 100, judges=4)[0]
+    priors = {"judge_noise": jb.Prior("Normal", mu=0, sigma=0.1)}
+    fit = jb.ScoreModel(reference="0", priors=priors).fit(table, draws=100, random_seed=0)
+    stated = " ".join(jb.assumptions(fit))
+    assert "Too few scores were repeated" in stated and "as a person's" not in stated
+
+
 def test_on_hanna_one_raters_label_is_not_taken_for_the_truth(data):
     judges, people = (
         pd.read_csv(data / "tidy" / "hanna" / f"{name}.csv.gz").query("criterion == 'empathy'")
