@@ -134,3 +134,8 @@ def scoring(path=None, n=12, **changes):
     }
     campaign = jb.Campaign.create(path, **arguments | {"budget": 1, "random_seed": 1} | changes)
     return campaign, SimulatedJudge(pd.Series(np.linspace(2, 4, n), names(n)), scale=(1, 5))
+
+
+def marginal_of(model, table):
+    data = model.prepare(model.tidy(table), None, ())
+    return model.marginal(data)

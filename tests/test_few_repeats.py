@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from simulate import names, score_table
+from simulate import marginal_of, names, score_table
 
 import judgebudget as jb
 from judgebudget.models.scores.normal.even_noise import EvenNoiseMarginal
@@ -25,7 +25,7 @@ def single_scores(seed, n=1000, judges=3, noise=0.6, repeated=0):
 
 
 def judges_marginal(model, table):
-    marginal = model.marginal(model.prepare(model.tidy(table), None, ()))
+    marginal = marginal_of(model, table)
     return marginal.judges if marginal.data.regressed else marginal
 
 

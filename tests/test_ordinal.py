@@ -10,7 +10,7 @@ import pytest
 import worlds
 from scipy import optimize, stats
 from scipy.special import expit, logsumexp, softmax
-from simulate import names, score_table, scoring
+from simulate import marginal_of, names, score_table, scoring
 
 import judgebudget as jb
 from judgebudget.decisions.scores import judge_summary
@@ -24,11 +24,6 @@ def grades(n=20, **options):
     table = score_table(1, n, whole=True, **options)[0]
     length = table["item"].str[1:].astype(int) % 5
     return table.assign(score=(table["score"] - 2).clip(1, 5), length=length)
-
-
-def marginal_of(model, table):
-    data = model.prepare(model.tidy(table), None, ())
-    return model.marginal(data)
 
 
 @pytest.mark.parametrize("likelihood", ["ordinal", "normal"])

@@ -2,16 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logsumexp
-from simulate import names, score_table
+from simulate import marginal_of, names, score_table
 
 import judgebudget as jb
 
 MEANINGS = [{}, {"judges_agree": True}, {"reference": "a"}]
-
-
-def marginal_of(model, table):
-    data = model.prepare(model.tidy(table), None, ())
-    return model.marginal(data)
 
 
 @pytest.mark.parametrize("meaning", MEANINGS)
